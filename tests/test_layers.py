@@ -17,6 +17,7 @@ LEAVES = {
     "crashes",
     "diagnostics",
     "errors",
+    "faults",
     "findings",
     "settings",
     "source",

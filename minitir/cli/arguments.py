@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from typing import NoReturn
 
 from minitir import __version__
@@ -26,7 +27,7 @@ class _Parser(ArgumentParser):
         raise MinitirError(f"{message}; see `{self.prog} --help`")
 
 
-def _reading(parser: ArgumentParser) -> None:
+def add_reading_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--set",
         action="append",
@@ -49,7 +50,7 @@ def _check(parser: ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="a file, a folder, or - for standard input (default: this folder)"
     )
-    _reading(parser)
+    add_reading_options(parser)
     parser.add_argument(
         "--select", action="append", metavar="RULE,..", help="run only these rules; `default` and `all` name groups"
     )
@@ -61,22 +62,39 @@ def _check(parser: ArgumentParser) -> None:
 def _show(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a file, or - for standard input")
     parser.add_argument("kernel", nargs="?", metavar="KERNEL", help="a kernel, factory or module (default: all)")
-    _reading(parser)
+    add_reading_options(parser)
 
 
 def _rule(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain")
 
 
+def _from_module(name: str) -> Callable[[ArgumentParser], None]:
+    return lambda parser: import_module(f"minitir.cli.{name}").add_arguments(parser)
+
+
 _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "check": ("Find the faults in kernel files, without running them.", _check),
+    "run": ("Run a kernel under the sanitizer, and compare it with a reference.", _from_module("run")),
+    "transform": ("Apply passes to a kernel, and print the result as a script.", _from_module("transform")),
     "show": ("Print a kernel as minitir understood it, under its fact sheet.", _show),
     "rule": ("List the rules, or explain one.", _rule),
 }
 
 
+def assigned_texts(assignments: Sequence[str], flag: str, example: str) -> dict[str, str]:
+    """The texts that a repeated `NAME=TEXT` option gives, by name."""
+    texts = {}
+    for assignment in assignments:
+        name, _, text = (part.strip() for part in assignment.partition("="))
+        if not name or not text:
+            raise MinitirError(f"`{flag} {assignment}` needs the form NAME=VALUE, as in `{flag} {example}`")
+        texts[name] = text
+    return texts
+
+
 def parse(argv: Sequence[str]) -> Namespace:
-    listing = "\n".join(f"  {name:8}{summary}" for name, (summary, _) in _COMMANDS.items())
+    listing = "\n".join(f"  {name:11}{summary}" for name, (summary, _) in _COMMANDS.items())
     top = _Parser("minitir", f"A checker for TVMScript, Relax and TileLang kernels.\n\ncommands:\n{listing}")
     top.add_argument("command", metavar="COMMAND", help="one of the above; each has its own --help")
     command = top.parse_args(argv[:1]).command

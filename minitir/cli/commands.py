@@ -5,18 +5,19 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from importlib import import_module
 
 from minitir import api
 from minitir.cli.formats import FORMATS
+from minitir.cli.operands import given_values, named_input
 from minitir.cli.terminal import Style, complain
-from minitir.errors import MinitirError
-
-_STDIN = "-"
 
 
 def check(options: Namespace) -> int:
-    settings = api.make_settings(_values(options.set), options.select, options.ignore, options.compiler, options.arch)
-    report = api.check_inputs([_input(path) for path in dict.fromkeys(options.paths)], settings)
+    settings = api.make_settings(
+        given_values(options.set), options.select, options.ignore, options.compiler, options.arch
+    )
+    report = api.check_inputs([named_input(path) for path in dict.fromkeys(options.paths)], settings)
     for failure in report.failures:
         complain(str(failure))
     if report.kernels or report.diagnostics or not report.failures or options.output_format == "json":
@@ -29,8 +30,8 @@ def check(options: Namespace) -> int:
 def show(options: Namespace) -> int:
     from minitir.cli.show import describe
 
-    settings = api.make_settings(_values(options.set), None, (), options.compiler, options.arch)
-    kernels = api.find_kernels(api.read(_input(options.file), settings), options.kernel, options.file)
+    settings = api.make_settings(given_values(options.set), None, (), options.compiler, options.arch)
+    kernels = api.find_kernels(api.read(named_input(options.file), settings), options.kernel, options.file)
     with api.deep_recursion():
         print(describe(kernels, settings.architecture))
     crashed = [kernel for kernel in kernels if kernel.crash]
@@ -54,22 +55,14 @@ def rule(options: Namespace) -> int:
     return 0
 
 
-COMMANDS: dict[str, Callable[[Namespace], int]] = {"check": check, "show": show, "rule": rule}
+def _from_module(name: str) -> Callable[[Namespace], int]:
+    return lambda options: import_module(f"minitir.cli.{name}").execute(options)
 
 
-def _input(path: str) -> api.Input:
-    if path != _STDIN:
-        return path
-    if sys.stdin is None:
-        raise MinitirError("standard input is closed")
-    return api.Pasted(sys.stdin.buffer.read(), _STDIN)
-
-
-def _values(assignments: list[str]) -> dict[str, object]:
-    values = {}
-    for assignment in assignments:
-        name, _, text = (part.strip() for part in assignment.partition("="))
-        if not name or not text:
-            raise MinitirError(f"`--set {assignment}` needs the form NAME=VALUE, as in `--set M=1024`")
-        values[name] = api.parse_value(text)
-    return values
+COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    "check": check,
+    "run": _from_module("run"),
+    "transform": _from_module("transform"),
+    "show": show,
+    "rule": rule,
+}

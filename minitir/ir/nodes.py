@@ -402,6 +402,8 @@ class Function(Node):
     semantics: Semantics = field(compare=False, repr=False)
     faults: tuple[Fault, ...] = field(default=(), compare=False, repr=False, kw_only=True)
     gaps: tuple[Gap, ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    # Where its calls are looked up. Only a function that is handed out alone has it; the module's own do not.
+    module: Module | None = field(default=None, compare=False, repr=False, kw_only=True)
     options: Pairs = field(default=(), kw_only=True)  # The decorator's keywords, such as `private`.
     attrs: Pairs = field(default=(), kw_only=True)
 

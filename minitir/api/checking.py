@@ -1,10 +1,11 @@
-"""The public functions."""
+"""Reading and checking files."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir.analysis import RULES, Facts
@@ -17,18 +18,13 @@ from minitir.diagnostics import Failure, Report
 from minitir.errors import MinitirError, suggestion
 from minitir.inputs import files_in
 from minitir.ir import Function, PrimFunc
-from minitir.parser import Reader, deep_recursion, parse_value
+from minitir.parser import Reader, deep_recursion
 from minitir.parser.program import Kernel, Program
 from minitir.parser.syntax import UnreadableSource, decode, from_text
 from minitir.settings import Settings
 
 if TYPE_CHECKING:
     from minitir.analysis.sheet import FactSheet
-
-__all__ = [
-    "RULES", "Function", "Input", "Kernel", "Pasted", "check", "check_inputs", "check_source", "deep_recursion",
-    "fact_sheet", "find_kernels", "find_rule", "load", "make_settings", "parse_value", "read", "summary",
-]  # fmt: skip
 
 
 class Pasted(NamedTuple):
@@ -91,7 +87,7 @@ def load(path: str | os.PathLike[str], /, kernel: str | None = None, **values: o
         raise MinitirError(f"{path}: {several}; name one of {_listing(found)}")
     for instance in found[0].instances:
         for evaluation in instance.evaluations:
-            return evaluation.function
+            return replace(evaluation.function, module=evaluation.module)
     raise MinitirError(f"{path}: cannot read `{found[0].name}`: {'; '.join(summary(found[0]).reasons)}")
 
 

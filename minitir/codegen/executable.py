@@ -1,0 +1,58 @@
+"""What every target offers: a loop-level kernel, ready to run on arguments that have been checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Literal, NamedTuple, Protocol
+
+from minitir.findings import Finding
+from minitir.ir import Buffer, PrimFunc, Var
+
+Target = Literal["cpu", "cuda", "cuda-sim"]
+
+
+class Options(NamedTuple):
+    target: Target = "cpu"
+    sanitize: bool = True
+    libraries: tuple[str, ...] = ()  # Where `T.call_extern` looks before libm.
+    jobs: int | None = None  # The most CPU threads; None: one a core.
+    progress: Callable[[float], None] | None = None  # Told the share done, a few times a second of a long run.
+
+
+class Arguments(NamedTuple):
+    """They fit the signature: each array has its buffer's shape, strides and dtype, and each scalar fits its type.
+
+    A buffer with vector elements has one more axis, for the lanes. One of a type narrower than a byte is given as
+    packed bytes, low bits first. A handle that no buffer describes is given as any contiguous array, or not at all.
+    """
+
+    arrays: Mapping[Buffer | Var, Any]
+    scalars: Mapping[Var, int | float]  # Scalar parameters, and the variables in the parameters' shapes and strides.
+    unset: Collection[Buffer] = ()  # The outputs that hold nothing yet, so that to read them first is a fault.
+
+
+class Executable(Protocol):
+    """Making one raises `CannotRun` if any part of the kernel cannot run. Nothing is compiled before the first run."""
+
+    @property
+    def source(self) -> str:
+        """The generated Python."""
+
+    @property
+    def reads(self) -> frozenset[Buffer | Var]:
+        """The parameters whose memory it may read."""
+
+    @property
+    def writes(self) -> frozenset[Buffer | Var]: ...
+
+    def memory_needed(self, scalars: Mapping[Var, int | float]) -> int:
+        """The bytes that it is known to take beside its arguments: allocations, and the sanitizer's records."""
+
+    def run(self, arguments: Arguments) -> list[Finding]:
+        """Run in place. The result tells of outputs left unwritten; a fault raises `KernelFault`."""
+
+
+def executable(function: PrimFunc, options: Options) -> Executable:
+    from minitir.codegen.cpu.kernel import CpuKernel
+
+    return CpuKernel(function, options)
