@@ -1,0 +1,269 @@
+"""How large an allocation must be to serve every turn of the loops around it.
+
+    match bound_extents(facts, site):
+        case ExtentBounds(shape=shape, assumptions=assumptions, slices=slices, outermost=loop): ...
+        case NoBound(reason=reason): ...
+
+A bound is made of constants, host variables and the signature's variables, so it has a value anywhere in the kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from math import inf
+from typing import NamedTuple
+
+from minitir.analysis.accesses import MemoryAccess, Mode
+from minitir.analysis.facts import Facts
+from minitir.analysis.loops import THREAD_LOOPS, runs_on_gpu
+from minitir.analysis.sites import Site
+from minitir.analysis.sizes import inputs
+from minitir.analysis.wording import quote
+from minitir.arith import Linear, simplify, to_expr, witnesses
+from minitir.arith.context import Context
+from minitir.arith.extremes import extreme, iterations_in
+from minitir.arith.terms import Kind, Substitution, Symbol, Term, as_term, iteration
+from minitir.ir import (
+    FRAGMENT,
+    Alloc,
+    Const,
+    Expr,
+    For,
+    Launch,
+    Load,
+    LoopKind,
+    Node,
+    Persistent,
+    PrimFunc,
+    Var,
+    While,
+    build,
+    walk,
+)
+from minitir.ir.dtypes import INT32
+
+_CONCURRENT_LOOPS = THREAD_LOOPS | {LoopKind.PARALLEL, LoopKind.TILE, LoopKind.VECTORIZED}
+_STATIC_SCOPES = frozenset({"local", FRAGMENT, "warp", "shared"})
+_OPERATORS = {"*": Linear.__mul__, "//": Linear.__floordiv__, "%": Linear.__mod__, "min": Linear.min, "max": Linear.max}
+
+
+class OwnSlice(NamedTuple):
+    """A parallel loop whose turns each need their own copy: a new leading axis of `turns`, indexed by `turn`."""
+
+    loop: Site[For]
+    turns: Expr
+    turn: Expr  # In terms of the loop's variable, which a block with axes has to bind before it may use it.
+
+
+class ExtentBounds(NamedTuple):
+    shape: tuple[Expr, ...]  # One for each axis. An axis that needs no bound is the very node that the buffer has.
+    assumptions: tuple[str, ...]  # In plain words; empty if every bound is proven.
+    slices: tuple[OwnSlice, ...]  # Outermost first.
+    outermost: Site[Node] | None  # The last loop that the allocation leaves; None if it can stay where it is.
+
+
+class NoBound(NamedTuple):
+    reason: str
+
+
+class _Bound(NamedTuple):
+    value: Expr
+    assumptions: tuple[str, ...] = ()
+
+
+def is_loop_dependent(facts: Facts, site: Site[Alloc]) -> bool:
+    """Whether the buffer's size rests on what a loop or a launch around it binds, or on memory that a loop reads."""
+    is_in_loop = any(isinstance(outer.node, For | While | Persistent | Launch) for outer, _ in site.ancestors())
+    values = inputs(site.node.buffer.shape, facts.bindings)
+    return is_in_loop and any(
+        isinstance(value, Load) or not (value in facts.bindings.values or _is_fixed(value, facts)) for value in values
+    )
+
+
+def varying_axes(facts: Facts, site: Site[Alloc]) -> list[int]:
+    """The axes whose size the signature does not determine."""
+    term = facts.flow.place_of(site).context.term
+    return [axis for axis, size in enumerate(site.node.buffer.shape or ()) if _form(term(size)) is None]
+
+
+def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | None = None) -> ExtentBounds | NoBound:
+    """An upper bound for each axis of the buffer that `site` allocates, or why there is none.
+
+    A bound is proven from the ranges and guards around the allocation. Failing that, it is the size of another buffer
+    that the same extent runs over, on the assumption that the kernel stays inside that buffer. `given` has the user's
+    own bounds, by axis.
+    """
+    buffer = site.node.buffer
+    if buffer.shape is None:
+        return NoBound(f"the rank of `{buffer.name}` is not known")
+    needs_constant = buffer.scope in _STATIC_SCOPES and runs_on_gpu(site)
+    bounds = []
+    for axis, size in enumerate(buffer.shape):
+        if given and axis in given:
+            bounds.append(_promised(size, given[axis], facts.flow.place_of(site).context))
+        elif bound := _bound(size, site, facts, needs_constant):
+            bounds.append(bound)
+        else:
+            kind = "constant bound, which its GPU memory needs" if needs_constant else "upper bound"
+            return NoBound(f"the size {quote(size)} of `{buffer.name}` has no {kind}")
+    loops, slices = list(_loops_to_leave(site)), []
+    for loop in site.inside(For):
+        if loop in loops and _needs_own_slice(loop.node, site.node):
+            count, index = _turns(loop.node)
+            if not (bound := _bound(count, loop, facts, needs_constant)):
+                return NoBound(
+                    f"each turn of the parallel loop `{loop.node.var.name}` needs its own `{buffer.name}`,"
+                    " and the number of turns has no upper bound"
+                )
+            bounds.append(bound)
+            slices.append(OwnSlice(loop, bound.value, index))
+    shape = tuple(bound.value for bound in bounds[: len(buffer.shape)])
+    assumptions = tuple(dict.fromkeys(text for bound in bounds for text in bound.assumptions))
+    return ExtentBounds(shape, assumptions, tuple(reversed(slices)), loops[-1] if loops else None)
+
+
+def _loops_to_leave(site: Site[Alloc]) -> Iterator[Site[Node]]:
+    """Innermost first. On-chip memory stays with the GPU threads that own it, and nothing leaves a `T.Kernel`."""
+    is_on_chip = site.node.buffer.scope != "global"
+    for outer, _ in site.ancestors():
+        node = outer.node
+        if isinstance(node, Launch) or (is_on_chip and isinstance(node, For) and node.kind in THREAD_LOOPS):
+            return
+        if isinstance(node, For | While | Persistent):
+            yield outer
+
+
+def _needs_own_slice(loop: For, alloc: Alloc) -> bool:
+    # A thread runs its share of a `T.Parallel` in turn, and has its own local memory.
+    return loop.kind in _CONCURRENT_LOOPS and not (loop.kind is LoopKind.TILE and alloc.buffer.scope == "local")
+
+
+def _turns(loop: For) -> tuple[Expr, Expr]:
+    """How many turns the loop makes, and which one it is in."""
+    length, offset = (build.binary("-", end, loop.start) for end in (loop.stop, loop.var))
+    if loop.step is not None:
+        length, offset = build.ceildiv(length, loop.step), build.binary("//", offset, loop.step)
+    return simplify(length), simplify(offset)
+
+
+def _is_fixed(var: Var, facts: Facts) -> bool:
+    binder = facts.bindings.binder(var)
+    return var.host or binder is None or isinstance(binder.node, PrimFunc)
+
+
+def _promised(size: Expr, limit: Expr, context: Context) -> _Bound:
+    is_proven = context.proves(context.term(size) <= context.term(limit))
+    return _Bound(limit, () if is_proven else (f"{quote(size)} is at most {limit}",))
+
+
+def _bound(size: Expr, site: Site[Node], facts: Facts, needs_constant: bool) -> _Bound | None:
+    if all(not isinstance(x, Load) and (not isinstance(x, Var) or _is_fixed(x, facts)) for x in walk(size)):
+        return _Bound(size) if not needs_constant or _is_constant(size) else None
+    context = facts.flow.place_of(site).context
+    term = context.term(size)
+    dtype = size.dtype if size.dtype.kind == "int" and size.dtype.bits >= 32 else INT32
+    proven = [(limit, ()) for limit in _proven_limits(term, context)]
+    for limit, assumptions in (*proven, *_assumed_limits(size, site, facts)):
+        if (form := _form(limit)) is not None:
+            value = to_expr(form, dtype)
+            if limit.low < 0:  # The loop is then empty, but the allocation is no longer in it.
+                value = build.binary("max", value, Const(dtype, 0))
+            if not needs_constant or _is_constant(value):
+                return _Bound(value, assumptions)
+    return None
+
+
+def _is_constant(size: Expr) -> bool:
+    return all(node.host for node in walk(size) if isinstance(node, Var))
+
+
+def _highest(term: Term) -> Term | None:
+    """The largest value while the loops run, or else the end of its interval."""
+    highest = extreme(term, 1, iterations_in(term))
+    if highest is not None and _form(highest) is None:
+        loaded = {leaf for leaf in highest.leaves if leaf.kind is Kind.OPAQUE}
+        highest = extreme(highest, 1, loaded)
+    return highest
+
+
+def _proven_limits(size: Term, context: Context) -> Iterator[Term]:
+    # A guard or an assertion `slack >= 0` makes `size + slack` a bound, which is of use if the size cancels.
+    slacks = [term for fact in context.facts if fact.role != "range" for term in fact.condition.terms()]
+    candidates = [_highest(term) for term in (*(size + slack for slack in slacks), size)]
+    if size.high < inf:
+        candidates.append(as_term(int(size.high)))
+    limits = [limit for limit in candidates if limit is not None and context.proves(size <= limit)]
+    yield from sorted(limits, key=lambda limit: sum(context.proves(other < limit) for other in limits))
+
+
+def _assumed_limits(size: Expr, site: Site[Node], facts: Facts) -> Iterator[tuple[Term, tuple[str, ...]]]:
+    """Bounds that hold if the accesses that follow stay inside their buffers."""
+    context = facts.flow.place_of(site).context
+    term = context.term(size)
+    reasons: list[str] = []
+    for access in facts.accesses:
+        if not site.order <= access.site.order < site.field_end:
+            continue
+        for turns, room in _sweeps(access, context):
+            if (limited := _with_limit(term, turns, room)) == term:
+                continue
+            term = limited
+            reasons.append(f"{quote(_subscript(access))} stays inside `{access.root and access.root.name}`")
+            if (highest := _highest(term)) is not None and (form := _form(highest)) is not None:
+                limit = to_expr(form, size.dtype)
+                yield highest, (f"{' and '.join(reasons)}, so that {quote(size)} is at most `{limit}`",)
+                term, reasons = context.term(size), []
+
+
+def _subscript(access: MemoryAccess) -> Node:
+    is_element = access.buffer and access.indices and all(isinstance(index, Expr) for index in access.indices)
+    if access.operand is access.site.node and access.buffer and is_element:
+        return build.load(access.buffer, tuple(index for index in access.indices or () if isinstance(index, Expr)))
+    return access.operand
+
+
+def _sweeps(access: MemoryAccess, outside: Context) -> Iterator[tuple[Term, Term]]:
+    """For each loop that moves the access along an axis of fixed size on every turn: its turns, and that size."""
+    element, root = access.element, access.root
+    if access.mode is Mode.ADDRESS or element is None or element.root_indices is None or root is None:
+        return
+    added = [fact for fact in element.context.facts if fact not in outside.facts]
+    ranges = (*outside.facts, *(fact for fact in added if fact.role == "range"))
+    if not all(witnesses.proves(ranges, fact.condition) for fact in added if fact.role == "guard"):
+        return
+    inner = {symbol for term in element.context.iterations[len(outside.iterations) :] for symbol in term.parts}
+    for index, size in zip(element.root_indices, root.shape or (), strict=False):
+        room = outside.term(size)
+        for turn in index.parts:
+            is_plain = turn in inner and not any(turn in other.leaves for other in index.parts if other is not turn)
+            if is_plain and _form(room) is not None:
+                yield turn.last - turn.first + 1, room
+
+
+def _with_limit(term: Term, turns: Term, room: Term) -> Term:
+    """`term`, with the loaded value that `turns` rests on written in terms of a number from 0 to `room`."""
+    for symbol, times in turns.parts.items():
+        if abs(times) == 1 and symbol.kind is Kind.OPAQUE and symbol in term.leaves:
+            rest = turns.plus(symbol.term, -times)
+            return Substitution({symbol: (iteration(None, as_term(0), room).term - rest) * times})(term)
+    return term
+
+
+def _form(term: Term) -> Linear | None:
+    """The term as a form in the signature's and the host's variables; None if it rests on anything else."""
+    total = Linear.of(term.constant)
+    for symbol, times in term.parts.items():
+        if (part := _symbol_form(symbol)) is None:
+            return None
+        total += part.scaled(times)
+    return total
+
+
+def _symbol_form(symbol: Symbol) -> Linear | None:
+    if symbol.kind:
+        return Linear.of(symbol.var) if symbol.var and symbol.kind in (Kind.SIZE, Kind.HOST) else None
+    operands = [form for operand in symbol.operands if (form := _form(operand)) is not None]
+    if symbol.op not in _OPERATORS or len(operands) < len(symbol.operands):
+        return None
+    return reduce(_OPERATORS[symbol.op], operands)
