@@ -8,6 +8,7 @@ from minitir.ir import Const, For, Launch, LoopKind, Node, Table
 THREAD_LOOPS = frozenset({LoopKind.THREAD, LoopKind.LAUNCH})
 # TileLang builds the same loop for `T.parallel` and `T.Parallel`.
 PARALLEL_LOOPS = frozenset({LoopKind.PARALLEL, LoopKind.TILE})
+CONCURRENT_LOOPS = THREAD_LOOPS | PARALLEL_LOOPS | {LoopKind.VECTORIZED}
 
 
 def has_stages(loop: For) -> bool:
