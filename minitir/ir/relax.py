@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from minitir.ir.dtypes import UNKNOWN, DType
-from minitir.ir.nodes import Argument, Expr, Function, Node, Pairs, fresh_id
+from minitir.ir.nodes import Argument, Expr, Function, Lambda, Node, Pairs, Var, fresh_id
+from minitir.ir.traversal import walk
 from minitir.source import NO_SPAN, Span
 
 Dims: TypeAlias = tuple[Expr, ...]
@@ -199,6 +200,13 @@ class Define(RelaxNode):
 
 Binding: TypeAlias = Bind | MatchCast | Dataflow | Branch | Define
 Bindings: TypeAlias = tuple[Binding, ...]
+
+
+def free_sizes(root: object) -> list[Var]:
+    """The symbolic sizes that `root` mentions, each once, in order."""
+    nodes = list(walk(root))
+    local = {param for node in nodes if isinstance(node, Lambda) for param in node.params}
+    return list(dict.fromkeys(node for node in nodes if isinstance(node, Var) and not node.host and node not in local))
 
 
 def last_variable(body: Bindings) -> Variable | None:

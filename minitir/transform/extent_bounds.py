@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from minitir.analysis.accesses import MemoryAccess, Mode
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import THREAD_LOOPS, runs_on_gpu
+from minitir.analysis.loops import CONCURRENT_LOOPS, THREAD_LOOPS, runs_on_gpu
 from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
 from minitir.analysis.wording import quote
@@ -43,7 +43,6 @@ from minitir.ir import (
 )
 from minitir.ir.dtypes import INT32
 
-_CONCURRENT_LOOPS = THREAD_LOOPS | {LoopKind.PARALLEL, LoopKind.TILE, LoopKind.VECTORIZED}
 _STATIC_SCOPES = frozenset({"local", FRAGMENT, "warp", "shared"})
 _OPERATORS = {"*": Linear.__mul__, "//": Linear.__floordiv__, "%": Linear.__mod__, "min": Linear.min, "max": Linear.max}
 
@@ -136,7 +135,7 @@ def _loops_to_leave(site: Site[Alloc]) -> Iterator[Site[Node]]:
 
 def _needs_own_slice(loop: For, alloc: Alloc) -> bool:
     # A thread runs its share of a `T.Parallel` in turn, and has its own local memory.
-    return loop.kind in _CONCURRENT_LOOPS and not (loop.kind is LoopKind.TILE and alloc.buffer.scope == "local")
+    return loop.kind in CONCURRENT_LOOPS and not (loop.kind is LoopKind.TILE and alloc.buffer.scope == "local")
 
 
 def _turns(loop: For) -> tuple[Expr, Expr]:

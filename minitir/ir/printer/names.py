@@ -63,7 +63,7 @@ class UniqueNames(Names):
         stem = wanted if wanted.isidentifier() else "_".join(re.findall(r"[A-Za-z0-9_]+", wanted))[:_LONGEST_INVENTED]
         if not stem.isidentifier() or stem.startswith("__"):  # Python mangles `__name` inside a class.
             stem = f"v{stem}"
-        candidates = chain([stem], (f"{stem}_{number}" for number in count(1)))
+        candidates = chain([stem], (f"{stem.removesuffix('_')}_{number}" for number in count(1)))
         taken = [*self._scopes, self._given] if forever else self._scopes
         name = next(name for name in candidates if not any(name in names for names in taken))
         self._scopes[0 if forever else -1].add(name)

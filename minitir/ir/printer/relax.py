@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from minitir.compilers import Engine
 from minitir.ir.dtypes import UNKNOWN
-from minitir.ir.nodes import Argument, Call, Const, Expr, Lambda, Var
+from minitir.ir.nodes import Argument, Call, Const, Expr, Var
 from minitir.ir.printer.expressions import Printer, as_tuple, indented, quoted
 from minitir.ir.printer.functions import signature
 from minitir.ir.relax import (
@@ -35,6 +35,7 @@ from minitir.ir.relax import (
     Type,
     Value,
     Variable,
+    free_sizes,
     last_variable,
 )
 from minitir.ir.traversal import walk
@@ -53,12 +54,6 @@ def fragment(node: RelaxNode) -> str:
     return "\n".join(printer.binding(node)) if isinstance(node, Binding) else printer.argument(node)
 
 
-def _sizes(root: object) -> list[Var]:
-    nodes = list(walk(root))
-    local = {param for node in nodes if isinstance(node, Lambda) for param in node.params}
-    return list(dict.fromkeys(node for node in nodes if isinstance(node, Var) and not node.host and node not in local))
-
-
 class _RelaxPrinter(Printer):
     def __init__(self, outer: Printer) -> None:
         super().__init__(outer.compiler)
@@ -72,7 +67,7 @@ class _RelaxPrinter(Printer):
         outer = set(self._declared)
         for param in function.params:
             self._declare(param)
-        own = [size for size in _sizes(function.params) if size not in self._declared]
+        own = [size for size in free_sizes(function.params) if size not in self._declared]
         self._quoted = {*own, *(self._declared - outer)}
         for size in own:
             self.names.bind(size)
@@ -84,12 +79,12 @@ class _RelaxPrinter(Printer):
         # A nested function declares the sizes of its own signature, and a scalar binding is its own size.
         nodes = list(walk(function.body))
         bindings = (node for node in nodes if isinstance(node, Define | Bind))
-        skipped = _sizes(
+        skipped = free_sizes(
             tuple(node.var.type for node in bindings if isinstance(node, Define) or self._own_size(node.var))
         )
-        cast = _sizes(tuple(node.var.type for node in nodes if isinstance(node, MatchCast)))
+        cast = free_sizes(tuple(node.var.type for node in nodes if isinstance(node, MatchCast)))
         known = self._declared.union(set(skipped).difference(cast))
-        local = [size for size in _sizes((function.body, function.result)) if size not in known]
+        local = [size for size in free_sizes((function.body, function.result)) if size not in known]
         self._declared.update(local)
         body = [
             *(f"{self.names.bind(size)} = T.{size.dtype}()" for size in local),
@@ -226,4 +221,4 @@ class _RelaxPrinter(Printer):
 
     def _size(self, size: Expr) -> str:
         text = self.argument(size)
-        return quoted(text) if self._quoted.intersection(_sizes(size)) else text
+        return quoted(text) if self._quoted.intersection(free_sizes(size)) else text

@@ -5,6 +5,8 @@ The first line names the compiler, since several versions share their imports bu
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from minitir.compilers import COMPILERS, Compiler
 from minitir.ir.nodes import Binary, Expr, Function, HostValue, Module, PrimFunc, Var
 from minitir.ir.printer.expressions import Printer, indented
@@ -14,7 +16,23 @@ from minitir.ir.traversal import walk
 _HOST_TYPES = {"float": ": float", "bool": ": bool"}
 
 
-def whole_script(root: Function | Module) -> str:
+class _Part(NamedTuple):
+    compiler: Compiler
+    imports: list[str]
+    lines: list[str]
+
+
+def whole_script(*roots: Function | Module) -> str:
+    """One file for all of `roots`, whose names must differ."""
+    parts = [_part(root) for root in roots]
+    if len({part.compiler for part in parts}) > 1:  # Each then says what `T` is.
+        return "\n\n".join("\n".join([*part.imports, "", "", *part.lines, ""]) for part in parts)
+    imports = sorted({line for part in parts for line in part.imports}, key=lambda line: (line[0] == "f", line))
+    lines = [line for part in parts for line in ("", "", *part.lines)]
+    return "\n".join([f"# minitir: compiler={parts[0].compiler}", *imports, *lines, ""])
+
+
+def _part(root: Function | Module) -> _Part:
     functions = root.functions if isinstance(root, Module) else (root,)
     compiler = functions[0].compiler if functions else COMPILERS[0]
     printer = Printer(compiler)
@@ -44,7 +62,7 @@ def whole_script(root: Function | Module) -> str:
     imports = _imports(compiler, functions, packages | ({"tilelang"} if outputs else set()), isinstance(root, Module))
     if any("R.device_mesh(" in line for line in lines):  # Only the parser's own module has it.
         imports = [line.replace("tvm.script import relax", "tvm.script.parser import relax") for line in imports]
-    return "\n".join([f"# minitir: compiler={compiler}", *imports, "", "", *lines, ""])
+    return _Part(compiler, imports, lines)
 
 
 def _is_equation(fact: Expr) -> bool:

@@ -1,0 +1,237 @@
+"""`inline-lets`: puts the value of a let, or of a mutable scalar with one reaching store, in the place of its name."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from minitir.analysis.bindings import reaches
+from minitir.analysis.facts import Facts
+from minitir.analysis.sites import Site
+from minitir.arith import constant_difference, simplify
+from minitir.ir import (
+    Alloc,
+    Axis,
+    Binary,
+    Block,
+    Body,
+    Buffer,
+    Call,
+    Cast,
+    Const,
+    Expr,
+    For,
+    FunctionCall,
+    Lambda,
+    Let,
+    Load,
+    Node,
+    Opaque,
+    PrimFunc,
+    Select,
+    Slice,
+    Store,
+    Table,
+    Unary,
+    Var,
+    View,
+    build,
+    walk,
+)
+from minitir.transform.editing import edited, rebuilt
+from minitir.transform.motion import Changes, is_plain_value
+from minitir.transform.outcomes import Outcome, loop_level, no_arguments
+
+Definition = Site[Let] | Site[Store]
+
+_LARGEST_VALUE = 200  # In nodes. A chain of lets that each use the last twice would grow without end.
+# The fields that hold positions and lengths, whose arithmetic the compilers take not to overflow.
+_INDEX_FIELDS = frozenset({"indices", "shape", "start", "stop", "step", "grid"})
+# The fields that describe, and are evaluated at some other time than where they stand.
+_DESCRIPTIONS = frozenset({"attrs", "header", "threads", "grid", "reads", "writes"})
+
+
+class _Stays(Exception):
+    """The value cannot move to the use. The message says why."""
+
+
+def inline_lets(facts: Facts, arguments: str) -> Outcome:
+    no_arguments(arguments)
+    loop_level(facts)
+    inliner = _Inliner(facts)
+    function = _without_unused(edited(facts, inliner.change), facts)
+    notes = (f"`{name}` stays, because {reason}" for name, reason in inliner.kept.items())
+    return Outcome(function, tuple(notes))
+
+
+class _Inliner:
+    def __init__(self, facts: Facts) -> None:
+        self.kept: dict[str, str] = {}
+        self._facts = facts
+        self._changes = Changes(facts)
+        self._values: dict[tuple[Definition, Site[Node]], Expr | _Stays] = {}
+
+    def change(self, site: Site[Any], node: Node) -> Node:
+        try:
+            node = self._value_at(site, site) or node
+        except _Stays as reason:
+            named = site.node if isinstance(site.node, Var) else site.node.buffer
+            self.kept.setdefault(named.name, str(reason))
+        return node if node is site.node else _tidied(site, node)
+
+    def _value_at(self, name: Site[Node], use: Site[Node]) -> Expr | None:
+        """What the variable or load at `name` stands for, as it can be written at `use`. None if it is neither."""
+        definition = self._definition(name)
+        if definition is None:
+            return None
+        if (definition, use) not in self._values:
+            try:
+                self._values[definition, use] = self._moved(definition, use)
+            except _Stays as reason:
+                self._values[definition, use] = reason
+        if isinstance(value := self._values[definition, use], _Stays):
+            raise _Stays(*value.args)
+        if name is use:
+            _check_role(value, use, self._facts)
+        return value
+
+    def _definition(self, name: Site[Node]) -> Definition | None:
+        node = name.node
+        if isinstance(node, Var):
+            binder: Site[Any] | None = self._facts.bindings.binder(node)
+            return binder if binder and isinstance(binder.node, Let) and reaches(binder, name) else None
+        if not (isinstance(node, Load) and self._changes.is_private_scalar(node.buffer)):
+            return None
+        stores: list[Site[Any]] = self._changes.of(node.buffer)
+        last = max((s for s in stores if s.end <= name.order < s.field_end), key=lambda s: s.order, default=None)
+        if last is None or self._changes.lie_between(node.buffer, last, name):
+            raise _Stays("more than one value can reach a use of it")
+        return last
+
+    def _moved(self, definition: Definition, use: Site[Node]) -> Expr:
+        statement = definition.node
+        dtype = statement.var.dtype if isinstance(statement, Let) else statement.buffer.dtype
+        if dtype.kind == "handle":
+            raise _Stays("it is a pointer")
+        if not is_plain_value(definition, self._facts):
+            raise _Stays("its value has an effect, or depends on when it is computed")
+        if _is_staged(definition):
+            raise _Stays("its pipeline gives each statement a stage")
+
+        def part_at_use(part: Site[Node], node: Node) -> Node:
+            try:
+                if (inner := self._value_at(part, use)) is not None:
+                    return inner
+            except _Stays:
+                pass  # Its name may serve where its value cannot.
+            _check_move(part, use, self._facts, self._changes)
+            return node
+
+        source = next((part for part in self._facts.index.below(definition) if _is_value_of(part, definition)), None)
+        value = rebuilt(self._facts, source, part_at_use) if source else statement.value
+        assert isinstance(value, Expr)
+        if sum(1 for _ in walk(value)) > _LARGEST_VALUE:
+            raise _Stays("its value is too long to repeat")
+        return value if value.dtype == dtype else build.cast(value, dtype)
+
+
+def _is_value_of(part: Site[Node], definition: Definition) -> bool:
+    return part.parent is definition and part.field == "value"
+
+
+def _is_staged(statement: Site[Node]) -> bool:
+    """Whether it is in a loop that lists a stage or an order for each of its statements."""
+    for loop in statement.inside(For):
+        keywords: dict[Any, Any] = dict(loop.node.keywords)
+        if isinstance(annotations := keywords.get("annotations"), Table):
+            keywords.update(annotations.items)
+        if any(keywords.get(name) for name in ("order", "stage", "software_pipeline_stage", "tl_pipeline_stage")):
+            return not any(loop.holds(inner) and inner is not loop for inner in statement.inside(For))
+    return False
+
+
+def _check_move(part: Site[Node], use: Site[Node], facts: Facts, changes: Changes) -> None:
+    """Raises `_Stays` unless a load or a variable means at `use` what it means where it stands."""
+    node = part.node
+    entered = [(outer.node, field) for outer, field in use.ancestors() if not outer.holds(part)]
+    if isinstance(node, Load):
+        if changes.lie_between(node.buffer, part, use):
+            raise _Stays(f"`{node.buffer.name}` may change before it is used")
+        if any(isinstance(outer, Buffer | View | Lambda | Table) or f in _DESCRIPTIONS for outer, f in entered):
+            raise _Stays("it reads memory, and a declaration uses it")
+        if any(isinstance(outer, Block) and (outer.reads, outer.writes) != (None, None) for outer, _ in entered):
+            raise _Stays(f"a block that uses it does not declare that it reads `{node.buffer.name}`")
+    elif isinstance(node, Var) and facts.semantics.seals_blocks and (binder := facts.bindings.binder(node)):
+        is_sealed = any(isinstance(outer, Block) and outer.axes and f not in ("axes", "where") for outer, f in entered)
+        if is_sealed and isinstance(binder.node, For | Axis):
+            raise _Stays(f"a block that uses it may not use `{node.name}`")
+
+
+def _check_role(value: Expr, use: Site[Node], facts: Facts) -> None:
+    """Raises `_Stays` where the text of the value would be read differently from a name."""
+    parent: Site[Any] | None = use.parent
+    if parent is None:
+        return
+    if any(isinstance(outer.node, Opaque) for outer, _ in use.ancestors()):
+        raise _Stays("text that was not understood uses it")
+    if isinstance(parent.node, Call | FunctionCall):
+        effects = facts.effects.get(parent)
+        memory = (*effects.reads, *effects.writes, *effects.addresses) if effects else ()
+        is_unknown = effects is None and isinstance(parent.node, Call) and isinstance(value, Load)
+        if is_unknown or any(access.operand is use.node for access in memory):
+            raise _Stays("a call may take it for an address")
+    is_divisor = isinstance(parent.node, Binary) and parent.node.op in build.DIVISIONS and use.field == "right"
+    if is_divisor and isinstance(folded := simplify(value), Const) and not folded.value:
+        raise _Stays("it is 0, and the compilers reject a literal 0 as a divisor")
+
+
+def _tidied(site: Site[Node], node: Node) -> Node:
+    """A changed node in its simplest form. Only in an index is that more than folding constants: data may overflow."""
+    if isinstance(node, Slice):
+        length = None if _shifts_left(node) else constant_difference(node.stop, node.start)
+        if length is not None and node.start.dtype == node.stop.dtype:
+            return replace(node, stop=build.binary("+", node.start, Const(node.start.dtype, length)))
+    if not isinstance(node, Expr):
+        return node
+    parent = site.parent.node if site.parent else None
+    if site.field in _INDEX_FIELDS or isinstance(parent, Axis):
+        return node if _shifts_left(node) else simplify(node)
+    match node:
+        case Binary(left=Const(), right=Const()) | Unary(operand=Const()) | Cast(value=Const()):
+            return simplify(node)
+        case Select(condition=Const()):
+            return simplify(node) if not _shifts_left(node) else node
+    return node
+
+
+def _shifts_left(root: Node) -> bool:
+    """Kernels shift bits out on purpose, as in `(x << 28) >> 28`, which is not `x`."""
+    return any(isinstance(node, Binary) and node.op == "<<" for node in walk(root))
+
+
+def _without_unused(function: PrimFunc, before: Facts) -> PrimFunc:
+    """Drops the lets and mutable scalars that nothing reads any more, and the buffers that only they read."""
+    while True:
+        facts = Facts(function)
+        if not (unused := _unused(facts, before)):
+            return function
+        function = edited(facts, lambda site, node: _unless_in(unused, site, node))
+
+
+def _unless_in(unused: set[Site[Any]], site: Site[Node], node: Node) -> Node | Body:
+    return () if site in unused else node
+
+
+def _unused(facts: Facts, before: Facts) -> set[Site[Any]]:
+    def may_go(site: Site[Node]) -> bool:
+        return is_plain_value(site, facts) and not _is_staged(site)
+
+    bindings, changes = facts.bindings, Changes(facts)
+    unused: set[Site[Any]] = {s for s in facts.sites(Let) if s.node.var not in bindings.var_uses and may_go(s)}
+    for alloc in facts.sites(Alloc):
+        buffer = alloc.node.buffer
+        uses = bindings.buffer_uses.get(buffer, [])
+        is_unread = changes.is_private_scalar(buffer) and all(isinstance(u.node, Store) and may_go(u) for u in uses)
+        if buffer in before.bindings.buffer_uses and (is_unread or not uses):
+            unused.update((alloc, *uses))
+    return unused

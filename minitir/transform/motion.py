@@ -1,0 +1,122 @@
+"""Whether an expression has the same value at a later place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from minitir.analysis.accesses import Mode
+from minitir.analysis.facts import Facts
+from minitir.analysis.sites import Site
+from minitir.ir import (
+    MUTABLE_SCALAR,
+    Block,
+    Buffer,
+    BufferField,
+    Call,
+    For,
+    FunctionCall,
+    If,
+    Launch,
+    Node,
+    Opaque,
+    Persistent,
+    Stmt,
+    Store,
+    While,
+)
+
+
+def is_plain_value(site: Site[Node], facts: Facts) -> bool:
+    """Whether the expression only computes a value from variables and loads, so that it may be repeated or dropped."""
+    return all(_is_plain(part, facts) for part in (site, *facts.index.below(site)))
+
+
+def _is_plain(site: Site[Node], facts: Facts) -> bool:
+    if not isinstance(site.node, Call | FunctionCall | Opaque):
+        return True
+    effects = facts.effects.get(site)  # type: ignore[arg-type]
+    touches_memory = effects and (effects.reads or effects.addresses or effects.is_atomic)
+    return effects is not None and effects.is_pure and not (touches_memory or effects.is_thread_dependent)
+
+
+def hidden_effects(facts: Facts) -> Iterator[Site[Node]]:
+    """The calls that may do more than their operands show: wait for other threads, or follow a pointer kept earlier."""
+    for kind in Call, FunctionCall, Opaque:
+        for site in facts.index.of_type(kind):
+            effects = facts.effects.get(site)  # type: ignore[arg-type]
+            if effects is None or effects.sync or effects.has_hidden_state or effects.leaves_thread:
+                yield site
+
+
+class Changes:
+    """Where each buffer may change. Two parameters are taken not to overlap, as the compilers take them."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._aliases = facts.flow.aliases
+        self._writes: dict[Buffer | None, list[Site[Node]]] = {}
+        self._hidden = list(hidden_effects(facts))
+        self._escaped = {self.root(site.node.buffer) for site in facts.sites(BufferField)}
+        for access in facts.accesses:
+            if access.mode is Mode.WRITE:
+                self._writes.setdefault(access.root, []).append(access.site)
+            if access.mode is Mode.ADDRESS or (access.effects is None and isinstance(access.site.node, Call | Opaque)):
+                self._escaped.add(access.root)
+
+    def root(self, buffer: Buffer) -> Buffer | None:
+        """The parameter or allocation behind any views; None if a pointer hides it."""
+        found: Buffer | None = buffer
+        while found is not None and found in self._aliases.of:
+            found = self._aliases.of[found].source
+        return found
+
+    def is_private_scalar(self, buffer: Buffer) -> bool:
+        """Whether it is a mutable scalar that only plain stores under its own name can change."""
+        is_alone = len(self._aliases.sharing(buffer)) == 1 and self.root(buffer) == buffer
+        is_stored = all(isinstance(site.node, Store) for site in self._writes.get(buffer, ()))
+        return buffer.scope == MUTABLE_SCALAR and is_alone and is_stored and buffer not in self._escaped
+
+    def of(self, buffer: Buffer) -> list[Site[Node]]:
+        """The stores and calls after which a load of `buffer` may give something else."""
+        root = self.root(buffer)
+        if root is None:
+            return [*(site for sites in self._writes.values() for site in sites), *self._hidden]
+        own = self._writes.get(root, [])
+        if self.is_private_scalar(buffer):
+            return own
+        untraced = self._writes.get(None, [])
+        # A barrier shows what other threads wrote. Nobody writes a buffer that the kernel only reads.
+        return [*own, *untraced, *(self._hidden if own or untraced or root in self._escaped else ())]
+
+    def lie_between(self, buffer: Buffer, origin: Site[Node], use: Site[Node]) -> bool:
+        """Whether `buffer` may change after `origin` has run and before `use`, which it always precedes, has."""
+        repeated = _repeated_until(origin, use)
+        horizon = max(repeated, _statement_end(use))
+        return any(
+            change is not origin
+            and origin.order < change.end
+            and change.order < horizon
+            and not (isinstance(change.node, Store) and change.holds(use) and not repeated)
+            for change in self.of(buffer)
+        )
+
+
+def _repeated_until(origin: Site[Node], use: Site[Node]) -> int:
+    """The end of the outermost statement around `use` alone whose later text can run before `use`; 0 if none."""
+    end = 0
+    for outer, _ in use.ancestors():
+        if outer.holds(origin):
+            break
+        node = outer.node
+        if isinstance(node, For | While | Persistent | Launch) or (isinstance(node, Block) and node.init):
+            end = outer.end
+    return end
+
+
+def _statement_end(use: Site[Node]) -> int:
+    """The operands of a statement are evaluated in no fixed order."""
+    inner = use
+    for outer, _ in use.ancestors():
+        if isinstance(outer.node, Stmt):
+            return inner.end if isinstance(outer.node, If) else outer.end
+        inner = outer
+    return use.end

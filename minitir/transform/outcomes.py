@@ -1,0 +1,42 @@
+"""What a pass gives back, and the ways in which it can decline."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from minitir.analysis.facts import Facts
+from minitir.errors import MinitirError
+from minitir.ir import Function, PrimFunc
+
+
+class Outcome(NamedTuple):
+    function: Function
+    notes: tuple[str, ...] = ()  # What it assumed, and what it left alone and why.
+    prelude: Function | None = None  # A new function, whose results `function` takes in the place of its weights.
+
+
+class Unfit(MinitirError):
+    """The pass is not meant for this kernel."""
+
+
+class NotUnderstood(Unfit):
+    """The kernel has text that no script can stand for."""
+
+
+class Refusal(MinitirError):
+    """The pass is meant for this kernel, but to do as asked could change what it computes."""
+
+
+class Spoilt(Refusal):
+    """The result has an error that the kernel did not have."""
+
+
+def loop_level(facts: Facts) -> PrimFunc:
+    if not isinstance(facts.function, PrimFunc):
+        raise Unfit("it is a Relax function, and the pass is for loop-level kernels")
+    return facts.function
+
+
+def no_arguments(arguments: str) -> None:
+    if arguments:
+        raise MinitirError(f"it takes no arguments, but is given `{arguments}`")
