@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
 from minitir.analysis import check_function
 from minitir.analysis.registry import Rule
 from minitir.crashes import describe_crash
-from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Related, Report
-from minitir.findings import Finding, Gap, Severity
+from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Fix, Related, Report
+from minitir.findings import Finding, Gap, Occurrence, Severity
 from minitir.parser.program import Choice, Instance, Kernel, Program
 from minitir.settings import Settings
 from minitir.source import NO_SPAN, Span
 
 Path = tuple[Choice, ...]
 Key = tuple[str, str, int, int]  # What makes two findings the same: the rule, and the file and ends of the span.
+Planner = Callable[[Sequence[Occurrence]], Fix | None]
 
 # These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
 _RULES_OF_FIT = frozenset({"gemm-warp-partition", "launch-limit", "shared-memory-overflow"})
@@ -53,9 +54,14 @@ class Checker:
         self._calls: dict[Key, list[Span]] = {}
         self._files: dict[str, int] = {}  # In the order in which they first had a fault.
         self._kernels: list[CheckedKernel] = []
+        self._occurrences: dict[Key, list[Occurrence]] = {}  # In the last program.
+        self._fixes: dict[Key, Fix] = {}
+        self._has_set_values = False
         self.failures: list[Failure] = []
 
     def add(self, program: Program) -> None:
+        self._occurrences = {}
+        self._has_set_values = not program.settable.isdisjoint(self._settings.values)
         for name, finding in program.faults:
             if rule := self._rules.get(name):
                 self._record(_key(name, finding.span), finding, finding.severity or rule.severity, finding.message)
@@ -66,6 +72,22 @@ class Checker:
             if crashes:
                 message = f"internal error in `{kernel.name}` (line {kernel.span.line}): {crashes[0]}"
                 self.failures.append(Failure("internal", kernel.span.source.path, message))
+
+    @property
+    def has_fix_requests(self) -> bool:
+        return any(occurrences[0].finding.fix for occurrences in self._occurrences.values())
+
+    def offer_fixes(self, plan: Planner) -> None:
+        """Plan a fix for each finding of the last program that asks for one wherever it occurs."""
+        for key, occurrences in self._occurrences.items():
+            if all(occurrence.finding.fix for occurrence in occurrences):
+                try:
+                    if fix := plan(occurrences):
+                        self._fixes[key] = fix
+                except Exception as error:  # The finding stands without its fix.
+                    span = occurrences[0].finding.span
+                    message = f"internal error in the fix for `{key[0]}` (line {span.line}): {describe_crash(error)}"
+                    self.failures.append(Failure("internal", span.source.path, message))
 
     def report(self) -> Report:
         keys = sorted(self._diagnostics, key=lambda key: (self._files[key[1]], key[2], key[3], key[0]))
@@ -86,6 +108,7 @@ class Checker:
     def _check_instance(self, kernel: Kernel, instance: Instance, crashes: list[str]) -> Iterator[tuple[Key, _Verdict]]:
         sightings: dict[Key, list[_Sighting]] = {}
         rules = self._rules.values()
+        is_general = not (instance.arguments or self._has_set_values)
         for function, path, module in instance.evaluations:
             try:
                 for rule, finding in check_function(function, module, rules, self._settings.architecture):
@@ -97,6 +120,7 @@ class Checker:
                         finding = finding._replace(span=kernel.span)
                     key = _key(rule.name, finding.span)
                     sightings.setdefault(key, []).append(_Sighting(finding, finding.severity or rule.severity, path))
+                    self._occurrences.setdefault(key, []).append(Occurrence(finding, function, is_general))
                     if finding.span.call:
                         self._calls.setdefault(key, []).append(finding.span.call)
             except Exception as error:  # Whatever went wrong here, the other kernels can still be checked.
@@ -132,7 +156,8 @@ class Checker:
             if len(calls) >= _MOST_CALLS:
                 break
         related = (*found.related, *(Related(call, _call_label(call)) for call in calls.values()))
-        return Diagnostic(found.span, found.rule, found.severity, found.message, found.help, related)
+        fix = self._fixes.get(key)
+        return Diagnostic(found.span, found.rule, found.severity, found.message, found.help, related, fix)
 
 
 def summary(kernel: Kernel) -> CheckedKernel:

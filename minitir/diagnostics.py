@@ -56,20 +56,53 @@ class Related(_Located):
         return f"{self.path}:{self.line}:{self.column}: {self.message}"
 
 
+class Edit(_Located):
+    """New text for a stretch of the source, which is empty for an insertion. The lines of `content` end in `\\n`."""
+
+    __slots__ = ("content", "span")
+
+    def __init__(self, span: Span, content: str) -> None:
+        self.span = span
+        self.content = content
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}-{self.end_line}:{self.end_column}: {self.content!r}"
+
+
+class Fix(NamedTuple):
+    """Edits that cure a diagnostic. They are in order, do not overlap, and all refer to the text before any of them."""
+
+    message: str
+    edits: tuple[Edit, ...]
+    assumption: str | None = None  # What must be true for the fix to be right; None if it is safe.
+
+    @property
+    def applicability(self) -> Literal["safe", "unsafe"]:
+        return "safe" if self.assumption is None else "unsafe"
+
+    def __str__(self) -> str:
+        return self.message if self.assumption is None else f"{self.message}, assuming that {self.assumption}"
+
+
 class Diagnostic(_Located):
     """One fault, however many kernels, instances and calls run into it."""
 
-    __slots__ = ("help", "message", "related", "rule", "severity", "span")
+    __slots__ = ("fix", "help", "message", "related", "rule", "severity", "span")
 
     def __init__(
-        self, span: Span, rule: str, severity: Severity, message: str, help: str, related: tuple[Related, ...] = ()
-    ) -> None:
+        self, span: Span, rule: str, severity: Severity, message: str, help: str, related: tuple[Related, ...] = (),
+        fix: Fix | None = None,
+    ) -> None:  # fmt: skip
         self.span = span
         self.rule = rule
         self.severity = severity
         self.message = message
         self.help = help
         self.related = related
+        self.fix = fix
+
+    def with_fix(self, fix: Fix | None) -> Diagnostic:
+        return Diagnostic(self.span, self.rule, self.severity, self.message, self.help, self.related, fix)
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}:{self.column}: {self.severity}[{self.rule}]: {self.message}"
@@ -89,8 +122,9 @@ class CheckedKernel(NamedTuple):
 class Failure(NamedTuple):
     """Something that kept minitir from doing all that it was asked to do."""
 
-    # `unreadable`: an input. `unknown-name`: a value was set for a name that no input has. `internal`: our own fault.
-    kind: Literal["unreadable", "unknown-name", "internal"]
+    # `unreadable`: an input. `unwritable`: a file that was to be fixed.
+    # `unknown-name`: a value was set for a name that no input has. `internal`: our own fault.
+    kind: Literal["unreadable", "unwritable", "unknown-name", "internal"]
     path: str | None
     message: str
 

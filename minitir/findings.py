@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from minitir.source import Span
 
@@ -23,12 +23,34 @@ class Label(NamedTuple):
     message: str
 
 
+FixKind = Literal[
+    "bound-allocation", "bound-loop", "export", "initialize", "make-mutable", "plain-slice", "rename", "respell",
+    "serial-loop", "store-element", "use-intrinsic", "widen-region", "wrap-store",
+]  # fmt: skip
+
+
+class FixRequest(NamedTuple):
+    """Which rewrite would cure a finding. `minitir.fixes` has a function for each kind, which takes `subject`."""
+
+    kind: FixKind
+    subject: tuple[Any, ...] = ()
+
+
 class Finding(NamedTuple):
     span: Span
     message: str
     help: str
     labels: tuple[Label, ...] = ()
     severity: Severity | None = None  # None: the rule's own.
+    fix: FixRequest | None = None
+
+
+class Occurrence(NamedTuple):
+    """A finding in one evaluation. A fix has to suit all the occurrences of its finding."""
+
+    finding: Finding
+    function: object
+    is_general: bool  # Whether no parameter was given a value, so that its constants hold for every instance.
 
 
 class Fault(NamedTuple):

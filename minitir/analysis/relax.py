@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.findings import Finding, Label
+from minitir.findings import Finding, FixRequest, Label
 from minitir.intrinsics.relax import OPERATORS, Mismatch, result_type
 from minitir.intrinsics.relax.sizes import counted, origin, quoted
 from minitir.intrinsics.relax.types import conflict, kind_of
@@ -95,6 +95,7 @@ def dataflow_escapes(facts: Facts) -> Iterator[Finding]:
                     f"`{node.name}` is used outside its dataflow block, which does not export it",
                     f"end the block with `R.output({names})`",
                     (Label(node.declared, "bound here, inside `with R.dataflow()`"),),
+                    fix=FixRequest("export", (node, home)),
                 )
         elif isinstance(node, Value) or (isinstance(node, Bind) and isinstance(node.value, OpaqueValue)):
             continue

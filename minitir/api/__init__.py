@@ -1,4 +1,4 @@
-"""The public functions. `running` and `transforming` load only when they are asked for."""
+"""The public functions. `fixing`, `running` and `transforming` load only when they are asked for."""
 
 from minitir.analysis import RULES
 from minitir.api.checking import (

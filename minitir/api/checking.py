@@ -81,18 +81,24 @@ def load(path: str | os.PathLike[str], /, kernel: str | None = None, **values: o
     has only one. `values` are for factory parameters, symbolic sizes and scalar arguments.
     """
     path = os.fspath(path)
-    found = find_kernels(read(path, Settings(values)), kernel, path)
+    first = only_kernel(read(path, Settings(values)), kernel, path).instances[0].evaluations[0]
+    return replace(first.function, module=first.module)
+
+
+def only_kernel(program: Program, name: str | None, path: str) -> Kernel:
+    """The one kernel that `name` fits. It has an instance."""
+    found = find_kernels(program, name, path)
     if len(found) > 1:
-        several = f"`{kernel}` fits {len(found)} kernels" if kernel else f"there are {len(found)} kernels"
+        several = f"`{name}` fits {len(found)} kernels" if name else f"there are {len(found)} kernels"
         raise MinitirError(f"{path}: {several}; name one of {_listing(found)}")
-    for instance in found[0].instances:
-        for evaluation in instance.evaluations:
-            return replace(evaluation.function, module=evaluation.module)
-    raise MinitirError(f"{path}: cannot read `{found[0].name}`: {'; '.join(summary(found[0]).reasons)}")
+    if not found[0].instances:
+        raise MinitirError(f"{path}: cannot read `{found[0].name}`: {'; '.join(summary(found[0]).reasons)}")
+    return found[0]
 
 
-def check_inputs(inputs: Iterable[Input], settings: Settings) -> Report:
-    readers, checker = _Readers(settings), Checker(_chosen_rules(settings), settings)
+def check_inputs(inputs: Iterable[Input], settings: Settings, unsaved: Mapping[str, str] | None = None) -> Report:
+    """`unsaved` has text, by path, to read in place of what an input holds."""
+    readers, checker = _Readers(settings, unsaved), Checker(chosen_rules(settings), settings)
     settable: set[str] = set()
     with deep_recursion():
         for item in _expanded(list(inputs) or [os.curdir]):
@@ -106,6 +112,10 @@ def check_inputs(inputs: Iterable[Input], settings: Settings) -> Report:
             else:
                 settable |= program.settable
                 checker.add(program)
+                if checker.has_fix_requests and not program.faults:  # Text with a syntax error is not edited.
+                    from minitir.fixes.planning import Planner
+
+                    checker.offer_fixes(Planner(program).plan)
     checker.failures += [Failure("unknown-name", None, message) for message in _unknown_names(settings, settable)]
     return checker.report()
 
@@ -154,8 +164,8 @@ def make_settings(
 ) -> Settings:
     return Settings(
         dict(values or {}),
-        None if select is None else _rule_names(select),
-        _rule_names(ignore),
+        None if select is None else rule_names(select),
+        rule_names(ignore),
         None if compiler is None else _nearest_compiler(compiler),
         ANY_NVIDIA if arch is None else architecture(arch),
     )
@@ -175,12 +185,15 @@ def _expanded(inputs: list[Input]) -> Iterator[Input]:
 class _Readers:
     """A reader for the run's compiler, and one for each that a file names in a `# minitir: compiler=...` comment."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, unsaved: Mapping[str, str] | None = None) -> None:
         self._settings = settings
+        self._unsaved: Mapping[str, str | bytes] = unsaved or {}
         self._readers: dict[Compiler | None, Reader] = {}
 
     def read(self, item: Input) -> Program:
-        content, path = item if isinstance(item, Pasted) else (_contents(item), item)
+        path = item.path if isinstance(item, Pasted) else item
+        if (content := self._unsaved.get(path)) is None:
+            content = item.content if isinstance(item, Pasted) else _contents(item)
         try:
             source = from_text(content, path) if isinstance(content, str) else decode(content, path)
             named = _COMPILER_COMMENT.search(source.text) if "minitir:" in source.text else None
@@ -206,12 +219,12 @@ def _unknown_names(settings: Settings, settable: Iterable[str]) -> Iterator[str]
         yield f"no kernel has a parameter or size `{name}` to set{suggestion(name, settable)}"
 
 
-def _chosen_rules(settings: Settings) -> list[Rule]:
-    selected = _rule_names("default") if settings.select is None else settings.select
+def chosen_rules(settings: Settings) -> list[Rule]:
+    selected = rule_names("default") if settings.select is None else settings.select
     return [rule for name, rule in RULES.items() if name in selected and name not in settings.ignore]
 
 
-def _rule_names(names: RuleNames) -> frozenset[str]:
+def rule_names(names: RuleNames) -> frozenset[str]:
     groups = {"all": list(RULES), "default": [name for name, rule in RULES.items() if rule.on_by_default]}
     words = (names if isinstance(names, str) else ",".join(names)).replace(",", " ").split()
     return frozenset(name for word in words for name in groups.get(word) or [find_rule(word).name])

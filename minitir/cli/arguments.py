@@ -13,8 +13,8 @@ from minitir.errors import MinitirError, suggestion
 
 _EXIT_STATUS = """exit status:
   0  no error (warnings are allowed, unless --error-on-warning)
-  1  errors
-  2  a wrong call, an unreadable file, or a fault in minitir itself"""
+  1  errors; with --diff, there is something to fix
+  2  a wrong call, a file that cannot be read or written, or a fault in minitir itself"""
 
 
 class _Parser(ArgumentParser):
@@ -55,6 +55,13 @@ def _check(parser: ArgumentParser) -> None:
         "--select", action="append", metavar="RULE,..", help="run only these rules; `default` and `all` name groups"
     )
     parser.add_argument("--ignore", action="append", default=[], metavar="RULE,..", help="do not run these rules")
+    parser.add_argument("--fix", action="store_true", help="make the safe fixes, and report what is left")
+    parser.add_argument(
+        "--unsafe-fixes",
+        action="store_true",
+        help="include the fixes that change what a kernel computes, or rest on an assumption",
+    )
+    parser.add_argument("--diff", action="store_true", help="print the fixes as a diff, and change no file")
     parser.add_argument("--error-on-warning", action="store_true", help="exit with 1 on a warning too")
     parser.add_argument("--output-format", choices=("full", "concise", "json"), default="full", help="default: full")
 

@@ -49,6 +49,9 @@ def render(found: Diagnostic, style: Style) -> str:
         first_line, *others = map(escaped, found.help.split("\n"))
         lines.append(gutter(f"{style('help', 'help')}: {first_line}", rule="="))
         lines += [" " * (margin + len(" = help: ")) + line for line in others]
+    if found.fix:
+        title = "fix" if found.fix.applicability == "safe" else "unsafe fix"
+        lines.append(gutter(f"{style('help', title)}: {escaped(str(found.fix))}", rule="="))
     return "\n".join(lines)
 
 

@@ -6,34 +6,41 @@ from collections import Counter
 from collections.abc import Callable
 
 from minitir.cli.terminal import Style, escaped
-from minitir.diagnostics import Diagnostic, Related, Report
+from minitir.diagnostics import Diagnostic, Edit, Fix, Related, Report
+
+_FIX_MARKS = {"safe": " [fix]", "unsafe": " [unsafe fix]"}
 
 
 def _full(report: Report, style: Style) -> str:
     from minitir.cli.excerpts import render
 
-    return "\n\n".join([*(render(found, style) for found in report.diagnostics), _last_line(report)])
+    return "\n\n".join([*(render(found, style) for found in report.diagnostics), _ending(report)])
 
 
 def _concise(report: Report, style: Style) -> str:
     lines = [
         f"{style('strong', escaped(found.path))}:{found.line}:{found.column}: "
         f"{style(str(found.severity), f'{found.severity}[{found.rule}]')}: {escaped(found.message)}"
+        f"{_FIX_MARKS[found.fix.applicability] if found.fix else ''}"
         for found in report.diagnostics
     ]
-    return "\n".join([*lines, _last_line(report)])
+    return "\n".join([*lines, _ending(report)])
 
 
 def _json(report: Report, style: Style) -> str:
     import json
 
-    def fields(value: Diagnostic | Related, names: str) -> dict[str, object]:
+    def fields(value: Diagnostic | Related | Fix | Edit, names: str) -> dict[str, object]:
         return {name: getattr(value, name) for name in names.split()}
+
+    def described(fix: Fix) -> dict[str, object]:
+        edits = [fields(edit, "line column end_line end_column content") for edit in fix.edits]
+        return {**fields(fix, "applicability message assumption"), "edits": edits}
 
     diagnostics = [
         {
             **fields(found, "path line column end_line end_column rule severity message help"),
-            "fix": None,
+            "fix": found.fix and described(found.fix),
             "related": [fields(place, "path line column message") for place in found.related],
         }
         for found in report.diagnostics
@@ -48,6 +55,21 @@ FORMATS: dict[str, Callable[[Report, Style], str]] = {"full": _full, "concise": 
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def fix_offer(report: Report) -> str:
+    """A line that says how many findings can be fixed, and how; empty if none can."""
+    counts = Counter(found.fix.applicability for found in report.diagnostics if found.fix)
+    safe, unsafe = counts["safe"], counts["unsafe"]
+    if not unsafe:
+        return f"{safe} fixable with `--fix`." if safe else ""
+    if not safe:
+        return f"{unsafe} fixable with `--fix --unsafe-fixes`."
+    return f"{safe} fixable with `--fix`, and {unsafe} more with `--fix --unsafe-fixes`."
+
+
+def _ending(report: Report) -> str:
+    return "\n".join(filter(None, (fix_offer(report), _last_line(report))))
 
 
 def _last_line(report: Report) -> str:

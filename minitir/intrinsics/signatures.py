@@ -16,6 +16,8 @@ class ArgumentFault(NamedTuple):
     message: str
     help: str
     keyword: str | None = None  # The keyword at fault, if there is one.
+    meant: str | None = None  # Of an unknown keyword: the nearest of the `parameters`.
+    parameters: tuple[str, ...] = ()
 
 
 class Signature(NamedTuple):
@@ -114,7 +116,8 @@ def _explain(path: str, signature: Signature, count: int, kind: str, names: list
         longer = [name for name in signature.names if len(names[0]) > 2 and names[0] in name]
         nearest = get_close_matches(names[0], longer or signature.names, n=1, cutoff=0 if longer else 0.6)
         advice = f"did you mean `{nearest[0]}`?" if nearest else usage
-        return ArgumentFault(f"`{path}` has no parameter `{names[0]}`", advice, names[0])
+        message = f"`{path}` has no parameter `{names[0]}`"
+        return ArgumentFault(message, advice, names[0], next(iter(nearest), None), signature.names)
     if kind == "missing":
         listed = " and ".join(filter(None, (", ".join(f"`{name}`" for name in names[:-1]), f"`{names[-1]}`")))
         return ArgumentFault(f"`{path}` is missing its argument{'s' * (len(names) > 1)} {listed}", usage)

@@ -14,7 +14,7 @@ from minitir.analysis.sizes import inputs, varying_input
 from minitir.analysis.wording import explain_input, place, quote
 from minitir.arith import linear
 from minitir.compilers import Engine
-from minitir.findings import Finding, Severity
+from minitir.findings import Finding, FixRequest, Severity
 from minitir.ir import FRAGMENT, Alloc, Expr, For, Let, Load, LoopKind, Node, Region, Store, Var, View, walk
 from minitir.source import Span
 from minitir.spelling import nearest_spelling
@@ -116,6 +116,7 @@ def unallocatable(site: Site[Alloc], facts: Facts) -> Finding | None:
     uses = facts.bindings.buffer_uses.get(buffer)
     if not uses:
         return None
+    fix = FixRequest("bound-allocation", (facts, site))
     for axis, size in enumerate(buffer.shape or ()):
         varying = varying_input(size, facts.bindings)
         span, memory = place(site.node.span, buffer.span), _STATIC_MEMORIES.get(buffer.scope)
@@ -124,18 +125,18 @@ def unallocatable(site: Site[Alloc], facts: Facts) -> Finding | None:
             cure = "allocate a tile of constant size, and loop over the data one tile at a time"
             if buffer.scope == "shared":
                 cure += ', or use `scope="shared.dyn"`'
-            return Finding(span, message, cure, explain_input(varying, facts.bindings))
+            return Finding(span, message, cure, explain_input(varying, facts.bindings), fix=fix)
         cure = f"size `{buffer.name}` by an upper bound made of constants and the sizes in the signature"
         if late := _passed_by_hoisting(site, size, facts) or (varying and _late_input(site, size, facts)):
             message = f"the size of `{buffer.name}` depends on {quote(late)}, which has no value where it is allocated"
-            return Finding(span, message, cure, explain_input(late, facts.bindings))
+            return Finding(span, message, cure, explain_input(late, facts.bindings), fix=fix)
         if facts.semantics.compacts_allocations and (var := _unbounded_loop_variable(site, size, facts)):
             message = (
                 f"the size of `{buffer.name}` changes with `{var.name}` and has no constant bound,"
                 " so the compiler asks for the largest integer"
             )
             severity = None if facts.semantics.checks_block_sizes else Severity.WARNING
-            return Finding(span, message, cure, explain_input(var, facts.bindings), severity)
+            return Finding(span, message, cure, explain_input(var, facts.bindings), severity, fix)
     return None
 
 

@@ -15,7 +15,7 @@ from minitir.analysis.sites import Site
 from minitir.analysis.wording import label, place, quote, written
 from minitir.arith.conditions import TRUE, Condition, all_of, any_of
 from minitir.arith.witnesses import Witness
-from minitir.findings import Finding, Severity
+from minitir.findings import Finding, FixRequest, Severity
 from minitir.intrinsics import Reach
 from minitir.ir import MUTABLE_SCALAR, Alloc, Axis, Block, Buffer, For, Load, Region, Store, Var, View, walk
 
@@ -25,7 +25,7 @@ def _when(witness: Witness) -> str:
     return f" when {values}{' (for example)' * witness.is_example}" if values else ""
 
 
-def _accesses_by_block(facts: Facts) -> dict[Site[Block], list[MemoryAccess]]:
+def accesses_by_block(facts: Facts) -> dict[Site[Block], list[MemoryAccess]]:
     """What each block does to memory that is allocated outside it, in its inner blocks too."""
     found: defaultdict[Site[Block], list[MemoryAccess]] = defaultdict(list)
     for access in facts.accesses:
@@ -75,7 +75,7 @@ def block_axis(facts: Facts) -> Iterator[Finding]:
         if finding := _outside_domain(site, facts):
             faulty.add(site.parent)
             yield finding
-    for block, accesses in _accesses_by_block(facts).items():
+    for block, accesses in accesses_by_block(facts).items():
         if block.node.axes:
             findings = (_wrong_kind(block, result, facts) for result in _results(block, accesses))
             if finding := next(filter(None, findings), None):
@@ -251,17 +251,18 @@ def block_region(facts: Facts) -> Iterator[Finding]:
         return
     reported: set[tuple[Site[Block], Buffer | None, Mode]] = set()
     told: set[MemoryAccess] = set()
-    for block, accesses in sorted(_accesses_by_block(facts).items(), key=lambda item: -item[0].order):
+    for block, accesses in sorted(accesses_by_block(facts).items(), key=lambda item: -item[0].order):
         for access in accesses:
             key = block, access.root, access.mode
-            if key not in reported and (finding := _undeclared(block, access, facts)):
+            if key not in reported and (finding := undeclared(block, access, facts)):
                 reported.add(key)
                 if access not in told:
                     told.add(access)
-                    yield finding
+                    yield finding._replace(fix=FixRequest("widen-region", (facts, access)))
 
 
-def _undeclared(block: Site[Block], access: MemoryAccess, facts: Facts) -> Finding | None:
+def undeclared(block: Site[Block], access: MemoryAccess, facts: Facts) -> Finding | None:
+    """How `access` goes beyond the regions of a block around it, if it does."""
     node, root = block.node, access.root
     own = node.reads if access.mode is Mode.READ else node.writes
     if own is None or node.reads == node.writes == () or root is None or root.scope == MUTABLE_SCALAR:

@@ -12,7 +12,7 @@ from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs, varying_input
 from minitir.analysis.wording import explain_input, label, place, quote, written
 from minitir.arith import Linear, linear
-from minitir.findings import Finding, Severity
+from minitir.findings import Finding, FixRequest, Severity
 from minitir.intrinsics import arguments
 from minitir.ir import (
     FRAGMENT,
@@ -70,7 +70,7 @@ def non_constant_extent(facts: Facts) -> Iterator[Finding]:
                 )
     for call in facts.sites(Call):
         if call.node.op == "T.copy":
-            yield from _judge_copy(call.node, facts)
+            yield from _judge_copy(call, facts)
 
 
 def _judge_loop(site: Site[For], facts: Facts) -> Iterator[Finding]:
@@ -88,12 +88,14 @@ def _judge_loop(site: Site[For], facts: Facts) -> Iterator[Finding]:
     ):
         needs = f"`{loop.kind.value}` needs a constant length"
         cure = f"use `T.serial`, or {cure}"
+        fix = FixRequest("serial-loop", (site,))
     elif loop.kind in PARALLEL_LOOPS and (access := _fragment_access(site, facts)):
         needs = f"`T.Parallel` over the fragment `{access.buffer.name}` needs a constant length"
         labels += label(access.span, f"`{loop.var.name}` indexes the fragment here")
+        fix = FixRequest("bound-loop", (facts, site))
     else:
         return
-    yield Finding(loop.span, f"{needs}, but this one depends on {quote(cause)}", cure, labels)
+    yield Finding(loop.span, f"{needs}, but this one depends on {quote(cause)}", cure, labels, fix=fix)
 
 
 def _named_input(extent: Expr, facts: Facts) -> Expr | None:
@@ -117,8 +119,8 @@ def _is_sound_fragment(buffer: Buffer, facts: Facts) -> bool:
     )
 
 
-def _judge_copy(call: Call, facts: Facts) -> Iterator[Finding]:
-    operands = arguments(call, facts.function.compiler)
+def _judge_copy(call: Site[Call], facts: Facts) -> Iterator[Finding]:
+    operands = arguments(call.node, facts.function.compiler)
     regions = [operand for operand in (operands.get("src"), operands.get("dst")) if isinstance(operand, Region)]
     for region in regions:
         for piece in _slices(region) if region.buffer.scope == FRAGMENT else ():
@@ -133,10 +135,10 @@ def _judge_copy(call: Call, facts: Facts) -> Iterator[Finding]:
                 )
                 return
     if facts.semantics.needs_plain_slice_length:
-        yield from _mutable_length(regions, facts)
+        yield from _mutable_length(call, regions, facts)
 
 
-def _mutable_length(regions: list[Region], facts: Facts) -> Iterator[Finding]:
+def _mutable_length(call: Site[Call], regions: list[Region], facts: Facts) -> Iterator[Finding]:
     if not any(site.node.buffer.scope == MUTABLE_SCALAR for site in facts.sites(Alloc)):
         return
     for region in regions:
@@ -154,6 +156,7 @@ def _mutable_length(regions: list[Region], facts: Facts) -> Iterator[Finding]:
                         f"write the slice as `{start} : {start} + length`, with a constant length",
                         explain_input(leaf, facts.bindings),
                         Severity.WARNING,
+                        FixRequest("plain-slice", (facts, call, region, piece)),
                     )
                     return
 

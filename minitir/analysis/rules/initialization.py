@@ -10,7 +10,7 @@ from minitir.analysis.initialization import History, UnwrittenRead, starts_unwri
 from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
 from minitir.analysis.wording import label, place
-from minitir.findings import Finding, Severity
+from minitir.findings import Finding, FixRequest, Severity
 from minitir.ir import MUTABLE_SCALAR, Alloc, Block, Buffer, Call, Node, PrimFunc
 from minitir.source import Span
 
@@ -63,7 +63,7 @@ def uninitialized_read(facts: Facts) -> Iterator[Finding]:
             updates = filter(None, map(history.source_of, history.writes(param)))
             sums = [read for read in updates if _reduction_around(read) and not _is_declared_input(read)]
             if found := history.first_unwritten(param, sums):
-                yield _argument_finding(param, found)
+                yield _argument_finding(param, found, facts)
 
 
 def _is_bare_reduction(block: Block) -> bool:
@@ -114,7 +114,8 @@ def _scratch_finding(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> Find
         reason = "but nothing has given it a value yet"
     severity = None if found.is_certain else Severity.WARNING
     message = f"{_touch(buffer, found)}, {reason}"
-    return Finding(_span(found.access), message, _cure(buffer, found, facts), labels, severity)
+    fix = None if found.earlier else FixRequest("initialize", (facts, buffer, found.access))
+    return Finding(_span(found.access), message, _cure(buffer, found, facts), labels, severity, fix)
 
 
 def _cure(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> str:
@@ -133,7 +134,7 @@ def _cure(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> str:
     return f"give it a starting value first, with `T.clear({name})` or `T.fill({name}, value)`, or copy data into it"
 
 
-def _argument_finding(param: Buffer, found: UnwrittenRead) -> Finding:
+def _argument_finding(param: Buffer, found: UnwrittenRead, facts: Facts) -> Finding:
     block = _reduction_around(found.access)
     assert block is not None
     return Finding(
@@ -142,4 +143,5 @@ def _argument_finding(param: Buffer, found: UnwrittenRead) -> Finding:
         f"set the starting value of `{param.name}` under `with T.init():`, unless adding to the old value is intended",
         label(block.node.span, "this reduction has no `T.init`"),
         Severity.WARNING,
+        FixRequest("initialize", (facts, param, found.access)),
     )

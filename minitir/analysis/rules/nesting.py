@@ -10,7 +10,7 @@ from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
 from minitir.analysis.wording import label
 from minitir.arith import constant_difference
-from minitir.findings import Finding, Severity
+from minitir.findings import Finding, FixRequest, Severity
 from minitir.ir import MUTABLE_SCALAR, Alloc, Const, Evaluate, For, If, Let, LoopKind, Node, Opaque, Stmt, While
 
 
@@ -136,4 +136,5 @@ def unwrapped_store(facts: Facts) -> Iterator[Finding]:
                 site.node.span,
                 f"this store to `{buffer.name}` is in no tile loop and uses no thread or block index",
                 "put it inside `for _ in T.Parallel(1):`",
+                fix=FixRequest("wrap-store", (site,)),
             )

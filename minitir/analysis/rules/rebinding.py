@@ -9,8 +9,9 @@ from minitir.analysis.loops import PARALLEL_LOOPS, THREAD_LOOPS
 from minitir.analysis.registry import rule
 from minitir.analysis.wording import label
 from minitir.compilers import Engine
-from minitir.findings import Finding, Severity
+from minitir.findings import Finding, FixRequest, Severity
 from minitir.ir import Block, For, Let, LoopKind, Rebinding
+from minitir.source import Span
 
 _UNORDERED_LOOPS = PARALLEL_LOOPS | THREAD_LOOPS | {LoopKind.VECTORIZED}
 
@@ -83,7 +84,8 @@ def lost_update(facts: Facts) -> Iterator[Finding]:
                 cure = f"bind `{name}` once with `T.if_then_else(condition, new, old)`, or {cure}"
             elif severity is Severity.WARNING:
                 cure += "; if the value is for this turn alone, give it a name of its own"
-            yield Finding(rebinding.span, _describe_loss(rebinding), cure, labels, severity)
+            fix = FixRequest("make-mutable", (facts, rebinding))
+            yield Finding(rebinding.span, _describe_loss(rebinding), cure, labels, severity, fix)
 
 
 def loss(rebinding: Rebinding, facts: Facts) -> Severity | None:
@@ -127,15 +129,21 @@ def _describe_loss(rebinding: Rebinding) -> str:
 
 
 def _make_mutable(rebinding: Rebinding, facts: Facts) -> str:
-    name = rebinding.name
-    if facts.semantics.has_tile_loops:
+    name, allocator = rebinding.name, variable_allocator(rebinding.previous, facts)
+    if allocator == "T.alloc_var":
         return f"make it a mutable scalar: `{name} = T.alloc_var(dtype)`, and then assign its first value"
-    first = next((site for site in facts.sites(Let) if site.node.var.declared == rebinding.previous), None)
-    around = [outer.node for outer, _ in first.ancestors()] if first else []
-    in_block = any(isinstance(node, Block) for node in around)
-    if facts.function.compiler.engine is Engine.MUTABLE and not in_block:
+    if allocator is None:
         return "keep the value in a mutable scalar, which a plain assignment to a new name declares"
-    # A block's own allocation needs a block; `T.decl_buffer` allocates anywhere else, once for each turn.
-    in_blocks = "T.alloc_buffer" if facts.function.compiler.dialect == "tir" else "T.sblock_alloc_buffer"
-    allocate = f'{in_blocks if in_block else "T.decl_buffer"}((1,), dtype, scope="local")'
+    allocate = f'{allocator}((1,), dtype, scope="local")'
     return f"keep the value in a one-element buffer: `{name} = {allocate}`, and use `{name}[0]`"
+
+
+def variable_allocator(declared: Span, facts: Facts) -> str | None:
+    """What allocates a value that can change, in place of the let `declared`; None if a plain assignment does."""
+    if facts.semantics.has_tile_loops:
+        return "T.alloc_var"
+    first = next((site for site in facts.sites(Let) if site.node.var.declared == declared), None)
+    # A block's own allocation needs a block; `T.decl_buffer` allocates anywhere else, once for each turn.
+    if first and any(first.inside(Block)):
+        return "T.alloc_buffer" if facts.function.compiler.dialect == "tir" else "T.sblock_alloc_buffer"
+    return None if facts.function.compiler.engine is Engine.MUTABLE else "T.decl_buffer"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import intrinsics, ir
+from minitir.findings import FixRequest
 from minitir.ir import dtypes
 from minitir.parser.host import library
 from minitir.parser.host.machine import Machine
@@ -106,7 +107,8 @@ class Api(Convertible):
         ):
             return None
         at = call.keyword_span(fault.keyword)
-        rejected = machine.reject("bad-arguments", at, fault.message, fault.help, operands=call.operands)
+        fix = FixRequest("respell", (fault.keyword, fault.parameters, fault.meant)) if fault.meant else None
+        rejected = machine.reject("bad-arguments", at, fault.message, fault.help, operands=call.operands, fix=fix)
         if fault.keyword in call.keywords and self.path in CONSTRUCTS:
             # Without the stray keyword the loop or buffer is still worth having, so that nothing cascades.
             rest = {name: value for name, value in call.keywords.items() if name != fault.keyword}
@@ -125,7 +127,8 @@ def _unknown_intrinsic(machine: Tracing, namespace: Api, name: str, at: Span) ->
     owner = "TileLang" if compiler.package == "tilelang" else "TVM"
     message = f"{owner} {compiler.version} has no `{written}.{name}`"
     help = f"did you mean `{written}.{nearest}`?" if nearest else "check the name against your compiler's version"
-    machine.fault("unknown-intrinsic", at, message, help)
+    fix = FixRequest("respell", (name, members, nearest, namespace.path))
+    machine.fault("unknown-intrinsic", at, message, help, fix=fix)
     return machine.opaque(f"`{namespace.path}.{name}` is not known", at)
 
 

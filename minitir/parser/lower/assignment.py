@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from minitir import ir
 from minitir.compilers import Engine
-from minitir.findings import Label
+from minitir.findings import FixRequest, Label
 from minitir.ir import build, dtypes
 from minitir.parser.host import symbolic
 from minitir.parser.host.functions import Closure
@@ -37,7 +37,8 @@ def assign_name(env: KernelEnv, name: str, value: Any, at: Span, statement: Span
     is_update = isinstance(value, (ir.Binary, ir.Call, ir.Select)) and name in env.read_names
     if is_update and isinstance(current, ir.Region) and _is_one_element(current) and env.is_in_inner_loop(name):
         message = f"this binds the name `{name}` to a value, and stores nothing in the buffer"
-        machine.fault("lost-update", at, message, f"write `{name}[0] = ...`", Label(current.buffer.span, "the buffer"))
+        cause, fix = Label(current.buffer.span, "the buffer"), FixRequest("store-element")
+        machine.fault("lost-update", at, message, f"write `{name}[0] = ...`", cause, fix=fix)
         machine.discard(to_expr(machine, value, statement))
         return
     is_declaration = _is_new(machine, value)

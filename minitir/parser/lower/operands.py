@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from minitir import arith, intrinsics, ir
-from minitir.findings import Label, Severity
+from minitir.findings import FixRequest, Label, Severity
 from minitir.ir import build, dtypes
 from minitir.parser.host import library, operations
 from minitir.parser.host.objects import Instance, record
@@ -116,7 +116,8 @@ def builtin(machine: Tracing, name: str, call: Invocation) -> Any:
         if not any(isinstance(part, ir.Load | ir.Var) and not convert.is_host_term(part) for part in ir.walk(operands)):
             return library.unknown_result(name, operands)  # Such as `T.max_value(dtype)`, which the compiler folds.
         message = f"Python's `{name}` cannot work on `{text_of(operands[0])}`, which is known only at run time"
-        return machine.reject(_UNSUPPORTED, call.span, message, f"write {_REPLACEMENTS[name]}", operands=operands)
+        help, fix = f"write {_REPLACEMENTS[name]}", FixRequest("use-intrinsic", (name,))
+        return machine.reject(_UNSUPPORTED, call.span, message, help, operands=operands, fix=fix)
     return machine.not_understood(f"Python's `{name}` is handed a run-time value", call.span, *operands)
 
 

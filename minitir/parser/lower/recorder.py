@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from minitir import ir
-from minitir.findings import Fault, Finding, Gap, Label, Severity
+from minitir.findings import Fault, Finding, FixRequest, Gap, Label, Severity
 from minitir.parser.host.values import Value
 from minitir.parser.lower.reading import Reading
 from minitir.source import Span
@@ -32,9 +32,10 @@ class Recorder:
         return tuple(self._gaps.values())
 
     def fault(
-        self, rule: str, at: Span, message: str, help: str, *labels: Label, severity: Severity | None = None
-    ) -> None:
-        self._faults.setdefault((rule, at), Fault(rule, Finding(at, message, help, labels, severity)))
+        self, rule: str, at: Span, message: str, help: str, *labels: Label, severity: Severity | None = None,
+        fix: FixRequest | None = None,
+    ) -> None:  # fmt: skip
+        self._faults.setdefault((rule, at), Fault(rule, Finding(at, message, help, labels, severity, fix)))
 
     def gap(self, at: Span, reason: str, from_parameter: bool = False) -> None:
         self._gaps.setdefault((reason, at.start), Gap(at, reason, from_parameter))

@@ -24,7 +24,7 @@ from typing import Any
 
 from minitir import intrinsics, ir
 from minitir.compilers import Compiler, Engine
-from minitir.findings import Label, Severity
+from minitir.findings import FixRequest, Label, Severity
 from minitir.ir import dtypes
 from minitir.parser import syntax
 from minitir.parser.host import library, operations
@@ -225,16 +225,18 @@ class Tracing(Interpreter):
     # Faults and gaps
 
     def fault(
-        self, rule: str, at: Span, message: str, help: str, *labels: Label, severity: Severity | None = None
-    ) -> None:
+        self, rule: str, at: Span, message: str, help: str, *labels: Label, severity: Severity | None = None,
+        fix: FixRequest | None = None,
+    ) -> None:  # fmt: skip
         if self.recorder is not None:
-            self.recorder.fault(rule, at, message, help, *labels, severity=severity)
+            self.recorder.fault(rule, at, message, help, *labels, severity=severity, fix=fix)
 
     def reject(
-        self, rule: str, at: Span, message: str, help: str, *labels: Label, operands: Sequence[Any] = ()
-    ) -> ir.Opaque:
+        self, rule: str, at: Span, message: str, help: str, *labels: Label, operands: Sequence[Any] = (),
+        fix: FixRequest | None = None,
+    ) -> ir.Opaque:  # fmt: skip
         """Report faulty text, and stand in for its value."""
-        self.fault(rule, at, message, help, *labels)
+        self.fault(rule, at, message, help, *labels, fix=fix)
         return ir.Opaque(dtypes.UNKNOWN, at.text, convert.ir_operands(operands), span=at)
 
     def opaque(self, reason: str, at: Span, *values: Any) -> ir.Opaque:
@@ -271,7 +273,8 @@ class Tracing(Interpreter):
         help = self.spelling_help(mismatch.keyword or "", names, f"call it as `{closure.name}({', '.join(names)})`")
         cause = Label(closure.name_span, f"`{closure.name}` is defined here")
         at = call.keyword_span(mismatch.keyword)
-        return self.reject("bad-arguments", at, str(mismatch), help, cause, operands=call.operands)
+        fix = FixRequest("respell", (mismatch.keyword, names)) if mismatch.keyword else None
+        return self.reject("bad-arguments", at, str(mismatch), help, cause, operands=call.operands, fix=fix)
 
     def enter_comprehension(self, node: tree.Expr, env: Env) -> None:
         in_body = isinstance(env, KernelEnv) and self.builder_if_any is not None and self.builder.statement is not None

@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
-from minitir.findings import Finding, Label
+from minitir.findings import Finding, FixRequest, Label
 from minitir.parser.host import bindings
 from minitir.parser.host.environment import Env
 from minitir.parser.host.modules import ModuleEnv
@@ -40,7 +40,7 @@ def resolve(machine: Tracing, name: str, env: Env, at: Span) -> Any:
     if any(isinstance(scope, ModuleEnv) and scope.may_define_anything() for scope in scopes):
         return machine.opaque(f"`{name}` may come from an `import *` that is not read", at)
     finding = never_bound(machine, name, env, at)
-    return machine.reject("undefined-name", at, finding.message, finding.help)
+    return machine.reject("undefined-name", at, finding.message, finding.help, fix=finding.fix)
 
 
 def never_bound(machine: Tracing, name: str, env: Env, at: Span) -> Finding:
@@ -49,7 +49,8 @@ def never_bound(machine: Tracing, name: str, env: Env, at: Span) -> Finding:
     help = (
         f"add `import {name}`" if name in sys.stdlib_module_names else machine.spelling_help(name, visible, otherwise)
     )
-    return Finding(at, f"`{name}` is not defined", help)
+    fix = None if name in sys.stdlib_module_names else FixRequest("rename", (name, visible))
+    return Finding(at, f"`{name}` is not defined", help, fix=fix)
 
 
 def _not_yet_bound(machine: Tracing, name: str, scope: Env, binder: Span, at: Span) -> ir.Opaque:

@@ -24,7 +24,7 @@ class UnreadableSource(ValueError):
 
 
 def decode(data: bytes, path: str) -> Source:
-    encoding = _encoding(data[:_SAMPLE_BYTES])
+    encoding = encoding_of(data)
     if b"\0" in data and not encoding.lower().startswith(("utf-16", "utf-32")):
         raise UnreadableSource(f"{path}: this is binary data, not source text")
     try:
@@ -43,7 +43,9 @@ def from_text(text: str, path: str) -> Source:
     return Source(path, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def _encoding(head: bytes) -> str:
+def encoding_of(data: bytes) -> str:
+    """The codec of a file. It keeps a byte order mark as a character, so that encoding gives the same bytes."""
+    head = data[:_SAMPLE_BYTES]
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
             return encoding

@@ -1,0 +1,295 @@
+"""A file's syntax tree, as a fixer sees it: what stands where, which binding a name means, and how to add a line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+from minitir.diagnostics import Edit
+from minitir.parser import syntax
+from minitir.parser.host.bindings import bound_names, suites
+from minitir.parser.lower.reading import api_module
+from minitir.parser.survey import Survey
+from minitir.parser.syntax import tree
+from minitir.source import Source, Span
+
+N = TypeVar("N", bound=tree.Node)
+
+_SCRIPTED = frozenset({"prim_func", "macro", "inline", "function"})
+
+
+class NoFix(Exception):
+    """The text has a form for which no edit is sure to be right."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise NoFix
+
+
+def callee(node: tree.Node | None) -> str:
+    """The last name of what an expression, a statement or a `with` calls: `init` for `with T.init():`."""
+    match node:
+        case tree.ExprStmt(inner) | tree.Assign(_, inner) | tree.With([tree.WithItem(inner), *_]):
+            return callee(inner) if isinstance(inner, tree.Call) else ""
+        case tree.Call(tree.Attribute(_, name) | tree.Name(name)):
+            return name
+    return ""
+
+
+def mentions(root: tree.Node, name: str) -> list[tree.Name]:
+    return [node for node in tree.walk(root) if isinstance(node, tree.Name) and node.id == name]
+
+
+def items_of(node: tree.Expr) -> list[tree.Expr]:
+    """The sizes of a shape, or the indices of a subscript."""
+    return node.elts if isinstance(node, tree.Tuple | tree.List) else [node]
+
+
+def holds(outer: tree.Node, inner: tree.Node) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end
+
+
+class Document:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.module = syntax.parse(source, pasted=True).module
+        self._parents: dict[tree.Node, tree.Node] = {}  # Of the nodes in the top-level statements looked at so far.
+
+    # Finding nodes
+
+    def around(self, span: Span) -> Iterator[tree.Node]:
+        """The nodes that hold `span`, innermost first."""
+        require(span.source is self.source)
+        top = next((node for node in self.module.body if _first_offset(node) <= span.start < node.end), None)
+        if top is None:
+            raise NoFix
+        if top not in self._parents:
+            self._parents[top] = self.module
+            self._parents.update((child, node) for node in tree.walk(top) for child in tree.children(node))
+        node: tree.Node = top
+        while inner := [x for x in tree.children(node) if _first_offset(x) <= span.start and span.end <= x.end]:
+            node = inner[0]
+        return self.upward(node)
+
+    def upward(self, node: tree.Node) -> Iterator[tree.Node]:
+        """`node`, and then its ancestors."""
+        yield node
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
+
+    def find(self, span: Span, kind: type[N]) -> N:
+        """The innermost node of `kind` that holds `span`, in the statement that does."""
+        for node in self.around(span):
+            if isinstance(node, kind):
+                return node
+            if isinstance(node, tree.Stmt):
+                break
+        raise NoFix
+
+    def exactly(self, span: Span) -> tree.Node | None:
+        node = next(self.around(span)) if span.source is self.source and span.end else None
+        return node if node and (node.start, node.end) == (span.start, span.end) else None
+
+    def parent(self, node: tree.Node) -> tree.Node:
+        return self._parents[node]
+
+    def enclosing(self, node: tree.Node, kind: type[N]) -> N:
+        for outer in self.upward(node):
+            if isinstance(outer, kind):
+                return outer
+        raise NoFix
+
+    def suite(self, statement: tree.Stmt) -> Sequence[tree.Stmt]:
+        """The body of which `statement` is a part."""
+        owner = next(x for x in self.upward(self.parent(statement)) if isinstance(x, tree.Stmt | tree.Module))
+        bodies = [owner.body] if isinstance(owner, tree.Module) else suites(owner)
+        return next(body for body in bodies if statement in body)
+
+    def rest(self, statement: tree.Stmt) -> Sequence[tree.Stmt]:
+        """`statement`, and those after it in its body."""
+        suite = self.suite(statement)
+        return suite[suite.index(statement) :]
+
+    def text(self, node: tree.Node) -> str:
+        return self.source.text[node.start : node.end]
+
+    def operand(self, node: tree.Node) -> str:
+        """The text of `node`, fit to stand beside any operator."""
+        is_atom = isinstance(node, tree.Name | tree.Constant | tree.Attribute | tree.Call | tree.Subscript)
+        return self.text(node) if is_atom else f"({self.text(node)})"
+
+    def addend(self, node: tree.Node) -> str:
+        """The text of `node`, fit to stand left of a `+` or beside a `<`."""
+        is_arithmetic = isinstance(node, tree.BinOp) and node.op in ("+", "-", "*", "//", "%")
+        return self.text(node) if is_arithmetic else self.operand(node)
+
+    # Names
+
+    def binders(self, name: str, at: tree.Node) -> Iterator[tree.Node]:
+        """What binds `name` before `at` and may reach it, nearest first. A binding in a finished loop does not."""
+        for node in self.upward(at):
+            if not isinstance(node, tree.Stmt):
+                continue
+            suite = self.suite(node)
+            for earlier in reversed(suite[: suite.index(node)]):
+                if not isinstance(earlier, tree.For | tree.While):
+                    yield from reversed([binder for bound, binder in bound_names([earlier]) if bound == name])
+            match self.parent(node):
+                case tree.For(target):
+                    yield from mentions(target, name)
+                case tree.With(items):
+                    yield from (x for item in items if item.optional_vars for x in mentions(item.optional_vars, name))
+                case tree.FunctionDef(_, arguments):
+                    yield from (x for x in tree.children(arguments) if isinstance(x, tree.Arg) and x.arg == name)
+
+    def binder(self, name: str, at: tree.Node) -> tree.Node | None:
+        return next(self.binders(name, at), None)
+
+    def can_repeat(self, node: tree.Node, at: tree.Node) -> bool:
+        """Whether each name in `node` means the same at `at`, and the text fits on one line."""
+        names = {name.id for name in tree.walk(node) if isinstance(name, tree.Name)}
+        return "\n" not in self.text(node) and all(self.binder(x, node) is self.binder(x, at) for x in names)
+
+    def fresh_names(self, wishes: Sequence[str], at: tree.Node) -> list[str]:
+        """Names that hide nothing, and that nothing in the function around `at` uses."""
+        function = self.enclosing(at, tree.FunctionDef)
+        names: list[str] = []
+        for wish in wishes:
+            name, number = wish, 0
+            while name in names or mentions(function, name) or self.binder(name, at):
+                number += 1
+                name = f"{wish}{number}"
+            names.append(name)
+        return names
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self.source, self.module)
+
+    def is_scripted(self, node: tree.Node) -> bool:
+        """Whether `node` is in a kernel or a macro, and so never runs as plain Python."""
+        functions = (outer for outer in self.upward(node) if isinstance(outer, tree.FunctionDef))
+        return any(function in self._survey.sites or self._namespace_of(function) for function in functions)
+
+    def namespace(self, at: tree.Node, root: str = "T") -> str:
+        """What the author calls `T`, or `R`, at this place."""
+        functions = [outer for outer in self.upward(at) if isinstance(outer, tree.FunctionDef)]
+        decorated = [name for function in functions if (name := self._namespace_of(function, root))]
+        imported = [alias for alias, dotted in self._survey.imports.items() if _root_of(dotted) == root]
+        imported.sort(key=lambda alias: not (functions and mentions(functions[0], alias)))
+        require(decorated or imported)
+        return (decorated or imported)[0]
+
+    def _namespace_of(self, function: tree.FunctionDef, root: str = "T") -> str | None:
+        for decorator in function.decorator_list:
+            module, _, name = self._survey.dotted(decorator).rpartition(".")
+            named = decorator.func if isinstance(decorator, tree.Call) else decorator
+            if name in _SCRIPTED and _root_of(module) == root and isinstance(named, tree.Attribute):
+                return self.text(named.value)
+        return None
+
+    def string(self, content: str, at: tree.Node) -> str:
+        """A string literal, in the quotes that the code around `at` prefers."""
+        *_, top, _ = self.upward(at)
+        strings = (x for x in tree.walk(top) if isinstance(x, tree.Constant) and isinstance(x.value, str))
+        marks = [self.source.text[string.end - 1] for string in strings]
+        mark = "'" if marks.count("'") > marks.count('"') else '"'
+        return f"{mark}{content}{mark}"
+
+    # Edits
+
+    def edit(self, start: int, end: int, content: str) -> Edit:
+        return Edit(Span(self.source, start, end), content)
+
+    def replace(self, node: tree.Node, content: str) -> Edit:
+        return self.edit(node.start, node.end, content)
+
+    def insert(self, offset: int, content: str) -> Edit:
+        return self.edit(offset, offset, content)
+
+    def insert_before(self, statement: tree.Stmt, lines: Sequence[str]) -> Edit:
+        """New lines above `statement` and the comments that lead it. A tab in `lines` is one level of indentation."""
+        indent = self._indent(statement)
+        if indent is None:
+            require(not any(line.endswith(":") for line in lines))
+            return self.insert(statement.start, "".join(f"{line}; " for line in lines))
+        offset = statement.start - len(indent)
+        suite = self.suite(statement)
+        floor = suite[suite.index(statement) - 1].end if statement is not suite[0] else self.parent(statement).start
+        while (above := self._line_start(offset - 1)) > floor and self.source.text.startswith(f"{indent}#", above):
+            offset = above
+        return self.insert(offset, self._laid_out(lines, statement))
+
+    def insert_after(self, statement: tree.Stmt, lines: Sequence[str]) -> Edit:
+        require(self._has_own_lines(statement))
+        return self.insert(self._line_end(statement.end), f"\n{self._laid_out(lines, statement)[:-1]}")
+
+    def wrap(self, statements: Sequence[tree.Stmt], header: str) -> list[Edit]:
+        """Put consecutive statements under a new header."""
+        first, last, text = statements[0], statements[-1], self.source.text
+        require(self._has_own_lines(first) and self._has_own_lines(last))
+        literals = (x for statement in statements for x in tree.walk(statement) if isinstance(x, tree.Constant))
+        require(not any("\n" in self.text(literal) for literal in literals))
+        indent, step = self._indent(first) or "", self._step(first)
+        edits = [self.insert(first.start, f"{header}\n{indent}{step}")]
+        offset = first.start
+        while (offset := self._line_end(offset) + 1) < last.end:
+            if text[offset : self._line_end(offset)].strip():
+                edits.append(self.insert(offset + len(indent) * text.startswith(indent, offset), step))
+        return edits
+
+    def delete(self, statement: tree.Stmt) -> Edit:
+        """A comment after it stays."""
+        require(self._has_own_lines(statement))
+        end = self._line_end(statement.end)
+        if rest := self.source.text[statement.end : end].lstrip():
+            return self.edit(statement.start, end - len(rest), "")
+        return self.edit(self._line_start(statement.start) - 1, end, "")
+
+    def append_item(self, brackets: tree.Node, items: Sequence[tree.Node], content: str) -> Edit:
+        """One more argument of a call or item of a list, on a line of its own if the others are."""
+        if not items:
+            return self.insert(brackets.end - 1, content)
+        last, text = items[-1], self.source.text
+        rest = text[last.end : self._line_end(last.end)].partition("#")[0].strip()
+        if (indent := self._indent(last)) is not None and rest == ",":
+            return self.insert(self._line_end(last.end), f"\n{indent}{content},")
+        require(")" not in text[last.end : brackets.end - 1].partition("#")[0])  # It has brackets of its own.
+        return self.insert(last.end, f", {content}")
+
+    def _line_start(self, offset: int) -> int:
+        return self.source.text.rfind("\n", 0, offset) + 1
+
+    def _line_end(self, offset: int) -> int:
+        end = self.source.text.find("\n", offset)
+        return len(self.source.text) if end < 0 else end
+
+    def _indent(self, node: tree.Node) -> str | None:
+        """None if `node` does not begin its line."""
+        before = self.source.text[self._line_start(node.start) : node.start]
+        return None if before.strip() else before
+
+    def _has_own_lines(self, statement: tree.Stmt) -> bool:
+        after = self.source.text[statement.end : self._line_end(statement.end)]
+        return self._indent(statement) is not None and after.strip()[:1] in ("", "#")
+
+    def _step(self, statement: tree.Stmt) -> str:
+        """One level of indentation, as it is around `statement`."""
+        return (self._indent(statement) or "").removeprefix(self._indent(self.parent(statement)) or "") or "    "
+
+    def _laid_out(self, lines: Sequence[str], beside: tree.Stmt) -> str:
+        indent, step = self._indent(beside), self._step(beside)
+        return "".join(f"{indent}{line.replace(chr(9), step)}\n" for line in lines)
+
+
+def _first_offset(node: tree.Node) -> int:
+    decorators = node.decorator_list if isinstance(node, tree.FunctionDef | tree.ClassDef) else ()
+    return min((node.start, *(decorator.start for decorator in decorators)))
+
+
+def _root_of(dotted: str) -> str | None:
+    found = api_module(dotted)
+    return found[1] if found else None

@@ -1,0 +1,38 @@
+"""Loops of the wrong kind, and stores that need one."""
+
+from __future__ import annotations
+
+from minitir.analysis.sites import Site
+from minitir.diagnostics import Fix
+from minitir.fixes.document import NoFix, require
+from minitir.fixes.planning import Case, make_fix
+from minitir.ir import FRAGMENT, For, Launch, Store
+from minitir.parser.syntax import tree
+
+
+def serial_loop(case: Case, site: Site[For]) -> Fix:
+    """Unrolling and vectorizing change only the speed."""
+    document = case.document
+    case.require_fault_in_every_use(site.node)
+    match document.find(site.node.span, tree.For).iter:
+        case tree.Call(tree.Attribute(_, kind) as function, _, keywords) if f"T.{kind}" == site.node.kind.value:
+            require(all(keyword.arg in ("start", "stop", "step", "annotations") for keyword in keywords))
+            return make_fix("use `T.serial`", [document.edit(function.end - len(kind), function.end, "serial")])
+    raise NoFix
+
+
+def wrap_store(case: Case, site: Site[Store]) -> Fix:
+    document, buffer = case.document, site.node.buffer
+    case.require_fault_in_every_use(site.node)
+    require(any(site.inside(Launch)))
+    statement = document.find(site.node.span, tree.Stmt)
+    match statement:
+        case tree.Assign([tree.Subscript()]) | tree.AugAssign(tree.Subscript()):
+            (name,) = document.fresh_names(["_"], statement)
+        case _:
+            raise NoFix
+    edits = document.wrap([statement], f"for {name} in {document.namespace(statement)}.Parallel(1):")
+    # Each thread has its own local memory, and needs its own store. One to a fragment goes to all that hold it.
+    require(buffer.scope == FRAGMENT or not buffer.scope.startswith("local"))
+    assumption = None if buffer.scope == FRAGMENT else "the store is meant to happen once, not in every thread"
+    return make_fix("wrap the store in `T.Parallel(1)`", edits, assumption)

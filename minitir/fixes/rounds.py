@@ -1,0 +1,141 @@
+"""Applies fixes to a text, and keeps those that a second check bears out."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from minitir.diagnostics import Diagnostic, Edit, Report
+
+Check = Callable[[str], Report]
+
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+class Withheld(NamedTuple):
+    """A fix that was tried and taken back."""
+
+    diagnostic: Diagnostic
+    reason: str
+
+
+class Repair(NamedTuple):
+    text: str
+    fixed: tuple[Diagnostic, ...]  # Placed in the text as it was, each with the fix that was made.
+    withheld: tuple[Withheld, ...]  # Placed in `text`.
+
+
+class _State(NamedTuple):
+    text: str
+    report: Report
+    origins: dict[Diagnostic, Diagnostic]  # What each diagnostic was in the first text.
+
+
+def apply_edits(text: str, edits: Sequence[Edit]) -> str:
+    """`text` is as it is stored, with any byte order mark and line ends, which an edit's offsets do not count."""
+    mark = int(text.startswith("\ufeff"))
+    pairs = [found.start() - mark - count for count, found in enumerate(re.finditer("\r\n", text))]
+    pieces, done = [], 0
+    for edit in edits:
+        start, end = (offset + mark + bisect_left(pairs, offset) for offset in (edit.span.start, edit.span.end))
+        line_end = _LINE_END.search(text, start) or _LINE_END.search(text)
+        pieces += [text[done:start], edit.content.replace("\n", line_end[0] if line_end else "\n")]
+        done = end
+    return "".join((*pieces, text[done:]))
+
+
+def repair(text: str, check: Check, is_wanted: Callable[[Diagnostic], bool]) -> Repair:
+    """Each round leaves fewer findings, so this ends. It ends only when no fix holds, so a second run does nothing."""
+    report = check(text)
+    state = _State(text, report, {found: found for found in report.diagnostics})
+    fixed: list[Diagnostic] = []
+    refused: dict[Diagnostic, str] = {}  # By origin.
+    is_stale = False  # Whether the text has changed since a fix was refused.
+    while True:
+        fixable = [found for found in state.report.diagnostics if found.fix and is_wanted(found)]
+        if batch := _compatible([found for found in fixable if state.origins[found] not in refused]):
+            after, made = _first_that_holds(state, batch, check, refused)
+            # A finding can also end with the fix of another.
+            fixed += (state.origins[x].with_fix(x.fix if x in made else None) for x in _gone(state, after))
+            state, is_stale = after, is_stale or bool(made and refused)
+        elif is_stale:
+            refused, is_stale = {}, False
+        else:
+            withheld = (Withheld(found, refused[state.origins[found]]) for found in fixable)
+            return Repair(state.text, tuple(sorted(fixed, key=lambda found: found.span.start)), tuple(withheld))
+
+
+def objection(text: str, report: Report, found: Diagnostic, check: Check) -> str | None:
+    """Why the fix of one of the report's diagnostics should not be made, if it should not."""
+    outcome = _attempt(_State(text, report, {each: each for each in report.diagnostics}), [found], check)
+    return outcome if isinstance(outcome, str) else None
+
+
+def _edits(found: Diagnostic) -> tuple[Edit, ...]:
+    return found.fix.edits if found.fix else ()
+
+
+def _compatible(candidates: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Those whose fixes are the same or lie apart. The others are planned anew in the next round."""
+    chosen: list[Diagnostic] = []
+    for found in sorted(candidates, key=lambda found: _edits(found)[0].span.start):
+        last = _edits(chosen[-1]) if chosen else None
+        if last is None or last == _edits(found) or last[-1].span.end < _edits(found)[0].span.start:
+            chosen.append(found)
+    return chosen
+
+
+def _first_that_holds(
+    state: _State, batch: Sequence[Diagnostic], check: Check, refused: dict[Diagnostic, str]
+) -> tuple[_State, Sequence[Diagnostic]]:
+    """The whole batch, or else the first part of it that holds. Fixes that fail alone are noted in `refused`."""
+    pending = [batch]
+    while pending:
+        part = pending.pop()
+        outcome = _attempt(state, part, check)
+        if isinstance(outcome, _State):
+            return outcome, part
+        if len(part) == 1:
+            refused[state.origins[part[0]]] = outcome
+        else:
+            pending += [part[len(part) // 2 :], part[: len(part) // 2]]
+    return state, ()
+
+
+def _attempt(state: _State, batch: Sequence[Diagnostic], check: Check) -> _State | str:
+    """The state after the batch's fixes, or what is wrong with it."""
+    edits = [edit for each in dict.fromkeys(map(_edits, batch)) for edit in each]
+    text = apply_edits(state.text, edits)
+    before, after = state.report, check(text)
+    if len(after.failures) > len(before.failures):
+        return f"the result could not be checked: {after.failures[-1].message}"
+    if _understood(after) < _understood(before):
+        return "less of the result would be understood"
+    # The fixed ones come last, so that one of them is matched only if no other on its line can be.
+    earlier: dict[tuple[str, str, int], list[Diagnostic]] = {}
+    for found in sorted(before.diagnostics, key=lambda found: found in batch):
+        earlier.setdefault((found.rule, found.path, _line_after(found, edits)), []).append(found)
+    origins = {}
+    for found in after.diagnostics:
+        if not (same := earlier.get((found.rule, found.path, found.line))):
+            return f"the result would have another finding, `{found.rule}`: {found.message}"
+        if same[0] in batch:
+            return "the finding would remain"
+        origins[found] = state.origins[same.pop(0)]
+    return _State(text, after, origins)
+
+
+def _understood(report: Report) -> int:
+    return sum(("none", "partial", "full").index(kernel.analysis) for kernel in report.kernels)
+
+
+def _line_after(found: Diagnostic, edits: Sequence[Edit]) -> int:
+    above = (edit for edit in edits if edit.path == found.path and edit.span.end <= found.span.start)
+    return found.line + sum(edit.content.count("\n") - edit.span.text.count("\n") for edit in above)
+
+
+def _gone(before: _State, after: _State) -> list[Diagnostic]:
+    left = set(after.origins.values())
+    return [found for found in before.report.diagnostics if before.origins[found] not in left]

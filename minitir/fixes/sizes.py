@@ -1,0 +1,94 @@
+"""Sizes that are known too late, replaced by an upper bound."""
+
+from __future__ import annotations
+
+from minitir.analysis.facts import Facts
+from minitir.analysis.sites import Site
+from minitir.diagnostics import Fix
+from minitir.fixes.document import NoFix, items_of, mentions, require
+from minitir.fixes.planning import Case, make_fix
+from minitir.fixes.wording import Wording, written_shape
+from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Load, Region, Store, walk
+from minitir.ir.build import integer_value
+from minitir.parser.syntax import tree
+from minitir.transform.extent_bounds import NoBound, bound_extents
+
+_IGNORE_THE_SIZE = ("T.clear", "T.fill")
+
+
+def bound_allocation(case: Case, facts: Facts, site: Site[Alloc]) -> Fix:
+    """The allocation stays where it is: the compilers move it, and give each parallel task its own."""
+    document, buffer = case.document, site.node.buffer
+    case.require_fault_in_every_use(site.node)
+    statement = document.find(buffer.span, tree.Stmt)
+    written, bounds = written_shape(document, buffer), bound_extents(facts, site)
+    if written is None or isinstance(bounds, NoBound):
+        raise NoFix
+    require(not _size_matters(case, buffer, statement, facts))
+    wording = Wording(case, facts, statement)
+    sizes = zip(written, buffer.shape or (), bounds.shape, strict=True)
+    edits = [
+        document.replace(node, wording.bound(bound, size, node)) for node, size, bound in sizes if bound is not size
+    ]
+    message = f"size `{buffer.name}` by the upper bound {' and '.join(f'`{edit.content}`' for edit in edits)}"
+    return make_fix(message, edits, ", and that ".join(bounds.assumptions) or None)
+
+
+def _size_matters(case: Case, buffer: Buffer, declaration: tree.Stmt, facts: Facts) -> bool:
+    """Whether the kernel would compute something else with a larger buffer, as it would in a copy of all of it."""
+    document = case.document
+    for use in facts.bindings.buffer_uses[buffer]:
+        call = use.parent and use.parent.node
+        if isinstance(call, Call) and call.op in _IGNORE_THE_SIZE:
+            continue
+        if not isinstance(use.node, Load | Store | Region) or use.node.indices is None:
+            return True
+    # The IR does not show `buffer.shape[0]`, the end of `buffer[2:]`, or the uses on other paths.
+    for name in (x for statement in document.rest(declaration)[1:] for x in mentions(statement, buffer.name)):
+        match document.parent(name):
+            case tree.Subscript(_, indices):
+                if any(isinstance(index, tree.Slice) and index.upper is None for index in items_of(indices)):
+                    return True
+            case tree.Attribute(_, "dtype") | tree.Call(tree.Attribute(_, "clear" | "fill")):
+                pass
+            case tree.Call(tree.Name(macro)) if isinstance(defined := document.binder(macro, name), tree.FunctionDef):
+                if any(isinstance(node, tree.Attribute) and node.attr == "shape" for node in tree.walk(defined)):
+                    return True
+            case _:
+                return True
+    return False
+
+
+def bound_loop(case: Case, facts: Facts, site: Site[For]) -> Fix:
+    """A `T.Parallel` over a part of a fragment runs over all of it, under a guard."""
+    document, loop = case.document, site.node
+    case.require_fault_in_every_use(loop)
+    statement = document.find(loop.span, tree.For)
+    names = [document.text(target) for target in items_of(statement.target)]
+    require(integer_value(loop.start) == 0 and loop.var.name in names)
+    if not isinstance(call := statement.iter, tree.Call) or len(call.args) != len(names):
+        raise NoFix
+    extent = call.args[names.index(loop.var.name)]
+    accesses = [x.node for x in facts.index.below(site) if isinstance(x.node, Load | Store)]
+    axes = (
+        (access.buffer, size)
+        for access in accesses
+        if access.buffer.scope == FRAGMENT
+        for index, size in zip(access.indices, access.buffer.shape or (), strict=False)
+        if index == loop.var
+    )
+    fragment, size = next(axes, (None, None))
+    if fragment is None or size is None:
+        raise NoFix
+    # The guard is evaluated in each turn, where the extent was evaluated once.
+    stored = facts.flow.written_in(site)
+    require(not any(isinstance(node, Load) and node.buffer in stored for node in walk(loop.stop)))
+    require(document.can_repeat(extent, statement.body[0]))
+    bound = Wording(case, facts, statement).size(size, near=fragment)
+    limit = document.addend(extent)
+    edits = [document.replace(extent, bound), *document.wrap(statement.body, f"if {loop.var.name} < {limit}:")]
+    context = facts.flow.place_of(site).context
+    assumption = None
+    if not context.proves(context.term(loop.stop) <= context.term(size)):
+        assumption = f"`{limit}` is at most `{bound}`, so that the loop stays inside `{fragment.name}`"
+    return make_fix(f"loop to `{bound}`, and guard the body", edits, assumption)

@@ -1,0 +1,50 @@
+"""A slice whose constant length is hidden behind a mutable scalar."""
+
+from __future__ import annotations
+
+from minitir.analysis.facts import Facts
+from minitir.analysis.sites import Site
+from minitir.arith import linear, to_expr
+from minitir.diagnostics import Fix
+from minitir.fixes.document import NoFix, items_of, require
+from minitir.fixes.planning import Case, make_fix
+from minitir.fixes.wording import Wording
+from minitir.ir import MUTABLE_SCALAR, Call, Evaluate, Expr, Load, Node, Region, Slice, Store, Var, rewrite
+from minitir.parser.syntax import tree
+
+
+def plain_slice(case: Case, facts: Facts, call: Site[Call], region: Region, piece: Slice) -> Fix:
+    document = case.document
+    if call.parent and isinstance(call.parent.node, Evaluate):
+        case.require_fault_in_every_use(call.parent.node)
+    subscript = document.exactly(piece.span)
+    indices = items_of(subscript.slice) if isinstance(subscript, tree.Subscript) else ()
+    require(not any(isinstance(index, tree.Starred) for index in indices))
+    written = next((node for node, index in zip(indices, region.indices or (), strict=False) if index is piece), None)
+    if not isinstance(written, tree.Slice) or written.upper is None or written.step is not None:
+        raise NoFix
+    length = Wording(case, facts, written).size(_length(piece, call, facts), near=piece)
+    if written.lower is not None:
+        require(document.can_repeat(written.lower, written))
+        length = length if length.isidentifier() or length.isdigit() else f"({length})"
+        length = f"{document.addend(written.lower)} + {length}"
+    return make_fix(f"end the slice at `{length}`", [document.replace(written.upper, length)])
+
+
+def _length(piece: Slice, call: Site[Call], facts: Facts) -> Expr:
+    """A guess from the last value stored in each scalar, which the reasoner then has to prove."""
+
+    def stored_before(site: Site[Node], value: Expr) -> Expr:
+        def last_value(node: Node) -> Node:
+            if isinstance(node, Load) and node.buffer.scope == MUTABLE_SCALAR:
+                stores = [x for x in facts.sites(Store) if x.node.buffer == node.buffer and x.end <= site.order]
+                return stored_before(stores[-1], stores[-1].node.value) if stores else node
+            return node
+
+        return rewrite(value, last_value)
+
+    start, stop = (linear(stored_before(call, end), facts.bindings.values) for end in (piece.start, piece.stop))
+    require(all(isinstance(leaf, Var) and leaf.host for leaf in (stop - start).leaves()))
+    length, context = to_expr(stop - start, piece.stop.dtype), facts.flow.place_of(call).context
+    require(context.proves((context.term(piece.stop) - context.term(piece.start)).equals(context.term(length))))
+    return length
