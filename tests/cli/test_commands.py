@@ -55,12 +55,12 @@ def test_the_default_is_the_current_folder_in_full(run):
     assert status == 1
     assert " --> bad.py:7:24\n" in out
     assert "7 |             A[index] = indx\n  |                        ^^^^\n" in out
-    assert out.endswith("\n\nChecked 2 kernels: 1 error.\n")
+    assert out.endswith("\n\n1 fixable with `--fix --unsafe-fixes`.\nChecked 2 kernels: 1 error.\n")
 
 
 def test_concise_output_is_one_line_for_each_fault(run):
     _, out, _ = run("check bad.py --output-format concise good.py")
-    first, last = out.splitlines()
+    first, _, last = out.splitlines()
     assert first.startswith("bad.py:7:24: error[undefined-name]: ")
     assert last == "Checked 2 kernels: 1 error."
 
@@ -74,7 +74,8 @@ def test_json_output(run):
     assert "`index`" in found.pop("help")
     assert all(set(place) == {"path", "line", "column", "message"} for place in found.pop("related"))
     place = {"path": "./bad.py", "line": 7, "column": 24, "end_line": 7, "end_column": 28}
-    assert found == {**place, "rule": "undefined-name", "severity": "error", "fix": None}
+    assert found.pop("fix")["message"] == "write `index`"
+    assert found == {**place, "rule": "undefined-name", "severity": "error"}
     assert report["kernels"] == [
         {"path": "./bad.py", "name": "main", "line": 5, "dialect": "tir", "analysis": "full", "reasons": []}
     ]
