@@ -1,26 +1,36 @@
-"""A checker for TVMScript, Relax and TileLang kernels."""
+"""A checker and runner for TVMScript, Relax and TileLang kernels."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from minitir.api import check, check_source, load
+    from minitir.api.running import compile
+    from minitir.api.transforming import apply_passes
     from minitir.diagnostics import CheckedKernel, Diagnostic, Report
     from minitir.errors import MinitirError
+    from minitir.faults import CannotRun, KernelFault
     from minitir.findings import Severity
 
 __version__ = "0.1.0"
-__all__ = ["CheckedKernel", "Diagnostic", "MinitirError", "Report", "Severity", "check", "check_source", "load"]
+__all__ = [
+    "CannotRun", "CheckedKernel", "Diagnostic", "KernelFault", "MinitirError", "Report", "Severity", "apply_passes",
+    "check", "check_source", "compile", "load",
+]  # fmt: skip
 
 # Loaded on first use, so that importing one part of the package does not import all of it.
 _HOMES = {
     "check": "api",
     "check_source": "api",
     "load": "api",
+    "compile": "api.running",
+    "apply_passes": "api.transforming",
     "CheckedKernel": "diagnostics",
     "Diagnostic": "diagnostics",
     "Report": "diagnostics",
     "MinitirError": "errors",
+    "CannotRun": "faults",
+    "KernelFault": "faults",
     "Severity": "findings",
 }
 

@@ -16,3 +16,4 @@ class Settings(NamedTuple):
     ignore: frozenset[str] = frozenset()
     compiler: Compiler | None = None  # Decides among the readings that a file's text allows.
     architecture: Architecture = ANY_NVIDIA
+    keeps_variables: bool = False  # Whether a kernel's own variables stay so, for a run to bind them to `values`.

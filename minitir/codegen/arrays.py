@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minitir.errors import MinitirError
-from minitir.ir import DType
+from minitir.ir.dtypes import DType, parse_dtype
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
@@ -37,6 +39,16 @@ def dtype_named(name: str) -> np.dtype[Any] | None:
     return np.dtype(found) if isinstance(found, type) and issubclass(found, np.generic) else None
 
 
+def bits_of(dtype: np.dtype[Any]) -> int:
+    """How wide an element is in a kernel's memory."""
+    found = parse_dtype(dtype.name)
+    return found.bits if found and found.kind != "bool" else dtype.itemsize * 8
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return "float" in dtype.name  # The kind of most of ml_dtypes' types is "V".
+
+
 def as_array(value: object, name: str) -> Array:
     """`value` as an array that shares its memory. Messages call it `name`."""
     if isinstance(value, np.ndarray):
@@ -45,8 +57,25 @@ def as_array(value: object, name: str) -> Array:
         from minitir.codegen.dlpack import borrow
 
         return borrow(value, name)
-    raise MinitirError(f"`{name}` needs a NumPy array or a DLPack tensor, but got {_described(value)}")
+    raise MinitirError(f"`{name}` needs a NumPy array or a DLPack tensor, but got {described(value)}")
 
 
-def _described(value: object) -> str:
+def like(value: Any, given: Iterable[object]) -> Any:
+    """`value`, with its arrays as PyTorch tensors if one of `given` is that."""
+    torch = sys.modules.get("torch")
+    if torch is None or not any(isinstance(each, torch.Tensor) for each in given):
+        return value
+
+    def convert(item: Any) -> Any:
+        if isinstance(item, tuple):
+            return tuple(map(convert, item))
+        if not isinstance(item, np.ndarray) or not hasattr(torch, item.dtype.name) or bits_of(item.dtype) < 8:
+            return item
+        plain = item if item.flags.writeable and min(item.strides, default=0) >= 0 else item.copy()
+        return torch.from_numpy(plain.view(f"i{item.itemsize}")).view(getattr(torch, item.dtype.name))
+
+    return convert(value)
+
+
+def described(value: object) -> str:
     return "None" if value is None else f"a value of type `{type(value).__name__}`"

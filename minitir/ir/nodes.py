@@ -427,6 +427,8 @@ class PrimFunc(Function):
     # What the factory's `assert`s and the chosen path say about host variables.
     assumptions: tuple[Expr, ...] = field(default=(), compare=False, repr=False)
     rebindings: tuple[Rebinding, ...] = field(default=(), compare=False, repr=False)
+    # The scalar parameters that the user has set, whose values stand in the body in their place.
+    fixed: tuple[tuple[Var, int | float], ...] = field(default=(), compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,6 +42,7 @@ class FileEvaluation(Tracing):
     def __init__(self, survey: Survey, settings: Settings, library: SourceLibrary) -> None:
         super().__init__(survey.source, survey.imports, settings, library)
         self.survey = survey
+        self._keeps_variables = settings.keeps_variables
         self.ledgers = {node: Ledger(site, survey.source) for node, site in survey.sites.items()}
         self._context = Context()
         self._defined: list[Closure] = []  # The factories and callers that the present run has defined.
@@ -349,7 +350,11 @@ class FileEvaluation(Tracing):
         steps_left, depth = self.steps_left, self.depth
         self.refill_budget()
         try:
-            return kernels.with_values(lower(self, definition), self.values, self.settable)
+            function = lower(self, definition)
+            if self._keeps_variables:
+                self.settable.update(kernels.variable_names(function))
+                return function
+            return kernels.with_values(function, self.values, self.settable)
         except Raised:
             self._kernel_raised = True
             ledger.is_behind_raise, ledger.obstacle = True, "its host code raises an exception"

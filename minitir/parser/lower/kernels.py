@@ -171,6 +171,13 @@ def _with_matched_handles(function: ir.PrimFunc, builder: Builder, env: KernelEn
     return ir.rewrite(function, as_pointer)
 
 
+def variable_names(function: ir.Function) -> set[str]:
+    """Those of its scalar parameters, its sizes, and the host values that the file does not give."""
+    params = getattr(function, "params", ())
+    variables = [*ir.walk(params), *(node for node in ir.walk(function) if isinstance(node, ir.Var) and node.host)]
+    return {getattr(node, "name", "") for node in variables if not isinstance(node, ir.Buffer)} - {""}
+
+
 def with_values(function: ir.Function, values: Mapping[str, Any], settable: set[str]) -> ir.Function:
     """Give the user's values to symbolic sizes and scalar arguments, and note the names of all that could take one."""
     if not values:
@@ -189,6 +196,8 @@ def with_values(function: ir.Function, values: Mapping[str, Any], settable: set[
             return build.cast(build.const(numbers[node], node.span), node.dtype, node.span)
         return build.binary(node.op, node.left, node.right, node.span) if isinstance(node, ir.Binary) else node
 
+    if isinstance(function, ir.PrimFunc):
+        function = replace(function, fixed=tuple(pair for pair in numbers.items() if pair[0] in params))
     return ir.rewrite(function, fold) if numbers else function
 
 

@@ -1,0 +1,94 @@
+"""From a file to a trial of one of its kernels. Import this inside `running.needing_extra`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from minitir.api.checking import Input, Pasted, only_kernel, read
+from minitir.codegen.arrays import Array, is_float
+from minitir.codegen.runner import Runner, runner
+from minitir.codegen.sizes import MissingSize, as_tuple, listed, variables_in
+from minitir.codegen.validation import files, hosts
+from minitir.codegen.validation.comparison import Comparison
+from minitir.codegen.validation.reference import load_reference, reporting_errors
+from minitir.codegen.validation.trials import Given, Trial, trial
+from minitir.errors import MinitirError
+from minitir.faults import CannotRun
+from minitir.ir import Function
+from minitir.parser.program import Choice, Instance
+from minitir.settings import Settings
+
+__all__ = [
+    "Array", "Chosen", "Comparison", "Given", "Runner", "Trial", "as_tuple", "asking_for_values", "choose", "files",
+    "is_float", "listed", "load_reference", "reporting_errors", "runner", "trial",
+]  # fmt: skip
+
+Advice = Callable[[Sequence[str]], str]  # How the user gives values to these names.
+
+
+class Chosen(NamedTuple):
+    """The instance of a kernel that is run."""
+
+    function: Function
+    arguments: tuple[tuple[str, str], ...] = ()  # Its factory's, as Python text.
+    values: Mapping[str, object] = {}  # The user's, and those that follow from the arrays.
+    open_names: tuple[str, ...] = ()  # The factory's parameters that have no value.
+    guesses: tuple[Choice, ...] = ()  # Tests that no parameter decides, such as of the GPU that is installed.
+
+
+def choose(item: Input, name: str | None, settings: Settings, arrays: Mapping[str, Array], advice: Advice) -> Chosen:
+    """The first instance that the file shows, built again for the sizes of `arrays` if they differ."""
+    path = item.path if isinstance(item, Pasted) else item
+    settings = settings._replace(keeps_variables=True)
+    program = read(item, settings)
+    kernel = only_kernel(program, name, path)
+    first = kernel.instances[0].evaluations[0].function
+    implied = hosts.host_types(first, arrays)
+    if not hosts.is_settled(first, arrays):
+        general = min(kernel.instances, key=lambda instance: len(instance.arguments))
+        implied.update(hosts.host_sizes(general.evaluations[0].function, arrays))
+    if implied := {key: value for key, value in implied.items() if key in program.settable}:
+        settings = settings._replace(values={**implied, **settings.values})
+        kernel = only_kernel(read(item, settings), name, path)
+    instance = kernel.instances[0]
+    evaluation = instance.evaluations[0]
+    guesses = _guesses(instance)
+    for choice in guesses:
+        if deciding := [each for each in instance.symbolic if each in re.findall(r"\w+", choice.condition)]:
+            raise MinitirError(
+                f"what `{kernel.name}` does depends on `{choice.condition}`, and the file gives no value for "
+                f"{listed(deciding)}; {advice(deciding)}"
+            )
+    function = replace(evaluation.function, module=evaluation.module)
+    return Chosen(function, instance.arguments, settings.values, tuple(dict.fromkeys(instance.symbolic)), guesses)
+
+
+def _guesses(instance: Instance) -> tuple[Choice, ...]:
+    """The first evaluation's choices, but for those that are known to change nothing."""
+    first, *others = instance.evaluations
+    if not instance.exhaustive:
+        return first.choices
+    different = [other.choices for other in others if other.function != first.function]
+    return tuple(choice for choice in first.choices if any(choice not in choices for choices in different))
+
+
+@contextmanager
+def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
+    """Adds to a refusal which values might cure it, and how to give them."""
+    try:
+        yield
+    except MissingSize as error:
+        names = [var.name for var in error.variables]
+        plain = [name for name in names if name.isidentifier()]
+        raise MinitirError(f"{error.need}; {advice(names if plain == names else chosen.open_names or names)}") from None
+    except CannotRun as error:
+        unknown = [var.name for var in variables_in(chosen.function) if var.host and var.name not in chosen.values]
+        names = [name for name in unknown if f"`{name}`" in error.reason and name.isidentifier()]
+        names = names or list(chosen.open_names) or [name for name in unknown if name in error.reason]
+        if not names:
+            raise
+        raise CannotRun(error.span, f"{error.reason}. Some values are not given: {advice(names)}") from None

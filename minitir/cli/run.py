@@ -1,0 +1,153 @@
+"""`minitir run`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from shlex import quote
+from typing import TYPE_CHECKING
+
+from minitir.cli.arguments import add_reading_options, assigned_texts
+from minitir.cli.terminal import Style, escaped
+from minitir.errors import MinitirError
+
+if TYPE_CHECKING:
+    from minitir.api.trying import Array, Chosen, Trial
+
+_EXIT_STATUS = """exit status:
+  0  it ran, and matched the reference if there is one (warnings are allowed)
+  1  the sanitizer found a fault, or the result is wrong
+  2  a wrong call, a kernel that cannot run, or a fault in minitir itself"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = _EXIT_STATUS
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a file, or - for standard input")
+    add("kernel", nargs="?", metavar="KERNEL", help="a kernel, or the factory or module of one (default: the only one)")
+    add_reading_options(parser)
+    add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array argument (default: random)")
+    add("--output", metavar="FILE.npz", help="store every array argument, and a Relax function's `result`")
+    add("--against", metavar="REF.py:FUNCTION", help="compare the outputs with those of a NumPy function")
+    add("--rtol", type=float, metavar="X", help="the relative tolerance (default: by dtype)")
+    add("--atol", type=float, metavar="X", help="the absolute tolerance (default: by dtype and the typical value)")
+    add("--seed", type=int, default=0, metavar="N", help="of the random inputs (default: 0)")
+    add("--target", default="cpu", metavar="TARGET", help="where to run (default: cpu)")
+    add("--no-sanitize", action="store_true", help="run faster, and let faults go unnoticed or crash")
+    add("--link", action="append", default=[], metavar="LIBRARY", help="a shared library for T.call_extern")
+    add("--jobs", type=int, metavar="N", help="the most CPU threads (default: one a core)")
+    add("--emit", choices=("python",), help="print the generated code instead of running it")
+
+
+def execute(options: Namespace) -> int:
+    from minitir import api
+    from minitir.api.running import needing_extra
+
+    with needing_extra(), api.deep_recursion():
+        try:
+            return _execute(options)
+        except MemoryError:
+            raise MinitirError("the machine ran out of memory; give the kernel smaller sizes") from None
+
+
+def _execute(options: Namespace) -> int:
+    from minitir import api
+    from minitir.api import running, trying
+    from minitir.cli.operands import given_values, named_input
+
+    paths = assigned_texts(options.input, "--input", "A=a.npy")
+    _check_combination(options, list(paths.values()))
+    settings = api.make_settings(given_values(options.set), None, (), options.compiler, options.arch)
+    arrays = {name: trying.files.load(path, name) for name, path in paths.items()}
+    chosen = trying.choose(named_input(options.file), options.kernel, settings, arrays, _advice)
+    for guess in chosen.guesses:
+        print(escaped(f"note: the file does not say, so this assumes that {guess}"), file=sys.stderr)
+    with trying.asking_for_values(chosen, _advice), _progress(chosen.function.name) as progress:
+        how = running.make_options(options.target, not options.no_sanitize, options.link, options.jobs, progress)
+        runner = trying.runner(chosen.function, how)
+        if options.emit:
+            print(runner.source.rstrip("\n") or f"# `{chosen.function.name}` runs on NumPy, and calls no kernel.")
+            return 0
+        values = {**{name: api.parse_value(text) for name, text in chosen.arguments}, **chosen.values}
+        given = trying.Given(arrays, values, options.seed, from_files=True, copies=3 if options.against else 1)
+        status, report = _run(trying.trial(runner, given), chosen, options)
+    print(report)
+    return status
+
+
+def _run(trial: Trial, chosen: Chosen, options: Namespace) -> tuple[int, str]:
+    """The exit status, and what to print once the progress line is gone."""
+    from minitir.api import trying
+    from minitir.cli import outcomes
+    from minitir.faults import KernelFault
+
+    style = Style.of(sys.stdout)
+    comparisons = []
+    try:
+        if options.against:
+            guard = partial(trying.reporting_errors, options.against.rpartition(":")[0])
+            comparisons = trial.run_against(trying.load_reference(options.against), options.rtol, options.atol, guard)
+        else:
+            trial.run()
+    except KernelFault as fault:
+        return 1, outcomes.describe_fault(fault.diagnostic, trial, chosen, style)
+    if options.output:
+        trying.files.save(options.output, _to_store(trial, options.output))
+    status = 0 if all(comparison.matches for comparison in comparisons) else 1
+    return status, outcomes.describe_run(trial, chosen, comparisons, not options.no_sanitize, style)
+
+
+def _to_store(trial: Trial, path: str) -> dict[str, Array]:
+    if not path.endswith(".npy"):
+        return trial.arrays
+    if len(trial.written) != 1:
+        raise MinitirError(f"a .npy file holds one array, and the kernel writes {len(trial.written)}; name a .npz file")
+    return {name: trial.arrays[name] for name in trial.written}
+
+
+def _check_combination(options: Namespace, inputs: Sequence[str]) -> None:
+    """Before the run, which may be long."""
+    for flag in "output", "against":
+        if options.emit and getattr(options, flag):
+            raise MinitirError(f"`--emit` runs nothing, so it cannot go with `--{flag}`")
+    if not options.against and (options.rtol, options.atol) != (None, None):
+        raise MinitirError("`--rtol` and `--atol` need `--against`")
+    if (output := options.output) is None:
+        return
+    if os.path.isdir(output) or not os.path.isdir(os.path.dirname(os.path.realpath(output))) or not output:
+        cause = "it is a folder" if os.path.isdir(output or os.curdir) else "there is no such folder"
+        raise MinitirError(f"cannot write {output}: {cause}")
+    named = (options.file, (options.against or "").rpartition(":")[0], *inputs, *options.link)
+    for path in (*named, *(path.rpartition(":")[0] for path in inputs)) if os.path.exists(output) else ():
+        if os.path.exists(path) and os.path.samefile(path, output):
+            raise MinitirError(f"`--output {output}` would replace {path}, which this run reads; name another file")
+
+
+def _advice(names: Sequence[str]) -> str:
+    flags = (f"--set {name if name.isidentifier() else quote(name)}=..." for name in names)
+    return f"add `{' '.join(flags)}`"
+
+
+@contextmanager
+def _progress(name: str) -> Iterator[Callable[[float], None] | None]:
+    """One line on a terminal, which is gone once the share reaches 1."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield None
+        return
+    shown = ""
+
+    def show(share: float) -> None:
+        nonlocal shown
+        text = f"Running `{escaped(name)[:50]}`: {int(share * 100)}% (Ctrl-C stops it)" if share < 1 else ""
+        if text != shown:
+            print(f"\r{' ' * len(shown)}\r{text}", end="", file=sys.stderr, flush=True)
+        shown = text
+
+    try:
+        yield show
+    finally:
+        show(1)

@@ -1,0 +1,262 @@
+"""What `minitir.compile` returns: a kernel that is called like a Python function."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from minitir.codegen.aliasing import Aliases, find_aliases, with_aliases
+from minitir.codegen.arrays import Array, as_array, like
+from minitir.codegen.executable import Arguments, Executable, Options, executable
+from minitir.codegen.memory import require_memory
+from minitir.codegen.signature import Binding, Signature
+from minitir.codegen.sizes import listed, scalar_of
+from minitir.diagnostics import Diagnostic
+from minitir.errors import MinitirError, suggestion
+from minitir.faults import as_diagnostic
+from minitir.findings import Severity
+from minitir.ir import Buffer, Function, PrimFunc, Var
+
+if TYPE_CHECKING:
+    from minitir.ir.relax import RelaxFunction
+
+_MOST_PLANS = 256
+
+
+class Runner(ABC):
+    """Arguments go by position or by name. A fault in the kernel raises `KernelFault`."""
+
+    function: Function
+    warnings: Sequence[Diagnostic] = ()  # Of the last run.
+
+    @property
+    @abstractmethod
+    def source(self) -> str:
+        """The generated Python."""
+
+    @abstractmethod
+    def __call__(self, /, *args: object, **keywords: object) -> Any: ...
+
+    def __repr__(self) -> str:
+        return f"<minitir runner of `{self.function.name}`>"
+
+
+def runner(function: Function, options: Options) -> Runner:
+    if isinstance(function, PrimFunc):
+        return KernelRunner(function, options)
+    from minitir.ir.relax import RelaxFunction
+
+    assert isinstance(function, RelaxFunction)
+    return RelaxRunner(function, options)
+
+
+def by_name(
+    kernel: str,
+    names: Sequence[str],
+    args: Sequence[object],
+    keywords: Mapping[str, object],
+    others: Sequence[str] = (),
+) -> dict[str, object]:
+    """The arguments of a call whose positions have these `names`, and which takes `others` as keywords too."""
+    if len(args) > len(names):
+        raise MinitirError(f"{_takes(kernel, names)}, but got {len(args)}")
+    given = dict(zip(names, args, strict=False))
+    for name in keywords:
+        if name in given:
+            raise MinitirError(f"`{name}` is given twice, by position and by name")
+        if name not in names and name not in others:
+            raise MinitirError(f"`{kernel}` has no parameter or size `{name}`{suggestion(name, [*names, *others])}")
+    return {**given, **keywords}
+
+
+def _takes(kernel: str, names: Sequence[str]) -> str:
+    if not names:
+        return f"`{kernel}` takes no arguments"
+    return f"`{kernel}` takes {len(names)} argument{'s' * (len(names) > 1)} ({', '.join(names)})"
+
+
+def parameter_names(function: Function) -> list[str]:
+    """A second `A`, in place 3, is `A_3`."""
+    names: list[str] = []
+    for position, param in enumerate(getattr(function, "params", ())):
+        names.append(f"{param.name}_{position}" if param.name in names else param.name)
+    return names
+
+
+def input_names(function: Function, count: int = -1) -> list[str]:
+    """What `count` positional arguments stand for. Declared outputs take no place, unless all parameters are given."""
+    names, outputs = parameter_names(function), getattr(function, "outputs", ())
+    return names if count == len(names) else [name for position, name in enumerate(names) if position not in outputs]
+
+
+class _Plan(NamedTuple):
+    """What holds for every call with arrays of these shapes, types and strides, and with these integers."""
+
+    binding: Binding
+    staged: frozenset[Buffer]  # Those that the kernel cannot work on in place.
+
+
+class KernelRunner(Runner):
+    """Works in place, and allocates and returns the outputs that a TileLang kernel declares."""
+
+    function: PrimFunc
+
+    def __init__(self, function: PrimFunc, options: Options) -> None:
+        self.function = function
+        self.signature = Signature(function)
+        self.options = options
+        self.executable = executable(function, options)
+        self._executables: dict[Aliases, Executable] = {(): self.executable}
+        self.params = dict(zip(parameter_names(function), function.params, strict=True))
+        self.inputs = input_names(function)
+        self._others = [*self.params, *(var.name for var in self.signature.variables)]
+        self._plans: dict[object, _Plan] = {}
+
+    @property
+    def source(self) -> str:
+        return self.executable.source
+
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
+        names = list(self.params) if len(args) == len(self.params) else self.inputs
+        given = by_name(self.function.name, names, args, keywords, self._others)
+        arrays, scalars = self.split(given)
+        if len(given) < len(self.params) or keywords:
+            self._require_inputs(given)
+        made = self.run(arrays, scalars)
+        results = [
+            given[name] if name in given else like(made[output], given.values())
+            for output in self.signature.outputs
+            for name, param in self.params.items()
+            if param is output
+        ]
+        return results[0] if len(results) == 1 else results or None
+
+    def split(self, given: Mapping[str, object]) -> tuple[dict[Buffer | Var, Array], dict[Var, object]]:
+        """Named arguments as the arrays and the scalars that `run` takes."""
+        arrays: dict[Buffer | Var, Array] = {}
+        scalars: dict[Var, object] = {}
+        for name, value in given.items():
+            param = self.params.get(name)
+            if param is None:
+                scalars.update((var, value) for var in self.signature.variables if var.name == name)
+            elif isinstance(param, Var) and param.dtype.kind != "handle":
+                scalars[param] = value
+            elif isinstance(param, Buffer) or value is not None:
+                arrays[param] = as_array(value, name)
+        return arrays, scalars
+
+    def _require_inputs(self, given: Collection[str]) -> None:
+        optional = self.signature.optional
+        missing = [name for name in self.inputs if name not in given and self.params[name] not in optional]
+        if missing:
+            raise MinitirError(f"{_takes(self.function.name, self.inputs)}, but got nothing for {listed(missing)}")
+
+    def run(
+        self, arrays: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object], unset: Collection[Buffer] = ()
+    ) -> dict[Buffer, Array]:
+        """Run in place, and return new arrays for the buffers that have none. Those start out `unset` too."""
+        self.warnings = ()
+        numbers = {var: scalar_of(value, var.dtype, var.name) for var, value in scalars.items()}
+        key = (
+            *((param.id, array.shape, array.strides, array.dtype) for param, array in arrays.items()),
+            *((var.id, None if var.dtype.is_float else value) for var, value in numbers.items()),
+        )
+        plan = self._plans.get(key) or self._plan(key, arrays, numbers)
+        self._check_flags(arrays)
+        aliases = find_aliases(arrays, self.executable.writes)
+        layouts, parameters = plan.binding.layouts, self.signature.buffers
+        made = {buffer: layout.zeros() for buffer, layout in layouts.items() if buffer not in arrays}
+        given: dict[Any, Array] = {**arrays, **made}
+        passed = dict(given)
+        for param, array in given.items():
+            if isinstance(param, Var):
+                passed[param] = np.ascontiguousarray(array) if array.ndim else array
+            elif param in plan.staged or parameters[param].packed_bits:
+                passed[param] = parameters[param].stage(array, layouts[param])
+        for alias, _ in aliases:
+            del passed[alias]
+        arguments = Arguments(passed, {**plan.binding.scalars, **numbers}, {*unset, *made})
+        try:
+            findings = self._executable_for(aliases).run(arguments)
+        finally:  # As if it had worked in place, whatever stopped it.
+            for param in self.executable.writes:
+                if param in passed and passed[param] is not given[param]:
+                    if isinstance(param, Var):
+                        given[param][...] = passed[param]
+                    else:
+                        parameters[param].copy_back(passed[param], given[param])
+        self.warnings = [as_diagnostic("unwritten-output", Severity.WARNING, finding) for finding in findings]
+        return made
+
+    def _plan(self, key: object, given: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object]) -> _Plan:
+        signature = self.signature
+        arrays = {param: array for param, array in given.items() if isinstance(param, Buffer)}
+        sizes = signature.solve(arrays, scalars)
+        binding = signature.bind(arrays, sizes, signature.scalars)
+        staged = set()
+        for buffer, array in arrays.items():
+            signature.buffers[buffer].check_strides(array, sizes)
+            if not signature.buffers[buffer].can_take(array, binding.layouts[buffer]):
+                staged.add(buffer)
+        new = (layout.nbytes for buffer, layout in binding.layouts.items() if buffer in staged or buffer not in arrays)
+        require_memory(sum(new) + self.executable.memory_needed(binding.scalars), self.function.name)
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+        plan = self._plans[key] = _Plan(binding, frozenset(staged))
+        return plan
+
+    def _check_flags(self, arrays: Mapping[Buffer | Var, Array]) -> None:
+        writes = self.executable.writes
+        for param, array in arrays.items():
+            flags = array.flags
+            if isinstance(param, Var) and array.dtype.hasobject:
+                raise MinitirError(f"`{param.name}` needs an array of numbers, but got one of Python objects")
+            if not flags.aligned:
+                raise MinitirError(
+                    f"`{param.name}` needs an array whose elements are aligned to {array.dtype.alignment} bytes; "
+                    "pass a copy"
+                )
+            if not flags.writeable and param in writes:
+                raise MinitirError(f"`{param.name}` needs a writable array, since the kernel writes it")
+
+    def _executable_for(self, aliases: Aliases) -> Executable:
+        if aliases not in self._executables:
+            self._executables[aliases] = executable(with_aliases(self.function, aliases), self.options)
+        return self._executables[aliases]
+
+
+class RelaxRunner(Runner):
+    """Returns the function's result."""
+
+    function: RelaxFunction
+
+    def __init__(self, function: RelaxFunction, options: Options) -> None:
+        from minitir.codegen.relax import RelaxProgram
+
+        self.function = function
+        self.names = parameter_names(function)
+        self._kernels: dict[int, KernelRunner] = {}
+        self._options = options._replace(progress=None)  # One kernel's share says nothing of the whole.
+        self._program = RelaxProgram(function, self._kernel)
+
+    def _kernel(self, function: PrimFunc) -> KernelRunner:
+        if id(function) not in self._kernels:
+            self._kernels[id(function)] = KernelRunner(function, self._options)
+        return self._kernels[id(function)]
+
+    @property
+    def source(self) -> str:
+        """That of the kernels which it calls. Relax itself is interpreted."""
+        return "\n\n".join(kernel.source for kernel in self._kernels.values())
+
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
+        given = by_name(self.function.name, self.names, args, keywords)
+        if missing := [name for name in self.names if name not in given]:
+            raise MinitirError(f"{_takes(self.function.name, self.names)}, but got nothing for {listed(missing)}")
+        self.warnings = ()
+        result = self._program.run(*(given[name] for name in self.names))
+        self.warnings = list(self._program.warnings)
+        return like(result, given.values())
