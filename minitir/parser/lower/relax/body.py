@@ -183,9 +183,11 @@ class _Lowering:
     def _annotated(self, node: tree.AnnAssign) -> None:
         env, machine = self.env, self.machine
         if node.value is None or not isinstance(node.target, tree.Name):
-            self._reject(
-                env.span(node), "an annotation in Relax needs one name and a value", "write `name: type = value`"
-            )
+            message = "an annotation in Relax needs one name and a value"
+            if isinstance(node.target, tree.Name):
+                name = env.span(node.target).text
+                message = f"`{name}` has a type but no value, which is how TVM prints a variable that nothing binds"
+            self._reject(env.span(node), message, "write `name: type = value`")
             self._skip(node)
             return
         value = machine.evaluate(node.value, env)
