@@ -1,0 +1,43 @@
+"""Watch real TVM's passes with `checking_instrument`: it catches one that breaks a module, and passes sound pipelines.
+
+    scripts/peer tvm-classic benchmarks/instrument_peer.py
+
+TVM 0.17's LiftTransformParams drops a lifted value that only the function's result uses.
+"""
+
+import runpy
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+
+import tvm  # noqa: E402
+from tvm import relax  # noqa: E402
+
+from minitir.testing.instrument import BrokenByPass, checking_instrument  # noqa: E402
+
+CASES = ROOT / "tests" / "cases" / "core"
+
+
+def main():
+    model = runpy.run_path(str(CASES / "weight_only_output_legal.py"))["Model"]
+    softmax = runpy.run_path(str(CASES / "ragged_scratch_ok.py"))["module"]
+    with tvm.transform.PassContext(instruments=[checking_instrument()]):
+        relax.build(model, "llvm")
+        tvm.build(softmax, target="llvm")
+    print("Two whole builds raise no alarm.")
+
+    passes = [relax.transform.FoldConstant(), relax.transform.LiftTransformParams(), relax.transform.LegalizeOps()]
+    try:
+        with tvm.transform.PassContext(instruments=[checking_instrument()]):
+            tvm.transform.Sequential(passes)(model)
+    except BrokenByPass as broken:
+        print(broken)
+        return "LiftTransformParams" not in broken.passes
+    print("No pass was blamed.")
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
