@@ -14,6 +14,10 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 _UNKNOWN = 1 << 46
 
 
+class TooLarge(MinitirError):
+    """A run needs more memory than there is."""
+
+
 @cache
 def machine_memory() -> int:
     """The bytes that this process could have: the machine's, or the limit of its container or of `ulimit -v`."""
@@ -39,7 +43,7 @@ def in_units(size: int) -> str:
 
 def require_memory(size: int, name: str) -> None:
     if size > machine_memory():
-        raise MinitirError(
+        raise TooLarge(
             f"running `{name}` would take {in_units(size)} of memory, and this machine has "
             f"{in_units(machine_memory())}; give it smaller sizes"
         )
