@@ -48,7 +48,7 @@ COLUMNS = ("found", "offered", "applied", "removed", "none added", "idempotent")
 def on_compilers(scratch: Path) -> None:
     for name, peer in ON_COMPILERS.items():
         copy = Path(shutil.copy(ROOT / name, scratch))
-        ask = [sys.executable, ROOT / "scripts" / "peer", peer, PEER_RUNS, copy]
+        ask = [ROOT / "scripts" / "peer", peer, PEER_RUNS, copy]
         before = subprocess.run(ask, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
         command = [sys.executable, "-m", "minitir", "check", "--fix", "--unsafe-fixes", copy]
         status = subprocess.run(command, capture_output=True).returncode
@@ -82,7 +82,7 @@ class Tally:
         fix(self._copy, unsafe=True, select=self._select)
         is_idempotent = self._copy.read_bytes() == result
         for rule, count in Counter(each.rule for file in outcome.files for each in file.fixed if each.fix).items():
-            passed = True, left[rule] <= found[rule] - count, not left - found, is_idempotent
+            passed = True, left[rule] <= max(found[rule] - count, 0), not left - found, is_idempotent
             self.rows[rule].update({column: count * ok for column, ok in zip(COLUMNS[2:], passed, strict=True)})
         if self._show:
             print(name, *(file.diff for file in outcome.files), *(reason for _, reason in outcome.withheld), sep="\n")

@@ -17,7 +17,7 @@ from minitir.api.checking import (
 )
 from minitir.diagnostics import Diagnostic, Failure, Fix, Report
 from minitir.fixes import files
-from minitir.fixes.rounds import Check, Repair, Withheld, objection, repair
+from minitir.fixes.rounds import Check, Repair, Withheld, holds_alone, repair
 from minitir.parser.syntax.decoding import encoding_of
 from minitir.settings import Settings
 
@@ -68,7 +68,7 @@ def verified_fix(text: str, found: Diagnostic, settings: Settings = Settings()) 
     check = _checker(found.path, settings, is_pasted=True)
     report = check(text)
     current = next((each for each in report.diagnostics if each == found), None)
-    return current.fix if current and current.fix and not objection(text, report, current, check) else None
+    return current.fix if current and current.fix and holds_alone(text, report, current, check) else None
 
 
 def fix_inputs(inputs: Iterable[Input], settings: Settings, *, unsafe: bool, write: bool) -> FixReport:

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from minitir.diagnostics import Diagnostic, Edit, Report
 
 Check = Callable[[str], Report]
+Wanted = Callable[[Diagnostic], bool]  # Whether a diagnostic has a fix that may be made.
 
+_MOST_STEPS = 8
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -31,6 +33,7 @@ class _State(NamedTuple):
     text: str
     report: Report
     origins: dict[Diagnostic, Diagnostic]  # What each diagnostic was in the first text.
+    fixed: tuple[Diagnostic, ...]
 
 
 def apply_edits(text: str, edits: Sequence[Edit]) -> str:
@@ -46,31 +49,31 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     return "".join((*pieces, text[done:]))
 
 
-def repair(text: str, check: Check, is_wanted: Callable[[Diagnostic], bool]) -> Repair:
+def repair(text: str, check: Check, is_wanted: Wanted) -> Repair:
     """Each round leaves fewer findings, so this ends. It ends only when no fix holds, so a second run does nothing."""
-    report = check(text)
-    state = _State(text, report, {found: found for found in report.diagnostics})
-    fixed: list[Diagnostic] = []
+    state = _start(text, check(text))
     refused: dict[Diagnostic, str] = {}  # By origin.
     is_stale = False  # Whether the text has changed since a fix was refused.
     while True:
-        fixable = [found for found in state.report.diagnostics if found.fix and is_wanted(found)]
+        fixable = [found for found in state.report.diagnostics if is_wanted(found)]
         if batch := _compatible([found for found in fixable if state.origins[found] not in refused]):
-            after, made = _first_that_holds(state, batch, check, refused)
-            # A finding can also end with the fix of another.
-            fixed += (state.origins[x].with_fix(x.fix if x in made else None) for x in _gone(state, after))
-            state, is_stale = after, is_stale or bool(made and refused)
+            if after := _first_that_holds(state, batch, check, is_wanted, refused):
+                state, is_stale = after, bool(refused)
         elif is_stale:
             refused, is_stale = {}, False
         else:
+            fixed = sorted(state.fixed, key=lambda found: (found.line, found.column))
             withheld = (Withheld(found, refused[state.origins[found]]) for found in fixable)
-            return Repair(state.text, tuple(sorted(fixed, key=lambda found: found.span.start)), tuple(withheld))
+            return Repair(state.text, tuple(fixed), tuple(withheld))
 
 
-def objection(text: str, report: Report, found: Diagnostic, check: Check) -> str | None:
-    """Why the fix of one of the report's diagnostics should not be made, if it should not."""
-    outcome = _attempt(_State(text, report, {each: each for each in report.diagnostics}), [found], check)
-    return outcome if isinstance(outcome, str) else None
+def holds_alone(text: str, report: Report, found: Diagnostic, check: Check) -> bool:
+    """Whether the fix of one of the report's diagnostics cures it, and adds no other."""
+    return isinstance(_attempt(_start(text, report), [found], check, lambda _: False), _State)
+
+
+def _start(text: str, report: Report) -> _State:
+    return _State(text, report, {found: found for found in report.diagnostics}, ())
 
 
 def _edits(found: Diagnostic) -> tuple[Edit, ...]:
@@ -88,31 +91,47 @@ def _compatible(candidates: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 
 def _first_that_holds(
-    state: _State, batch: Sequence[Diagnostic], check: Check, refused: dict[Diagnostic, str]
-) -> tuple[_State, Sequence[Diagnostic]]:
-    """The whole batch, or else the first part of it that holds. Fixes that fail alone are noted in `refused`."""
+    state: _State, batch: Sequence[Diagnostic], check: Check, is_wanted: Wanted, refused: dict[Diagnostic, str]
+) -> _State | None:
+    """After the whole batch, or else the first part of it that holds. Fixes that fail alone are noted in `refused`."""
     pending = [batch]
     while pending:
         part = pending.pop()
-        outcome = _attempt(state, part, check)
+        outcome = _attempt(state, part, check, is_wanted)
         if isinstance(outcome, _State):
-            return outcome, part
+            return outcome
         if len(part) == 1:
             refused[state.origins[part[0]]] = outcome
         else:
             pending += [part[len(part) // 2 :], part[: len(part) // 2]]
-    return state, ()
+    return None
 
 
-def _attempt(state: _State, batch: Sequence[Diagnostic], check: Check) -> _State | str:
-    """The state after the batch's fixes, or what is wrong with it."""
+def _attempt(state: _State, batch: Sequence[Diagnostic], check: Check, is_wanted: Wanted) -> _State | str:
+    """The state after the batch's fixes, or what is wrong with it.
+
+    One fault can hide another, as a misspelt loop hides its body. The fixes then stand only if that one is fixed too.
+    """
+    for _ in range(_MOST_STEPS):
+        outcome = _step(state, batch, check)
+        if isinstance(outcome, str):
+            return outcome
+        state, uncovered = outcome, [found for found in outcome.report.diagnostics if found not in outcome.origins]
+        if not uncovered:
+            return state
+        if stuck := next((found for found in uncovered if not is_wanted(found)), None):
+            return f"the result would have another finding, `{stuck.rule}`: {stuck.message}"
+        batch = _compatible(uncovered)
+    return "each fix brings up another finding"
+
+
+def _step(state: _State, batch: Sequence[Diagnostic], check: Check) -> _State | str:
+    """Edit and check once. A finding that is new has no origin."""
     edits = [edit for each in dict.fromkeys(map(_edits, batch)) for edit in each]
     text = apply_edits(state.text, edits)
     before, after = state.report, check(text)
     if len(after.failures) > len(before.failures):
         return f"the result could not be checked: {after.failures[-1].message}"
-    if _understood(after) < _understood(before):
-        return "less of the result would be understood"
     # The fixed ones come last, so that one of them is matched only if no other on its line can be.
     earlier: dict[tuple[str, str, int], list[Diagnostic]] = {}
     for found in sorted(before.diagnostics, key=lambda found: found in batch):
@@ -120,11 +139,18 @@ def _attempt(state: _State, batch: Sequence[Diagnostic], check: Check) -> _State
     origins = {}
     for found in after.diagnostics:
         if not (same := earlier.get((found.rule, found.path, found.line))):
-            return f"the result would have another finding, `{found.rule}`: {found.message}"
+            continue
         if same[0] in batch:
-            return "the finding would remain"
-        origins[found] = state.origins[same.pop(0)]
-    return _State(text, after, origins)
+            if same[0].message == found.message:
+                return "the finding would remain"
+        elif origin := state.origins.get(same.pop(0)):
+            origins[found] = origin
+    if len(origins) == len(after.diagnostics) and _understood(after) < _understood(before):
+        return "less of the result would be understood"
+    # A finding can also end with the fix of another.
+    gone = (found for same in earlier.values() for found in same)
+    fixed = (state.origins.get(found, found).with_fix(found.fix if found in batch else None) for found in gone)
+    return _State(text, after, origins, (*state.fixed, *fixed))
 
 
 def _understood(report: Report) -> int:
@@ -134,8 +160,3 @@ def _understood(report: Report) -> int:
 def _line_after(found: Diagnostic, edits: Sequence[Edit]) -> int:
     above = (edit for edit in edits if edit.path == found.path and edit.span.end <= found.span.start)
     return found.line + sum(edit.content.count("\n") - edit.span.text.count("\n") for edit in above)
-
-
-def _gone(before: _State, after: _State) -> list[Diagnostic]:
-    left = set(after.origins.values())
-    return [found for found in before.report.diagnostics if before.origins[found] not in left]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from minitir.analysis.facts import Facts
 from minitir.analysis.sites import Site
 from minitir.arith import linear, to_expr
@@ -11,6 +13,8 @@ from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording
 from minitir.ir import MUTABLE_SCALAR, Call, Evaluate, Expr, Load, Node, Region, Slice, Store, Var, rewrite
 from minitir.parser.syntax import tree
+
+_LOOSER_THAN_PLUS = re.compile(r"[<>&|^]|\b(?:if|and|or)\b")
 
 
 def plain_slice(case: Case, facts: Facts, call: Site[Call], region: Region, piece: Slice) -> Fix:
@@ -26,7 +30,7 @@ def plain_slice(case: Case, facts: Facts, call: Site[Call], region: Region, piec
     length = Wording(case, facts, written).size(_length(piece, call, facts), near=piece)
     if written.lower is not None:
         require(document.can_repeat(written.lower, written))
-        length = length if length.isidentifier() or length.isdigit() else f"({length})"
+        length = f"({length})" if _LOOSER_THAN_PLUS.search(length) else length
         length = f"{document.addend(written.lower)} + {length}"
     return make_fix(f"end the slice at `{length}`", [document.replace(written.upper, length)])
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from itertools import takewhile
 
 from minitir import intrinsics
 from minitir.compilers import COMPILERS, Compiler
-from minitir.diagnostics import Fix
-from minitir.fixes.document import NoFix, mentions, require
+from minitir.diagnostics import Edit, Fix
+from minitir.fixes.document import Document, NoFix, callee, mentions, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.parser.syntax import tree
 from minitir.spelling import nearest_spelling
@@ -24,7 +25,7 @@ def respell(case: Case, wrong: str, options: Collection[str], meant: str | None 
     """A keyword, or else a member of `namespace`."""
     document, node = case.document, case.document.exactly(case.span)
     require(wrong not in options)
-    slips = [option for option in options if _is_slip(wrong, option)]
+    slips = _slips(wrong, options)
     synonym = _SYNONYMS.get(wrong) if namespace else None
     if synonym in options:
         meant = synonym
@@ -50,10 +51,15 @@ def _releases_like(case: Case) -> list[Compiler]:
     return [compiler for compiler in COMPILERS if compiler.package == case.compiler.package]
 
 
+def _slips(wrong: str, options: Collection[str]) -> list[str]:
+    """The options that differ in case and underscores alone, or else by one slip of the finger."""
+    letters = wrong.lower().replace("_", "")
+    alike = [option for option in options if option.lower().replace("_", "") == letters]
+    return alike or [option for option in options if _is_slip(wrong, option)]
+
+
 def _is_slip(wrong: str, right: str) -> bool:
-    """Whether they differ in case and underscores alone, or in one letter or one swap. A digit is never a slip."""
-    if wrong.lower().replace("_", "") == right.lower().replace("_", ""):
-        return True
+    """Whether they differ in one letter or one swap. A digit is never a slip: `log2` is not `log1p`."""
     if min(len(wrong), len(right)) < _SHORTEST_SURE:
         return False
     while wrong and right and wrong[0] == right[0]:
@@ -68,7 +74,7 @@ def rename(case: Case, wrong: str, visible: Collection[str]) -> Fix:
     """An undefined name. It is reported once, so each use in the function is changed."""
     document = case.document
     function = document.enclosing(case.document.find(case.span, tree.Name), tree.FunctionDef)
-    meant = nearest_spelling(wrong, [name for name in visible if _is_slip(wrong, name)] or visible)
+    meant = nearest_spelling(wrong, _slips(wrong, visible) or visible)
     if meant is None:
         raise NoFix
     uses = mentions(function, wrong)
@@ -80,27 +86,40 @@ def rename(case: Case, wrong: str, visible: Collection[str]) -> Fix:
 def use_intrinsic(case: Case, builtin: str) -> Fix:
     document, name = case.document, builtin.removeprefix("math.")
     call = document.find(case.span, tree.Call)
-    require(not call.keywords and not any(isinstance(arg, tree.Starred) for arg in call.args))
     # Reached under another name, as an argument of a helper is, it may be something else in other calls.
-    require(document.text(call.func).rpartition(".")[2] == name)
-    intrinsic = f"{document.namespace(call)}.{'abs' if name == 'fabs' else name}"
-    edits, operands = [], call.args
-    if name in ("min", "max"):
-        match operands:
-            case [tree.List(items) | tree.Tuple(items) as sequence]:
-                require(not any(isinstance(item, tree.Starred) for item in items))
-                edits = [document.edit(at, at + 1, "") for at in (sequence.start, sequence.end - 1)]
-                operands = items
-        require(len(operands) >= 2)
-        # `T.max` takes two, so `max(a, b, c)` is `T.max(T.max(a, b), c)`.
-        edits += [document.insert(operand.end, ")") for operand in operands[1:-1]]
-        edits.append(document.replace(call.func, "(".join([intrinsic] * (len(operands) - 1))))
-    else:
-        require(len(operands) == (2 if name == "pow" else 1) and name in (*_UNARY, *_GIVE_INTEGERS, "pow"))
-        edits.append(document.replace(call.func, intrinsic))
+    require(callee(call) == name)
+    edits = _as_intrinsic(document, call)
+    # A `min` around it is handed a run-time value too, which shows only once this one gives a value.
+    for outer in takewhile(lambda node: isinstance(node, tree.Expr), document.upward(document.parent(call))):
+        match outer:
+            case tree.Call(tree.Name("min" | "max" as other)) if not document.binder(other, outer):
+                edits += _as_intrinsic(document, outer)
     assumption = None
     if name in _GIVE_INTEGERS:
         assumption = "the result may keep its operand's type, where Python's is an integer"
     elif not document.is_scripted(call):
         assumption = "only kernels call this function"
-    return make_fix(f"write `{intrinsic}`", edits, assumption)
+    return make_fix(f"write `{_intrinsic(document, call)}`", edits, assumption)
+
+
+def _intrinsic(document: Document, call: tree.Call) -> str:
+    return f"{document.namespace(call)}.{'abs' if callee(call) == 'fabs' else callee(call)}"
+
+
+def _as_intrinsic(document: Document, call: tree.Call) -> list[Edit]:
+    name, operands, edits = callee(call), call.args, []
+    match name, operands:
+        case "min" | "max", [tree.List(items) | tree.Tuple(items) as sequence]:
+            operands, edits = items, [document.edit(at, at + 1, "") for at in (sequence.start, sequence.end - 1)]
+    require(not call.keywords and not any(isinstance(operand, tree.Starred) for operand in operands))
+    if name in ("min", "max"):
+        require(len(operands) >= 2)
+    else:
+        require(len(operands) == (2 if name == "pow" else 1) and name in (*_UNARY, *_GIVE_INTEGERS, "pow"))
+    # `T.max` takes two, so `max(a, b, c)` is `T.max(T.max(a, b), c)`.
+    closings = [document.insert(operand.end, ")") for operand in operands[1:-1]]
+    return [
+        document.replace(call.func, "(".join([_intrinsic(document, call)] * (len(closings) + 1))),
+        *closings,
+        *edits,
+    ]
