@@ -12,7 +12,6 @@ from minitir.codegen.relax.values import dtype_of
 from minitir.intrinsics.relax import Mismatch
 
 Numbers: TypeAlias = Any  # An array or a scalar. NumPy turns the one into the other where there are no axes.
-Rounding: TypeAlias = Callable[[Numbers], Numbers]
 
 
 def is_float(x: Numbers) -> bool:
@@ -83,7 +82,10 @@ def minimum(a: Numbers, b: Numbers) -> Numbers:
     return np.where(a < b, a, b)
 
 
-def round_half_away(x: Numbers) -> Numbers:
+def rounded(x: Numbers, is_classic: bool) -> Numbers:
+    """A tie goes away from 0 in classic TVM, and to the even neighbour since."""
+    if not is_classic:
+        return np.rint(x)
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) == 0.5, whole + np.sign(x), np.rint(x))
 

@@ -14,7 +14,6 @@ from minitir.codegen.relax import effects
 from minitir.codegen.relax.boundary import admit, arrays_in, hand_back
 from minitir.codegen.relax.kernels import Kernels, call_mismatch
 from minitir.codegen.relax.matching import bind_sizes, match
-from minitir.codegen.relax.numerics import round_half_away
 from minitir.codegen.relax.operators import perform
 from minitir.codegen.relax.review import operands, reachable
 from minitir.codegen.relax.scalars import compute
@@ -45,7 +44,7 @@ class RelaxProgram:
         self.warnings: list[Diagnostic] = []  # Of the last run.
         self._functions = reachable(function)
         self._kernels = Kernels(self._functions, call_kernel, self._warn)
-        self._rounded = round_half_away if function.compiler.dialect == "tir" else np.rint
+        self._is_classic = function.compiler.dialect == "tir"
         self._updated: list[Array] = []  # The results of the calls that work in place.
 
     def run(self, *args: object) -> Any:
@@ -157,7 +156,7 @@ class RelaxProgram:
                 return effects.print_values(given, call.span)
             case "R.assert_op":
                 return effects.assert_op(given, call.span)
-        return perform(call, given, self._rounded)
+        return perform(call, given, self._is_classic)
 
     def _call(self, callee: Any, given: Sequence[Any], at: Span) -> Steps:
         closure = _callable(callee, at)

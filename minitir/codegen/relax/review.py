@@ -10,7 +10,7 @@ from minitir.codegen.relax.scalars import is_computable
 from minitir.faults import CannotRun
 from minitir.intrinsics.relax import OPERATORS, arguments
 from minitir.intrinsics.relax.table import read_dtype
-from minitir.ir import Argument, Call, DType, Expr, Function, Lambda, Node, PrimFunc, Var, children, relax
+from minitir.ir import Argument, Call, Const, DType, Expr, Function, Lambda, Node, PrimFunc, Var, children, relax
 from minitir.ir.dtypes import UNKNOWN
 from minitir.source import Span
 
@@ -146,7 +146,8 @@ def _review_operation(call: relax.Operation) -> None:
             _require_dtype(read_dtype(argument), call.span)
         is_chosen = name not in entry.choices or argument in entry.choices[name]
         if not is_chosen or not (name in entry.kinds or name in entry.hints or argument is None):
-            shown = argument.span.text or argument if isinstance(argument, Node) else repr(argument)
+            written = argument.value if isinstance(argument, Const) else argument
+            shown = str(written) if isinstance(written, Node) else repr(written)
             raise CannotRun(call.span, f"minitir cannot run `{call.op}` with `{name}={shown}`")
 
 

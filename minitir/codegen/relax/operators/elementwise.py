@@ -8,7 +8,7 @@ import numpy as np
 
 from minitir.codegen.arrays import Array
 from minitir.codegen.relax import numerics
-from minitir.codegen.relax.numerics import Numbers, Rounding, converted, is_float, limits, maximum, minimum
+from minitir.codegen.relax.numerics import Numbers, converted, is_float, limits, maximum, minimum, rounded
 from minitir.codegen.relax.operators.table import Dtype, meaning
 
 _UNARY: dict[str, Callable[[Numbers], Numbers]] = {
@@ -57,8 +57,8 @@ for _name in _BINARY:
 
 
 @meaning("round", widens=True)
-def round_to_nearest(x: Array, rounded: Rounding) -> Numbers:
-    return rounded(x) if is_float(x) else x
+def round_to_nearest(x: Array, is_classic: bool) -> Numbers:
+    return rounded(x, is_classic) if is_float(x) else x
 
 
 @meaning("where")
@@ -104,9 +104,9 @@ def _saturated(x: Numbers, dtype: Dtype) -> Numbers:
 
 
 @meaning("quantize")
-def quantize(data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: Dtype, rounded: Rounding) -> Numbers:
+def quantize(data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: Dtype, is_classic: bool) -> Numbers:
     scaled = numerics.widened(data / along_axis(scale, axis, data))  # Two float16 operands round before this.
-    whole = scaled if is_float(out_dtype.type()) else rounded(scaled)
+    whole = scaled if is_float(out_dtype.type()) else rounded(scaled, is_classic)
     return _saturated(whole + along_axis(converted(zero_point, whole.dtype), axis, data), out_dtype)
 
 

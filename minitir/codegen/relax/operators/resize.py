@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from minitir.codegen.arrays import Array
-from minitir.codegen.relax.numerics import Numbers, Rounding
+from minitir.codegen.relax.numerics import Numbers, rounded
 from minitir.codegen.relax.operators.elementwise import along_axis
 from minitir.codegen.relax.operators.images import each_axis
 from minitir.codegen.relax.operators.layouts import Layouts
@@ -71,11 +72,12 @@ def _register_resize(space: str) -> None:
         cubic_alpha: float,
         cubic_exclude: bool,
         extrapolation_value: float,
-        rounded: Rounding,
+        is_classic: bool,
     ) -> Array:
         image, mode = images.read(data, layout).astype(np.float32), coordinate_transformation_mode
         box = np.broadcast_to(roi or 0.0, 2 * rank).tolist()
-        nearest = _ROUNDINGS.get(rounding_method or ("round" if mode == "align_corners" else "floor"), rounded)
+        rounding = rounding_method or ("round" if mode == "align_corners" else "floor")
+        nearest = _ROUNDINGS.get(rounding, partial(rounded, is_classic=is_classic))
         outside = np.zeros((), bool)
         for axis, new in enumerate(each_axis(size, rank), 2):
             old = image.shape[axis]
@@ -86,7 +88,8 @@ def _register_resize(space: str) -> None:
                 left = np.floor(sources)
                 taps = [(left, 1 - (sources - left)), (left + 1, sources - left)]
             else:
-                repeats = rank == 2 and mode == "asymmetric" and new % old == 0  # TVM then divides integers.
+                # Classic TVM then divides integers, whatever the rounding method.
+                repeats = is_classic and rank == 2 and mode == "asymmetric" and new % old == 0
                 taps = [(np.arange(new) // (new // old) if repeats else nearest(sources), np.ones(1, np.float32))]
             parts = [image.take(at.astype(int), axis, mode="clip") * along_axis(w, axis, image) for at, w in taps]
             image = sum(parts[1:], parts[0])

@@ -2,7 +2,7 @@
 
 The operator's entry there supplies the defaults, checks the operands, and gives the result's shape and dtype: it is
 asked again at run time, when all sizes are numbers. A parameter's annotation says how its argument is read. An entry
-may also ask for `result_shape`, which is None unless it was inferred, and for the compiler's `rounded`.
+may also ask for `result_shape`, which is None unless it was inferred, and whether the compiler `is_classic`.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ import numpy as np
 from minitir.codegen.arrays import Array, numpy_dtype
 from minitir.codegen.memory import require_memory
 from minitir.codegen.relax.boundary import arrays_in
-from minitir.codegen.relax.numerics import Rounding, converted, widened
+from minitir.codegen.relax.numerics import converted, widened
 from minitir.codegen.relax.values import Shape, as_const, dtype_of, type_of_value
 from minitir.faults import KernelFault
 from minitir.intrinsics.relax import OPERATORS, Mismatch, arguments, result_type
@@ -66,7 +66,7 @@ def meaning(
     return register
 
 
-def perform(call: Operation, given: dict[str, Any], rounded: Rounding) -> Any:
+def perform(call: Operation, given: dict[str, Any], is_classic: bool) -> Any:
     """The value of `call`. `given` has the values of its arguments, but for the hints."""
     entry = MEANINGS[call.op]
     try:
@@ -74,7 +74,7 @@ def perform(call: Operation, given: dict[str, Any], rounded: Rounding) -> Any:
         require_memory(_bytes(inferred), call.op)
         parameters = OPERATORS[call.op].signature.parameters.values()
         values = {each.name: each.default for each in parameters if each.default is not Parameter.empty} | given
-        values |= {"result_shape": _shape(inferred), "rounded": rounded}
+        values |= {"result_shape": _shape(inferred), "is_classic": is_classic}
         operands = {name: _read(name, kind, values[name], entry.widens) for name, kind in entry.kinds.items()}
         result = entry.function(**operands)
         if entry.aliases:
@@ -165,7 +165,7 @@ def _read(name: str, annotation: str, value: Any, widens: bool) -> Any:
 
 
 def _read_array(value: Any) -> Array:
-    if not isinstance(value, np.ndarray | np.generic):
+    if not isinstance(value, np.ndarray | np.generic | float):  # A default is a Python number.
         raise TypeError
     return np.asarray(value)
 
