@@ -31,6 +31,7 @@ from corpus import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of
 
 import minitir
 from minitir.api.fixing import fix
+from minitir.fixes.files import diff
 
 ROOT = Path(__file__).resolve().parents[1]
 PEER_RUNS = Path(__file__).with_name("fixes_peer.py")
@@ -61,7 +62,7 @@ class Tally:
 
     def __init__(self, scratch: Path, select: str, show: bool) -> None:
         self.rows: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._copy, self._select, self._show = scratch / "copy.py", select, show
+        self._copy, self._select, self.shows = scratch / "copy.py", select, show
 
     def add(self, content: bytes, name: str, known: Counter[str] | None = None) -> bytes:
         """Fix a copy, and give the result. The `known` findings were there before a fault was planted."""
@@ -71,7 +72,7 @@ class Tally:
         offered = Counter(each.rule for each in before.diagnostics if each.fix)
         for rule, count in (found - (known or Counter())).items():
             self.rows[rule].update({"found": count, "offered": offered[rule]})
-        for failure in before.failures if self._show else ():
+        for failure in before.failures if self.shows else ():
             print(f"{name}: {failure}")
         if not offered:
             return content
@@ -84,7 +85,7 @@ class Tally:
         for rule, count in Counter(each.rule for file in outcome.files for each in file.fixed if each.fix).items():
             passed = True, left[rule] <= max(found[rule] - count, 0), not left - found, is_idempotent
             self.rows[rule].update({column: count * ok for column, ok in zip(COLUMNS[2:], passed, strict=True)})
-        if self._show:
+        if self.shows:
             print(name, *(file.diff for file in outcome.files), *(reason for _, reason in outcome.withheld), sep="\n")
         return result
 
@@ -155,7 +156,9 @@ def on_mutants(paths: list[Path], tally: Tally, count: int) -> None:
             row["planted"] += 1
             row["reported"] += len(minitir.check_source(mutant).diagnostics) > len(known)
             row["changed"] += is_changed
-            row["restored"] += is_changed and code_of(result, edit) == code_of(text, edit)
+            row["restored"] += (is_restored := is_changed and code_of(result, edit) == code_of(text, edit))
+            if tally.shows and is_changed and not is_restored:
+                print("It differs from the original:", diff("original", text, result.decode()), sep="\n")
         print(f"{kind:28}", *(f"{row[x]:9}" for x in ("planted", "reported", "changed", "restored")), flush=True)
 
 

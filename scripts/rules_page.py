@@ -11,6 +11,7 @@ HEAD = """\
 
 `minitir rule NAME` says why a fault matters and what the rule leaves alone, with a faulty and a correct kernel.
 An error that happens only on some paths through the host code is reported as a warning.
+Many findings have a [fix](fixes.md).
 
 | Rule | Severity | Finds |
 |---|---|---|

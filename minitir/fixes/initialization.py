@@ -13,6 +13,7 @@ from minitir.analysis.accesses import MemoryAccess
 from minitir.analysis.facts import Facts
 from minitir.analysis.initialization import History
 from minitir.analysis.loops import PARALLEL_LOOPS, THREAD_LOOPS
+from minitir.analysis.rules.initialization import uninitialized_read
 from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
 from minitir.diagnostics import Fix
@@ -20,6 +21,7 @@ from minitir.fixes.document import Document, NoFix, callee, holds, mentions, req
 from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording, written_shape
 from minitir.ir import (
+    FRAGMENT,
     MUTABLE_SCALAR,
     Alloc,
     Binary,
@@ -29,9 +31,12 @@ from minitir.ir import (
     Cast,
     Expr,
     For,
+    If,
+    Launch,
     Load,
     Node,
     Persistent,
+    Scope,
     Stmt,
     Store,
     Var,
@@ -130,18 +135,21 @@ class _Accumulation:
 
 
 def _init_block(case: Case, facts: Facts, history: History, block: Site[Block], wanted: Buffer) -> Fix:
-    """All the block's results start at once, as a block with a `T.init` is taken to start them all."""
+    """All the results that lack a start get one at once: a block with a `T.init` is taken to start them all."""
     document = case.document
     body = document.find(block.node.span, tree.With).body
     first = next((x for x in body if callee(x) not in _BLOCK_HEADER), body[-1])
     existing = next((x for x in body if isinstance(x, tree.With) and callee(x) == "init"), None)
     driving = set(inputs(tuple(axis.value for axis in block.node.axes), facts.bindings))
+    reducing = {axis.var for axis in block.node.axes if axis.kind == "reduce"}
     lines: dict[str, None] = {}
     started = []
-    for root in dict.fromkeys(x.root for x in facts.accesses if x.root and block.holds(x.site)):
+    for _, root, _ in (finding.fix.subject for finding in uninitialized_read(facts) if finding.fix):
         accumulation = _Accumulation(root, history, facts)
         own = [write for write, _ in accumulation.updates if block.holds(write.site)]
         if not own or block.holds(accumulation.binder) or history.writes(root)[0] is not own[0]:
+            continue
+        if any(reducing.intersection(inputs(write.indices, facts.bindings)) for write in own):
             continue
         # A loop that drives no axis would start the reduction again, which is right only if it uses the result too.
         idle = (x for x in accumulation.loops_around(block) if getattr(x.node, "var", None) not in driving)
@@ -185,12 +193,22 @@ def _start_before(case: Case, facts: Facts, accumulation: _Accumulation, read: M
             if is_shared_out or accumulation.moves_with(loop, update):
                 anchor = loop
         place = _statement(document, accumulation, anchor)
+        # A fragment belongs to the threads that use it, which may be only one group of the block's.
+        groups = (x for x, _ in update.site.ancestors() if not x.holds(anchor) or x is anchor)
+        require(buffer.scope != FRAGMENT or not any(_chooses_threads(x.node, facts) for x in groups))
         lines = _set_whole(case, facts, accumulation, place)
     value, loop_around = accumulation.start_value(case, place), next(accumulation.loops_around(anchor), None)
     assumption = f"the {accumulation.combiner} starts from that value"
     if loop_around and isinstance(loop_around.node, For):
         assumption += f" for each `{loop_around.node.var.name}`"
     return make_fix(f"set `{buffer.name}` to `{value}` first", [document.insert_before(place, lines)], assumption)
+
+
+def _chooses_threads(node: Node, facts: Facts) -> bool:
+    if isinstance(node, If):
+        threads = {var for launch in facts.sites(Launch) for var in launch.node.thread_vars}
+        return not threads.isdisjoint(facts.thread_inputs(node.condition))
+    return isinstance(node, Scope) and isinstance(node.header, Call) and node.header.op == "T.ws"
 
 
 def _is_concurrent(loop: Site[Node]) -> bool:
@@ -207,10 +225,10 @@ def _first_statement(
     stretch = accesses[accesses.index(read) : accesses.index(used) + 1 if used else None]
     around = (read.site, *(outer for outer, _ in read.site.ancestors()))
     anchor = next(x for x in around if isinstance(x.node, Stmt) and all(y.site.order < x.field_end for y in stretch))
-    # A matrix product is a whole sum by itself. Any other lone update is a step in a running value.
-    is_product = isinstance(call := update.site.node, Call) and ("gemm" in call.op or "mma" in call.op)
+    # A matrix product or a `T.reduce_sum` is a whole sum. Any other lone update is a step in a running value.
+    is_sum = isinstance(call := update.site.node, Call) and any(part in call.op for part in ("gemm", "mma", "sum"))
     repeating = [x for x in accumulation.loops_around(update.site) if not accumulation.moves_with(x, update)]
-    is_whole = is_product or any(x.order >= anchor.order for x in repeating)
+    is_whole = is_sum or any(x.order >= anchor.order for x in repeating)
     if read in accumulation.consumers or not is_whole:
         anchor = next((loop for loop in repeating if loop.holds(anchor)), anchor)
     return anchor, stretch

@@ -25,7 +25,7 @@ def respell(case: Case, wrong: str, options: Collection[str], meant: str | None 
     """A keyword, or else a member of `namespace`."""
     document, node = case.document, case.document.exactly(case.span)
     require(wrong not in options)
-    slips = _slips(wrong, options)
+    slips = _slips(wrong, options) if len(wrong) >= _SHORTEST_SURE else []
     synonym = _SYNONYMS.get(wrong) if namespace else None
     if synonym in options:
         meant = synonym
@@ -60,8 +60,6 @@ def _slips(wrong: str, options: Collection[str]) -> list[str]:
 
 def _is_slip(wrong: str, right: str) -> bool:
     """Whether they differ in one letter or one swap. A digit is never a slip: `log2` is not `log1p`."""
-    if min(len(wrong), len(right)) < _SHORTEST_SURE:
-        return False
     while wrong and right and wrong[0] == right[0]:
         wrong, right = wrong[1:], right[1:]
     while wrong and right and wrong[-1] == right[-1]:
@@ -74,7 +72,7 @@ def rename(case: Case, wrong: str, visible: Collection[str]) -> Fix:
     """An undefined name. It is reported once, so each use in the function is changed."""
     document = case.document
     function = document.enclosing(case.document.find(case.span, tree.Name), tree.FunctionDef)
-    meant = nearest_spelling(wrong, _slips(wrong, visible) or visible)
+    meant = nearest_spelling(wrong, _slips(wrong, visible), likeness=0.6) or nearest_spelling(wrong, visible)
     if meant is None:
         raise NoFix
     uses = mentions(function, wrong)

@@ -127,7 +127,9 @@ def _dtype(case: Case, facts: Facts, name: str, life: Sequence[tree.Stmt]) -> st
         if (declared := site.node.var.declared).start in targets
         and (declared.source, declared.call) == (case.span.source, case.span.call)
     ]
-    types = [let.var.dtype for let in lets]
+    loaded = [x.dtype for let in lets for x in inputs(let.value, facts.bindings) if isinstance(x, Load)]
+    # A float from memory decides the type, whatever number of the factory is added to it.
+    types = [next((x for x in loaded if x.is_float and x == let.var.dtype), let.var.dtype) for let in lets]
     # The tracer keeps Python's numbers out of the IR.
     for start in targets.keys() - {let.var.declared.start for let in lets}:
         types += _literal_types(getattr(targets[start], "value", None))
@@ -138,7 +140,6 @@ def _dtype(case: Case, facts: Facts, name: str, life: Sequence[tree.Stmt]) -> st
     most_bits = max((var.dtype.bits for var in others if var.declared in [x.var.declared for x in lets]), default=0)
     if widest and (len(known) == len(types) or (widest.is_float and widest.bits >= most_bits)):
         return wording.dtype(widest)
-    loaded = (x.dtype for let in lets for x in inputs(let.value, facts.bindings) if isinstance(x, Load))
     open_types = {dtype for dtype in (*types, *loaded) if dtype.kind == "unknown" and dtype != dtypes.UNKNOWN}
     if len(open_types) == 1:
         return wording.dtype(open_types.pop())

@@ -39,10 +39,14 @@ def written_shape(document: Document, buffer: Buffer) -> list[tree.Expr] | None:
         is_plain = len(shape.elts) == len(buffer.shape) and not any(isinstance(x, tree.Starred) for x in shape.elts)
         return items_of(shape) if is_plain else None
     # A lone size may as well be the name of a whole shape.
-    is_size = isinstance(shape, tree.Constant | tree.BinOp) or (
-        isinstance(shape, tree.Name) and [getattr(size, "name", None) for size in buffer.shape] == [shape.id]
-    )
-    return [shape] if is_size and len(buffer.shape) == 1 else None
+    match shape, buffer.shape:
+        case tree.Constant() | tree.BinOp(), (_,):
+            return [shape]
+        case tree.Name(name), (Var() as var,) if var.name == name:
+            return [shape]
+        case _, (Load() | Binary() as size,) if document.exactly(size.span) is shape:
+            return [shape]
+    return None
 
 
 class Wording:
