@@ -96,7 +96,9 @@ def test_a_lowered_function_calls_kernels_on_its_own_storage(calling, x):
 def test_faults(calling, x, line, rule, where):
     with pytest.raises(KernelFault) as caught:
         calling(line)(x)
-    assert (caught.value.diagnostic.rule, caught.value.diagnostic.line) == (rule, where)
+    found = caught.value.diagnostic
+    assert (found.rule, found.line) == (rule, where)
+    assert CALL_LINE in [each.line for each in (found, *found.related)]
 
 
 @pytest.mark.parametrize(

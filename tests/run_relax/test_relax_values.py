@@ -246,6 +246,8 @@ def test_causal_attention_with_shared_heads(evaluate):
         ("R.nn.max_pool2d(p, 5)", "shape-mismatch", "(1, 1, -2, -2)"),
         ("R.nn.max_pool2d(p, 1, 0)", "bad-arguments", "window"),
         ("R.layout_transform(v, lambda i: (i // 2,))", "shape-mismatch", "two elements"),
+        ('R.zeros((2,), "void")', "bad-arguments", "takes a dtype"),
+        ("R.invoke_closure(v, 1, R.Tensor)", "call-mismatch", "not a function"),
         ("a / (b - b)", "division-by-zero", "0 at [0]"),
         ("R.floor_mod(a, b + R.const(2))", "division-by-zero", "0 at [2]"),
         ("R.take(h, k)", "out-of-bounds", "index -1, at [0] of its indices, for an axis of 5"),

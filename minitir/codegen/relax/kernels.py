@@ -12,7 +12,7 @@ from minitir.codegen.arrays import Array, as_array, numpy_dtype
 from minitir.codegen.memory import TooLarge, require_memory
 from minitir.codegen.relax.boundary import arrays_in
 from minitir.codegen.relax.scalars import compute
-from minitir.codegen.relax.values import Closure, Scope, Shape
+from minitir.codegen.relax.values import Closure, Scope, Shape, as_tuple
 from minitir.diagnostics import Diagnostic
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun, KernelFault, as_diagnostic
@@ -54,7 +54,9 @@ class Kernels:
         try:
             arrays = {param: as_array(arg, param.name) for param, arg in given.items() if param not in scalars}
             runner.run(arrays, scalars, unset)
-        except (KernelFault, CannotRun, TooLarge):
+        except KernelFault as fault:
+            raise _with_call(fault.diagnostic, at) from None
+        except (CannotRun, TooLarge):
             raise
         except MinitirError as error:
             raise call_mismatch(at, f"in this call of `{kernel.name}`, {error}", kernel) from None
@@ -65,15 +67,18 @@ class Kernels:
     def call_tir(self, call: relax.Operation, given: dict[str, Any], scope: Scope) -> Any:
         """The kernel takes the arguments, then the outputs that are allocated here, then the symbolic sizes."""
         kernel = _kernel_in(given["gvar"], call)
-        args = list(_as_tuple(given["args"]))
-        places = iter(map(int, _as_tuple(given.get("inplace_indices", ()))))
+        args = list(as_tuple(given["args"]))
+        places = iter(as_tuple(given.get("inplace_indices", ())))
         fresh: list[Array] = []
         updated: list[Array] = []
 
         def output(wanted: Any) -> Any:
             if not isinstance(wanted, relax.TensorType):
                 return tuple(map(output, wanted if isinstance(wanted, tuple) else wanted.fields))
-            if (place := next(places, -1)) == -1:
+            place = next(places, -1)
+            if not isinstance(place, int | np.integer):
+                raise call_mismatch(call.span, "`inplace_indices` takes integers")
+            if place == -1:
                 fresh.append(_allocate(wanted, scope, call))
                 return fresh[-1]
             if not 0 <= place < len(args) or not isinstance(args[place], np.ndarray):
@@ -83,14 +88,15 @@ class Kernels:
 
         wanted = given["out_ty"]
         result = output(wanted[0] if isinstance(wanted, tuple) and len(wanted) == 1 else wanted)
+        sizes = () if given.get("tir_vars") is None else as_tuple(given["tir_vars"])
         args = list(self._protected(kernel, args, updated, call))
-        self.call(kernel, (*args, *fresh, *_as_tuple(given.get("tir_vars") or ())), call.span, fresh)
+        self.call(kernel, (*args, *fresh, *sizes), call.span, fresh)
         return result
 
     def call_tir_dyn(self, call: relax.Operation, given: dict[str, Any]) -> Any:
         """The last argument is a shape, which holds the symbolic sizes."""
-        *args, sizes = _as_tuple(given["args"]) or ((),)
-        return self.call(_kernel_in(given["func"], call), (*args, *_as_tuple(sizes)), call.span)
+        *args, sizes = as_tuple(given["args"]) or ((),)
+        return self.call(_kernel_in(given["func"], call), (*args, *as_tuple(sizes)), call.span)
 
     def _protected(
         self, kernel: Function, args: list[Any], updated: list[Array], call: relax.Operation
@@ -111,6 +117,11 @@ class Kernels:
         yield from args[len(runner.params) :]
 
 
+def _with_call(found: Diagnostic, at: Span) -> KernelFault:
+    labels = (*(Label(each.span, each.message) for each in found.related), Label(at, "in this call"))
+    return KernelFault(found.rule, Finding(found.span._replace(call=None), found.message, found.help, labels))
+
+
 def _kernel_in(value: Any, call: relax.Operation) -> Function:
     if not isinstance(value, Closure) or not isinstance(value.function, PrimFunc):
         raise call_mismatch(call.span, f"`{call.op}` calls a `T.prim_func` of the module, and is given none")
@@ -119,10 +130,6 @@ def _kernel_in(value: Any, call: relax.Operation) -> Function:
 
 def _is_among(value: Any, arrays: Sequence[Array]) -> bool:
     return any(value is array for array in arrays)
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
 
 
 def _allocate(wanted: relax.TensorType, scope: Scope, call: relax.Operation) -> Array:

@@ -17,7 +17,7 @@ from minitir.codegen.relax.matching import bind_sizes, match
 from minitir.codegen.relax.operators import perform
 from minitir.codegen.relax.review import operands, reachable
 from minitir.codegen.relax.scalars import compute
-from minitir.codegen.relax.values import Closure, Scope, Shape, type_of_value
+from minitir.codegen.relax.values import Closure, Scope, Shape, as_tuple, type_of_value
 from minitir.diagnostics import Diagnostic
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun, KernelFault, as_diagnostic
@@ -149,9 +149,9 @@ class RelaxProgram:
                 return self._kernels.call_tir_dyn(call, given)
             case "R.make_closure":
                 closure = _callable(given["func"], call.span)
-                return replace(closure, captured=(*given["args"], *closure.captured))
+                return replace(closure, captured=(*as_tuple(given["args"]), *closure.captured))
             case "R.invoke_closure" | "R.invoke_pure_closure":
-                return (yield from self._call(given["closure"], given["args"], call.span))
+                return (yield from self._call(given["closure"], as_tuple(given["args"]), call.span))
             case "R.print":
                 return effects.print_values(given, call.span)
             case "R.assert_op":

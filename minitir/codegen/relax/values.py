@@ -39,6 +39,11 @@ class Storage:
     data: Array  # Of bytes.
 
 
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """Most operators take a lone item in place of a tuple of one."""
+    return value if isinstance(value, tuple) else (value,)
+
+
 def dtype_of(value: Array | np.generic) -> DType:
     return parse_dtype(value.dtype.name) or UNKNOWN
 

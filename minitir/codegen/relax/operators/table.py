@@ -20,7 +20,7 @@ from minitir.codegen.arrays import Array, numpy_dtype
 from minitir.codegen.memory import require_memory
 from minitir.codegen.relax.boundary import arrays_in
 from minitir.codegen.relax.numerics import converted, widened
-from minitir.codegen.relax.values import Shape, as_const, dtype_of, type_of_value
+from minitir.codegen.relax.values import Shape, as_const, as_tuple, dtype_of, type_of_value
 from minitir.faults import KernelFault
 from minitir.intrinsics.relax import OPERATORS, Mismatch, arguments, result_type
 from minitir.intrinsics.relax.sizes import quoted
@@ -150,8 +150,10 @@ def _finished(result: Any, inferred: Type, operands: list[Array], was_widened: b
 
 def _read(name: str, annotation: str, value: Any, widens: bool) -> Any:
     kind, _, optional = annotation.partition(" | ")
-    if kind not in _READERS or (value is None and optional):
+    if kind not in _READERS:
         return value
+    if optional and (value is None or (kind == "Dtype" and _is_no_dtype(value))):
+        return None
     read, wanted = _READERS[kind]
     try:
         found = read(value)
@@ -174,13 +176,18 @@ def _read_int(value: Any) -> int:
     return int(value) if isinstance(value, np.bool_) else index(value)
 
 
-def _read_dtype(value: Any) -> Dtype | None:
-    found = read_dtype(value)
-    return numpy_dtype(found) if found.kind not in ("void", "unknown") else None
+def _is_no_dtype(value: Any) -> bool:
+    return value in ("", "void") if isinstance(value, str) else isinstance(value, tuple) and not value
+
+
+def _read_dtype(value: Any) -> Dtype:
+    if (found := read_dtype(value)).kind in ("void", "unknown"):
+        raise TypeError
+    return numpy_dtype(found)
 
 
 def _several(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda value: tuple(map(read, value if isinstance(value, tuple) else (value,)))
+    return lambda value: tuple(map(read, as_tuple(value)))
 
 
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
