@@ -1,6 +1,6 @@
 """Run the corpus's Relax functions on real TVM and on minitir, with the same seeded inputs, and compare the results.
 
-    python benchmarks/relax_agreement.py [PATH...] [--most N] [--cached]
+    python benchmarks/relax_agreement.py [PATH...] [--most N]
 
 It takes each distinct function that is fully analysed and has small inputs, in a fixed shuffled order. TVM gets the
 author's text, or minitir's printing of it where that text needs the rest of its file. TVM's answers are kept in the
@@ -41,6 +41,7 @@ from minitir.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "minitir-relax-agreement"
+PEER_SCRIPT = Path(__file__).with_name("relax_peer.py")
 MOST_ELEMENTS = 300_000
 SIZES = (8, 16, 4, 12)
 # The error allowed, as a share of the largest magnitude in the result. TVM adds up narrow floats in their own type.
@@ -58,7 +59,7 @@ class Sample(NamedTuple):
 
     @property
     def key(self) -> str:
-        return hashlib.sha256(f"{self.peer} {self.request}".encode()).hexdigest()
+        return hashlib.sha256(PEER_SCRIPT.read_bytes() + f"{self.peer} {self.request}".encode()).hexdigest()
 
 
 class NoInput(Exception):
@@ -148,7 +149,7 @@ def distinct_samples(paths: list[str]) -> list[Sample]:
 
 @cache
 def peer_process(name: str) -> subprocess.Popen[str]:
-    command = [ROOT / "scripts" / "peer", name, Path(__file__).with_name("relax_peer.py")]
+    command = [ROOT / "scripts" / "peer", name, PEER_SCRIPT]
     environment = os.environ | {"TVM_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True, env=environment)
@@ -208,8 +209,7 @@ def print_kinds(title: str, items: list[tuple[str, Sample]], most: int) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="*")
-    parser.add_argument("--most", type=int, metavar="N", help="take only the first N functions")
-    parser.add_argument("--cached", action="store_true", help="take only those that TVM has already answered")
+    parser.add_argument("--most", type=int, default=1000, metavar="N", help="take only the first N functions")
     parser.add_argument("--top", type=int, default=20, metavar="N", help="how many kinds of failure to list")
     options = parser.parse_args()
     corpus = options.paths or [
@@ -221,7 +221,7 @@ def main() -> int:
 
 
 def compare(every: list[Sample], options: argparse.Namespace) -> int:
-    samples = [each for each in every if not options.cached or (CACHE / each.key).exists()][: options.most]
+    samples = every[: options.most]
     failed, stopped, wrong, originals, compared = [], [], [], 0, 0
     for sample in samples:
         reply = ask_tvm(sample)

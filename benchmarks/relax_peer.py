@@ -63,7 +63,7 @@ def load(scripts, root, name):
             module[var] = (
                 function.with_attr("global_symbol", name) if is_entry else function.without_attr("global_symbol")
             )
-    return relax.transform.DeadCodeElimination([name])(module), number
+    return relax.transform.LambdaLift()(relax.transform.DeadCodeElimination([name])(module)), number
 
 
 def answer(request):
