@@ -40,9 +40,13 @@ PEERS = {
 
 # Runs in the compiler's environment. Each script gets a fork, because some faults end the process.
 LOADER = """
-import importlib, json, os, runpy, sys
+import contextlib, gc, importlib, json, os, runpy, sys
 package = importlib.import_module(sys.argv[1])
 package.jit = lambda **options: lambda factory: factory  # Build the kernel, but do not compile it.
+for line in {line for path in sys.argv[2:] for line in open(path) if line.startswith("from tvm.script import")}:
+    with contextlib.suppress(ImportError):
+        exec(line)  # Once, and not in each fork.
+gc.freeze()
 for path in sys.argv[2:]:
     if os.fork() == 0:
         try:

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from minitir import api
-from minitir.cli.arguments import add_reading_options
+from minitir.cli.arguments import add_reading_options, assigned_texts
 from minitir.cli.operands import given_values, named_input
 from minitir.cli.terminal import Style, escaped
+from minitir.errors import MinitirError
+
+if TYPE_CHECKING:
+    from minitir.api.transforming import Transformed
+    from minitir.api.trying import Array
+    from minitir.api.verifying import Verdict
 
 _EPILOG = """passes:
   hoist-allocs[:BUFFER=BOUND,..]  move allocations whose size depends on a loop out of the loops
@@ -20,7 +28,7 @@ _EPILOG = """passes:
 
 exit status:
   0  the script was printed
-  1  --verify found different results, or a fault while running
+  1  --verify found different results, or a fault while running; no script is printed
   2  a wrong call, an unreadable file, a pass that refuses, or a fault in minitir itself"""
 
 
@@ -34,19 +42,80 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--pass", dest="passes", action="append", required=True, metavar="NAME[:ARGS]", help="a pass; repeat for more"
     )
     add_reading_options(parser)
+    parser.add_argument("--verify", action="store_true", help="run each kernel before and after, and compare")
+    parser.add_argument(
+        "--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array for --verify (default: random)"
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="of the random inputs (default: 0)")
 
 
 def execute(options: Namespace) -> int:
     from minitir.api.transforming import transform_kernels
 
+    if not options.verify and (options.input or options.seed is not None):
+        raise MinitirError("`--input` and `--seed` need `--verify`")
     settings = api.make_settings(given_values(options.set), None, (), options.compiler, options.arch)
-    program = api.read(named_input(options.file), settings)
+    # The script keeps its signature: a value for a symbolic size or a scalar argument is only for `--verify`.
+    program = api.read(named_input(options.file), settings._replace(keeps_variables=True))
     script = transform_kernels(api.find_kernels(program, options.kernel, options.file), options.passes)
     for note in script.notes:
-        _tell(note)
+        _tell("note", note)
+    if options.verify and not _verified(script.kernels, settings.values, options):
+        return 1
     print(script.text, end="")
     return 0
 
 
-def _tell(note: str) -> None:
-    print(f"{Style.of(sys.stderr)('note', 'note:')} {escaped(note)}", file=sys.stderr)
+def _verified(results: Sequence[Transformed], values: Mapping[str, object], options: Namespace) -> bool:
+    from minitir.api.running import needing_extra
+
+    with needing_extra(), api.deep_recursion():
+        from minitir.api import trying, verifying
+
+        paths = assigned_texts(options.input, "--input", "A=a.npy")
+        arrays = {name: trying.files.load(path, name) for name, path in paths.items()}
+        is_same = True
+        for result, own in zip(results, _shared_out(arrays, results), strict=True):
+            name = result.kernel.name
+            if result.kernel == result.original and result.prelude is None:
+                _tell("note", f"`{name}` is unchanged, so it is not run")
+                continue
+            with trying.asking_for_values(trying.Chosen(result.original, values=values), _advice):
+                verdict = verifying.verify(result, trying.Given(own, values, options.seed or 0, from_files=True))
+            for line in _describe(name, verdict):
+                _tell("note" if verdict.is_same else "error", line)
+            is_same &= verdict.is_same
+    return is_same
+
+
+def _shared_out(arrays: Mapping[str, Array], results: Sequence[Transformed]) -> list[dict[str, Array]]:
+    """The arrays for each kernel. One that none of them names goes to all, and is then reported."""
+    names = [{param.name for param in getattr(result.original, "params", ())} for result in results]
+    return [{key: x for key, x in arrays.items() if key in own or key not in set().union(*names)} for own in names]
+
+
+def _advice(names: Sequence[str]) -> str:
+    return f"add `{' '.join(f'--set {name}=...' for name in names)}`"
+
+
+def _describe(name: str, verdict: Verdict) -> Iterator[str]:
+    sizes = ", ".join(f"{size}={value}" for size, value in verdict.sizes.items())
+    setting = f" with {sizes}" if sizes else ""
+    if verdict.fault_before:
+        yield f"`{name}` cannot be verified, since it faults{setting} before any pass: {verdict.fault_before}"
+        yield "if random inputs do not suit it, give it others with `--input` and `--set`"
+    elif verdict.fault_after:
+        yield f"`{name}` faults{setting} only after the passes: {verdict.fault_after}"
+    elif not verdict.is_same:
+        yield f"`{name}` computes something else{setting} after the passes; the reference is the kernel as it was"
+        yield from (line for each in verdict.comparisons if not each.matches for line in str(each).split("\n"))
+    else:
+        error = max((each.largest_error for each in verdict.comparisons), default=0)
+        arrays = ", ".join(f"`{each.name}`" for each in verdict.comparisons) or "no array is written"
+        nans = sum(each.not_numbers for each in verdict.comparisons)
+        how = f"to within {error:.2g}" if error else "exactly"
+        yield f"verified: `{name}` computes the same{setting}, {how} ({arrays}{f'; {nans:,} NaN' if nans else ''})"
+
+
+def _tell(role: str, text: str) -> None:
+    print(f"{Style.of(sys.stderr)(role, f'{role}:')} {escaped(text)}", file=sys.stderr)

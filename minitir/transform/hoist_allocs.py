@@ -186,7 +186,7 @@ class _Hoisting:
                 raise Refusal(
                     f"`{self._old.name}` is used whole after `{load.buffer.name}`, its size, may have changed"
                 )
-        return replace(node, indices=(*turns, *_all_of(self._old.shape or ())))  # type: ignore[arg-type]
+        return replace(node, indices=(*turns, *_all_of(self._old.shape or ())))
 
     def _block(self, site: Site[Block], block: Block) -> Block:
         """A block around the old allocation now touches a buffer that is not its own, and must list it too."""

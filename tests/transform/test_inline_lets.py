@@ -1,0 +1,130 @@
+import pytest
+from transform_helpers import CORE, tilelang, tir, transformed
+
+import minitir
+
+INLINED = {
+    "a chain": (tir, "x = n * 2\ny = x + 1\nB[0, 0] = y", "B[0, 0] = n * 2 + 1"),
+    "a load, up to its own store": (tir, "x = B[0, 0]\nB[0, 0] = x + x", "B[0, 0] = B[0, 0] + B[0, 0]"),
+    "a load into a loop that writes elsewhere": (
+        tir,
+        "x = B[0, 0]\nfor i in range(8):\n    C[i, 0] = x",
+        "for i in range(8):\n    C[i, 0] = B[0, 0]",
+    ),
+    "into a test, though its arm stores": (
+        tir,
+        "x = B[0, 0]\nif x > 0:\n    B[0, 0] = 1",
+        "if B[0, 0] > 0:\n    B[0, 0] = 1",
+    ),
+    "an index is simplified": (
+        tir,
+        "for i in range(7):\n    k = i + 2\n    B[k - 1, k - i] = 0",
+        "for i in range(7):\n    B[i + 1, 2] = 0",
+    ),
+    "data is not, since it may overflow": (
+        tir,
+        "x = B[0, 0] * 65536\nC[0, 0] = x // 256",
+        "C[0, 0] = B[0, 0] * 65536 // 256",
+    ),
+    "nor is a sign extension": (
+        tir,
+        "x = B[0, 0] << 29\nC[0, (x >> 29) + 4] = 1",
+        "C[0, (B[0, 0] << 29 >> 29) + 4] = 1",
+    ),
+    "each value of a scalar in turn": (
+        tilelang,
+        "s = T.alloc_var(T.int32)\ns = A[tx]\ns = s + 1\nB[tx] = s",
+        "B[tx] = A[tx] + 1",
+    ),
+    "a scalar's store converts": (
+        tilelang,
+        "s = T.alloc_var(T.int8)\ns = A[tx]\nB[tx] = s",
+        'B[tx] = T.Cast("int8", A[tx])',
+    ),
+    "past a barrier, if nobody writes": (
+        tilelang,
+        "x = A[tx]\nT.sync_threads()\nB[tx] = x",
+        "T.sync_threads()\nB[tx] = A[tx]",
+    ),
+    "a name where the value cannot go": (
+        tir,
+        "x = B[0, 0]\ny = x + 1\nB[0, 0] = 0\nC[0, 0] = y",
+        "x = B[0, 0]\nB[0, 0] = 0\nC[0, 0] = x + 1",
+    ),
+}
+
+KEPT = {
+    "a store between": (tir, "x = B[0, 0]\nB[0, 0] = 0\nC[0, 0] = x", "`B` may change"),
+    "a store in the turn before": (tir, "x = B[0, 0]\nfor i in range(8):\n    B[0, 0] = x + i", "`B` may change"),
+    "a loop's own bound": (tir, "x = B[0, 0]\nfor i in range(x):\n    B[0, 0] = 0", "`B` may change"),
+    "a store through a view": (
+        tir,
+        'V = T.decl_buffer((64,), "int32", data=B.data)\nx = B[0, 0]\nV[0] = 0\nC[0, 0] = x',
+        "`B` may change",
+    ),
+    "a call that is given the buffer": (
+        tir,
+        'x = B[0, 0]\nT.call_extern("int32", "f", B.data)\nC[0, 0] = x',
+        "`B` may change",
+    ),
+    "a tile operation that writes what it reads": (
+        tilelang,
+        "S = T.alloc_shared((64,), T.int32)\nT.copy(A, S)\nx = S[0]\nT.fill(S, x)\nT.copy(S, B)",
+        "`S` may change",
+    ),
+    "a barrier": (tilelang, "B[tx] = 1\nx = B[tx]\nT.sync_threads()\nC[tx] = x", "`B` may change"),
+    "an effect": (tilelang, "x = T.atomic_add(A[0], 1, return_prev=True)\nB[tx] = x + x", "has an effect"),
+    "a shuffle": (tilelang, "x = T.shfl_xor(A[tx], 1)\nif tx < 4:\n    B[tx] = x", "has an effect"),
+    "a sum that a loop carries": (
+        tilelang,
+        "s = T.alloc_var(T.int32)\ns = 0\nfor i in range(4):\n    s = s + A[i]\nB[tx] = s",
+        "more than one value",
+    ),
+    "a value from either arm": (
+        tilelang,
+        "s = T.alloc_var(T.int32)\ns = 0\nif tx > 3:\n    s = 1\nB[tx] = s",
+        "more than one value",
+    ),
+    "a block's regions": (
+        tir,
+        'x = B[0, 0]\nwith T.block("b"):\n    T.reads()\n    T.writes(C[0, 0])\n    C[0, 0] = x',
+        "does not declare",
+    ),
+    "a block's axes": (
+        tir,
+        'for i in range(4):\n    x = i * 2\n    with T.block("b"):\n        v = T.axis.spatial(4, i)\n        C[v, 0] = x',
+        "may not use `i`",
+    ),
+    "a divisor of 0": (tir, "x = 0\nif n < 0:\n    B[0, 0] = n // x", "literal 0"),
+}
+
+
+@pytest.mark.parametrize(("dialect", "before", "after"), INLINED.values(), ids=INLINED)
+def test_it_inlines(dialect, before, after):
+    assert transformed(dialect(before), "inline-lets").kernel == dialect(after)
+
+
+@pytest.mark.parametrize(("dialect", "body", "reason"), KEPT.values(), ids=KEPT)
+def test_it_keeps_a_name_and_says_why(dialect, body, reason):
+    result = transformed(dialect(body), "inline-lets")
+    assert result.kernel == result.original
+    assert reason in result.notes[0]
+
+
+def test_a_slice_shows_its_length():
+    result = transformed(minitir.load(CORE / "mutable_slice_start.py"), "inline-lets")
+    script = str(result).replace("tilelang==0.1.16", "tilelang==0.1.6")
+    assert "// 32 * 32 + 32, 0:64]" in script
+    assert "alloc_var" not in script
+    assert minitir.check_source(script).diagnostics == ()
+
+
+def test_a_chain_of_doublings_stays_short():
+    lets = "".join(f"x{n + 1} = x{n} + x{n}\n" for n in range(40))
+    assert len(str(transformed(tir(f"x0 = B[0, 0]\n{lets}C[0, 0] = x40"), "inline-lets"))) < 20_000
+
+
+def test_a_name_is_not_captured():
+    body = "for i in range(8):\n    x = i\n    for {j} in range(8):\n        B[{x}, {j}] = 1"
+    expected = tir(body.format(j="j", x="i").replace("    x = i\n", ""))
+    assert transformed(tir(body.format(j="i", x="x")), "inline-lets").kernel == expected
