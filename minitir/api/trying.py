@@ -83,12 +83,17 @@ def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
         yield
     except MissingSize as error:
         names = [var.name for var in error.variables]
-        plain = [name for name in names if name.isidentifier()]
-        raise MinitirError(f"{error.need}; {advice(names if plain == names else chosen.open_names or names)}") from None
+        if chosen.open_names and not all(name.isidentifier() for name in names):  # Such as `len(shape)`.
+            names = list(chosen.open_names)
+        names += [name for name in _unknowns(chosen) if name in chosen.open_names and name not in names]
+        raise MinitirError(f"{error.need}; {advice(names)}") from None
     except CannotRun as error:
-        unknown = [var.name for var in variables_in(chosen.function) if var.host and var.name not in chosen.values]
-        names = [name for name in unknown if f"`{name}`" in error.reason and name.isidentifier()]
-        names = names or list(chosen.open_names) or [name for name in unknown if name in error.reason]
+        named = [name for name in _unknowns(chosen) if f"`{name}`" in error.reason]
+        names = list(dict.fromkeys([*filter(str.isidentifier, named), *chosen.open_names])) or named
         if not names:
             raise
         raise CannotRun(error.span, f"{error.reason}. Some values are not given: {advice(names)}") from None
+
+
+def _unknowns(chosen: Chosen) -> list[str]:
+    return [var.name for var in variables_in(chosen.function) if var.host and var.name not in chosen.values]

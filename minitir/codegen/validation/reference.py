@@ -88,7 +88,7 @@ def plan_call(
         by_name = _by_name(params, meanings)
         if needed <= {*by_name[0], *by_name[1].values()}:
             return by_name
-    for positional in required, []:  # A required `K` is sooner a matrix than the size of that name.
+    for positional in [], required:  # A required `K` is the size of that name, or failing that a matrix.
         named = {
             param.name: meanings[param.name]
             for param in params
