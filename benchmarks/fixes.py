@@ -116,12 +116,24 @@ def dropped_regions(kernel: mutations.Kernel) -> Iterator[mutations.Edit]:
             yield mutations.Edit(call, f"T.reads({', '.join(map(ast.unparse, call.args[:-1]))})", call)
 
 
+def dropped_variables(kernel: mutations.Kernel) -> Iterator[mutations.Edit]:
+    """A `T.alloc_var` whose first value is assigned later in the same body."""
+    for call in kernel.calls("T.alloc_var"):
+        statement = kernel.parents[call]
+        if isinstance(statement, ast.Assign) and len(call.args) + len(call.keywords) == 1:
+            beside = getattr(kernel.parents[statement], "body", ())
+            targets = [ast.unparse(other.targets[0]) for other in beside if isinstance(other, ast.Assign)]
+            if targets.count(ast.unparse(statement.targets[0])) > 1:
+                yield mutations.Edit(statement, "T.evaluate(0)", statement)
+
+
 MUTATIONS: dict[str, Callable[[mutations.Kernel], Iterator[mutations.Edit]]] = {
+    "dropped T.alloc_var": dropped_variables,
+    "dropped region": dropped_regions,
+    "builtin min or max": builtin_extremes,
     "dropped T.init or T.clear": mutations.dropped_initializations,
     "misspelt name": mutations.misspelt_names,
     "misspelt intrinsic": misspelt_intrinsics,
-    "builtin min or max": builtin_extremes,
-    "dropped region": dropped_regions,
 }
 
 
@@ -135,10 +147,18 @@ def code_of(content: str | bytes, edit: mutations.Edit) -> list[tuple[int, str]]
     return sorted(line for line in lines if line[1] != edit.text)
 
 
+def is_python(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return False
+    return True
+
+
 def on_mutants(paths: list[Path], tally: Tally, count: int) -> None:
     print(f"\n{'mutants':28}{'planted':>10}{'reported':>10}{'changed':>10}{'restored':>10}")
     texts = [path.read_text("utf-8") for path in paths if path.stat().st_size < LARGEST_MUTATED]
-    texts = [text for text in texts if "prim_func" in text or "T.Kernel" in text]
+    texts = [text for text in texts if ("prim_func" in text or "T.Kernel" in text) and is_python(text)]
     for kind, mutate in MUTATIONS.items():
         chance, row = random.Random(kind), Counter[str]()
         for text in chance.sample(texts, len(texts)):
@@ -177,7 +197,7 @@ def main() -> None:
     parts = ["compilers", "cases", "corpus", "mutants"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--count", type=int, default=60, help="mutants of each kind")
+    parser.add_argument("--count", type=int, default=30, help="mutants of each kind")
     parser.add_argument("--every", type=int, default=1, help="take every Nth file of the corpus")
     parser.add_argument("--show", action="store_true", help="print each diff, and why a fix was withheld")
     options = parser.parse_args()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from minitir.api.checking import (
@@ -73,6 +74,9 @@ def verified_fix(text: str, found: Diagnostic, settings: Settings = Settings()) 
 
 def fix_inputs(inputs: Iterable[Input], settings: Settings, *, unsafe: bool, write: bool) -> FixReport:
     inputs = list(inputs)
+    unsaved = {item.path for item in inputs if isinstance(item, Pasted)}
+    # A pipe can be read only once.
+    inputs = [Pasted(_contents(x), x) if isinstance(x, str) and Path(x).is_fifo() else x for x in inputs]
     pasted = {item.path: item for item in inputs if isinstance(item, Pasted)}
     report = check_inputs(inputs, settings)
     changed: dict[str, FixedFile] = {}
@@ -88,7 +92,7 @@ def fix_inputs(inputs: Iterable[Input], settings: Settings, *, unsafe: bool, wri
             if done.text != text:
                 if text.encode(encoding) != data:
                     raise files.NotReplaced(f"writing it as {encoding} would change other bytes too")
-                if write and path not in pasted:
+                if write and path not in unsaved:
                     files.replace_file(path, data, done.text.encode(encoding))
                 changed[path] = FixedFile(path, text, done.text, encoding, done.fixed)
             withheld += done.withheld
@@ -105,8 +109,7 @@ def fix_inputs(inputs: Iterable[Input], settings: Settings, *, unsafe: bool, wri
 def _contents(item: Input) -> bytes:
     if isinstance(item, Pasted):
         return item.content.encode() if isinstance(item.content, str) else item.content
-    with open(item, "rb") as file:
-        return file.read()
+    return Path(item).read_bytes()
 
 
 def _is_allowed(found: Diagnostic, unsafe: bool) -> bool:

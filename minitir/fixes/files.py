@@ -20,7 +20,7 @@ def replace_file(path: str, before: bytes, after: bytes) -> None:
     """Put `after` in place of `before`, keeping the file's mode and owner. A symlink still points at it."""
     real = os.path.realpath(path)
     try:
-        status = os.stat(real)
+        status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise NotReplaced("it is not a regular file")
         # A rename needs only the folder's permission, and would get round the file's.

@@ -183,6 +183,17 @@ def test_standard_input_is_fixed_onto_standard_output(run, monkeypatch, text):
     assert err.endswith("no faults found.\n")
 
 
+@pytest.mark.parametrize("flag, status, words", [("--diff", 1, "Would fix 1"), ("--fix", 2, "not a regular file")])
+def test_a_pipe_is_read_once_and_never_replaced(run, flag, status, words):
+    reader, writer = os.pipe()
+    os.write(writer, LOST.encode())
+    os.close(writer)
+    outcome = run(f"check /dev/fd/{reader} {flag}")
+    os.close(reader)
+    assert outcome[0] == status
+    assert words in outcome[2]
+
+
 def test_the_edits_in_json_give_the_fixed_text(run):
     found = json.loads(run("check k.py --output-format json")[1])["diagnostics"]
     assert [each["fix"]["applicability"] for each in found] == ["unsafe", "safe"]
