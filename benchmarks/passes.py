@@ -2,7 +2,7 @@
 
     python benchmarks/passes.py [PATH...] [--sample N] [--pass NAME] [--load N] [--run N] [--keep FOLDER]
 
-It takes the first instance of each kernel. `reorder` reverses the loops of the first block that has several. Only
+It takes the first instance of each kernel. `reorder` reverses the first perfect nest around a block. Only
 what a pass changes is checked again, loaded and run. `wrap-stores:fragments` is also compared with TileLang's own pass.
 """
 
@@ -17,6 +17,9 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
+from multiprocessing import get_context
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,9 +30,12 @@ import minitir
 from minitir import api
 from minitir.analysis import Facts
 from minitir.api.transforming import Transformed, apply_passes
+from minitir.api.verifying import verify
+from minitir.codegen.validation.trials import Given
 from minitir.crashes import describe_crash
+from minitir.faults import CannotRun
 from minitir.inputs import files_in
-from minitir.ir import Block, Function
+from minitir.ir import Block, Function, PrimFunc
 from minitir.settings import Settings
 from minitir.transform.loop_order import loops_around
 from minitir.transform.outcomes import Refusal, Spoilt, Unfit
@@ -66,7 +72,7 @@ class Tally:
             same = f"{counts['same']} of {counts['same'] + counts['differs']}"
             cells = (*(counts[column] for column in COLUMNS), loads, same, counts["not run"])
             print(f"{name:22}{''.join(f'{cell:>13}' for cell in cells)}")
-        if counts := self.counts.get(FRAGMENTS):
+        if (counts := self.counts.get(FRAGMENTS)) and counts["as TileLang"] + counts["unlike TileLang"]:
             alike, unlike = counts["as TileLang"], counts["unlike TileLang"]
             print(
                 f"\nThe same stores as TileLang 0.1.16's pass: {alike} of {alike + unlike} kernels, of which it changes"
@@ -100,10 +106,11 @@ def spelt_out(name: str, kernel: Function) -> str | None:
         return name
     blocks = Facts(kernel).sites(Block)
     for block in blocks:
-        loops = [loop.node.var.name for loop in loops_around(block)]
+        nest = takewhile(lambda loop: len(loop.node.body) == 1, reversed(loops_around(block)))
+        loops = [loop.node.var.name for loop in nest]
         is_named_once = sum(other.node.name == block.node.name for other in blocks) == 1
         if is_named_once and "," not in block.node.name and len(set(loops)) == len(loops) > 1:
-            return f"reorder:{block.node.name},{','.join(reversed(loops))}"
+            return f"reorder:{block.node.name},{','.join(loops)}"
     return None
 
 
@@ -164,6 +171,46 @@ def load_all(trials: list[Trial], tally: Tally) -> None:
             tally.add(name, "does not load", f"{after.script.name} from {after.origin}", verdict)
 
 
+def run_both(result: Transformed, pipe: Connection) -> None:
+    """Sends a column and a reason."""
+    try:
+        verdict = verify(result, Given({}, {}))
+    except minitir.MinitirError as error:
+        try:
+            minitir.compile(result.original)
+            was_runnable = isinstance(error, CannotRun) and isinstance(result.original, PrimFunc)
+        except minitir.MinitirError:
+            was_runnable = False
+        pipe.send(("differs" if was_runnable else "not run", getattr(error, "reason", str(error))))
+    except Exception as error:
+        pipe.send(("differs", describe_crash(error)))
+    else:
+        if verdict.fault_before:
+            pipe.send(("not run", f"it faults on random inputs as it is: {verdict.fault_before.rule}"))
+        else:
+            wrong = verdict.fault_after or next((each for each in verdict.comparisons if not each.matches), "")
+            pipe.send(("differs" if wrong else "same", str(wrong)))
+
+
+def run_all(trials: list[Trial], patience: float, tally: Tally) -> None:
+    """Each in a process of its own, which can be stopped."""
+    import numba  # noqa: F401 - once, and not in each fork
+
+    context = get_context("fork")
+    for name, _, after, result in trials:
+        receiver, sender = context.Pipe(duplex=False)
+        process = context.Process(target=run_both, args=(result, sender))
+        process.start()
+        sender.close()
+        try:
+            column, reason = receiver.recv() if receiver.poll(patience) else ("not run", f"it takes over {patience} s")
+        except EOFError:
+            column, reason = "differs", "the process died"
+        process.kill()
+        process.join()
+        tally.add(name, column, f"{after.script.name} from {after.origin}", reason)
+
+
 def compare_with_tilelang(trials: list[Trial], tally: Tally) -> None:
     scripts = list(dict.fromkeys(sample.script for trial in trials for sample in (trial.before, trial.after)))
     command = [ROOT / "scripts" / "peer", "tilelang", Path(__file__).with_name("passes_peer.py"), *scripts]
@@ -195,6 +242,7 @@ def main() -> int:
     parser.add_argument("--pass", dest="passes", action="append", choices=PASSES, help="default: all")
     parser.add_argument("--load", type=int, default=10**6, metavar="N", help="load at most N outputs of each pass")
     parser.add_argument("--run", type=int, default=10**6, metavar="N", help="run at most N outputs of each pass")
+    parser.add_argument("--patience", type=float, default=30, metavar="SECONDS", help="for each pair of runs")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the scripts here")
     parser.add_argument("--top", type=int, default=5, metavar="N", help="how many kinds of each failure to list")
     options = parser.parse_args()
@@ -211,6 +259,7 @@ def main() -> int:
             trials += try_passes(origin, kernel, options.passes or PASSES, folder / f"kernel_{number}", tally)
         changed = [trial for trial in trials if trial.after is not trial.before]
         load_all(spread(changed, options.load), tally)
+        run_all(spread(changed, options.run), options.patience, tally)
         compared = [t for t in trials if t.name == FRAGMENTS and t.before.compiler == "tilelang==0.1.16"]
         if compared := spread(compared, options.load):
             compare_with_tilelang(compared, tally)

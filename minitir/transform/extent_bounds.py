@@ -27,6 +27,7 @@ from minitir.arith.terms import Kind, Substitution, Symbol, Term, as_term, itera
 from minitir.ir import (
     FRAGMENT,
     Alloc,
+    Buffer,
     Const,
     Expr,
     For,
@@ -36,6 +37,7 @@ from minitir.ir import (
     Node,
     Persistent,
     PrimFunc,
+    Store,
     Var,
     While,
     build,
@@ -89,9 +91,9 @@ def varying_axes(facts: Facts, site: Site[Alloc]) -> list[int]:
 def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | None = None) -> ExtentBounds | NoBound:
     """An upper bound for each axis of the buffer that `site` allocates, or why there is none.
 
-    A bound is proven from the ranges and guards around the allocation. Failing that, it is the size of another buffer
-    that the same extent runs over, on the assumption that the kernel stays inside that buffer. `given` has the user's
-    own bounds, by axis.
+    A bound is proven from the ranges and guards around the allocation, or around all its uses. Failing that, it is the
+    size of another buffer that the same extent runs over, on the assumption that the kernel stays inside that buffer.
+    `given` has the user's own bounds, by axis.
     """
     buffer = site.node.buffer
     if buffer.shape is None:
@@ -101,7 +103,7 @@ def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | N
     for axis, size in enumerate(buffer.shape):
         if given and axis in given:
             bounds.append(_promised(size, given[axis], facts.flow.place_of(site).context))
-        elif bound := _bound(size, site, facts, needs_constant):
+        elif bound := _bound(size, site, facts, needs_constant, _used_length(buffer, axis, facts)):
             bounds.append(bound)
         else:
             kind = "constant bound, which its GPU memory needs" if needs_constant else "upper bound"
@@ -156,13 +158,13 @@ def _promised(size: Expr, limit: Expr, context: Context) -> _Bound:
     return _Bound(limit, () if is_proven else (f"{quote(size)} is at most {limit}",))
 
 
-def _bound(size: Expr, site: Site[Node], facts: Facts, needs_constant: bool) -> _Bound | None:
+def _bound(size: Expr, site: Site[Node], facts: Facts, needs_constant: bool, used: Term | None = None) -> _Bound | None:
     if all(not isinstance(x, Load) and (not isinstance(x, Var) or _is_fixed(x, facts)) for x in walk(size)):
         return _Bound(size) if not needs_constant or _is_constant(size) else None
     context = facts.flow.place_of(site).context
     term = context.term(size)
     dtype = size.dtype if size.dtype.kind == "int" and size.dtype.bits >= 32 else INT32
-    proven = [(limit, ()) for limit in _proven_limits(term, context)]
+    proven = [(limit, ()) for limit in (*_proven_limits(term, context), used) if limit is not None]
     for limit, assumptions in (*proven, *_assumed_limits(size, site, facts)):
         if (form := _form(limit)) is not None:
             value = to_expr(form, dtype)
@@ -194,6 +196,23 @@ def _proven_limits(size: Term, context: Context) -> Iterator[Term]:
         candidates.append(as_term(int(size.high)))
     limits = [limit for limit in candidates if limit is not None and context.proves(size <= limit)]
     yield from sorted(limits, key=lambda limit: sum(context.proves(other < limit) for other in limits))
+
+
+def _used_length(buffer: Buffer, axis: int, facts: Facts) -> Term | None:
+    """A length that holds every index on this axis, whatever the size says."""
+    uses = facts.bindings.buffer_uses.get(buffer, [])
+    if not uses or not all(isinstance(use.node, Load | Store) for use in uses):
+        return None
+    lengths = []
+    for access in facts.accesses:
+        if access.root == buffer:
+            if access.buffer != buffer or (element := access.element) is None:
+                return None
+            limits = _proven_limits(element.indices[axis] + 1, element.context)
+            if (length := next((limit for limit in limits if _form(limit) is not None), None)) is None:
+                return None
+            lengths.append(length)
+    return reduce(Term.max, lengths) if lengths else None
 
 
 def _assumed_limits(size: Expr, site: Site[Node], facts: Facts) -> Iterator[tuple[Term, tuple[str, ...]]]:

@@ -42,6 +42,7 @@ def test_the_ragged_case_is_sized_by_its_parameter():
         ({"size": "T.min(lengths[r], 5)"}, ["5"]),
         ({"size": "lengths[r] % 6"}, ["5"]),
         ({"size": "lengths[r]", "guard": "lengths[r] < 20"}, ["19"]),
+        ({"size": "lengths[r]", "extent": "n", "use": "if t < lengths[r]:\n    S[t] = t\n    C[r, 0] = S[t]"}, ["n"]),
         ({"size": "r + 1", "loop": "T.parallel(2, 8)"}, ["6", "8"]),
     ],
 )

@@ -92,7 +92,8 @@ KEPT = {
     ),
     "a block's axes": (
         tir,
-        'for i in range(4):\n    x = i * 2\n    with T.block("b"):\n        v = T.axis.spatial(4, i)\n        C[v, 0] = x',
+        'for i in range(4):\n    x = i * 2\n    with T.block("b"):\n'
+        "        v = T.axis.spatial(4, i)\n        C[v, 0] = x",
         "may not use `i`",
     ),
     "a divisor of 0": (tir, "x = 0\nif n < 0:\n    B[0, 0] = n // x", "literal 0"),
