@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from minitir.codegen.aliasing import Aliases, find_aliases, with_aliases
 from minitir.codegen.arrays import Array, as_array, like
-from minitir.codegen.executable import Arguments, Executable, Options, executable
+from minitir.codegen.executable import Arguments, Options, executable
 from minitir.codegen.memory import require_memory
 from minitir.codegen.signature import Binding, Signature
-from minitir.codegen.sizes import listed, scalar_of
+from minitir.codegen.sizes import Number, listed, scalar_of
 from minitir.diagnostics import Diagnostic
 from minitir.errors import MinitirError, suggestion
 from minitir.faults import as_diagnostic
@@ -107,9 +106,7 @@ class KernelRunner(Runner):
     def __init__(self, function: PrimFunc, options: Options) -> None:
         self.function = function
         self.signature = Signature(function)
-        self.options = options
         self.executable = executable(function, options)
-        self._executables: dict[Aliases, Executable] = {(): self.executable}
         self.params = dict(zip(parameter_names(function), function.params, strict=True))
         self.inputs = input_names(function)
         self._others = [*self.params, *(var.name for var in self.signature.variables)]
@@ -118,6 +115,11 @@ class KernelRunner(Runner):
     @property
     def source(self) -> str:
         return self.executable.source
+
+    @property
+    def result(self) -> Number | None:
+        """What the kernel returned in its last run."""
+        return getattr(self.executable, "result", None)
 
     def __call__(self, /, *args: object, **keywords: object) -> Any:
         names = list(self.params) if len(args) == len(self.params) else self.inputs
@@ -132,7 +134,7 @@ class KernelRunner(Runner):
             for name, param in self.params.items()
             if param is output
         ]
-        return results[0] if len(results) == 1 else results or None
+        return results[0] if len(results) == 1 else results or self.result
 
     def split(self, given: Mapping[str, object]) -> tuple[dict[Buffer | Var, Array], dict[Var, object]]:
         """Named arguments as the arrays and the scalars that `run` takes."""
@@ -166,7 +168,6 @@ class KernelRunner(Runner):
         )
         plan = self._plans.get(key) or self._plan(key, arrays, numbers)
         self._check_flags(arrays)
-        aliases = find_aliases(arrays, self.executable.writes)
         layouts, parameters = plan.binding.layouts, self.signature.buffers
         made = {buffer: layout.zeros() for buffer, layout in layouts.items() if buffer not in arrays}
         given: dict[Any, Array] = {**arrays, **made}
@@ -176,11 +177,11 @@ class KernelRunner(Runner):
                 passed[param] = np.ascontiguousarray(array) if array.ndim else array
             elif param in plan.staged or parameters[param].packed_bits:
                 passed[param] = parameters[param].stage(array, layouts[param])
-        for alias, _ in aliases:
-            del passed[alias]
+            if passed[param] is not array and not np.may_share_memory(passed[param], array):
+                self._check_apart(param, given)
         arguments = Arguments(passed, {**plan.binding.scalars, **numbers}, {*unset, *made})
         try:
-            findings = self._executable_for(aliases).run(arguments)
+            findings = self.executable.run(arguments)
         finally:  # As if it had worked in place, whatever stopped it.
             for param in self.executable.writes:
                 if param in passed and passed[param] is not given[param]:
@@ -222,10 +223,21 @@ class KernelRunner(Runner):
             if not flags.writeable and param in writes:
                 raise MinitirError(f"`{param.name}` needs a writable array, since the kernel writes it")
 
-    def _executable_for(self, aliases: Aliases) -> Executable:
-        if aliases not in self._executables:
-            self._executables[aliases] = executable(with_aliases(self.function, aliases), self.options)
-        return self._executables[aliases]
+    def _check_apart(self, copied: Buffer | Var, arrays: Mapping[Buffer | Var, Array]) -> None:
+        """Through a copy, the kernel would not see what it writes to the same memory under another name."""
+        writes = self.executable.writes
+        for other, array in arrays.items():
+            if other != copied and (copied in writes or other in writes) and _overlap(array, arrays[copied]):
+                raise MinitirError(
+                    f"`{copied.name}` overlaps `{other.name}`, and has to be rearranged for the kernel; pass a copy"
+                )
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    try:
+        return bool(np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
 
 
 class RelaxRunner(Runner):

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from math import isfinite
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +58,7 @@ def scalar_of(value: object, dtype: DType, name: str) -> Number:
     """`value` as a scalar of this type holds it. Only a float may be rounded."""
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, Real):
+    if not isinstance(value, int | float | Real):
         raise MinitirError(f"`{name}` needs a number of type {dtype}, but got {described(value)}")
     if dtype.is_float:
         return _rounded(value, dtype, name)
@@ -71,10 +74,11 @@ def _rounded(value: Real, dtype: DType, name: str) -> float:
     try:
         exact = float(value)
     except OverflowError:
-        exact = np.finfo(float).max.item()
-    with np.errstate(over="ignore"):
-        rounded = float(np.array(exact).astype(numpy_dtype(dtype)))
-    if np.isfinite(exact) and not np.isfinite(rounded):
+        exact = sys.float_info.max
+    kind: Any = numpy_dtype(dtype).type
+    with np.errstate(over="ignore") if abs(exact) > 1e4 else nullcontext():  # Entering it costs microseconds.
+        rounded = float(kind(exact))
+    if isfinite(exact) and not isfinite(rounded):
         raise MinitirError(f"`{name}` needs a value that its type, {dtype}, can hold, but got {value}")
     return rounded
 

@@ -12,12 +12,10 @@ from minitir.codegen.arrays import Array, numpy_dtype
 from minitir.codegen.memory import require_memory
 from minitir.codegen.runner import Runner
 from minitir.codegen.sizes import Equation, MissingSize, Sizes, scalar_of, variables_in
-from minitir.codegen.validation.trials import Given, Trial
+from minitir.codegen.validation.trials import RESULT, Given, Trial
 from minitir.errors import MinitirError
 from minitir.ir import Expr
 from minitir.ir.relax import PrimType, RelaxFunction, ShapeType, TensorType, TupleType, Type
-
-RESULT = "result"
 
 
 class RelaxTrial(Trial):
@@ -28,7 +26,6 @@ class RelaxTrial(Trial):
         function = runner.function
         assert isinstance(function, RelaxFunction)
         self._kernel = function.name
-        self._results: dict[str, Array] = {}
         leaves = dict(leaf for param in function.params for leaf in _leaves(param.name, param.type))
         self._check_names([name for name, kind in leaves.items() if not isinstance(kind, PrimType | ShapeType)])
         self._tensors = {name: self._given_array(name, _dtype(leaves[name])) for name in given.arrays}

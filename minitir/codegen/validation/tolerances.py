@@ -14,6 +14,7 @@ from minitir.ir import Buffer, Call, Cast, Function, Load, Region, Store, walk
 # By the type that is computed in: room for a few dozen roundings, and the distance from 1 to the next value.
 _SLACK = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 3e-2}
 _EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_DRIFT = 1.5  # Covers the worst of millions of sums, with `atol` taken from the median.
 _MOST_SAMPLES = 1 << 16
 
 
@@ -56,7 +57,7 @@ def precision(function: Function, longest_axis: int, rtol: float | None, atol: f
             dtype = node.buffer.dtype if isinstance(node, Store) else node.dtype
             slack = max(slack, _SLACK.get(dtype.element, 0.0))
         if (total := _accumulator(node)) is not None:
-            slack = max(slack, _EPSILON.get(total.dtype.element, 0.0) * sqrt(longest_axis))
+            slack = max(slack, _EPSILON.get(total.dtype.element, 0.0) * _DRIFT * sqrt(longest_axis))
     return Precision(slack, rtol, atol)
 
 

@@ -21,6 +21,8 @@ from minitir.codegen.validation.tolerances import precision
 from minitir.errors import MinitirError, suggestion
 from minitir.ir import Buffer, Var
 
+RESULT = "result"
+
 
 class Given(NamedTuple):
     """What the user has chosen."""
@@ -40,6 +42,7 @@ class Trial(ABC):
             raise MinitirError(f"the seed needs to be a whole number that is not negative, but is {given.seed!r}")
         self.runner, self.given = runner, given
         self.arguments: dict[str, Any] = {}  # By parameter, in order. A run changes the arrays.
+        self._results: dict[str, Array] = {}
         self.sizes: dict[str, Number] = {}
         self.seeded: list[str] = []
         self.random_integers: list[str] = []  # Those of `seeded` that might be indices, and so cause a fault.
@@ -185,11 +188,16 @@ class KernelTrial(Trial):
 
     @property
     def arrays(self) -> dict[str, Array]:
-        return {name: value for name, value in self.arguments.items() if isinstance(value, np.ndarray)}
+        arrays = {name: value for name, value in self.arguments.items() if isinstance(value, np.ndarray)}
+        return {**arrays, **self._results}
 
     def run(self) -> None:
         arrays = {self.runner.params[name]: array for name, array in self.arrays.items()}
         self.runner.run(arrays, self._scalars, self._unset)
+        if self.runner.result is not None:
+            returns = self.runner.function.returns
+            self._results[RESULT] = np.array(self.runner.result, returns and numpy_dtype(returns))
+            self.written.append(RESULT)
 
     def _named(self, wanted: Sequence[Role]) -> list[str]:
         params = self.runner.params.items()
