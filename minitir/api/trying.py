@@ -88,11 +88,14 @@ def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
         names += [name for name in _unknowns(chosen) if name in chosen.open_names and name not in names]
         raise MinitirError(f"{error.need}; {advice(names)}") from None
     except CannotRun as error:
-        named = [name for name in _unknowns(chosen) if f"`{name}`" in error.reason]
-        names = list(dict.fromkeys([*filter(str.isidentifier, named), *chosen.open_names])) or named
-        if not names:
+        unknowns, reason = _unknowns(chosen), error.reason
+        if named := [name for name in unknowns if reason.startswith(f"`{name}` has no value")]:
+            words = set(re.findall(r"\w+", " ".join(unknowns)))
+            names = [name for name in chosen.open_names if name in words]
+            raise CannotRun(error.span, f"`{named[0]}` has no value; {advice(names or named)}") from None
+        if not chosen.open_names:
             raise
-        raise CannotRun(error.span, f"{error.reason}. Some values are not given: {advice(names)}") from None
+        raise CannotRun(error.span, f"{reason}; if it is for want of a value, {advice(chosen.open_names)}") from None
 
 
 def _unknowns(chosen: Chosen) -> list[str]:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from math import isfinite
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,19 +57,19 @@ def scalar_of(value: object, dtype: DType, name: str) -> Number:
     """`value` as a scalar of this type holds it. Only a float may be rounded."""
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, int | float | Real):
+    if not isinstance(value, int | float):
         raise MinitirError(f"`{name}` needs a number of type {dtype}, but got {described(value)}")
     if dtype.is_float:
         return _rounded(value, dtype, name)
-    if not isinstance(value, int) and not float(value).is_integer():
+    if not isinstance(value, int) and not value.is_integer():
         raise MinitirError(f"`{name}` needs a whole number, since its type is {dtype}, but got {value}")
-    whole = int(value)  # type: ignore[call-overload]
+    whole = int(value)
     if wrap(whole, dtype) != whole:
         raise MinitirError(f"`{name}` needs a value that its type, {dtype}, can hold, but got {value}")
-    return int(whole)
+    return whole
 
 
-def _rounded(value: Real, dtype: DType, name: str) -> float:
+def _rounded(value: Number, dtype: DType, name: str) -> float:
     try:
         exact = float(value)
     except OverflowError:

@@ -118,6 +118,7 @@ WRONG = {
     "plain.py scale": "`scale` needs a value for `rows`; add `--set rows=...`",
     "tiles.py extremes": "--set N=...",
     "graph.py main --set n=2": "add `--set m=...`",
+    "tiles.py cleared": "`tile` has no value; add `--set tile=...`\n",
     "tiles.py signed": "what `flip` does depends on `negate`",
     "plain.py scale --set rows=-1": "`rows` is a size, so it cannot be -1",
     "plain.py scale --set rows=4294967297": "`rows` needs a value that its type, int32, can hold",

@@ -75,7 +75,7 @@ class RelaxTrial(Trial):
             case TensorType(shape=tuple(dims)) if dtype is not None:
                 shape = self._sizes.extents(dims, self._kernel, name)
                 return self._sample(name, np.zeros(shape, dtype), steers=kind.dtype.bits > 8)
-        raise MinitirError(f"the type of `{name}`, `{kind}`, says too little to make a value from; give it one")
+        raise self._cannot_make(name, f"an `{kind}`")
 
     @property
     def arrays(self) -> dict[str, Array]:

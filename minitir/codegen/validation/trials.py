@@ -74,6 +74,10 @@ class Trial(ABC):
         array = as_array(self.given.arrays[name], name)
         return files.restored(array, dtype, name) if self.given.from_files and dtype is not None else array
 
+    def _cannot_make(self, name: str, what: str) -> MinitirError:
+        how = f"add `--input {name}=FILE.npy`" if self.given.from_files else f"pass `{name}=...`"
+        return MinitirError(f"no value can be made up for `{name}`, which is {what}; {how}")
+
     def _sample(self, name: str, array: Array, steers: bool) -> Array:
         self.seeded.append(name)
         if steers and "int" in array.dtype.name:
@@ -183,7 +187,7 @@ class KernelTrial(Trial):
         if name in self.given.arrays:
             return self._given_array(name, None).copy()
         if param in kernel.reads or param in kernel.writes:
-            raise MinitirError(f"`{name}` is a pointer with no shape, so no array can be made for it; give it one")
+            raise self._cannot_make(name, "a pointer with no shape")
         return None
 
     @property
@@ -196,7 +200,7 @@ class KernelTrial(Trial):
         self.runner.run(arrays, self._scalars, self._unset)
         if self.runner.result is not None:
             returns = self.runner.function.returns
-            self._results[RESULT] = np.array(self.runner.result, returns and numpy_dtype(returns))
+            self._results[RESULT] = np.array(self.runner.result, numpy_dtype(returns) if returns else None)
             self.written.append(RESULT)
 
     def _named(self, wanted: Sequence[Role]) -> list[str]:

@@ -43,6 +43,16 @@ def signed(negate):
     return flip
 
 
+def cleared(tile, unused):
+    @T.prim_func
+    def clear(Y: T.Tensor((8,), "float32")):
+        with T.Kernel(8 // tile, threads=32) as block:
+            for i in T.Parallel(tile):
+                Y[block * tile + i] = 0
+
+    return clear
+
+
 @T.prim_func
 def column_sums(X: T.Tensor((3, 4), "float32"), sums: T.Tensor((4,), "float32")):
     with T.Kernel(3, threads=32) as row:
