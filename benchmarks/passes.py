@@ -1,6 +1,6 @@
 """Apply each pass to every corpus function that it fits, and see that the result is well-formed and computes the same.
 
-    python benchmarks/passes.py [PATH...] [--sample N] [--pass NAME] [--load N] [--run N] [--keep FOLDER]
+    python benchmarks/passes.py [PATH...] [--sample N] [--pass NAME] [--load N] [--run N] [--compare N]
 
 It takes the first instance of each kernel. `reorder` reverses the first perfect nest around a block. Only
 what a pass changes is checked again, loaded and run. `wrap-stores:fragments` is also compared with TileLang's own pass.
@@ -9,8 +9,10 @@ what a pass changes is checked again, loaded and run. `wrap-stores:fragments` is
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,9 +35,8 @@ from minitir.api.transforming import Transformed, apply_passes
 from minitir.api.verifying import verify
 from minitir.codegen.validation.trials import Given
 from minitir.crashes import describe_crash
-from minitir.faults import CannotRun
 from minitir.inputs import files_in
-from minitir.ir import Block, Function, PrimFunc
+from minitir.ir import Block, Function
 from minitir.settings import Settings
 from minitir.transform.loop_order import loops_around
 from minitir.transform.outcomes import Refusal, Spoilt, Unfit
@@ -171,19 +172,23 @@ def load_all(trials: list[Trial], tally: Tally) -> None:
             tally.add(name, "does not load", f"{after.script.name} from {after.origin}", verdict)
 
 
+def runs_as_it_was(result: Transformed) -> bool:
+    try:
+        verify(Transformed(result.original, result.original, ()), Given({}, {}))
+    except Exception:
+        return False
+    return True
+
+
 def run_both(result: Transformed, pipe: Connection) -> None:
     """Sends a column and a reason."""
     try:
         verdict = verify(result, Given({}, {}))
-    except minitir.MinitirError as error:
-        try:
-            minitir.compile(result.original)
-            was_runnable = isinstance(error, CannotRun) and isinstance(result.original, PrimFunc)
-        except minitir.MinitirError:
-            was_runnable = False
-        pipe.send(("differs" if was_runnable else "not run", getattr(error, "reason", str(error))))
     except Exception as error:
-        pipe.send(("differs", describe_crash(error)))
+        reason = (
+            getattr(error, "reason", str(error)) if isinstance(error, minitir.MinitirError) else describe_crash(error)
+        )
+        pipe.send(("differs" if runs_as_it_was(result) else "not run", reason))
     else:
         if verdict.fault_before:
             pipe.send(("not run", f"it faults on random inputs as it is: {verdict.fault_before.rule}"))
@@ -235,6 +240,22 @@ def compare_with_tilelang(trials: list[Trial], tally: Tally) -> None:
             tally.add(name, "unlike TileLang", f"{before.script.name} from {before.origin}", f"{reason} {cause}")
 
 
+def measure(paths: list[str], folder: Path, options: argparse.Namespace, tally: Tally) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for stale in (*folder.glob("kernel_*.py.verdict"), *folder.glob("kernel_*.py.wrapped")):
+        stale.unlink()
+    trials: list[Trial] = []
+    for number, (origin, kernel) in enumerate(kernel for path in paths for kernel in kernels_in(path)):
+        trials += try_passes(origin, kernel, options.passes or PASSES, folder / f"kernel_{number}", tally)
+    changed = [trial for trial in trials if trial.after is not trial.before]
+    print(f"{len(changed)} changes in {len(paths)} files are checked.", file=sys.stderr)
+    compared = [trial for trial in trials if trial.name == FRAGMENTS and trial.before.compiler == "tilelang==0.1.16"]
+    if compared := spread(compared, options.compare):
+        compare_with_tilelang(compared, tally)
+    load_all(spread(changed, options.load), tally)
+    run_all(spread(changed, options.run), options.patience, tally)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="*", help="default: the collections of scripts/corpus")
@@ -242,28 +263,21 @@ def main() -> int:
     parser.add_argument("--pass", dest="passes", action="append", choices=PASSES, help="default: all")
     parser.add_argument("--load", type=int, default=10**6, metavar="N", help="load at most N outputs of each pass")
     parser.add_argument("--run", type=int, default=10**6, metavar="N", help="run at most N outputs of each pass")
+    parser.add_argument("--compare", type=int, default=10**6, metavar="N", help="give TileLang at most N kernels")
     parser.add_argument("--patience", type=float, default=30, metavar="SECONDS", help="for each pair of runs")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the scripts here")
     parser.add_argument("--top", type=int, default=5, metavar="N", help="how many kinds of each failure to list")
     options = parser.parse_args()
     paths = options.paths or [str(folder) for name, folder in default_groups().items() if name in COLLECTIONS]
 
-    tally, trials = Tally(), []
+    tally = Tally()
+    gc.set_threshold(200_000, 20, 100)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as scratch, api.deep_recursion():
-        folder = options.keep or Path(scratch)
-        folder.mkdir(parents=True, exist_ok=True)
-        for stale in (*folder.glob("kernel_*.py.verdict"), *folder.glob("kernel_*.py.wrapped")):
-            stale.unlink()
-        kernels = (kernel for path in list(files_in(paths))[:: options.sample] for kernel in kernels_in(path))
-        for number, (origin, kernel) in enumerate(kernels):
-            trials += try_passes(origin, kernel, options.passes or PASSES, folder / f"kernel_{number}", tally)
-        changed = [trial for trial in trials if trial.after is not trial.before]
-        load_all(spread(changed, options.load), tally)
-        run_all(spread(changed, options.run), options.patience, tally)
-        compared = [t for t in trials if t.name == FRAGMENTS and t.before.compiler == "tilelang==0.1.16"]
-        if compared := spread(compared, options.load):
-            compare_with_tilelang(compared, tally)
-    tally.show(options.top)
+        try:
+            measure(list(files_in(paths))[:: options.sample], options.keep or Path(scratch), options, tally)
+        finally:  # The whole corpus takes long, and what was counted before an interruption is worth seeing.
+            tally.show(options.top)
     return not tally.is_clean
 
 

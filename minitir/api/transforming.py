@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from minitir.transform.outcomes import NotUnderstood, Refusal, Unfit
 from minitir.transform.pipeline import PASSES, Step, errors, unprintable
 
 __all__ = ["PASSES", "Script", "Transformed", "apply_passes", "transform_kernels"]
+
+_OPEN_FACTORY = re.compile(r"^def (make_\w+)\((?!\))", re.MULTILINE)
 
 
 class Transformed(NamedTuple):
@@ -85,6 +88,10 @@ def transform_kernels(kernels: Sequence[Kernel], passes: Iterable[str]) -> Scrip
             flaws = ((each.name, unprintable(each)) for each in (root.functions if isinstance(root, Module) else ()))
             notes += [f"`{name}` may not load, because {flaw}" for name, flaw in flaws if flaw]
         text = whole_script(*_named_apart(list(roots.values())))
+    notes += [
+        f"the file does not give every value, so the script has the factory `{name}`; `--set` gives them"
+        for name in _OPEN_FACTORY.findall(text)
+    ]
     return Script(text, tuple(results[number] for number in sorted(fitted)), tuple(notes))
 
 

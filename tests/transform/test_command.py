@@ -25,7 +25,7 @@ def halving():
     @T.prim_func
     def main(A: T.Buffer((4,), "int32")):
         x = A[0]
-        A[1] = x // 2
+        A[1] = x // 2 + 1000
     return main
 
 doubling(8)
@@ -142,3 +142,24 @@ def test_verify_sees_a_bound_that_is_too_small(transform):
     status, _, told = transform(CORE / "ragged_scratch.py", "--pass", "hoist-allocs:weights=4", "--verify", *inputs)
     assert status == 1
     assert "only after the passes" in told
+
+
+def test_a_python_object_that_the_script_cannot_spell_is_asked_for(transform):
+    Path("layouts.py").write_text("""\
+import tilelang
+import tilelang.language as T
+from elsewhere import swizzle
+
+@T.prim_func
+def main(A: T.Tensor((8, 8), T.float16)):
+    with T.Kernel(1):
+        S = T.alloc_shared((8, 8), T.float16)
+        U = T.alloc_shared((8, 8), T.float16)
+        T.annotate_layout({S: tilelang.layout.make_swizzled_layout(S), U: tilelang.layout.Layout((8, 8), swizzle)})
+        T.copy(A, S)
+        T.copy(S, U)
+""")
+    status, script, notes = transform("layouts.py", "--pass", "inline-lets")
+    assert status == 0
+    assert "{S: tilelang.layout.make_swizzled_layout(S), U: tilelang_layout_Layout_8_8" in script
+    assert "has the factory `make_main`" in notes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+import re
 from collections.abc import Iterable
 
 from minitir.compilers import Compiler
@@ -38,6 +39,8 @@ _LADDER = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -",
 _PRECEDENCE = {op: level for level, ops in enumerate(_LADDER, start=1) for op in ops.split()}
 _SIGN, _ATOM = _PRECEDENCE["sign"], _PRECEDENCE["atom"]
 _IMPORTED = ("T.", "R.", "I.", "tvm.", "tilelang.", "metadata[")
+_STRING = re.compile(r"'[^']*'|\"[^\"]*\"")
+_FREE_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!=)")  # Neither an attribute nor a keyword argument.
 
 
 def quoted(text: str) -> str:
@@ -99,7 +102,7 @@ class Printer:
             case Table(items=items):
                 return self.table(items)
             case HostValue(text=text):
-                return self.unknown(text) if self.compiler and not _stands_alone(text) else text
+                return self.unknown(text) if self.compiler and not _stands_alone(text, self.names) else text
             case DType():
                 return self.dtype(value)
             case str():
@@ -188,9 +191,12 @@ def _number(value: float) -> str:
     return repr(value) if math.isfinite(value) else f"float({quoted(repr(value))})"
 
 
-def _stands_alone(text: str) -> bool:
+def _stands_alone(text: str, names: Names) -> bool:
     """Whether a script can spell a host value, rather than take it from its caller. A long one is abridged."""
-    return (text.startswith(_IMPORTED) and "..." not in text) or hasattr(builtins, text)
+    if not text.startswith(_IMPORTED) or "..." in text:
+        return hasattr(builtins, text)
+    used = _FREE_NAME.findall(_STRING.sub("", text))
+    return all(names.is_taken(name) or hasattr(builtins, name) or name == "metadata" for name in used)
 
 
 def _has_loose_operator(text: str) -> bool:

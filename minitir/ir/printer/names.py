@@ -39,6 +39,10 @@ class Names:
         """A name like `wanted`, its own until the open scope ends, or, if `forever`, in the whole script."""
         return wanted
 
+    def is_taken(self, name: str) -> bool:
+        """Whether the name means something here."""
+        return True
+
     def bind(self, binder: Binder, *, forever: bool = False) -> str:
         return self.spell(binder, self.fresh(binder.name, forever=forever))
 
@@ -69,6 +73,9 @@ class UniqueNames(Names):
         self._scopes[0 if forever else -1].add(name)
         self._given.add(name)
         return name
+
+    def is_taken(self, name: str) -> bool:
+        return any(name in names for names in self._scopes)
 
     @contextmanager
     def scope(self) -> Iterator[None]:
