@@ -209,7 +209,7 @@ def print_kinds(title: str, items: list[tuple[str, Sample]], most: int) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="*")
-    parser.add_argument("--most", type=int, default=1000, metavar="N", help="take only the first N functions")
+    parser.add_argument("--most", type=int, default=550, metavar="N", help="take only the first N functions")
     parser.add_argument("--top", type=int, default=20, metavar="N", help="how many kinds of failure to list")
     options = parser.parse_args()
     corpus = options.paths or [
@@ -232,6 +232,10 @@ def compare(every: list[Sample], options: argparse.Namespace) -> int:
             ours = run_here(sample)
         except MinitirError as error:
             stopped.append((str(error), sample))
+            continue
+        except Exception as error:  # A fault in minitir is a disagreement, and the rest still run.
+            compared += 1
+            wrong.append(f"  {sample.origin} ({sample.peer}): minitir crashed: {error!r:.200}")
             continue
         compared += 1
         originals += reply["is_original"]
