@@ -1,0 +1,1 @@
+"""The CPU target: threads become loops, Numba compiles them, and the machine code is kept on disk."""

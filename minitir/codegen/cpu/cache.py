@@ -1,0 +1,79 @@
+"""Machine code, kept in the user's cache folder. Any entry may be lost or damaged at any time."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import llvmlite
+
+from minitir.codegen.cpu import machine
+
+_MOST_ENTRIES = 2000
+_DIGEST = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("MINITIR_CACHE_DIR"):
+        return Path(chosen, "code")
+    usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}.get(sys.platform) or "~/.cache"
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "minitir", "code")
+
+
+@cache
+def _toolchain() -> bytes:
+    """All that decides the machine code, other than the generated source."""
+    digest = hashlib.sha256(repr((machine.processor(), llvmlite.__version__, sys.version_info[:2])).encode())
+    here = Path(__file__).parent
+    files = [*here.glob("*.py"), *here.glob("prelude/*.py"), *here.glob("../native/*.py"), here / "../flat/floats.py"]
+    if (numba := find_spec("numba")) and numba.origin:
+        files.append(Path(numba.origin).with_name("_version.py"))
+    for path in sorted(files):
+        with suppress(OSError):
+            digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def code_for(source: str, functions: Sequence[str]) -> machine.Code:
+    key = hashlib.sha256(_toolchain() + source.encode())
+    path = folder() / f"{key.hexdigest()[:40]}.o"
+    content = _load(path, key.digest())
+    if content is None:
+        from minitir.codegen.cpu.compiler import compiled
+
+        content = compiled(source, functions)
+        with suppress(OSError):
+            _store(path, hashlib.sha256(key.digest() + content).digest() + content)
+    return machine.Code([content], [f"minitir_{number}" for number in range(len(functions))])
+
+
+def _load(path: Path, key: bytes) -> bytes | None:
+    try:
+        entry = path.read_bytes()
+    except OSError:
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return entry[_DIGEST:] if hashlib.sha256(key + entry[_DIGEST:]).digest() == entry[:_DIGEST] else None
+
+
+def _store(path: Path, entry: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(entry)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    entries = list(path.parent.iterdir())
+    if len(entries) > _MOST_ENTRIES:
+        for old in sorted(entries, key=os.path.getmtime)[: len(entries) - _MOST_ENTRIES * 3 // 4]:
+            old.unlink(missing_ok=True)

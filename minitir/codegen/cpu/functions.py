@@ -1,0 +1,142 @@
+"""Cuts a program into the functions that Numba compiles, and makes long loops answer the host."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from minitir.codegen.cpu.nodes import Invoke, Launch, Multiply
+from minitir.codegen.flat import values
+from minitir.codegen.flat.machines import state_machine
+from minitir.codegen.flat.nodes import (
+    Allocate,
+    Assign,
+    Body,
+    Element,
+    Grid,
+    If,
+    Loop,
+    Name,
+    Node,
+    Stmt,
+    Storage,
+    Type,
+    While,
+)
+from minitir.codegen.flat.traversal import assigned_by, bodies, found, rewrite, statements, with_bodies
+from minitir.codegen.flat.values import ZERO
+
+_WORTH_THREADS = 200_000  # Statements run; handing less to other cores takes longer than doing it.
+_WORTH_POLLING = 20_000
+_LONGEST_UNPOLLED = 1 << 32
+_MOST_NESTED_LOOPS = 18  # Python refuses more than 20.
+
+
+class Function(NamedTuple):
+    """That of a grid runs the blocks from its first `bounds` up to its second."""
+
+    name: str
+    bounds: tuple[Name, ...]
+    names: tuple[Name, ...]  # What it is handed.
+    storages: tuple[Storage, ...]
+    body: Body
+
+
+def work(body: Body) -> int:
+    """At most how many statements run. An unknown size counts as a large one."""
+    total = 0
+    for statement in body:
+        inner = max(map(work, bodies(statement)), default=0)
+        match statement:
+            case Loop():
+                inner *= max(statement.stop.high - statement.start.low, 0)
+            case Grid():
+                inner *= values.product(statement.extents).high
+            case While() | Launch():
+                inner = _LONGEST_UNPOLLED
+            case Multiply(shape=(rows, columns, depth)):
+                inner = rows * columns * depth // 8
+        total += 1 + inner
+    return total
+
+
+def split(
+    name: str, body: Body, names: Sequence[Name], storages: Sequence[Storage], in_parallel: bool
+) -> list[Function]:
+    """The entry function, and then one for each grid that is worth more than one core."""
+    grids: list[Function] = []
+
+    def change(node: Node) -> Node | Body:
+        if not isinstance(node, Grid):
+            return node
+        count = values.product(node.extents)
+        if not in_parallel or node.polls or count.high < 2 or work((node,)) < _WORTH_THREADS:
+            return _blocks(node, ZERO, count)
+        first, last = Name(Type.INT, "first", low=0), Name(Type.INT, "last", low=0)
+        blocks = (_blocks(node, first, last),)
+        used_names, used_storages = _free(blocks)
+        handed = tuple(each for each in used_names if each not in (first, last))
+        grids.append(Function(f"{name}_blocks", (first, last), handed, used_storages, _finished(blocks, False)))
+        return Launch(len(grids), count)
+
+    entry = _finished(rewrite(body, change), True)
+    return [Function(name, (), tuple(names), tuple(storages), entry), *grids]
+
+
+def _blocks(grid: Grid, first: values.Value, last: values.Value) -> Loop:
+    if len(grid.names) == 1:
+        return Loop(grid.names[0], first, last, grid.body)
+    number = values.counter("block", values.product(grid.extents))
+    indices = map(Assign, grid.names[::-1], values.unravel(number, grid.extents[::-1]))
+    return Loop(number, first, last, (*indices, *grid.body))
+
+
+def _free(body: Body) -> tuple[tuple[Name, ...], tuple[Storage, ...]]:
+    own = {name for each in statements(body) for name in assigned_by(each)}
+    allocated = {each.storage for each in statements(body) if isinstance(each, Allocate)}
+    storages = dict.fromkeys(element.storage for element in found(body, Element))
+    names = found((body, [(each.shape, each.strides) for each in (*storages, *allocated)]), Name)
+    return tuple(dict.fromkeys(x for x in names if x not in own)), tuple(x for x in storages if x not in allocated)
+
+
+def _finished(body: Body, shows_progress: bool) -> Body:
+    stages = iter(range(len(body)))
+    polled = tuple(_polled(statement, next(stages) if shows_progress else None) for statement in body)
+    return _shallow(polled)
+
+
+def _polled(statement: Stmt, stage: int | None = None) -> Stmt:
+    is_long = (
+        isinstance(statement, Loop)
+        and work((statement,)) > _WORTH_POLLING
+        and (
+            work(statement.body) > _WORTH_POLLING // 20
+            or statement.stop.high - statement.start.low > _LONGEST_UNPOLLED << 10
+        )
+    )
+    changed = with_bodies(
+        statement, lambda body: tuple(_polled(each, stage if isinstance(statement, If) else None) for each in body)
+    )
+    if isinstance(changed, Loop) and is_long and stage is not None:
+        done, total = (values.subtract(each, changed.start) for each in (changed.name, changed.stop))
+        return replace(changed, body=(Invoke("progress", (values.integer(stage), done, total)), *changed.body))
+    if isinstance(changed, While) or (isinstance(changed, Loop) and is_long):
+        return replace(changed, body=(Invoke("poll"), *changed.body))
+    return changed
+
+
+def _depth(statement: Stmt) -> int:
+    return isinstance(statement, Loop | While) + max((_depth(x) for body in bodies(statement) for x in body), default=0)
+
+
+def _shallow(body: Body) -> Body:
+    """The outer loops of a nest that is too deep for Python become the states of one loop."""
+    made: list[Stmt] = []
+    for statement in body:
+        if _depth(statement) <= _MOST_NESTED_LOOPS:
+            made.append(statement)
+        else:
+            machine = state_machine((statement,), lambda each: _depth(each) >= _MOST_NESTED_LOOPS)
+            made += [*machine.start, machine.resume]
+    return tuple(made)

@@ -1,0 +1,184 @@
+"""A kernel for the CPU: the passes that make its source, and the call of its code."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from minitir import ir
+from minitir.codegen.cpu import cache, functions, products, state, threads
+from minitir.codegen.cpu.libraries import Libraries
+from minitir.codegen.cpu.reports import Reports, Scene, never_written
+from minitir.codegen.cpu.sanitizer import Sanitizer
+from minitir.codegen.cpu.source import Area, CpuWriter
+from minitir.codegen.cpu.workers import Crew, Native, cores, size_of
+from minitir.codegen.executable import Arguments, Options
+from minitir.codegen.flat import values
+from minitir.codegen.flat.layout import Layout, bits_of
+from minitir.codegen.flat.nodes import Body, Grid, Name, Storage, Type, While
+from minitir.codegen.flat.traversal import holds, read_in, rewrite, written_in
+from minitir.codegen.lower import lower
+from minitir.codegen.threads import in_lockstep
+from minitir.errors import MinitirError
+from minitir.faults import CannotRun
+from minitir.findings import Finding
+
+if TYPE_CHECKING:
+    from minitir.codegen.arrays import Array
+
+_BRIEF_SECONDS = 0.02
+
+
+def _each_grid(body: Body, change: Callable[[Grid], Grid]) -> Body:
+    return rewrite(body, lambda node: change(node) if isinstance(node, Grid) else node)
+
+
+class CpuKernel:
+    def __init__(self, function: ir.PrimFunc, options: Options) -> None:
+        self._function = function
+        self._options = options
+        program = self._program = in_lockstep(lower(function, options.sanitize))
+        read, written = read_in(program.body), written_in(program.body)
+        self.reads = frozenset(param for param, storage in program.arrays.items() if storage in read)
+        self.writes = frozenset(param for param, storage in program.arrays.items() if storage in written)
+        self.result: int | float | None = None
+        self._layout, self._reports = Layout(program), Reports()
+        self._shadows: Mapping[Storage, str] = {}
+        self._has_while = holds(program.body, While)
+        self._handles = {param: s.shape[0] for param, s in program.arrays.items() if isinstance(param, ir.Var)}
+        self._names = [*program.scalars.values(), *(size for size in self._handles.values() if isinstance(size, Name))]
+        self._functions = self._for_cpu()
+        self._writer, self.source = self._written(may_overlap=False)
+        self._reports.checks = list(self._writer.checks)
+        self._libraries = Libraries(options.libraries) if self._writer.symbols or options.libraries else None
+        addresses = [self._libraries.address(call) for call in self._writer.symbols.values() if self._libraries]
+        self._symbols = np.array([*addresses, 0], np.uint64)
+        self._natives: dict[bool, Native] = {}
+        self._idle: list[tuple[Crew, bool]] = []  # With whether its last run was brief.
+
+    def _for_cpu(self) -> list[functions.Function]:
+        program, sanitize = self._program, self._options.sanitize
+        body = _each_grid(products.expanded(program.body, self._layout, sanitize), threads.with_copies)
+        if sanitize:
+            outputs = [program.arrays[self._function.params[position]] for position in self._function.outputs]
+            sanitizer = Sanitizer(program._replace(body=body), self._layout, outputs, self._reports)
+            body, self._shadows = sanitizer.instrumented(), sanitizer.shadows
+        body = threads.without_spreads(_each_grid(body, threads.in_loops))
+        storages = [*program.arrays.values(), *filter(None, [program.result])]
+        return functions.split(program.name, body, self._names, storages, in_parallel=not sanitize)
+
+    def _written(self, may_overlap: bool) -> tuple[CpuWriter, str]:
+        writer = CpuWriter(self._layout, self._shadows, self._names, may_overlap)
+        return writer, writer.module(self._functions)
+
+    def _native(self, may_overlap: bool) -> Native:
+        if may_overlap not in self._natives:
+            writer, source = self._written(True) if may_overlap else (self._writer, self.source)
+            try:
+                code = cache.code_for(source, [interface.symbol for interface in writer.interfaces])
+            except (SyntaxError, RecursionError):
+                raise CannotRun(self._function.span, "this kernel is nested more deeply than Python allows") from None
+            counts = [
+                1 + 2 * bool(n) + len(each.handed) + len(each.scratch) for n, each in enumerate(writer.interfaces)
+            ]
+            calls = [
+                ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * n)(at) for n, at in zip(counts, code.addresses, strict=True)
+            ]
+            self._natives[may_overlap] = Native(
+                self._function.name, calls, writer.interfaces, writer.slots, self._symbols, code
+            )
+        return self._natives[may_overlap]
+
+    @cached_property
+    def _jobs(self) -> int:
+        return self._options.jobs or cores()
+
+    def _known(self, scalars: Mapping[ir.Var, int | float]) -> dict[Name, int]:
+        """Each scalar as the word in which it is passed."""
+        known = {}
+        for var, name in self._program.scalars.items():
+            if var not in scalars:
+                raise CannotRun(var.span, f"`{var.name}` has no value; give it one, as in `--set {var.name}=64`")
+            value = scalars[var]
+            if name.type in (Type.F32, Type.F64):
+                with np.errstate(over="ignore"):
+                    single = np.float32(value).view(np.uint32)
+                known[name] = int(single) if name.type is Type.F32 else struct.unpack("q", struct.pack("d", value))[0]
+                continue
+            known[name] = values.integer(int(value)).low
+            if value != int(value) or not name.low <= known[name] <= name.high:
+                raise MinitirError(
+                    f"`{var.name}` is {value}, but needs to be an integer from {name.low} to {name.high}"
+                )
+        return known
+
+    def memory_needed(self, scalars: Mapping[ir.Var, int | float]) -> int:
+        known, (entry, *grids) = self._known(scalars), self._writer.interfaces
+        shadows = [area for area in entry.handed if isinstance(area, Area) and area.is_shadow]
+        per_thread = sum(size_of(area, known) for grid in grids for area in grid.scratch)
+        return sum(size_of(area, known) for area in (*shadows, *entry.scratch)) + per_thread * self._jobs
+
+    def run(self, arguments: Arguments) -> list[Finding]:
+        known = self._known(arguments.scalars)
+        arrays = {storage: arguments.arrays.get(param, _NOTHING) for param, storage in self._program.arrays.items()}
+        for param, size in self._handles.items():
+            known[size] = arrays[self._program.arrays[param]].nbytes  # type: ignore[index]
+        if result := self._program.result:
+            arrays[result] = np.zeros(1, self._layout.unit(result))
+        native = self._native(self._overlaps(arrays))
+        shadows: dict[Storage, Array] = {}
+        words = []
+        for each in native.interfaces[0].handed:
+            if isinstance(each, Area) and each.is_shadow:
+                start = state.UNSET if each.storage.origin in arguments.unset else state.GIVEN
+                count = values.evaluate(each.count, known) or 0
+                shadows[each.storage] = np.full(count, start, each.unit) if start else np.zeros(count, each.unit)
+            memory = shadows if isinstance(each, Area) and each.is_shadow else arrays
+            words.append(memory[each.storage].ctypes.data if isinstance(each, Area) else known[each])
+        self._call(native, known, words)
+        if result:
+            self.result = arrays[result].item()
+        outputs = [s for s in shadows if s.origin in arguments.unset or s.origin not in self.reads]
+        return list(filter(None, (self._unwritten(storage, shadows[storage], known) for storage in outputs)))
+
+    def _overlaps(self, arrays: Mapping[Storage, Array]) -> bool:
+        return any(
+            (one.origin in self.writes or other.origin in self.writes)
+            and np.may_share_memory(arrays[one], arrays[other])
+            for one, other in combinations(arrays, 2)
+        )
+
+    def _call(self, native: Native, known: dict[Name, int], words: list[int]) -> None:
+        """A run that was brief before is made on this thread, which saves waking another."""
+        try:
+            crew, is_brief = self._idle.pop()
+        except IndexError:
+            crew, is_brief = Crew(native, known, self._jobs), False
+        if crew.native is not native or crew.known != known:
+            crew, is_brief = Crew(native, known, self._jobs), False
+        stages, report = len(self._functions[0].body), self._options.progress
+        began = time.perf_counter()
+        stopped = crew.run(words, is_brief, lambda stage, done: report((stage + done) / stages) if report else None)
+        if stopped:
+            raise Scene(self._reports, stopped, crew.log, known).error()
+        calls_back = self._has_while or crew.launcher or native.slots or self._writer.symbols
+        self._idle.append((crew, not calls_back and time.perf_counter() - began < _BRIEF_SECONDS))
+
+    def _unwritten(self, storage: Storage, shadow: Array, known: Mapping[Name, int]) -> Finding | None:
+        if isinstance(storage.origin, ir.Var) or bits_of(storage.dtype) < 8 or not shadow.size:
+            return None
+        step = bits_of(storage.dtype) // self._layout.finest(storage) * (1 + (self._shadows[storage] == "raced"))
+        shape = [values.evaluate(size, known) or 0 for size in storage.shape]
+        strides = [values.evaluate(each, known) or 0 for each in storage.strides or values.dense_strides(storage.shape)]
+        stamps = np.lib.stride_tricks.as_strided(shadow, shape, [each * step * shadow.itemsize for each in strides])
+        return never_written(storage, stamps)
+
+
+_NOTHING = np.zeros(0, np.uint8)

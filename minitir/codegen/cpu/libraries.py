@@ -1,0 +1,63 @@
+"""Finds the C functions that a kernel calls."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from minitir.codegen.flat.nodes import Extern
+from minitir.codegen.lower.calls.math import LIBRARY
+from minitir.errors import MinitirError
+from minitir.faults import CannotRun
+
+_C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_MATHS = {*LIBRARY.split(), "fabs", "fmin", "fmax", "cbrt", "expm1", "erfc", "rint", "tgamma", "lgamma"}
+
+
+class Libraries:
+    """They stay loaded for as long as this lives."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        import cffi
+
+        self._ffi = cffi.FFI()
+        self._own = [self._open(path) for path in paths]
+        self._maths = self._ffi.dlopen("ucrtbase" if sys.platform == "win32" else "m")
+
+    def _open(self, path: str) -> Any:
+        try:
+            return self._ffi.dlopen(os.path.abspath(path) if os.path.exists(path) else path)
+        except OSError as error:
+            cause = str(error).partition(": ")[2].partition(".  Additionally")[0]
+            raise MinitirError(f"cannot load the library `{path}`: {cause}") from None
+
+    def address(self, call: Extern) -> int:
+        if _C_NAME.fullmatch(call.symbol):
+            for library in (*self._own, self._maths):
+                if (found := self._look_up(library, call.symbol)) is not None:
+                    if library is self._maths:
+                        _require_precision(call)
+                    return found
+        where = "libm or the linked libraries" if self._own else "libm; name its library with `--link`"
+        raise CannotRun(call.span, f"there is no C function `{call.symbol}` in {where}")
+
+    def _look_up(self, library: Any, symbol: str) -> int | None:
+        import cffi
+
+        try:
+            self._ffi.cdef(f"void {symbol}(void);", override=True)
+            return int(self._ffi.cast("uintptr_t", getattr(library, symbol)))
+        except (AttributeError, cffi.CDefError, cffi.FFIError):
+            return None
+
+
+def _require_precision(call: Extern) -> None:
+    """C has no overloading, so the wrong one of `exp` and `expf` gives garbage."""
+    stem = call.symbol if call.symbol in _MATHS else call.symbol.removesuffix("f")
+    wanted = "float64" if stem == call.symbol else "float32"
+    if stem in _MATHS and any(dtype.element != wanted for dtype in call.dtypes):
+        other = f"; for `float32` call `{stem}f`" if wanted == "float64" else f"; for `float64` call `{stem}`"
+        raise CannotRun(call.span, f"the C function `{call.symbol}` takes and gives `{wanted}`{other}")

@@ -1,0 +1,55 @@
+"""This machine's processor, and loading code for it. Only llvmlite is needed, which starts far sooner than Numba."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from llvmlite import binding
+
+LOCK = threading.RLock()  # LLVM is not safe to enter from two threads.
+
+
+@cache
+def processor() -> tuple[str, str, str]:
+    """The triple, name and features. Numba's own settings choose others, as for a machine that misreports them."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    name = os.environ.get("NUMBA_CPU_NAME")
+    features = os.environ.get("NUMBA_CPU_FEATURES", "" if name else None)
+    if features is None:
+        try:
+            features = binding.get_host_cpu_features().flatten()
+        except RuntimeError:
+            features = ""
+    return binding.get_process_triple(), name or binding.get_host_cpu_name(), features
+
+
+def vector_lanes() -> int:
+    """How many `float32` fill the widest register that is worth using."""
+    features = processor()[2].split(",")
+    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+
+def target_machine() -> Any:
+    triple, name, features = processor()
+    is_x86 = triple.startswith("x86")
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(
+        name, features, opt=3, reloc="static" if is_x86 else "default", codemodel="jitdefault", jit=True
+    )
+
+
+class Code:
+    """Object files, linked into this process for as long as this lives."""
+
+    def __init__(self, objects: Sequence[bytes], symbols: Sequence[str]) -> None:
+        with LOCK:
+            self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
+            for content in objects:
+                self._engine.add_object_file(binding.ObjectFileRef.from_data(content))
+            self._engine.finalize_object()
+            self.addresses: list[int] = [self._engine.get_function_address(symbol) for symbol in symbols]

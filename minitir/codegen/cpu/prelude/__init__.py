@@ -1,0 +1,25 @@
+"""What generated code calls. Each name is a Numba intrinsic, made when it is first imported."""
+
+from __future__ import annotations
+
+from functools import cache
+from math import inf, nan
+from typing import Any
+
+from numba import types
+
+from minitir.codegen.cpu.prelude import host, memory, multiply, shadow
+from minitir.codegen.native import arithmetic, floats
+from minitir.codegen.native.table import Table
+
+__all__ = ["inf", "int64", "nan"]
+
+int64 = types.int64
+
+
+@cache
+def __getattr__(name: str) -> Any:
+    if name.endswith("_array") and hasattr(types, name.removesuffix("_array")):
+        return types.CPointer(getattr(types, name.removesuffix("_array")))
+    tables = (arithmetic.TABLE, floats.TABLE, memory.TABLE, shadow.TABLE, host.TABLE, multiply.TABLE)
+    return Table.intrinsic(tables, name)

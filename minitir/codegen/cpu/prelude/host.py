@@ -1,0 +1,138 @@
+"""What generated code asks of the host: stopping, memory, other cores and C functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from minitir.codegen.cpu.state import MOST_FACTS, Word
+from minitir.codegen.lower.calls.math import LIBRARY
+from minitir.codegen.native.registers import BYTE, F32, F64, I64, VOID, Reg, call, suffix
+from minitir.codegen.native.table import Emitting, Table, like, named
+
+TABLE = Table()
+op = TABLE.op
+
+UNITS = {
+    "float32": F32, "float64": F64, **{f"{sign}int{bits}": ir.IntType(bits) for sign in ("", "u") for bits in (8, 16, 32, 64)},
+}  # fmt: skip
+_IN_LLVM = {
+    **{name: name for name in ["exp", "exp2", "log", "log2", "log10", "sqrt", "sin", "cos", "pow", "fma", "fabs", "copysign", "floor", "ceil", "trunc", "round", "nearbyint"]},
+    "fmin": "minnum", "fmax": "maxnum",
+}  # fmt: skip
+
+
+def leave(at: Emitting) -> None:
+    """Return from the generated function. Numba's functions return 0 to say that they raised nothing."""
+    at.builder.ret(at.builder.function.function_type.return_type(0))
+
+
+def stop_if(at: Emitting, condition: Reg, run: Reg, check: Reg, facts: Sequence[Reg] = ()) -> None:
+    with condition.holds(rarely=True):
+        for position, fact in enumerate(facts[:MOST_FACTS]):
+            run[Word.FACTS + position] = fact
+        run[Word.FAULT] = check
+        leave(at)
+
+
+def _call_word(at: Emitting, address: Reg, result: Any, args: Sequence[Reg]) -> Reg:
+    function = address.emit("inttoptr", ir.FunctionType(result, [arg.type for arg in args]).as_pointer())
+    return address.new(at.builder.call(function.value, [arg.value for arg in args]))
+
+
+@op("fail")
+def _fail(at: Emitting, run: Reg, check: Reg, facts: list[Reg]) -> None:
+    stop_if(at, check.equals(check), run, check, facts)
+
+
+@op("inside", types.int64)
+def _inside(at: Emitting, run: Reg, check: Reg, offset: Reg, indices: list[Reg], shape: list[Reg]) -> Reg:
+    is_inside = indices[0].is_below(shape[0])
+    for index, size in zip(indices[1:], shape[1:], strict=True):
+        is_inside &= index.is_below(size)
+    stop_if(at, ~is_inside, run, check, [*indices, *shape])
+    return offset
+
+
+@op("nonzero", types.int64)
+def _nonzero(at: Emitting, run: Reg, check: Reg, value: Reg) -> Reg:
+    stop_if(at, value.equals(0), run, check)
+    return value
+
+
+@op("fits_int32", types.int64)
+def _fits(at: Emitting, run: Reg, check: Reg, value: Reg) -> Reg:
+    stop_if(at, ~(value + (1 << 31)).is_below(1 << 32), run, check, [value])
+    return value
+
+
+@op("poll")
+def _poll(at: Emitting, run: Reg) -> None:
+    with run.new(at.builder.load_atomic(run.plus(Word.STOP).value, "monotonic", 8)).differs(0).holds(rarely=True):
+        leave(at)
+
+
+@op("progress")
+def _progress(at: Emitting, run: Reg, stage: Reg, done: Reg, total: Reg) -> None:
+    for word, value in ((Word.STAGE, stage), (Word.DONE, done), (Word.TOTAL, total)):
+        at.builder.store_atomic(value.value, run.plus(word).value, "monotonic", 8)
+    _poll(at, run)
+
+
+def _words(at: Emitting, items: Sequence[Reg]) -> Reg:
+    words = at.stack(I64, max(len(items), 1))
+    for position, item in enumerate(items):
+        words[position] = item if item.type == I64 else item.emit("ptrtoint", I64)
+    return words
+
+
+@op("launch")
+def _launch(at: Emitting, run: Reg, function: Reg, count: Reg, handed: list[Reg]) -> None:
+    with _call_word(at, run[Word.LAUNCH], I64, [function, count, _words(at, handed)]).differs(0).holds(rarely=True):
+        leave(at)
+
+
+@op(r"reserve_(\w+)", named(0, pointer=True))
+def _reserve(at: Emitting, run: Reg, slot: Reg, count: Reg, shape: list[Reg]) -> Reg:
+    """A slot holds an address and a capacity. `count` may have wrapped, which the product of `shape` shows."""
+    entry = run[Word.SLOTS].emit("inttoptr", I64.as_pointer()).plus(slot * 2)
+    estimate = run.new(F64(1.0))
+    for size in shape:
+        estimate *= size.emit("sitofp", F64)
+    with (~count.is_below(entry[1]) | (estimate > 2.0**52)).holds(rarely=True):
+        with _call_word(at, run[Word.RESERVE], I64, [slot, count, estimate]).differs(0).holds(rarely=True):
+            leave(at)
+    return entry[0].emit("inttoptr", UNITS[at.parts[0]].as_pointer())
+
+
+def _c_result(parts: tuple[str, ...], given: object) -> Any:
+    others = {"void": types.void, "bool": types.boolean, "float32": types.float32, "float64": types.float64}
+    return others.get(parts[0], types.int64)
+
+
+@op(r"call_([a-z0-9]+)_?(\w*)", _c_result)
+def _call_c(at: Emitting, run: Reg, symbol: Reg, *args: Reg) -> Reg | None:
+    """The name lists the types of the result and the arguments. C widens a small integer to an `int`."""
+    result, kinds = at.parts[0], at.parts[1].split("_")
+    passed = [
+        arg if kind in ("handle", "float32", "float64") else arg.resized(ir.IntType(64 if kind.endswith("64") else 32))
+        for arg, kind in zip(args, kinds, strict=False)
+    ]
+    address = run[Word.SYMBOLS].emit("inttoptr", I64.as_pointer())[symbol]
+    value = _call_word(at, address, VOID if result == "void" else UNITS.get(result, BYTE), passed)
+    if result in ("void", "bool"):
+        return None if result == "void" else value.differs(0)
+    return value if value.is_float else value.resized(I64, signed=result.startswith("int"))
+
+
+@op(f"({'|'.join({*LIBRARY.split(), *_IN_LLVM})})", like(0))
+def _library(at: Emitting, *args: Reg) -> Reg:
+    name, kind = at.parts[0], args[0].type
+    if name == "exp10":  # Not every C library has it.
+        name, args = "pow", (args[0].like(10.0), *args)
+    if name in _IN_LLVM:
+        return call(at.builder, f"llvm.{_IN_LLVM[name]}.{suffix(kind)}", kind, args)
+    return call(at.builder, f"{name}{'f' * (kind == F32)}", kind, args, ["readnone", "nounwind"])

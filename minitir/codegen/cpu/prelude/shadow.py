@@ -1,0 +1,147 @@
+"""The sanitizer's records, and its clock. `cpu/state.py` says what a stamp holds.
+
+An element has one byte, which says whether it is set; or, if workers may race for it, the stamps of its last write
+and of the oldest read that is still a rival.
+"""
+
+from __future__ import annotations
+
+from llvmlite import ir
+from numba import types
+
+from minitir.codegen.cpu import state
+from minitir.codegen.cpu.prelude.host import stop_if
+from minitir.codegen.cpu.prelude.memory import bytes_in
+from minitir.codegen.cpu.state import HARMLESS, NEVER, THREAD_MASK, TICK, Trouble, Word
+from minitir.codegen.native.registers import BYTE, I64, Reg
+from minitir.codegen.native.table import Emitting, Table
+
+TABLE = Table()
+op = TABLE.op
+
+_ACCESS = r"(_raced)?(?:_x(\d+))?"
+
+
+def _tick(run: Reg) -> Reg:
+    now = run[Word.NOW] + TICK
+    run[Word.NOW] = now
+    return now & -TICK
+
+
+@op("open_grid")
+def _open_grid(at: Emitting, run: Reg, number: Reg, has_rivals: Reg) -> None:
+    run[Word.GRID], run[Word.BLOCK] = number, -1
+    run[Word.GRID_START] = has_rivals.differs(0).pick(_tick(run), NEVER)
+
+
+@op("next_block")
+def _next_block(at: Emitting, run: Reg, has_rival_threads: Reg) -> None:
+    start, number = _tick(run), run[Word.BLOCK] + 1
+    run[Word.BLOCK], run[Word.BLOCK_START] = number, start
+    run[Word.BARRIER] = has_rival_threads.differs(0).pick(start, NEVER)
+    run[Word.BLOCK_LOG].emit("inttoptr", I64.as_pointer())[number & state.LOGGED_BLOCKS - 1] = start
+
+
+@op("close_grid")
+def _close_grid(at: Emitting, run: Reg) -> None:
+    run[Word.GRID], run[Word.GRID_START], run[Word.BARRIER] = 0, NEVER, NEVER
+
+
+@op("pass_barrier")
+def _pass_barrier(at: Emitting, run: Reg) -> None:
+    run[Word.BARRIER] = run[Word.BARRIER].equals(NEVER).pick(NEVER, _tick(run))
+
+
+@op("become")
+def _become(at: Emitting, run: Reg, thread: Reg) -> None:
+    thread = (thread > state.ANY_THREAD).pick(state.ANY_THREAD, thread)
+    run[Word.NOW] = run[Word.NOW] & ~THREAD_MASK | thread << state.CHECK_BITS
+
+
+@op("open_loop")
+def _open_loop(at: Emitting, run: Reg, number: Reg, is_vector: Reg) -> None:
+    """All lanes of a vector load before any stores, so an earlier lane's read is no rival."""
+    start = _tick(run)
+    run[Word.LOOP], run[Word.LOOP_START] = number, start
+    run[Word.LOOP_START_FOR_READS] = is_vector.differs(0).pick(NEVER, start)
+
+
+@op("next_turn")
+def _next_turn(at: Emitting, run: Reg) -> None:
+    _tick(run)
+
+
+@op("close_loop")
+def _close_loop(at: Emitting, run: Reg) -> None:
+    run[Word.LOOP], run[Word.LOOP_START], run[Word.LOOP_START_FOR_READS] = 0, NEVER, NEVER
+
+
+def _is_rival(run: Reg, stamp: Reg, loop_start: Word = Word.LOOP_START) -> Reg:
+    now = run[Word.NOW]
+    ours, theirs = now & THREAD_MASK, stamp & THREAD_MASK
+    in_other_block = (stamp >= run[Word.GRID_START]) & (stamp < run[Word.BLOCK_START])
+    in_other_turn = (stamp >= run[loop_start]) & (stamp < (now & -TICK))
+    are_known = ours.differs(THREAD_MASK) & theirs.differs(THREAD_MASK)
+    return in_other_block | in_other_turn | (stamp >= run[Word.BARRIER]) & ours.differs(theirs) & are_known
+
+
+def _records(at: Emitting, shadow: Reg, offset: Reg) -> list[Reg]:
+    """An element that is viewed as a wider type covers several."""
+    width, size = int(at.parts[-1] or 1), 1 if shadow.type.pointee == BYTE else 2
+    return [shadow.plus((offset * width + part) * size) for part in range(width)]
+
+
+def _stamp(run: Reg, check: Reg) -> Reg:
+    return run[Word.NOW] | check & (1 << state.CHECK_BITS) - 1
+
+
+@op(f"read{_ACCESS}", lambda parts, given: given[2].dtype)
+def _read(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg) -> Reg:
+    for record in _records(at, shadow, offset):
+        written = record[0]
+        stop_if(at, written.equals(state.UNSET), run, check, [at.word(Trouble.UNSET), offset])
+        if at.parts[0]:
+            is_race = _is_rival(run, written) & (written & HARMLESS).equals(0)
+            stop_if(at, is_race, run, check, [at.word(Trouble.WRITTEN_BY_RIVAL), offset, written])
+            record[1] = _is_rival(run, record[1], Word.LOOP_START_FOR_READS).pick(record[1], _stamp(run, check))
+    return data[offset]
+
+
+@op(f"(write|post){_ACCESS}")
+def _write(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg, value: Reg) -> None:
+    """To store what is there already harms nobody, and nor does a `post`, which is an atomic store."""
+    value = value if value.is_float else value.resized(data.type.pointee)
+    for record in _records(at, shadow, offset):
+        if not at.parts[1]:
+            record[0] = state.WRITTEN
+            continue
+        written, read = record[0], record[1]
+        bits = ir.IntType(8 * bytes_in(value.type))
+        is_harmless = data[offset].as_bits(bits).equals(value.as_bits(bits)) & written.differs(state.UNSET)
+        is_harmless |= at.word(at.parts[0] == "post").differs(0)
+        has_rival = _is_rival(run, written)
+        is_race = (has_rival | _is_rival(run, read, Word.LOOP_START_FOR_READS)) & ~is_harmless
+        trouble = has_rival.pick(Trouble.WRITTEN_BY_RIVAL, Trouble.READ_BY_RIVAL)
+        stop_if(at, is_race, run, check, [trouble, offset, has_rival.pick(written, read)])
+        record[0] = has_rival.pick(written, _stamp(run, check)) | is_harmless.pick(HARMLESS, 0)
+    data[offset] = value
+
+
+@op(f"update{_ACCESS}", types.int64)
+def _update(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg) -> Reg:
+    for record in _records(at, shadow, offset):
+        written = record[0]
+        stop_if(at, written.equals(state.UNSET), run, check, [at.word(Trouble.UNSET), offset])
+        if not at.parts[0]:
+            record[0] = state.WRITTEN
+            continue
+        has_rival = _is_rival(run, written)
+        stop_if(
+            at,
+            has_rival & (written & HARMLESS).equals(0),
+            run,
+            check,
+            [at.word(Trouble.WRITTEN_BY_RIVAL), offset, written],
+        )
+        record[0] = has_rival.pick(written, _stamp(run, check) | HARMLESS)
+    return offset

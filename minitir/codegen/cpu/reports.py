@@ -1,0 +1,175 @@
+"""Puts into words what a run that has stopped left in its state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from minitir import ir
+from minitir.analysis.wording import label
+from minitir.codegen.cpu import state
+from minitir.codegen.cpu.state import Trouble, Word
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Check, Element, Name, Storage, Value, Verdict
+from minitir.codegen.lower.memory import declaration
+from minitir.errors import MinitirError
+from minitir.faults import CannotRun, KernelFault
+from minitir.findings import Finding
+
+if TYPE_CHECKING:
+    from minitir.codegen.arrays import Array
+
+
+class Region(NamedTuple):
+    """A grid or a parallel loop. The last of `names` is the fastest, but the first of `threads`."""
+
+    kind: str
+    names: tuple[Name, ...]
+    extents: tuple[Value, ...]
+    threads: tuple[Value, ...] = ()
+    start: Value = values.ZERO
+
+
+class _Access(NamedTuple):
+    element: Element
+    verb: str
+
+
+class Reports:
+    """What the numbers in a kernel's code stand for."""
+
+    def __init__(self) -> None:
+        self.regions: list[Region] = []
+        self.checks: list[Check] = []
+        self.accesses: dict[Check, _Access] = {}
+
+    def number(self, region: Region) -> int:
+        self.regions.append(region)
+        return len(self.regions)
+
+    def access(self, element: Element, verb: str) -> Check:
+        check = Check(element.span, lambda _: Verdict(None, "this access failed"))
+        self.accesses[check] = _Access(element, verb)
+        return check
+
+
+class Scene:
+    """The moment at which a run stopped."""
+
+    def __init__(self, reports: Reports, words: Sequence[int], log: Array, known: Mapping[Name, int]) -> None:
+        self._reports = reports
+        self._words = words
+        self._log = log
+        self._known = known
+
+    def error(self) -> MinitirError:
+        check = self._reports.checks[self._words[Word.FAULT] - 1]
+        facts = self._words[Word.FACTS :]
+        if access := self._reports.accesses.get(check):
+            verdict = self._about_memory(access, *facts[:3])
+        else:
+            verdict = check.explain(facts)
+            if verdict.rule != "divergent-barrier":
+                verdict = verdict._replace(message=verdict.message + self._where(self._words[Word.NOW]))
+            elif block := self._block(self._words[Word.NOW]):
+                verdict = verdict._replace(message=f"{verdict.message} (in {block})")
+        if verdict.rule is None:
+            return CannotRun(check.span, verdict.message)
+        return KernelFault(verdict.rule, Finding(check.span, verdict.message, verdict.help, verdict.labels))
+
+    def _about_memory(self, access: _Access, trouble: int, offset: int, stamp: int) -> Verdict:
+        storage, now = access.element.storage, self._words[Word.NOW]
+        element = element_name(storage, offset if access.element.dtype == storage.dtype else None, self._known)
+        if trouble == Trouble.UNSET:
+            message = f"this {access.verb} {element} before anything has been stored in it{self._where(now)}"
+            advice = f"store a first value in `{storage.name}` before this, as with `T.init`, `T.clear` or `T.fill`"
+            return Verdict("uninitialized-read", message, advice, declaration(storage.origin))
+        did = "read" if trouble == Trouble.READ_BY_RIVAL else "written"
+        ours, theirs = (self._worker(each) or "another worker" for each in (now, stamp))
+        message = f"{ours} {access.verb} {element}, which {theirs} has {did}, and nothing puts the two in order"
+        number = stamp % (1 << state.CHECK_BITS)
+        other = self._reports.checks[number - 1].span if len(self._reports.checks) < 1 << state.CHECK_BITS else None
+        labels = label(other, f"it is {did} here") if other and other != access.element.span else ()
+        advice = "give each its own elements, update atomically, or put a barrier or a new launch between them"
+        return Verdict("race", message, advice, labels)
+
+    def _where(self, stamp: int) -> str:
+        worker = self._worker(stamp)
+        return f" (in {worker})" if worker else ""
+
+    def _worker(self, stamp: int) -> str:
+        return " of ".join(filter(None, (self._turn(stamp), self._thread(stamp), self._block(stamp))))
+
+    def _region(self, word: Word) -> Region | None:
+        return self._reports.regions[self._words[word] - 1] if self._words[word] else None
+
+    def _turn(self, stamp: int) -> str:
+        loop = self._region(Word.LOOP)
+        if loop is None or stamp < self._words[Word.LOOP_START]:
+            return ""
+        number = (stamp - self._words[Word.LOOP_START]) // state.TICK - 1
+        return f"{'lane' if loop.kind == 'vector' else 'turn'} {self._coordinates(loop, number)}"
+
+    def _thread(self, stamp: int) -> str:
+        grid, number = self._region(Word.GRID), (stamp & state.THREAD_MASK) >> state.CHECK_BITS
+        if grid is None or not grid.threads or number >= state.ALL_THREADS:
+            return ""
+        sizes = [values.evaluate(size, self._known) or 1 for size in grid.threads]
+        if sizes[1:] == [1, 1]:
+            return f"thread {number}"
+        return f"thread {tuple(_unravelled(number, sizes[::-1])[::-1][: 2 + (sizes[2] > 1)])}"
+
+    def _block(self, stamp: int) -> str:
+        grid = self._region(Word.GRID)
+        if grid is None or not grid.names:
+            return ""
+        word = "block" if grid.kind == "grid" else "turn"
+        latest = self._words[Word.BLOCK]
+        for number in range(latest, max(latest - state.LOGGED_BLOCKS, -1), -1):
+            if self._log[number % state.LOGGED_BLOCKS] <= stamp:
+                return f"{word} {self._coordinates(grid, number)}"
+        return f"an earlier {word}"
+
+    def _coordinates(self, region: Region, number: int) -> str:
+        start, *sizes = (values.evaluate(each, self._known) for each in (region.start, *region.extents[1:]))
+        if start is None or None in sizes:
+            return f"number {number}"
+        indices = _unravelled(number + start, [1, *filter(None, sizes)])
+        parts = [f"{name.text}={index}" for name, index in zip(region.names, indices, strict=True)]
+        return f"`{', '.join(parts[::-1] if region.kind == 'grid' else parts)}`"
+
+
+def _unravelled(number: int, sizes: Sequence[int]) -> list[int]:
+    indices = []
+    for size in reversed(sizes[1:]):
+        number, index = divmod(number, size)
+        indices.append(index)
+    return [number, *reversed(indices)] if sizes else []
+
+
+def element_name(storage: Storage, offset: int | None, known: Mapping[Name, int]) -> str:
+    if isinstance(storage.origin, ir.Buffer) and storage.origin.scope == ir.MUTABLE_SCALAR:
+        return f"`{storage.name}`"
+    strides = [values.evaluate(each, known) for each in storage.strides or values.dense_strides(storage.shape)]
+    if offset is None or storage.is_shrunk or not all(strides):
+        return f"an element of `{storage.name}`"
+    indices = [0] * len(strides)
+    for stride, axis in sorted(((stride or 1, -axis) for axis, stride in enumerate(strides)), reverse=True):
+        indices[-axis], offset = divmod(offset, stride)
+    return f"`{storage.name}[{', '.join(map(str, indices[storage.has_copies :])) or '()'}]`"
+
+
+def never_written(storage: Storage, stamps: Array) -> Finding | None:
+    """`stamps` has the shape of the output."""
+    missed = stamps < state.WRITTEN
+    count = int(np.count_nonzero(missed))
+    if not count or storage.origin is None:
+        return None
+    first = ", ".join(map(str, np.unravel_index(int(missed.argmax()), missed.shape)))
+    message = (
+        f"{count:,} of the {missed.size:,} elements of `{storage.name}` {'was' if count == 1 else 'were'} never written"
+    )
+    advice = "check the extents of the loops and the grid; if that is meant, the caller has to set them"
+    return Finding(storage.origin.span, f"{message}; the first is `{storage.name}[{first or '()'}]`", advice)

@@ -1,0 +1,172 @@
+"""Decides which accesses the sanitizer has to record, and marks where parallel regions start and end.
+
+Everything runs in order, so one clock tells rivals apart: an earlier access is concurrent with this one if it was
+made since the parallel region began, but by another block, turn or thread.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Literal
+
+from minitir.codegen.cpu.nodes import Invoke, Multiply, Watched
+from minitir.codegen.cpu.reports import Region, Reports
+from minitir.codegen.cpu.state import ALL_THREADS, ANY_THREAD
+from minitir.codegen.flat import values
+from minitir.codegen.flat.layout import Layout
+from minitir.codegen.flat.nodes import (
+    Allocate,
+    Atomic,
+    Barrier,
+    Body,
+    Each,
+    Element,
+    Grid,
+    InTurn,
+    Loop,
+    Name,
+    Node,
+    Program,
+    Read,
+    Space,
+    Spread,
+    Stmt,
+    Storage,
+    Write,
+)
+from minitir.codegen.flat.traversal import accesses, bodies, found, header, rewrite, with_bodies, written_in
+from minitir.codegen.flat.values import integer
+from minitir.codegen.flat.windows import Scope
+
+_Storages = frozenset[Storage]
+
+
+def learns_from_others(grid: Grid) -> set[Space]:
+    """The memory through which its workers may put each other in order: by a counter, a flag or a lock."""
+    learnt = [each.element for each in found(grid, Atomic) if each.previous]
+    learnt += [each.element for each in found(grid, Read) if each.element.is_atomic]
+    spaces = {element.storage.space for element in learnt if element.storage.origin}
+    return spaces | ({Space.GLOBAL} if grid.polls else set())
+
+
+class Sanitizer:
+    def __init__(self, program: Program, layout: Layout, outputs: Sequence[Storage], reports: Reports) -> None:
+        self._layout = layout
+        self._reports = reports
+        given = set(program.arrays.values())
+        written = written_in(program.body)
+        used = {element.storage for element in found(program.body, Element)}
+        self._watched = {
+            storage
+            for storage in used
+            if storage.origin and storage not in layout.exposed
+            if storage not in given or storage in written or storage in outputs
+        }
+        self.shadows: dict[Storage, Literal["set", "raced"]] = {}
+        self._raced: set[Storage] = set()
+        self._body = program.body
+        self._thread: Name | None = None
+
+    def instrumented(self) -> Body:
+        self._block(self._body, frozenset(), frozenset(), False)  # This finds out which storages are raced at all.
+        self._reports.regions.clear()
+        return self._block(self._body, frozenset(), frozenset(), False)
+
+    def _block(self, body: Body, raced: _Storages, by_threads: _Storages, in_loop: bool) -> Body:
+        return tuple(made for statement in body for made in self._statement(statement, raced, by_threads, in_loop))
+
+    def _statement(self, statement: Stmt, raced: _Storages, by_threads: _Storages, in_loop: bool) -> Body:
+        match statement:
+            case Grid():
+                return self._grid(statement)
+            case Barrier():
+                return (Invoke("pass_barrier"),)
+            case Each() if self._thread:
+                body = self._block(statement.body, raced, by_threads, in_loop)
+                return Each((Invoke("become", (self._thread,)), *body)), _become(ALL_THREADS)
+            case InTurn():
+                return (
+                    _become(ANY_THREAD),
+                    InTurn(self._block(statement.body, raced, frozenset(), True)),
+                    _become(ALL_THREADS),
+                )
+            case Spread():
+                rivals = frozenset() if statement.is_disjoint else self._rivals(statement.names, statement.body)
+                region = Region("T.Parallel", statement.names, statement.extents)
+                made = self._turns(statement, region, raced, rivals, frozenset())
+                return (_become(ANY_THREAD), *made, _become(ALL_THREADS)) if raced or rivals else made
+            case Loop(kind="parallel" | "vector") if not in_loop:
+                rivals = self._rivals([statement.name], statement.body)
+                extent = values.subtract(statement.stop, statement.start)
+                region = Region(statement.kind, (statement.name,), (extent,), start=statement.start)
+                return self._turns(statement, region, raced, rivals, by_threads)
+            case Multiply():
+                return (statement,)
+        inner = iter([self._block(body, raced, by_threads, in_loop) for body in bodies(statement)])
+        return (with_bodies(self._watch(header(statement), raced | by_threads), lambda _: next(inner)),)
+
+    def _turns(
+        self, loop: Loop | Spread, region: Region, raced: _Storages, rivals: _Storages, by_threads: _Storages
+    ) -> Body:
+        body = self._block(loop.body, raced | rivals, by_threads, bool(rivals))
+        if not rivals:
+            return (replace(loop, body=body),)
+        start = Invoke("open_loop", (integer(self._reports.number(region)), integer(region.kind == "vector")))
+        return start, replace(loop, body=(Invoke("next_turn"), *body)), Invoke("close_loop")
+
+    def _grid(self, grid: Grid) -> Body:
+        ordered = learns_from_others(grid)
+        raced = frozenset() if Space.GLOBAL in ordered else self._rivals(grid.names, grid.body)
+        by_threads: _Storages = frozenset()
+        if grid.thread and grid.thread.high > 0 and not ordered:
+            changed = {storage for each in found(grid, Each) for storage in written_in(each)}
+            shared = {storage for storage in changed if storage.space is not Space.PRIVATE}
+            by_threads = self._not_separated([grid.thread], grid.body, shared)
+        self._thread = grid.thread
+        body = self._block(grid.body, raced, by_threads, False)
+        self._thread = None
+        region = Region("grid" if grid.thread else "parallel", grid.names[::-1], grid.extents[::-1], grid.threads)
+        flags = integer(self._reports.number(region)), integer(Space.GLOBAL not in ordered)
+        start = Invoke("next_block", (integer(bool(grid.thread) and not ordered),))
+        return Invoke("open_grid", flags), replace(grid, body=(start, *body)), Invoke("close_grid")
+
+    def _rivals(self, names: Sequence[Name], body: Body) -> _Storages:
+        """The storages that two values of `names` may both touch, one of them writing."""
+        own = {each.storage for each in found(body, Allocate)}
+        plain = {element.storage for element, _ in accesses(body) if not element.is_atomic}
+        return self._not_separated(names, body, written_in(body) & plain - own)
+
+    def _not_separated(self, names: Sequence[Name], body: Body, storages: set[Storage]) -> _Storages:
+        scope = Scope(body)
+        elements = list(found(body, Element))
+        rivals = frozenset(
+            storage
+            for storage in storages & self._watched
+            if storage.dtype.bits >= 8 or storage.dtype.kind == "bool"
+            if not scope.separates(names, [each for each in elements if each.storage is storage])
+        )
+        self._raced |= rivals
+        return rivals
+
+    def _watch(self, statement: Stmt, raced: _Storages) -> Stmt:
+        def watched(element: Element, verb: str) -> Element:
+            storage = element.storage
+            if storage not in self._watched or (storage.starts_set and storage not in self._raced):
+                return element
+            self.shadows[storage] = "raced" if storage in self._raced else "set"
+            is_raced = storage in raced and (element.dtype.bits >= 8 or element.dtype.kind == "bool")
+            parts = {field.name: getattr(element, field.name) for field in fields(element)}
+            return Watched(**parts, mode="raced" if is_raced else "set", check=self._reports.access(element, verb))
+
+        def change(node: Node) -> Node:
+            if isinstance(node, Read | Write | Atomic):
+                verb = {Read: "reads", Write: "writes", Atomic: "updates"}[type(node)]
+                return replace(node, element=watched(node.element, verb))
+            return node
+
+        return rewrite(statement, change)
+
+
+def _become(thread: int) -> Invoke:
+    return Invoke("become", (integer(thread),))

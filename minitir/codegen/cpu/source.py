@@ -1,0 +1,259 @@
+"""The Python that Numba compiles for a CPU. Each argument is a pointer or a 64-bit integer."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from minitir.codegen.cpu import vocabulary
+from minitir.codegen.cpu.functions import Function
+from minitir.codegen.cpu.nodes import Invoke, Launch, Multiply, Watched
+from minitir.codegen.flat import values
+from minitir.codegen.flat.floats import FORMATS
+from minitir.codegen.flat.layout import Layout, bits_of, offset_of
+from minitir.codegen.flat.nodes import (
+    Address,
+    Allocate,
+    Apply,
+    Atomic,
+    Check,
+    Element,
+    Extern,
+    Fail,
+    Name,
+    Space,
+    Stmt,
+    Storage,
+    Type,
+    Value,
+    Write,
+)
+from minitir.codegen.flat.traversal import statements
+from minitir.codegen.writer import Writer
+
+_LARGEST_ON_STACK, _STACK_BUDGET = 128, 4096  # In elements.
+_SHADOW_UNITS = {"set": "uint8", "raced": "int64"}
+_FROM_WORD = {Type.F32: "decode_float32", Type.F64: "decode_float64", Type.BOOL: "is_true"}
+_TO_WORD = {Type.F32: "encode_float32", Type.F64: "encode_float64", Type.BOOL: "i64"}
+
+
+class Area(NamedTuple):
+    """A storage's elements, or the sanitizer's records of them."""
+
+    storage: Storage
+    is_shadow: bool
+    unit: str
+    count: Value
+
+
+class Interface(NamedTuple):
+    symbol: str
+    handed: tuple[Name | Area, ...]  # After the run's state, and a grid's first and last block.
+    scratch: tuple[Area, ...]  # The rest, which the host allocates for each CPU thread.
+
+
+class CpuWriter(Writer):
+    def __init__(
+        self, layout: Layout, shadows: Mapping[Storage, str], given: Collection[Name], may_overlap: bool
+    ) -> None:
+        """The host can work out any size that names only what is `given`."""
+        super().__init__(lambda name: name == "run" or vocabulary.has(name))
+        self.interfaces: list[Interface] = []
+        self.symbols: dict[str, Extern] = {}
+        self.slots: list[Area] = []  # What is allocated while the kernel runs.
+        self._layout = layout
+        self._shadows = shadows
+        self._given = given
+        self._may_overlap = may_overlap
+        self._is_concurrent = False
+
+    def module(self, functions: Sequence[Function]) -> str:
+        placed = [self._placed(function) for function in functions]
+        for function, (_, scratch) in zip(functions, placed, strict=True):
+            handed = (*function.names, *(area for storage in function.storages for area in self.areas(storage)))
+            self.interfaces.append(Interface(self.name(id(function), function.name), handed, scratch))
+        for function, interface, (on_stack, _) in zip(functions, self.interfaces, placed, strict=True):
+            self.lines += ["", ""]
+            self._function(function, interface, on_stack)
+        imports = "".join(f"    {name},\n" for name in sorted(self.imports))
+        return f"from minitir.codegen.cpu.prelude import (\n{imports})\n" + "\n".join(self.lines) + "\n"
+
+    def areas(self, storage: Storage) -> list[Area]:
+        areas = [Area(storage, False, self._layout.unit(storage), self._layout.units(storage))]
+        if mode := self._shadows.get(storage):
+            count = self._layout.units(storage, self._layout.finest(storage))
+            areas.append(
+                Area(storage, True, _SHADOW_UNITS[mode], values.multiply(count, values.integer(1 + (mode == "raced"))))
+            )
+        return areas
+
+    def _placed(self, function: Function) -> tuple[tuple[Area, ...], tuple[Area, ...]]:
+        """What goes on the stack, and what the host allocates beforehand."""
+        on_stack, scratch = [], []
+        left = _STACK_BUDGET
+        for storage in dict.fromkeys(each.storage for each in statements(function.body) if isinstance(each, Allocate)):
+            for area in self.areas(storage):
+                if area.count.low == area.count.high <= min(_LARGEST_ON_STACK, left):
+                    on_stack.append(area)
+                    left -= area.count.high
+                elif values.evaluate(area.count, dict.fromkeys(self._given, 1)) is not None:
+                    scratch.append(area)
+                else:
+                    self.slots.append(area)
+        return tuple(on_stack), tuple(scratch)
+
+    def _function(self, function: Function, interface: Interface, on_stack: Sequence[Area]) -> None:
+        self._is_concurrent = bool(function.bounds)
+        parameters = [f"run: {self.imported('int64_array')}"]
+        for each in (*function.bounds, *interface.handed, *interface.scratch):
+            if isinstance(each, Area):
+                parameters.append(f"{self._area(each)}: {self.imported(f'{each.unit}_array')}")
+            else:
+                parameters.append(f"{self._word(each)}: {self.imported('int64')}")
+        listed = "".join(f"\n    {each}," for each in parameters) + "\n"
+        with self.under(f"def {interface.symbol}({listed if len(parameters) > 4 else ', '.join(parameters)})"):
+            if not self._may_overlap:
+                self.line(self.call("assume_no_overlap"))
+            for name in function.names:
+                if name.type is not Type.INT:
+                    self.line(f"{self.value(name)} = {self.call(_FROM_WORD[name.type], self._word(name))}")
+            for area in on_stack:
+                self.line(
+                    f"{self._area(area)} = {self.call(f'stack_{area.unit}', values.integer(max(area.count.high, 1)))}"
+                )
+            self.body(function.body)
+
+    def _word(self, name: Name) -> str:
+        return self.value(name) if name.type is Type.INT else self.name((name, "bits"), f"{name.text}_bits")
+
+    def _area(self, area: Area) -> str:
+        return self._shadow(area.storage) if area.is_shadow else self.name(area.storage, area.storage.name)
+
+    def _shadow(self, storage: Storage) -> str:
+        return self.name((storage, "shadow"), f"{storage.name}_shadow")
+
+    def _pointer(self, element: Element) -> str:
+        storage = element.storage
+        unit, name = self._layout.unit(storage, element.dtype), self.name(storage, storage.name)
+        return name if unit == self._layout.unit(storage) else self.call(f"as_{unit}", name)
+
+    def _offset(self, element: Element) -> str:
+        text = self.value(offset_of(element))
+        for check, indices, shape in reversed(element.bounds):
+            text = self.call("inside", "run", self.number_of(check), text, self._tuple(indices), self._tuple(shape))
+        return text
+
+    def _tuple(self, items: Sequence[str | Value]) -> str:
+        texts = [item if isinstance(item, str) else self.value(item) for item in items]
+        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+
+    def _watched(self, action: str, element: Watched, offset: str, *more: str) -> str:
+        width = max(bits_of(element.dtype), 8) // self._layout.finest(element.storage)
+        op = f"{action}{'_raced' * (element.mode == 'raced')}{f'_x{width}' * (width > 1)}"
+        shadow = self._shadow(element.storage)
+        return self.call(op, "run", self.number_of(element.check), self._pointer(element), shadow, offset, *more)
+
+    def _is_packed(self, element: Element) -> bool:
+        return bits_of(element.dtype) < 8 and not self._layout.is_widened(element.storage)
+
+    def _is_encoded(self, element: Element) -> bool:
+        return element.dtype.element in FORMATS and not self._layout.is_widened(element.storage)
+
+    def _byte_of(self, element: Element, offset: str) -> str:
+        return f"({offset}) >> {(8 // element.dtype.bits).bit_length() - 1}"
+
+    def read(self, element: Element) -> str:
+        dtype, offset = element.dtype, self._offset(element)
+        at = self._byte_of(element, offset) if bits_of(dtype) < 8 and self._is_packed(element) else offset
+        text = self._watched("read", element, at) if isinstance(element, Watched) else f"{self._pointer(element)}[{at}]"
+        if self._is_packed(element):
+            text = self.call(f"field_{dtype.bits}", text, offset_of(element))
+            text = self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
+        return self._decoded(element, text)
+
+    def _decoded(self, element: Element, text: str) -> str:
+        dtype = element.dtype
+        if self._is_encoded(element):
+            return self.call(f"decode_{dtype.element}", text)
+        if dtype.kind == "bool":
+            return self.call("is_true", text)
+        return self.call("i64", text) if dtype.is_integer and 8 <= dtype.bits < 64 else text
+
+    def _write(self, element: Element, value: Value) -> None:
+        text, offset = self.value(value), self._offset(element)
+        if self._is_encoded(element):
+            is_rounded = isinstance(value, Apply) and value.op == f"round_{element.dtype.element}"
+            text = self.call(
+                f"encode_{element.dtype.element}", value.args[0] if isinstance(value, Apply) and is_rounded else value
+            )
+        if self._is_packed(element):
+            self.line(self.call(f"store_field_{element.dtype.bits}", self._pointer(element), offset, text))
+            if isinstance(element, Watched):
+                byte = self._byte_of(element, self.value(offset_of(element)))
+                self.line(self._watched("write", element, byte, f"{self._pointer(element)}[{byte}]"))
+        elif isinstance(element, Watched):
+            self.line(self._watched("post" if element.is_atomic else "write", element, offset, text))
+        else:
+            self.line(f"{self._pointer(element)}[{offset}] = {text}")
+
+    def _atomic(self, statement: Atomic) -> None:
+        element = statement.element
+        offset = self._offset(element)
+        offset = self._watched("update", element, offset) if isinstance(element, Watched) else offset
+        is_contended = self._is_concurrent and element.storage.space is Space.GLOBAL
+        op = f"{'atomic' if is_contended else 'plain'}_{statement.op}_{element.dtype.element}"
+        text = self.call(op, self._pointer(element), offset, statement.value)
+        self.line(f"{self.value(statement.previous)} = {text}" if statement.previous else text)
+
+    def checked(self, value: Apply, check: Check) -> str:
+        return self.call(value.op, "run", self.number_of(check), *value.args)
+
+    def special(self, statement: Stmt) -> None:
+        match statement:
+            case Write():
+                self._write(statement.element, statement.value)
+            case Atomic():
+                self._atomic(statement)
+            case Allocate():
+                self._allocate(statement.storage)
+            case Fail():
+                self.line(self.call("fail", "run", self.number_of(statement.check), self._tuple(statement.values)))
+            case Invoke():
+                self.line(self.call(statement.op, "run", *statement.args))
+            case Multiply():
+                matrices = (self._address(each) for each in (statement.out, statement.left, statement.right))
+                self.line(self.call("multiply_{}x{}x{}".format(*statement.shape), *matrices, *statement.strides))
+            case Extern():
+                self._extern(statement)
+            case Launch():
+                words = [
+                    self._area(x)
+                    if isinstance(x, Area)
+                    else self.call(_TO_WORD[x.type], x)
+                    if x.type in _TO_WORD
+                    else x
+                    for x in self.interfaces[statement.function].handed
+                ]
+                self.line(self.call("launch", "run", str(statement.function), statement.count, self._tuple(words)))
+            case _:
+                raise TypeError(f"cannot write {statement!r}")
+
+    def _address(self, element: Element) -> str:
+        offset = self.value(offset_of(element))
+        offset = self._byte_of(element, offset) if self._is_packed(element) else offset
+        return self._pointer(element) if offset == "0" else self.call("advanced", self._pointer(element), offset)
+
+    def _allocate(self, storage: Storage) -> None:
+        for area in self.areas(storage):
+            if area in self.slots:
+                slot, sizes = str(self.slots.index(area)), self._tuple(storage.shape)
+                self.line(f"{self._area(area)} = {self.call(f'reserve_{area.unit}', 'run', slot, area.count, sizes)}")
+            if area.is_shadow:
+                self.line(self.call("forget", self._area(area), area.count))
+
+    def _extern(self, call: Extern) -> None:
+        self.symbols.setdefault(call.symbol, call)
+        args = [self._address(arg.element) if isinstance(arg, Address) else arg for arg in call.args]
+        op = "_".join(("call", *(dtype.element for dtype in call.dtypes)))
+        text = self.call(op, "run", str(list(self.symbols).index(call.symbol)), *args)
+        self.line(f"{self.value(call.result)} = {text}" if call.result else text)

@@ -1,0 +1,53 @@
+"""The array of 64-bit words, called `run`, that generated code and the host share. Each CPU thread has its own."""
+
+from __future__ import annotations
+
+from enum import IntEnum, auto
+
+NEVER = (1 << 63) - 1
+MOST_FACTS = 32
+LOGGED_BLOCKS = 1 << 14
+
+# The sanitizer stamps an element with the time, a flag, the thread and the place of an access, from the top bit down.
+CHECK_BITS, THREAD_BITS = 14, 11
+THREAD_MASK = ((1 << THREAD_BITS) - 1) << CHECK_BITS
+HARMLESS = 1 << CHECK_BITS + THREAD_BITS  # The write was atomic, or changed nothing, so it is no rival of a read.
+TICK = HARMLESS << 1
+ANY_THREAD = (1 << THREAD_BITS) - 1  # The compiler's layout decides which.
+ALL_THREADS = ANY_THREAD - 1
+UNSET, GIVEN, WRITTEN = 0, 1, 2  # The stamps of what is older than every parallel region.
+
+
+class Word(IntEnum):
+    STOP = 0  # Set by the host.
+    FAULT = auto()  # The number of the check that failed.
+    STAGE = auto()  # Which of the outermost loops runs, and how far it is.
+    DONE = auto()
+    TOTAL = auto()
+    RESERVE = auto()  # The addresses of the host's callbacks, and of its tables.
+    LAUNCH = auto()
+    SYMBOLS = auto()
+    SLOTS = auto()
+    BLOCK_LOG = auto()  # When each of the latest blocks started.
+    NOW = auto()  # The stamp of an access that is made now.
+    GRID = auto()  # The numbers of the grid, block and parallel loop that run.
+    BLOCK = auto()
+    LOOP = auto()
+    # An earlier access is a rival if it lies between one of these and the start of the current block or turn,
+    GRID_START = auto()
+    BLOCK_START = auto()
+    LOOP_START = auto()
+    LOOP_START_FOR_READS = auto()
+    BARRIER = auto()  # or if another thread made it after this.
+    FACTS = auto()  # What the failed check recorded.
+
+
+WORDS = Word.FACTS + MOST_FACTS
+
+
+class Trouble(IntEnum):
+    """What the sanitizer found at an element."""
+
+    UNSET = 0
+    WRITTEN_BY_RIVAL = auto()
+    READ_BY_RIVAL = auto()

@@ -1,0 +1,172 @@
+"""Runs the threads of a block one after another, in a loop for each stretch between barriers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from minitir.codegen.flat import values
+from minitir.codegen.flat.layout import bits_of
+from minitir.codegen.flat.nodes import (
+    WARP,
+    Allocate,
+    Assign,
+    Atomic,
+    Barrier,
+    Body,
+    Each,
+    Element,
+    Extern,
+    Grid,
+    If,
+    InTurn,
+    Loop,
+    Name,
+    Node,
+    Number,
+    Shuffle,
+    Space,
+    Spread,
+    Stmt,
+    Storage,
+    Type,
+    Value,
+    Vote,
+    Write,
+)
+from minitir.codegen.flat.traversal import (
+    assigned_by,
+    found,
+    rewrite,
+    statements,
+    substitute,
+    walk,
+    with_bodies,
+)
+from minitir.codegen.flat.values import FALSE, TRUE, ZERO
+from minitir.faults import CannotRun
+from minitir.ir import DType
+from minitir.ir.dtypes import BOOL, FLOAT32, INT64
+from minitir.source import NO_SPAN, Span
+
+_HELD_AS = {Type.BOOL: BOOL, Type.INT: INT64, Type.F32: FLOAT32, Type.F64: DType("float64", "float", 64)}
+
+
+def with_copies(grid: Grid) -> Grid:
+    """What a thread keeps from one `Each` to another becomes an array with an entry for each thread."""
+    if grid.thread is None:
+        return grid
+    thread, count = grid.thread, values.product(grid.threads)
+    in_warps = values.multiply(values.ceildiv(count, values.integer(WARP)), values.integer(WARP))
+    kept = _kept(grid.body)
+    arrays = {
+        name: Storage(name.text, _HELD_AS[name.type], (in_warps,), Space.SHARED)
+        for name in kept
+        if isinstance(name, Name)
+    }
+    sizes = {storage: values.extent_in_memory(storage) for storage in kept if isinstance(storage, Storage)}
+
+    def entry(name: Name, index: Value = thread) -> Element:
+        return values.cell(arrays[name], index)
+
+    def plain(statement: Stmt) -> Stmt:
+        if isinstance(statement, Shuffle):
+            assert isinstance(statement.value, Name)
+            source = values.add(values.bitwise("&", thread, values.integer(-WARP)), statement.lane)
+            return Each((Assign(statement.name, values.read(entry(statement.value, source))),))
+        return with_bodies(statement, lambda body: tuple(map(plain, body)))
+
+    def change(node: Node) -> Node | Body:
+        match node:
+            case Name() if node in arrays:
+                return values.read(entry(node))
+            case Assign(name=target) if not isinstance(target, Name):
+                return Write(target.element, node.value)
+            case Atomic(previous=target) | Extern(result=target) if target and not isinstance(target, Name):
+                result = Name(target.type, "result")
+                field = "previous" if isinstance(node, Atomic) else "result"
+                return replace(node, **{field: result}), Write(target.element, result)
+            case Element(storage=storage, is_flat=True) if storage in sizes:
+                first = values.multiply(thread, values.integer(sizes[storage].low * bits_of(storage.dtype)))
+                first = values.divide(first, values.integer(bits_of(node.dtype)))
+                return replace(node, indices=(values.add(first, node.indices[0]),))
+            case Element(storage=storage) if storage in sizes:
+                return replace(node, indices=(thread, *node.indices))
+        return node
+
+    body = _hoisted(rewrite(tuple(map(plain, grid.body)), change), sizes, count)
+    return replace(grid, body=(*(Allocate(array, array.shape) for array in arrays.values()), *body))
+
+
+def _kept(body: Body) -> list[Name | Storage]:
+    """What an `Each` declares, and something else uses too."""
+    parts = [each for each in statements(body) if isinstance(each, Each | InTurn | Vote | Shuffle)]
+    owners: dict[Name | Storage, Stmt] = {}
+    kept: dict[Name | Storage, None] = {}
+    for part in parts:
+        if isinstance(part, Shuffle):
+            assert isinstance(part.value, Name)
+            kept[part.value] = None
+        for statement in statements((part,)) if not isinstance(part, Vote) else ():
+            for declared in [statement.storage] if isinstance(statement, Allocate) else assigned_by(statement):
+                owners.setdefault(declared, part)
+        for node in walk(part):
+            used = node.storage if isinstance(node, Element) else node
+            if isinstance(used, Name | Storage) and owners.get(used, part) is not part:
+                kept[used] = None
+    return list(kept)
+
+
+def _hoisted(body: Body, sizes: dict[Storage, Value], count: Value) -> Body:
+    """The copies of all threads are allocated together, before the `Each` in which one was."""
+    made: list[Stmt] = []
+    for statement in body:
+        if not isinstance(statement, Each | InTurn):
+            made.append(with_bodies(statement, lambda inner: _hoisted(inner, sizes, count)))
+            continue
+        for storage in [each.storage for each in found(statement, Allocate) if each.storage in sizes]:
+            if not all(isinstance(size, Number) for size in storage.shape):
+                raise CannotRun(_span(storage), f"`{storage.name}` is a thread's own, so it needs a constant size")
+            storage.strides = (sizes[storage], *storage.strides) if storage.strides else ()
+            storage.shape, storage.has_copies = (count, *storage.shape), True
+            made.append(Allocate(storage, storage.shape))
+        made.append(
+            rewrite(statement, lambda node: () if isinstance(node, Allocate) and node.storage in sizes else node)
+        )
+    return tuple(made)
+
+
+def _span(storage: Storage) -> Span:
+    return storage.origin.span if storage.origin else NO_SPAN
+
+
+def in_loops(grid: Grid) -> Grid:
+    count = values.product(grid.threads)
+
+    def each(body: Body) -> Loop:
+        assert grid.thread is not None
+        thread = values.counter("thread", count)
+        return Loop(thread, ZERO, count, substitute(body, {grid.thread: thread}))
+
+    def change(node: Node) -> Node | Body:
+        match node:
+            case Each() | InTurn():
+                return each(node.body)
+            case Vote(name=name):
+                return Assign(name, FALSE), each((If(node.value, (Assign(name, TRUE),)),))
+            case Barrier():
+                return ()
+        return node
+
+    return replace(grid, body=rewrite(grid.body, change))
+
+
+def without_spreads(body: Body) -> Body:
+    def change(node: Node) -> Node | Body:
+        if not isinstance(node, Spread):
+            return node
+        nest = node.body
+        for name, extent in reversed(list(zip(node.names, node.extents, strict=True))):
+            nest = (Loop(name, ZERO, extent, nest),)
+        return nest
+
+    return rewrite(body, change)

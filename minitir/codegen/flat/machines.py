@@ -1,0 +1,67 @@
+"""Turns nested statements into a loop over numbered states, which can be left at a `Wait` and entered again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from minitir.codegen.flat import values
+from minitir.codegen.flat.jumps import as_while
+from minitir.codegen.flat.nodes import Assign, Body, If, Jump, Loop, Name, Stmt, Type, Value, Wait, While
+from minitir.codegen.flat.traversal import assigned_by
+
+
+class Machine(NamedTuple):
+    start: Body
+    resume: Stmt  # Runs until it is blocked or done.
+    is_running: Value
+    give_up: Body  # That of the `Wait` at which it stands.
+
+
+def state_machine(body: Body, is_opened: Callable[[Stmt], bool], steps: Name | None = None) -> Machine:
+    """The loops and branches that `is_opened` picks become states. Passing a `Wait` adds 1 to `steps`."""
+    state = Name(Type.INT, "state", mutable=True)
+    states: list[list[Stmt]] = [[Jump("break")], []]
+    give_up: list[Stmt] = []
+    count_step = [Assign(steps, values.add(steps, values.ONE))] if steps else []
+
+    def new() -> int:
+        states.append([])
+        return len(states) - 1
+
+    def go(target: int) -> Body:
+        return (Assign(state, values.integer(target)),)
+
+    def is_at(number: int) -> Value:
+        return values.compare("==", state, values.integer(number))
+
+    def add(body: Body, current: int, then: int) -> None:
+        for statement in body:
+            if not is_opened(statement):
+                states[current].append(statement)
+                continue
+            first, second, after = new(), new(), new()
+            match statement:
+                case If():
+                    states[current].append(If(statement.condition, go(first), go(second)))
+                    add(statement.then, first, after)
+                    add(statement.otherwise, second, after)
+                case Loop() | While():
+                    start, loop = as_while(statement)
+                    states[current] += [*start, *go(first)]
+                    states[first].append(If(loop.condition, go(second), go(after)))
+                    add(loop.body, second, first)
+                case Wait():
+                    states[current] += go(first)
+                    states[first] += [*statement.poll, If(statement.is_blocked, (Jump("break"),)), *count_step]
+                    states[first] += go(after)
+                    give_up.append(If(is_at(first), statement.give_up))
+            current = after
+        states[current] += go(then)
+
+    add((*count_step, *body), 1, 0)
+    # A name that one state declares and another reads has to be set on every way there.
+    shared = dict.fromkeys(name for part in states for s in part if not isinstance(s, Loop) for name in assigned_by(s))
+    declared = [Assign(name, values.zero_of(name.type)) for name in shared if name not in (state, steps)]
+    cases = tuple(If(is_at(number), tuple(part)) for number, part in enumerate(states) if part)
+    return Machine((*declared, *go(1)), While(values.TRUE, cases), values.negate(is_at(0)), tuple(give_up))

@@ -1,0 +1,332 @@
+"""The nodes of the flat form.
+
+There are four types of value. Every integer is computed in 64 bits, and a narrow float in `float32`; wrapping and
+rounding are operations like any other. An integer carries bounds that are certain, since checks are left out on them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Literal, NamedTuple, TypeAlias
+
+from minitir.findings import Label
+from minitir.ir import Buffer, DType, Var
+from minitir.source import NO_SPAN, Span
+
+LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
+WARP = 32
+
+
+class Type(Enum):
+    BOOL = "bool"
+    INT = "i64"
+    F32 = "f32"
+    F64 = "f64"
+
+
+class Verdict(NamedTuple):
+    rule: str | None  # None: the kernel may be right, but minitir cannot run it.
+    message: str
+    help: str = ""
+    labels: tuple[Label, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """A place where a run can stop. Generated code knows it by a number, and records the values that explain it."""
+
+    span: Span
+    explain: Callable[[Sequence[int]], Verdict]
+
+
+class Node:
+    __slots__ = ()
+
+
+# Values
+
+
+@dataclass(frozen=True, slots=True)
+class Value(Node):
+    type: Type
+    low: int = field(default=LOWEST, compare=False, kw_only=True)
+    high: int = field(default=HIGHEST, compare=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Number(Value):
+    value: int | float | bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Name(Value):
+    """A variable, which its first `Assign` declares. Only a `mutable` one takes other values while it is in scope."""
+
+    text: str
+    mutable: bool = False
+    below: Value | None = None  # What a loop's variable is always less than.
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+@dataclass(frozen=True, slots=True)
+class Apply(Value):
+    """An operator, or a function of a target's prelude. Only `and`, `or` and `if` leave operands unevaluated."""
+
+    op: str
+    args: tuple[Value, ...]
+    check: Check | None = None  # With one, it gives its first argument, or stops the run.
+
+
+@dataclass(frozen=True, slots=True)
+class Read(Value):
+    element: Element
+
+
+@dataclass(frozen=True, slots=True)
+class Address(Value):
+    """A pointer, as an argument of an `Extern`."""
+
+    element: Element
+
+
+# Memory
+
+
+class Space(Enum):
+    GLOBAL = "global"  # A parameter, or what is allocated outside every GPU launch.
+    SHARED = "shared"  # One for a block. A fragment is one too.
+    PRIVATE = "private"  # One for a thread.
+
+
+@dataclass(eq=False)
+class Storage:
+    """A parameter or an allocation. The lanes of a vector type are its last axis."""
+
+    name: str
+    dtype: DType
+    shape: tuple[Value, ...]
+    space: Space
+    strides: tuple[Value, ...] = ()  # Empty if it is dense.
+    origin: Buffer | Var | None = None  # None for minitir's own scratch, which the sanitizer leaves alone.
+    starts_set: bool = False  # Whether something is stored in all of it as soon as it is allocated.
+    may_shrink: bool = False  # Whether the compiler would keep only the part that is in use at one time.
+    is_shrunk: bool = False
+    has_copies: bool = False  # Whether a first axis was added, with an entry for each thread.
+
+
+class Bounds(NamedTuple):
+    """The run stops unless each index is within its extent."""
+
+    check: Check
+    indices: tuple[Value, ...]
+    shape: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Element(Node):
+    """An element of `storage`. If `is_flat`, the one index counts elements of `dtype` from its start."""
+
+    storage: Storage
+    indices: tuple[Value, ...]
+    dtype: DType
+    is_flat: bool = False
+    bounds: tuple[Bounds, ...] = ()
+    span: Span = field(default=NO_SPAN, compare=False)
+    is_atomic: bool = False
+
+
+# Statements
+
+
+class Stmt(Node):
+    __slots__ = ()
+
+
+Body: TypeAlias = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Assign(Stmt):
+    name: Name
+    value: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Write(Stmt):
+    element: Element
+    value: Value
+    once: bool = False  # If all threads would store the same, only one does.
+
+
+@dataclass(frozen=True, slots=True)
+class Atomic(Stmt):
+    op: str  # `add`, `max`, `min`, `umax`, `umin`, `and`, `or` or `xor`.
+    element: Element
+    value: Value
+    previous: Name | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate(Stmt):
+    """`storage` holds nothing from here on."""
+
+    storage: Storage
+    shape: tuple[Value, ...]  # That of `storage`, which a walk does not enter.
+
+
+@dataclass(frozen=True, slots=True)
+class Loop(Stmt):
+    """It runs in order. If its `kind` says that the turns should be independent, the sanitizer checks that."""
+
+    name: Name
+    start: Value
+    stop: Value
+    body: Body
+    kind: Literal["serial", "parallel", "vector"] = "serial"
+
+
+@dataclass(frozen=True, slots=True)
+class While(Stmt):
+    condition: Value
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class If(Stmt):
+    condition: Value
+    then: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Jump(Stmt):
+    kind: Literal["break", "continue", "return"]
+
+
+@dataclass(frozen=True, slots=True)
+class Fail(Stmt):
+    check: Check
+    values: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Extern(Stmt):
+    """A call of a C function. `dtypes` are those of the result, and then of the arguments."""
+
+    symbol: str
+    args: tuple[Value, ...]
+    dtypes: tuple[DType, ...]
+    result: Name | None
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Grid(Stmt):
+    """Independent blocks: a GPU launch, or a CPU's parallel loop, which has no `thread`. Grids do not nest.
+
+    The first of `names` and of `threads` is the fastest. `thread` counts all the threads of a block.
+    """
+
+    names: tuple[Name, ...]
+    extents: tuple[Value, ...]
+    body: Body
+    thread: Name | None = None
+    threads: tuple[Value, ...] = ()
+    span: Span = NO_SPAN
+    polls: bool = False  # Whether a block may wait for what another stores.
+
+
+# What the threads of a block do together
+
+
+@dataclass(frozen=True, slots=True)
+class Spread(Stmt):
+    """A nest of independent turns, which the threads share out. The last of `names` is the fastest."""
+
+    names: tuple[Name, ...]
+    extents: tuple[Value, ...]
+    body: Body
+    is_disjoint: bool = False  # Whether its turns are known to touch different elements.
+
+
+@dataclass(frozen=True, slots=True)
+class Product(Stmt):
+    """`out += left * right` for all values of `names`: the row, the column and the depth. Each index is in bounds."""
+
+    names: tuple[Name, Name, Name]
+    extents: tuple[Value, Value, Value]
+    out: Element
+    left: Element
+    right: Element
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier(Stmt):
+    """With a `check`, the run stops unless all threads reach it, or with `by_warps`, whole warps."""
+
+    check: Check | None = None
+    by_warps: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Shuffle(Stmt):
+    """`name` takes the `value` of thread `lane` of the same warp."""
+
+    name: Name
+    value: Value
+    lane: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Agree(Stmt):
+    """An `Assign` of a value that all threads have in common. The run stops if they do not."""
+
+    name: Name
+    value: Value
+    check: Check
+
+
+@dataclass(frozen=True, slots=True)
+class InTurn(Stmt):
+    """Each thread runs `body` after the thread before it has."""
+
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Wait(Stmt):
+    """Other threads run for as long as `poll` leaves `is_blocked` true. If none can, `give_up` stops the run."""
+
+    is_blocked: Value
+    give_up: Body
+    poll: Body = ()
+
+
+# Only in lockstep, where all other statements are the same for a whole block
+
+
+@dataclass(frozen=True, slots=True)
+class Each(Stmt):
+    """Each thread runs `body` by itself. Nothing in it involves another thread."""
+
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Vote(Stmt):
+    """`name` says whether `value` is true in any thread."""
+
+    name: Name
+    value: Value
+
+
+class Program(NamedTuple):
+    name: str
+    arrays: dict[Buffer | Var, Storage]
+    scalars: dict[Var, Name]  # The caller must keep each within the bounds of its name.
+    body: Body
+    result: Storage | None = None  # One element, for what the function returns.

@@ -1,0 +1,61 @@
+"""A schedule declares a shared or local copy with the shape of the whole tensor. This keeps only the part in use."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Allocate, Body, Element, Grid, If, Loop, Name, Node, Space, Storage
+from minitir.codegen.flat.traversal import found, rewrite, with_bodies
+from minitir.codegen.flat.windows import Scope
+
+
+def shrunk(grid: Grid) -> Grid:
+    def visit(body: Body) -> Body:
+        body = tuple(with_bodies(statement, visit) for statement in body)
+        for position in reversed(range(len(body))):
+            statement = body[position]
+            if isinstance(statement, Allocate) and statement.storage.may_shrink and not statement.storage.strides:
+                body = (*body[:position], *_sunk(statement.storage, body[position + 1 :], grid))
+        return body
+
+    return replace(grid, body=visit(grid.body))
+
+
+def _elements(storage: Storage, root: object) -> list[Element]:
+    return [element for element in found(root, Element) if element.storage is storage]
+
+
+def _scope(storage: Storage, body: Body, grid: Grid) -> Scope:
+    shared_by: list[Name] = [grid.thread] if grid.thread and storage.space is Space.SHARED else []
+    return Scope(body, grid.body, shared_by)
+
+
+def _sunk(storage: Storage, body: Body, grid: Grid) -> Body:
+    """`body`, with the allocation as deep in it as it can be without losing a value that a later turn reads."""
+    elements = _elements(storage, body)
+    if any(element.is_flat for element in elements):
+        return (Allocate(storage, storage.shape), *body)
+    users = [position for position, statement in enumerate(body) if _elements(storage, statement)]
+    if len(users) == 1:
+        match user := body[users[0]]:
+            case If() if len(_elements(storage, user.then)) == len(elements) and storage.space is not Space.SHARED:
+                user = replace(user, then=_sunk(storage, user.then, grid))
+            case Loop() if len(_elements(storage, user.body)) == len(elements):
+                if _scope(storage, user.body, grid).separates([user.name], elements):
+                    user = replace(user, body=_sunk(storage, user.body, grid))
+        if user is not body[users[0]]:
+            return (*body[: users[0]], user, *body[users[0] + 1 :])
+    starts = [values.ZERO] * len(storage.shape)
+    shape = list(storage.shape)
+    for axis, window in enumerate(_scope(storage, body, grid).windows(elements)):
+        if window and window.length < min(shape[axis].high, 1 << 20):
+            starts[axis], shape[axis] = window.start, values.integer(window.length)  # type: ignore[call-overload]
+    storage.is_shrunk, storage.shape = tuple(shape) != storage.shape, tuple(shape)
+
+    def shift(node: Node) -> Node:
+        if isinstance(node, Element) and node.storage is storage:
+            return replace(node, indices=tuple(map(values.subtract, node.indices, starts)))
+        return node
+
+    return (Allocate(storage, storage.shape), *rewrite(body, shift))

@@ -1,0 +1,148 @@
+"""One walk and one rewrite for every flat node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from minitir.codegen.flat.nodes import (
+    Address,
+    Agree,
+    Assign,
+    Atomic,
+    Body,
+    Bounds,
+    Element,
+    Extern,
+    Grid,
+    Loop,
+    Name,
+    Node,
+    Product,
+    Read,
+    Shuffle,
+    Spread,
+    Stmt,
+    Storage,
+    Value,
+    Vote,
+    Write,
+)
+
+T = TypeVar("T")
+N = TypeVar("N")
+
+
+@cache
+def _parts(kind: Any) -> tuple[str, ...]:
+    holders = ("Value", "Name", "Element", "Body", "Bounds")
+    return () if kind is Name else tuple(f.name for f in fields(kind) if any(word in str(f.type) for word in holders))
+
+
+@cache
+def _bodies(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.type == "Body")
+
+
+def walk(root: object) -> Iterator[Node]:
+    """Every node in `root`, which may be a tuple or a list, with parents first."""
+    pending = [root]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Node):
+            yield item
+            pending += [getattr(item, name) for name in reversed(_parts(cast(Any, type(item))))]
+        elif isinstance(item, tuple | list):
+            pending += reversed(item)
+
+
+def found(root: object, kind: type[N]) -> Iterator[N]:
+    return (node for node in walk(root) if isinstance(node, kind))
+
+
+def holds(root: object, *kinds: type[Node]) -> bool:
+    return any(isinstance(node, kinds) for node in walk(root))
+
+
+def bodies(statement: Stmt) -> list[Body]:
+    return [getattr(statement, name) for name in _bodies(cast(Any, type(statement)))]
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """As `walk`, but it does not look at values."""
+    for statement in body:
+        yield statement
+        for inner in bodies(statement):
+            yield from statements(inner)
+
+
+def with_bodies(statement: Stmt, change: Callable[[Body], Body]) -> Stmt:
+    changed = {name: change(getattr(statement, name)) for name in _bodies(cast(Any, type(statement)))}
+    return cast(Stmt, replace(cast(Any, statement), **changed)) if changed else statement
+
+
+def header(statement: Stmt) -> Stmt:
+    """The statement without the statements in it."""
+    return with_bodies(statement, lambda _: ())
+
+
+def rewrite(root: T, change: Callable[[Node], Node | Body]) -> T:
+    """Apply `change` to each node, children first. It may turn one statement into a tuple of any number."""
+
+    def visit(item: Any) -> Any:
+        if isinstance(item, Bounds):
+            return Bounds(item.check, visit(item.indices), visit(item.shape))
+        if isinstance(item, tuple):
+            items: list[Any] = []
+            for old in item:
+                new = visit(old)
+                items += new if isinstance(old, Stmt) and isinstance(new, tuple) else (new,)
+            return tuple(items)
+        if not isinstance(item, Node):
+            return item
+        changed = {name: visit(getattr(item, name)) for name in _parts(cast(Any, type(item)))}
+        return change(replace(cast(Any, item), **changed) if changed else item)
+
+    return cast(T, visit(root))
+
+
+def substitute(root: T, values: Mapping[Name, Value]) -> T:
+    return rewrite(root, lambda node: values.get(node, node) if isinstance(node, Name) else node)
+
+
+def assigned_by(statement: Stmt) -> tuple[Name, ...]:
+    """The names that the statement itself gives values to."""
+    match statement:
+        case Assign() | Loop() | Shuffle() | Agree() | Vote():
+            return (statement.name,)
+        case Spread() | Product():
+            return statement.names
+        case Grid(names=names, thread=thread):
+            return (*names, thread) if thread else names
+        case Atomic(previous=Name() as name) | Extern(result=Name() as name):
+            return (name,)
+    return ()
+
+
+def accesses(root: object) -> Iterator[tuple[Element, bool]]:
+    """Each element that `root` may touch, and whether it is written. An update appears as both."""
+    for node in walk(root):
+        match node:
+            case Read():
+                yield node.element, False
+            case Write():
+                yield node.element, True
+            case Atomic() | Address():
+                yield from ((node.element, False), (node.element, True))
+            case Product():
+                yield from ((node.left, False), (node.right, False), (node.out, False), (node.out, True))
+
+
+def written_in(root: object) -> set[Storage]:
+    return {element.storage for element, is_write in accesses(root) if is_write}
+
+
+def read_in(root: object) -> set[Storage]:
+    return {element.storage for element, is_write in accesses(root) if not is_write}

@@ -1,0 +1,315 @@
+"""Constructors of values, which fold constants and work out bounds."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+
+from minitir.codegen.flat.nodes import HIGHEST, LOWEST, Apply, Element, Name, Number, Read, Storage, Type, Value
+from minitir.codegen.flat.traversal import walk
+from minitir.ir import DType
+from minitir.ir.build import wrap as wrapped
+from minitir.ir.dtypes import INT64
+
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+# What an operator becomes where 64 bits may overflow, which Numba leaves undefined.
+_WRAPPING = {"+": "wrapping_add", "-": "wrapping_sub", "*": "wrapping_mul"}
+
+
+def integer(value: int) -> Number:
+    value = wrapped(int(value), INT64)
+    return Number(Type.INT, value, low=value, high=value)
+
+
+def boolean(value: bool) -> Number:
+    return Number(Type.BOOL, value)
+
+
+ZERO, ONE, TRUE, FALSE = integer(0), integer(1), boolean(True), boolean(False)
+
+
+def zero_of(kind: Type) -> Number:
+    return {Type.INT: ZERO, Type.BOOL: FALSE}.get(kind) or Number(kind, 0.0)
+
+
+def constant(value: Value) -> int | None:
+    return int(value.value) if isinstance(value, Number) and value.type is Type.INT else None
+
+
+def type_of(dtype: DType) -> Type:
+    """The type in which values of `dtype` are computed."""
+    if dtype.is_float:
+        return Type.F64 if dtype.bits == 64 else Type.F32
+    return Type.BOOL if dtype.kind == "bool" else Type.INT
+
+
+def range_of(dtype: DType) -> tuple[int, int]:
+    """A `uint64` is held as the `int64` that has its bits."""
+    if not dtype.is_integer or dtype.bits >= 64:
+        return LOWEST, HIGHEST
+    return (0, (1 << dtype.bits) - 1) if dtype.kind == "uint" else (-(1 << dtype.bits - 1), (1 << dtype.bits - 1) - 1)
+
+
+def any_of_type(text: str, dtype: DType, mutable: bool = False) -> Name:
+    low, high = range_of(dtype)
+    return Name(type_of(dtype), text, mutable, low=low, high=high)
+
+
+def name_for(text: str, value: Value) -> Name:
+    return Name(value.type, text, low=value.low, high=value.high)
+
+
+def counter(text: str, extent: Value) -> Name:
+    """The variable of a loop from 0 to `extent`."""
+    return Name(Type.INT, text, below=extent if is_fixed(extent) else None, low=0, high=max(extent.high - 1, 0))
+
+
+def read(element: Element) -> Read:
+    low, high = range_of(element.dtype)
+    return Read(type_of(element.dtype), element, low=low, high=high)
+
+
+def cell(storage: Storage, *indices: Value) -> Element:
+    """An element that is known to be in bounds."""
+    return Element(storage, indices, storage.dtype)
+
+
+def is_pure(value: object) -> bool:
+    """Whether evaluating it touches no memory and cannot stop the run."""
+    return not any(isinstance(node, Read) or (isinstance(node, Apply) and node.check) for node in walk(value))
+
+
+def is_fixed(value: object) -> bool:
+    """Whether it is pure, and the same wherever its names are in scope."""
+    return is_pure(value) and not any(isinstance(node, Name) and node.mutable for node in walk(value))
+
+
+def call(op: str, kind: Type, *args: Value) -> Value:
+    return Apply(kind, op, args)
+
+
+def bounded(op: str, args: tuple[Value, ...], ends: Iterable[int]) -> Value:
+    """An integer operation whose result lies among `ends`."""
+    low, high = min(ends := list(ends)), max(ends)
+    if low == high and is_pure(args):
+        return integer(low)
+    if low < LOWEST or high > HIGHEST:
+        return Apply(Type.INT, _WRAPPING.get(op, op), args)
+    return Apply(Type.INT, op, args, low=low, high=high)
+
+
+def _corners(op: Callable[[int, int], int], left: Value, right: Value) -> list[int]:
+    return [op(a, b) for a in (left.low, left.high) for b in (right.low, right.high)]
+
+
+def add(left: Value, right: Value) -> Value:
+    if ZERO in (left, right):
+        return right if left == ZERO else left
+    return bounded("+", (left, right), _corners(operator.add, left, right))
+
+
+def subtract(left: Value, right: Value) -> Value:
+    return left if right == ZERO else bounded("-", (left, right), _corners(operator.sub, left, right))
+
+
+def multiply(left: Value, right: Value) -> Value:
+    if ONE in (left, right):
+        return right if left == ONE else left
+    return bounded("*", (left, right), _corners(operator.mul, left, right))
+
+
+def total(values: Iterable[Value]) -> Value:
+    return reduce(add, values, ZERO)
+
+
+def product(values: Iterable[Value]) -> Value:
+    return reduce(multiply, values, ONE)
+
+
+def _power_of_two(value: Value) -> int | None:
+    number = constant(value) or 0
+    return number.bit_length() - 1 if number > 0 and number.bit_count() == 1 else None
+
+
+def divide(left: Value, right: Value) -> Value:
+    """It rounds down, and gives 0 if `right` is."""
+    if (power := _power_of_two(right)) is not None:
+        return shift_right(left, integer(power))
+    if right.low > 0:
+        return bounded("udiv" if left.low >= 0 else "//", (left, right), _corners(operator.floordiv, left, right))
+    most = max(-left.low, left.high)
+    return bounded("//", (left, right), (0 if min(left.low, right.low) >= 0 else -most, most))
+
+
+def remainder(left: Value, right: Value) -> Value:
+    """It has the sign of `right`, and is 0 if that is."""
+    if is_within(left, right) and is_pure(right):
+        return left
+    if (power := _power_of_two(right)) is not None:
+        return bitwise("&", left, integer((1 << power) - 1))
+    if (a := constant(left)) is not None and (b := constant(right)):
+        return integer(a % b)
+    ends = (min(right.low + 1, 0), max(right.high - 1, 0))
+    return bounded("urem" if left.low >= 0 and right.low > 0 else "%", (left, right), ends)
+
+
+def ceildiv(left: Value, right: Value) -> Value:
+    return divide(add(left, subtract(right, ONE)), right)
+
+
+def _shift_count(count: Value) -> Value:
+    return count if count.low >= 0 and count.high < 64 else bitwise("&", count, integer(63))
+
+
+def shift_left(value: Value, count: Value) -> Value:
+    count = _shift_count(count)
+    return value if count == ZERO else bounded("<<", (value, count), _corners(operator.lshift, value, count))
+
+
+def shift_right(value: Value, count: Value, unsigned: bool = False) -> Value:
+    count = _shift_count(count)
+    if unsigned and value.low < 0:
+        return call("logical_shift", Type.INT, value, count)
+    return value if count == ZERO else bounded(">>", (value, count), _corners(operator.rshift, value, count))
+
+
+def bitwise(op: str, left: Value, right: Value) -> Value:
+    if (a := constant(left)) is not None and (b := constant(right)) is not None:
+        return integer({"&": a & b, "|": a | b, "^": a ^ b}[op])
+    if op == "&" and max(left.low, right.low) >= 0:
+        return bounded(op, (left, right), (0, min(side.high for side in (left, right) if side.low >= 0)))
+    bits = max((end if end >= 0 else ~end).bit_length() for side in (left, right) for end in (side.low, side.high))
+    return bounded(op, (left, right), (0 if min(left.low, right.low) >= 0 else -(1 << bits), (1 << bits) - 1))
+
+
+def minimum(left: Value, right: Value) -> Value:
+    for kept, other in ((left, right), (right, left)):
+        if kept.high <= other.low and is_pure(other):
+            return kept
+    return bounded("minimum", (left, right), _corners(min, left, right))
+
+
+def maximum(left: Value, right: Value) -> Value:
+    for kept, other in ((left, right), (right, left)):
+        if kept.low >= other.high and is_pure(other):
+            return kept
+    return bounded("maximum", (left, right), _corners(max, left, right))
+
+
+def fits(value: Value, dtype: DType) -> bool:
+    low, high = range_of(dtype)
+    return low <= value.low and value.high <= high
+
+
+def wrap(value: Value, dtype: DType) -> Value:
+    """The integer as `dtype` holds it."""
+    if fits(value, dtype):
+        return value
+    if (number := constant(value)) is not None:
+        return integer(wrapped(number, dtype))
+    if dtype.kind == "uint":
+        return bitwise("&", value, integer(range_of(dtype)[1]))
+    return bounded(f"wrap_int{dtype.bits}", (value,), range_of(dtype))
+
+
+def compare(op: str, left: Value, right: Value) -> Value:
+    if left.type is Type.INT and is_pure((left, right)):
+        low, high = left.low - right.high, left.high - right.low
+        if isinstance(left, Name) and left.below == right:
+            high = min(high, -1)
+        outcomes = {_COMPARISONS[op](gap, 0) for gap in (low, high, min(max(low, 0), high))}
+        if len(outcomes) == 1:
+            return boolean(outcomes.pop())
+    return call(op, Type.BOOL, left, right)
+
+
+def is_within(index: Value, extent: Value) -> bool:
+    return index.low >= 0 and (index.high < extent.low or (isinstance(index, Name) and index.below == extent))
+
+
+def within(index: Value, extent: Value) -> Value:
+    return TRUE if is_within(index, extent) else every(compare(">=", index, ZERO), compare("<", index, extent))
+
+
+def negate(condition: Value) -> Value:
+    return boolean(not condition.value) if isinstance(condition, Number) else call("not", Type.BOOL, condition)
+
+
+def _join(lazy: str, eager: str, neutral: Value, conditions: Iterable[Value]) -> Value:
+    result = neutral
+    for condition in conditions:
+        if isinstance(result, Number):
+            result = condition if result == neutral else result
+        elif isinstance(condition, Number) and (condition == neutral or is_pure(result)):
+            result = result if condition == neutral else condition
+        else:
+            result = call(eager if is_pure(condition) else lazy, Type.BOOL, result, condition)
+    return result
+
+
+def every(*conditions: Value) -> Value:
+    return _join("and", "&", TRUE, conditions)
+
+
+def some(*conditions: Value) -> Value:
+    return _join("or", "|", FALSE, conditions)
+
+
+def select(condition: Value, then: Value, otherwise: Value, lazy: bool = True) -> Value:
+    if isinstance(condition, Number):
+        return then if condition.value else otherwise
+    op = "if" if lazy and not is_pure((then, otherwise)) else "select"
+    low, high = min(then.low, otherwise.low), max(then.high, otherwise.high)
+    return Apply(then.type, op, (condition, then, otherwise), low=low, high=high)
+
+
+def as_integer(condition: Value) -> Value:
+    return select(condition, ONE, ZERO)
+
+
+def unravel(index: Value, extents: Sequence[Value]) -> list[Value]:
+    """The coordinates of `index`, which is less than the product of `extents`. The last is the fastest."""
+    inner = []
+    for extent in reversed(extents[1:]):
+        inner.append(remainder(index, extent))
+        index = divide(index, extent)
+    return [index, *reversed(inner)] if extents else []
+
+
+def dense_strides(shape: Sequence[Value]) -> tuple[Value, ...]:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def extent_in_memory(storage: Storage) -> Value:
+    """How many elements lie between the first and the last, both included."""
+    if not storage.strides:
+        return product(storage.shape)
+    last = total(multiply(subtract(n, ONE), stride) for n, stride in zip(storage.shape, storage.strides, strict=True))
+    return select(every(*(compare(">", n, ZERO) for n in storage.shape)), add(last, ONE), ZERO)
+
+
+_MEANINGS: dict[str, Callable[..., int]] = {
+    **_COMPARISONS,
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "<<": operator.lshift, ">>": operator.rshift,
+    "wrapping_add": operator.add, "wrapping_sub": operator.sub, "wrapping_mul": operator.mul,
+    "udiv": operator.floordiv, "urem": operator.mod, "//": lambda a, b: b and a // b, "%": lambda a, b: b and a % b,
+    "&": operator.and_, "|": operator.or_, "minimum": min, "maximum": max,
+    "select": lambda condition, then, otherwise: then if condition else otherwise,
+    "wrap_int32": lambda value: (value + (1 << 31)) % (1 << 32) - (1 << 31),
+}  # fmt: skip
+
+
+def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
+    """A size, from the values of a kernel's arguments; None if it needs more. It does not wrap at 64 bits."""
+    match value:
+        case Number(value=int() as number):
+            return number
+        case Name():
+            return known.get(value)
+        case Apply(op=op, check=None) if op in _MEANINGS:
+            args = [evaluate(arg, known) for arg in value.args]
+            return None if None in args else _MEANINGS[op](*args)
+    return None

@@ -1,0 +1,111 @@
+"""Which part of a storage some code touches, as a function of what is fixed outside that code."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Apply, Assign, Body, Element, Name, Number, Read, Value
+from minitir.codegen.flat.traversal import assigned_by, statements, substitute, walk
+
+
+class Window(NamedTuple):
+    """On one axis, each index is the sum of `terms`, plus something from `low` to `high`."""
+
+    terms: dict[Value, int]  # With their factors.
+    low: int
+    high: int
+
+    @property
+    def length(self) -> int:
+        return self.high - self.low + 1
+
+    @property
+    def start(self) -> Value:
+        scaled = (values.multiply(term, values.integer(factor)) for term, factor in self.terms.items())
+        return values.total([*scaled, values.integer(self.low)])
+
+
+class Scope:
+    """Some code. The names that it assigns vary within it, as do those in `varying`; all others are fixed."""
+
+    def __init__(self, body: Body, outside: Body = (), varying: Collection[Name] = ()) -> None:
+        self._varying = {*varying, *(name for each in statements(body) for name in assigned_by(each))}
+        self._definitions: dict[Name, Value] = {}
+        for each in statements(outside or body):
+            if isinstance(each, Assign) and not each.name.mutable and values.is_fixed(each.value):
+                self._definitions[each.name] = each.value
+        self._expanded: dict[Name, Value] = {}
+
+    def fixing(self, names: Iterable[Name]) -> Scope:
+        self._varying.difference_update(names)
+        return self
+
+    def windows(self, elements: Sequence[Element]) -> list[Window | None]:
+        """One for each axis; None where the elements have different fixed parts."""
+        if len({(element.is_flat, element.dtype) for element in elements}) != 1:
+            return []
+        return [self._merged(axis) for axis in zip(*(element.indices for element in elements), strict=True)]
+
+    def separates(self, names: Collection[Name], elements: Sequence[Element]) -> bool:
+        """Whether different values of `names`, which are fixed, are certain to mean different elements."""
+        unsettled = {name for name in names if name.low < name.high}
+        for window in filter(None, self.windows(elements)):
+            if any(term not in names and any(node in names for node in walk(term)) for term in window.terms):
+                continue
+            reach, settled = window.length, set()
+            for factor, _, name in sorted((abs(f), id(t), t) for t, f in window.terms.items() if t in names):
+                if factor < reach:
+                    break
+                reach += factor * (name.high - name.low)
+                settled.add(name)
+            else:
+                unsettled -= settled
+        return not unsettled
+
+    def _merged(self, indices: Sequence[Value]) -> Window | None:
+        found = [self._window(index) for index in indices]
+        if any(each.terms != found[0].terms for each in found):
+            return None
+        return Window(found[0].terms, min(each.low for each in found), max(each.high for each in found))
+
+    def _window(self, index: Value) -> Window:
+        terms: Counter[Value] = Counter()
+        self._gather(index, 1, terms)
+        fixed, low, high = {}, 0, 0
+        for term, factor in terms.items():
+            if factor and self._is_fixed(expanded := self._expand(term)):
+                fixed[expanded] = fixed.get(expanded, 0) + factor
+            else:
+                low += min(factor * term.low, factor * term.high)
+                high += max(factor * term.low, factor * term.high)
+        return Window(fixed, low, high)
+
+    def _gather(self, value: Value, factor: int, terms: Counter[Value]) -> None:
+        match value:
+            case Name() if value in self._definitions:
+                self._gather(self._definitions[value], factor, terms)
+            case Apply(op="+" | "-" as op, args=(left, right)):
+                self._gather(left, factor, terms)
+                self._gather(right, factor if op == "+" else -factor, terms)
+            case Apply(op="*", args=(Number() as scale, other) | (other, Number() as scale)):
+                self._gather(other, factor * int(scale.value), terms)
+            case _:
+                terms[value] += factor
+
+    def _expand(self, value: Value) -> Value:
+        names = [node for node in walk(value) if isinstance(node, Name) and node in self._definitions]
+        for name in names:
+            if name not in self._expanded:
+                self._expanded[name] = self._expand(self._definitions[name])
+        return substitute(value, self._expanded) if names else value
+
+    def _is_fixed(self, value: Value) -> bool:
+        if value.low == value.high:
+            return False
+        return not any(
+            isinstance(node, Read) or (isinstance(node, Name) and (node.mutable or node in self._varying))
+            for node in walk(value)
+        )

@@ -1,0 +1,35 @@
+"""The meaning of each intrinsic, one module a family. An intrinsic that is in none is refused, unless it is a hint."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.codegen.flat.nodes import Value
+from minitir.codegen.lower.calls.registry import HANDLERS, Handler, Invocation
+from minitir.faults import CannotRun
+from minitir.intrinsics import arguments, describe
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_FAMILIES = ("math", "vectors", "tiles", "products", "reductions", "atomics", "barriers", "warps", "external")
+
+
+@cache
+def _handler(op: str) -> Handler | None:
+    for family in _FAMILIES:
+        if op not in HANDLERS:
+            import_module(f"{__name__}.{family}")
+    return HANDLERS.get(op)
+
+
+def lower(lowering: Lowering, call: ir.Call, lane: Value) -> Value | None:
+    if handler := _handler(call.op):
+        return handler(Invocation(lowering, call, arguments(call, lowering.compiler), lane))
+    effects = describe(call, lowering.compiler)
+    if effects and (effects.is_hint or effects.is_host_object):
+        return None
+    raise CannotRun(call.span, f"`{call.op}` cannot run: minitir has no implementation of it")

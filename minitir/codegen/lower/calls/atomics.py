@@ -1,0 +1,146 @@
+"""Atomic operations, and TileLang's reducers, to which threads contribute in any order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Element, Value
+from minitir.codegen.lower import expressions, memory, numbers, pointers, regions
+from minitir.codegen.lower.calls import reductions, tiles
+from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.faults import CannotRun
+from minitir.source import Span
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_NAMES = {"+": "add", "max": "max", "min": "min", "&": "and", "|": "or", "^": "xor"}
+
+
+def atomic(op: str, target: Element, value: Value, previous: flat.Name | None = None) -> flat.Atomic:
+    if target.dtype.kind == "bool" or target.dtype.bits < 8 or (target.dtype.is_float and op in ("and", "or", "xor")):
+        raise CannotRun(target.span, f"an atomic `{op}` of `{target.dtype}` cannot run")
+    op = f"u{op}" if op in ("max", "min") and target.dtype.kind == "uint" else op
+    return flat.Atomic(op, replace(target, is_atomic=True), value, previous)
+
+
+def _addressed(lowering: Lowering, given: ir.Argument, span: Span) -> tuple[Element, Value]:
+    """The element that an atomic operation is handed, and whether it is touched at all."""
+    if (selected := regions.as_region(lowering, given)) and selected.indices is not None:
+        indices = [index.start if isinstance(index, ir.Slice) else index for index in selected.indices]
+        return memory.subscript(lowering, selected.buffer, indices, values.ZERO, span, "updates")
+    return pointers.pointer(lowering, given).element(lowering, span), values.TRUE
+
+
+def _is_tile(given: ir.Argument) -> bool:
+    is_vector = isinstance(given, ir.Load) and given.dtype.lanes > 1
+    return is_vector or (isinstance(given, ir.Region) and given.buffer.scope != ir.MUTABLE_SCALAR)
+
+
+@meaning("atomic_add atomic_max atomic_min atomic_or")
+def _update(at: Invocation) -> Value | None:
+    lowering, op = at.lowering, at.name.removeprefix("atomic_")
+    given, added = at.argument("dst"), at.argument("value")
+    if _is_tile(added) or (_is_tile(given) and not lowering.context.in_spread and not at.constant("return_prev")):
+        _update_tile(at, op, given, added)
+        return None
+    target, guard = _addressed(lowering, given, at.call.span)
+    value = lowering.value(added, target.dtype)
+    previous = (
+        lowering.variable("previous", target.dtype, numbers.number(0, target.dtype))
+        if at.constant("return_prev")
+        else None
+    )
+    with lowering.when(guard):
+        lowering.emit(atomic(op, target, value, previous))
+    return previous
+
+
+def _update_tile(at: Invocation, op: str, given: ir.Argument, added: ir.Argument) -> None:
+    lowering = at.lowering
+    if _is_tile(added):
+        source, target = tiles.paired(at, *regions.tiles(lowering, at.call, added, given))
+        with tiles.inside(lowering, [source, target], not (source.is_private or target.is_private)) as offsets:
+            value = tiles.converted(lowering, source.at(lowering, offsets, "reads", known_inside=True), target.dtype)
+            lowering.emit(atomic(op, target.at(lowering, offsets, "updates", known_inside=True), value))
+        return
+    (target,) = regions.tiles(lowering, at.call, given)
+    value = lowering.bind("added", lowering.value(added, target.dtype))
+    with tiles.inside(lowering, [target], not target.is_private) as offsets:
+        lowering.emit(atomic(op, target.at(lowering, offsets, "updates", known_inside=True), value))
+
+
+@meaning("atomic_addx2 atomic_addx4")
+def _add_several(at: Invocation) -> None:
+    lowering, span = at.lowering, at.call.span
+    if at.constant("return_prev"):
+        at.refuse("cannot run with `return_prev`")
+    target, source = (pointers.pointer(lowering, at.argument(name)) for name in ("dst", "value"))
+    _, guard = _addressed(lowering, at.argument("dst"), span)
+    with lowering.when(guard), lowering.loop(values.integer(int(at.name[-1])), "lane") as lane:
+        value = tiles.converted(lowering, source.element(lowering, span, lane), target.dtype)
+        lowering.emit(atomic("add", target.element(lowering, span, lane), value))
+
+
+@meaning("atomic_load")
+def _load(at: Invocation) -> Value:
+    source, guard = _addressed(at.lowering, at.argument("src"), at.call.span)
+    return values.select(guard, values.read(replace(source, is_atomic=True)), numbers.number(0, source.dtype))
+
+
+@meaning("atomic_store")
+def _store(at: Invocation) -> None:
+    target, guard = _addressed(at.lowering, at.argument("dst"), at.call.span)
+    value = at.operand("src", target.dtype)
+    with at.lowering.when(guard):
+        at.lowering.emit(flat.Write(replace(target, is_atomic=True), value))
+
+
+def _operator(buffer: ir.Buffer) -> str | None:
+    """That of a reducer; None for any other buffer."""
+    kind = dict(buffer.attrs).get("op")
+    return reductions.OPERATORS.get(kind) if isinstance(kind, str) else None
+
+
+def _contribute(lowering: Lowering, target: ir.Load, value: ir.Argument, op: str, span: Span) -> None:
+    element, _ = memory.subscript(lowering, target.buffer, target.indices, values.ZERO, span, "updates")
+    lowering.emit(atomic(_NAMES[op], element, lowering.value(value, element.dtype)))
+
+
+def contributes(lowering: Lowering, store: ir.Store) -> bool:
+    """Lower `reducer[i] = reducer[i] + x` in a `T.Parallel`, if that is what `store` is."""
+    op, own = _operator(store.buffer), ir.build.load(store.buffer, store.indices)
+    update = store.value
+    if not (op and lowering.context.in_spread and isinstance(update, ir.Binary) and update.op == op):
+        return False
+    if own not in (update.left, update.right):
+        return False
+    _contribute(lowering, own, update.right if update.left == own else update.left, op, store.span)
+    return True
+
+
+@meaning("reducer_update")
+def _update_reducer(at: Invocation) -> None:
+    target = at.argument("target")
+    if not (isinstance(target, ir.Load) and (op := _operator(target.buffer))):
+        at.refuse("needs an element of a reducer")
+    _contribute(at.lowering, target, expressions.as_expr(at.argument("value")), op, at.call.span)
+
+
+@meaning("reducer_init")
+def _start_reducer(at: Invocation) -> None:
+    (tile,) = regions.tiles(at.lowering, at.call, at.argument("reducer"))
+    if (op := _operator(tile.buffer)) is None:
+        at.refuse("needs a reducer")
+    start = reductions.identity(op, tile.dtype) if at.optional("init") is None else at.operand("init", tile.dtype)
+    tiles.fill(at.lowering, tile, at.lowering.bind("start", start))
+
+
+@meaning("finalize_reducer")
+def _finish_reducer(at: Invocation) -> None:
+    if (target := at.optional("dst")) is not None:
+        at.lowering.call(replace(at.call, op="T.copy", args=(at.argument("reducer"), target), keywords=()))

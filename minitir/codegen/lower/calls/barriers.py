@@ -1,0 +1,163 @@
+"""Barriers and fences. Copies and products finish at once here, so only waiting for other threads is left."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Check, Element, Space, Storage, Value, Verdict
+from minitir.codegen.flat.values import ONE, ZERO, integer
+from minitir.codegen.lower import launches, memory, regions
+from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.ir.dtypes import INT64
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_NAMED_BARRIERS = 16
+_FENCES = (
+    "fence_proxy_async ptx_fence_barrier_init tma_store_arrive tma_store_wait ptx_commit_group ptx_wait_group pdl_sync"
+    " pdl_trigger tcgen05_before_thread_sync tcgen05_after_thread_sync warpgroup_fence_operand warpgroup_arrive"
+    " warpgroup_commit_batch warpgroup_wait wait_wgmma mbarrier_expect_tx deallocate_tmem"
+)
+_DIRECTIVES = "annotate_compile_flags annotate_pass_configs annotate_restrict_buffers annotate_host_mapped_buffers"
+
+
+@meaning(f"{_FENCES} {_DIRECTIVES} import_source")
+def _nothing(at: Invocation) -> None:
+    """A function from imported source is refused where it is called."""
+
+
+def together(at: Invocation) -> launches.Threads:
+    """The threads, for an operation that needs them side by side."""
+    if at.lowering.context.in_spread:
+        at.refuse("cannot run inside `T.Parallel`, where the layout decides which threads take part")
+    return launches.threads_at(at.lowering, at.call)
+
+
+def block_barrier(at: Invocation, by_warps: bool = False) -> None:
+    lowering = at.lowering
+    together(at)
+    by_warps = by_warps or lowering.semantics.has_partial_barriers
+
+    def explain(thread: int) -> Verdict:
+        group = "warp" if by_warps else "block"
+        message = f"thread {thread} does not reach this barrier, while other threads of its {group} wait at it"
+        return Verdict("divergent-barrier", message, "move the barrier to where all threads run it equally often")
+
+    check = Check(at.call.span, lambda recorded: explain(recorded[0])) if lowering.checked else None
+    lowering.emit(flat.Barrier(check, by_warps))
+
+
+@meaning("tvm_storage_sync")
+def _storage_sync(at: Invocation) -> None:
+    scope = at.argument("storage_scope")
+    if scope not in ("shared", "shared.dyn", "warp"):
+        at.refuse(f"cannot run with the scope `{scope}`")
+    if scope == "warp":
+        _sync_warp(at)
+    elif at.on_gpu:
+        block_barrier(at)
+
+
+@meaning("sync_warp")
+def _sync_warp(at: Invocation) -> None:
+    together(at)
+    at.lowering.emit(flat.Barrier())
+
+
+@meaning("sync_threads named_barrier_arrive")
+def _sync_threads(at: Invocation) -> None:
+    """A numbered barrier counts arrivals. Each thread waits until the group that it arrived in is full."""
+    lowering, threads = at.lowering, together(at)
+    if (given := at.optional("arrive_count", "thread_count")) is None:
+        block_barrier(at)
+        return
+    count = lowering.index(given)
+    if values.constant(count) is None or count.low < 1:
+        at.refuse("needs a constant number of threads")
+    if count not in threads.named_barriers:
+        counts = threads.named_barriers[count] = Storage("arrivals", INT64, (integer(_NAMED_BARRIERS),), Space.SHARED)
+        threads.prologue.append(flat.Allocate(counts, counts.shape))
+        threads.prologue += _cleared(counts)
+    number = values.remainder(lowering.index(at.argument("barrier_id")), integer(_NAMED_BARRIERS))
+    arrivals = values.cell(threads.named_barriers[count], lowering.bind("barrier", number))
+    ticket = lowering.variable("ticket", INT64, ZERO)
+    lowering.emit(flat.Atomic("add", arrivals, ONE, ticket))
+    if at.name == "sync_threads":
+        _wait(at, values.compare("==", values.divide(values.read(arrivals), count), values.divide(ticket, count)))
+
+
+def _cleared(storage: Storage) -> list[flat.Stmt]:
+    position = values.counter("i", storage.shape[0])
+    return [flat.Spread((position,), storage.shape, (flat.Write(values.cell(storage, position), ZERO),), True)]
+
+
+def _wait(at: Invocation, is_blocked: Value) -> None:
+    message = "threads wait here for ever: no thread that can still run will arrive at this barrier"
+    problem = Verdict("divergent-barrier", message, "check the number of arrivals, and the parity that is waited for")
+    at.lowering.emit(flat.Wait(is_blocked, (flat.Fail(Check(at.call.span, lambda _: problem)),)), flat.Barrier())
+
+
+def start(lowering: Lowering, buffer: ir.Buffer) -> None:
+    """An `mbarrier` holds how many arrivals it has seen, and its phase is that over how many it expects."""
+    if buffer.scope == "shared.barrier" and lowering.context.threads:
+        storage = lowering.buffers[buffer].storage
+        storage.origin, storage.dtype = None, INT64
+        lowering.buffers[buffer] = memory.whole(storage)
+        is_hoisted = flat.Allocate(storage, storage.shape) not in lowering.body[-1:]
+        (lowering.context.hoisted if is_hoisted else lowering.body).extend(_cleared(storage))
+
+
+def _barrier(at: Invocation, given: ir.Argument) -> tuple[Element, Value]:
+    """The count of arrivals, and how many make a phase."""
+    selected = regions.as_region(at.lowering, given)
+    if selected is None or selected.buffer.scope != "shared.barrier" or at.optional("cta_id") is not None:
+        at.refuse("can only run on a barrier from `T.alloc_barrier`, in its own block")
+    tile = regions.region(at.lowering, selected, at.lowering.bind)
+    counts = dict(selected.buffer.attrs).get("arrive_count")
+    expected = ONE
+    for position, count in enumerate(counts if isinstance(counts, tuple) else (counts,)):
+        is_it = values.compare("==", tile.starts[0], integer(position))
+        value = at.lowering.index(count)
+        expected = value if position == 0 or value == expected else values.select(is_it, value, expected)
+    return tile.at(at.lowering, [ZERO], "reaches"), expected
+
+
+_BARRIER = ("mbarrier", "barrier_id", "barrier", "mbar", "mbar_ptr")
+
+
+@meaning("barrier_arrive mbarrier_arrive mbarrier_arrive_expect_tx ptx_arrive_barrier cp_async_barrier_noinc")
+def _arrive(at: Invocation) -> None:
+    together(at)
+    arrivals, _ = _barrier(at, at.argument(*_BARRIER))
+    at.lowering.emit(flat.Atomic("add", arrivals, ONE))
+
+
+def arrive_once(at: Invocation, given: ir.Argument) -> None:
+    together(at)
+    arrivals, _ = _barrier(at, given)
+    at.lowering.emit(flat.Write(arrivals, values.add(values.read(arrivals), ONE), once=True))
+
+
+@meaning("tcgen05_mma_arrive")
+def _arrive_after_product(at: Invocation) -> None:
+    if at.constant("arrive_2cta"):
+        at.refuse("cannot run across the two blocks of a cluster")
+    arrive_once(at, at.argument(*_BARRIER))
+
+
+@meaning("barrier_wait mbarrier_wait_parity")
+def _wait_for_phase(at: Invocation) -> None:
+    together(at)
+    arrivals, expected = _barrier(at, at.argument(*_BARRIER))
+    parity = at.lowering.bind("parity", values.bitwise("&", at.lowering.index(at.argument("parity")), ONE))
+    _wait(at, values.compare("==", values.bitwise("&", values.divide(values.read(arrivals), expected), ONE), parity))
+
+
+@meaning("thread_return")
+def _leave(at: Invocation) -> None:
+    together(at)
+    at.lowering.emit(flat.Jump("return"))

@@ -1,0 +1,77 @@
+"""Calls that leave the kernel."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from minitir import ir
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Value
+from minitir.codegen.lower import expressions, numbers, pointers, statements
+from minitir.codegen.lower.calls import math
+from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.intrinsics import is_modelled
+from minitir.ir.dtypes import HANDLE, VOID
+
+_C_TYPES = {"float32", "float64", "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+_DEVICE_LIBRARY = (*math.LIBRARY.split(), "rsqrt", "fabs", "fmax", "fmin")
+
+
+def _c_type(at: Invocation, dtype: ir.DType) -> ir.DType:
+    if dtype.lanes != 1 or dtype.element not in _C_TYPES:
+        at.refuse(f"cannot pass a value of type `{dtype}` to or from C")
+    return dtype
+
+
+@meaning("call_extern call_pure_extern")
+def _call_extern(at: Invocation) -> Value | None:
+    lowering, symbol = at.lowering, at.argument("func_name")
+    if not isinstance(symbol, str):
+        at.refuse("needs the name of a function")
+    given = at.rest("args")
+    stem = symbol.removeprefix("__")
+    overloaded = next((name for name in (stem, stem.removesuffix("f")) if name in _DEVICE_LIBRARY), None)
+    if at.on_gpu and overloaded and given and at.call.dtype.is_float:  # CUDA has these for each type.
+        operands = [lowering.value(each, at.dtype, at.lane) for each in given]
+        return numbers.rounded(math.real_function(overloaded, operands), at.dtype)
+    args: list[Value] = []
+    dtypes = [VOID if at.call.dtype.kind in ("void", "handle") else _c_type(at, at.call.dtype)]
+    for each in given:
+        if isinstance(each, str):
+            at.refuse("cannot pass a string")
+        if isinstance(each, ir.Region) or expressions.as_expr(each).dtype.kind == "handle":
+            target = pointers.pointer(lowering, each)
+            element = flat.Element(target.storage, (target.offset,), target.dtype, is_flat=True, span=at.call.span)
+            args.append(flat.Address(flat.Type.INT, element))
+            dtypes.append(HANDLE)
+        else:
+            args.append(lowering.value(each))
+            dtypes.append(_c_type(at, expressions.as_expr(each).dtype))
+    result = None if dtypes[0] == VOID else values.any_of_type("returned", dtypes[0])
+    lowering.emit(flat.Extern(symbol, tuple(args), tuple(dtypes), result, at.call.span))
+    return result
+
+
+@meaning("call_intrin")
+def _call_by_name(at: Invocation) -> Value | None:
+    name = at.argument("func_name")
+    op = f"T.{name.rpartition('.')[2]}" if isinstance(name, str) else ""
+    if not is_modelled(op, at.lowering.compiler):
+        at.refuse(f"names `{name}`, which cannot run")
+    return at.lowering.call(replace(at.call, op=op, args=at.rest("args"), keywords=()), at.lane)
+
+
+@meaning(
+    "call_packed call_cpacked call_packed_lowered call_cpacked_lowered tvm_call_packed tvm_call_cpacked"
+    " tvm_call_packed_lowered tvm_call_cpacked_lowered TVMBackendAllocWorkspace TVMBackendFreeWorkspace"
+    " tvm_struct_get tvm_struct_set tvm_stack_alloca tvm_stack_make_array tvm_stack_make_shape tvm_throw_last_error"
+)
+def _runtime(at: Invocation) -> None:
+    callee = next((f" (`{each}`)" for each in at.call.args[:1] if isinstance(each, str)), "")
+    at.refuse(f"calls into TVM's own runtime{callee}, which minitir does not have")
+
+
+@meaning("device_assert")
+def _device_assert(at: Invocation) -> None:
+    statements.require(at.lowering, at.call.args[0], at.call.args[1:] or at.optional("msg"), at.call)

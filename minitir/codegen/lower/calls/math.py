@@ -1,0 +1,147 @@
+"""Functions of numbers."""
+
+from __future__ import annotations
+
+import math
+
+from minitir import ir
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Number, Value
+from minitir.codegen.flat.values import ONE, ZERO, call, integer
+from minitir.codegen.lower import expressions, numbers
+from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.ir.dtypes import FLOAT32, INT64
+
+# Those that each target's prelude has under the name that C gives them.
+LIBRARY = (
+    "exp exp2 exp10 log log2 log10 log1p sqrt erf sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
+    " atan2 copysign hypot nextafter pow fmod fma floor ceil trunc round nearbyint"
+)
+_SAME_AS = {
+    **{f"__{name}": name for name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan")},
+    "ieee_fsqrt": "sqrt", "ieee_fmaf": "fma", "fma2": "fma", "ieee_frsqrt": "rsqrt", "ieee_frcp": "fast_rcp",
+}  # fmt: skip
+_OPERATORS = {
+    "ieee_add": "+", "ieee_sub": "-", "ieee_mul": "*", "ieee_fdiv": "/", "fmul": "*",
+    "add2": "+", "sub2": "-", "mul2": "*", "min2": "min", "max2": "max",
+}  # fmt: skip
+_WHOLE = ("floor", "ceil", "trunc", "round", "nearbyint")
+
+
+def _operands(at: Invocation, dtype: ir.DType) -> list[Value]:
+    mode = at.optional("rounding_mode")
+    if mode not in (None, "rn", "ties-to-even", "ties-away-from-zero"):
+        at.refuse(f"cannot run with the rounding mode `{mode}`")
+    given = [*at.call.args, *(value for _, value in at.call.keywords)]
+    return [at.lowering.value(each, dtype, at.lane) for each in given if isinstance(each, ir.Expr | ir.Region)]
+
+
+def real_function(name: str, operands: list[Value]) -> Value:
+    kind = operands[0].type
+    one = Number(kind, 1.0)
+    match name:
+        case "rsqrt":
+            return call("/", kind, one, call("sqrt", kind, *operands))
+        case "fast_rcp":
+            return call("/", kind, one, *operands)
+        case "sigmoid":
+            return call("/", kind, one, call("+", kind, one, call("exp", kind, numbers.negative(operands[0]))))
+    return call(name, kind, *operands)
+
+
+@meaning(f"{LIBRARY} rsqrt fast_rcp sigmoid {' '.join(_SAME_AS)}")
+def _real(at: Invocation) -> Value:
+    name, dtype = _SAME_AS.get(at.name, at.name), at.dtype
+    if not dtype.is_float and name in _WHOLE:
+        return _operands(at, dtype)[0]
+    if not dtype.is_float and name == "fmod":
+        return numbers.exact(numbers.operate("truncmod", *_operands(at, dtype)[:2], dtype), dtype)  # type: ignore[call-arg]
+    if name == "round" and at.optional("rounding_mode") == "ties-to-even":
+        name = "nearbyint"
+    real = dtype if dtype.is_float else FLOAT32
+    result = numbers.rounded(real_function(name, _operands(at, real)), real)
+    return numbers.convert(result, real, dtype, at.on_gpu)
+
+
+@meaning(" ".join(_OPERATORS))
+def _operator(at: Invocation) -> Value:
+    left, right = _operands(at, at.dtype)
+    return numbers.exact(numbers.operate(_OPERATORS[at.name], left, right, at.dtype, at.on_gpu), at.dtype)
+
+
+@meaning("ldexp")
+def _ldexp(at: Invocation) -> Value:
+    value, power = _operands(at, at.dtype)
+    return numbers.rounded(call("*", value.type, value, call("exp2", value.type, power)), at.dtype)
+
+
+@meaning("abs fabs abs2")
+def _absolute(at: Invocation) -> Value:
+    return numbers.absolute(_operands(at, at.dtype)[0], at.dtype)
+
+
+@meaning("clamp")
+def _clamp(at: Invocation) -> Value:
+    value, low, high = (at.operand(name, at.dtype) for name in ("dst", "min_val", "max_val"))
+    return numbers.operate("min", numbers.operate("max", value, low, at.dtype, at.on_gpu), high, at.dtype, at.on_gpu)
+
+
+@meaning("isnan isinf isfinite")
+def _classify(at: Invocation) -> Value:
+    if not expressions.type_of(at.argument("x")).is_float:
+        return values.boolean(at.name == "isfinite")
+    value = at.lowering.bind("tested", at.operand("x"))
+    if at.name == "isnan":
+        return values.compare("!=", value, value)
+    size, infinity = call("fabs", value.type, value), Number(value.type, math.inf)
+    return values.compare("==" if at.name == "isinf" else "<", size, infinity)
+
+
+@meaning("min_value max_value")
+def _extreme(at: Invocation) -> Value:
+    return numbers.extreme(at.dtype, highest=at.name == "max_value")
+
+
+@meaning("infinity")
+def _infinity(at: Invocation) -> Value:
+    if not at.dtype.is_float:
+        at.refuse(f"has no value of type `{at.dtype}`")
+    return Number(values.type_of(at.dtype), math.inf)
+
+
+@meaning("popcount clz __ffs")
+def _count_bits(at: Invocation) -> Value:
+    given = at.call.args[0]
+    dtype = expressions.type_of(given)
+    if not dtype.is_integer:
+        at.refuse(f"has no meaning for `{dtype}`")
+    bits = values.wrap(at.lowering.value(given, lane=at.lane), ir.DType("", "uint", dtype.bits))
+    if at.name == "popcount":
+        return values.bounded("popcount", (bits,), (0, 64))
+    if at.name == "clz":
+        return values.subtract(values.bounded("leading_zeros", (bits,), (0, 64)), integer(64 - dtype.bits))
+    bits = at.lowering.bind("bits", bits)
+    lowest = values.bitwise("&", bits, values.subtract(ZERO, bits))
+    return values.subtract(integer(64), values.bounded("leading_zeros", (lowest,), (0, 64)))
+
+
+@meaning("q_multiply_shift q_multiply_shift_per_axis")
+def _fixed_point_product(at: Invocation) -> Value:
+    """`x * y`, with `q` fractional bits, times a power of two, rounded half up."""
+    x, y, q = (at.operand(name, INT64) for name in ("x", "y", "q"))
+    if at.name == "q_multiply_shift":
+        power = at.lowering.bind("shift", at.operand("s", INT64))
+        left, right = values.maximum(power, ZERO), values.maximum(values.subtract(ZERO, power), ZERO)
+    else:
+        shifts_left = at.lowering.condition(at.argument("is_lshift_required"), at.lane)
+        left, right = values.select(shifts_left, at.operand("ls", INT64), ZERO), at.operand("rs", INT64)
+    dropped = at.lowering.bind("dropped", values.add(right, q))
+    half = values.shift_left(ONE, values.subtract(dropped, ONE))
+    return values.wrap(
+        values.shift_right(values.add(values.multiply(values.shift_left(x, left), y), half), dropped), at.dtype
+    )
+
+
+@meaning("likely tvm_thread_invariant ignore_loop_partition")
+def _same(at: Invocation) -> Value:
+    return at.lowering.value(at.call.args[0], lane=at.lane)

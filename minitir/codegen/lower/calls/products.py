@@ -1,0 +1,85 @@
+"""Matrix products of tiles, and dot products."""
+
+from __future__ import annotations
+
+from minitir import ir
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Element, Value
+from minitir.codegen.flat.values import ONE, ZERO
+from minitir.codegen.lower import numbers, pointers, regions
+from minitir.codegen.lower.calls import barriers, tiles
+from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.regions import Tile
+from minitir.ir.dtypes import INT32
+
+_BYTES_IN_WORD = 4
+
+
+def _matrix(at: Invocation, tile: Tile) -> tuple[Value, Value]:
+    if len(tile.extents) < 2 or any(extent != ONE for extent in tile.extents[:-2]):
+        at.refuse(f"needs a matrix, which this part of `{tile.buffer.name}` is not")
+    return tile.extents[-2], tile.extents[-1]
+
+
+def _entry(at: Invocation, tile: Tile, row: Value, column: Value, known_inside: bool = True) -> Element:
+    return tile.at(at.lowering, [*[ZERO] * (len(tile.extents) - 2), row, column], "reaches", known_inside)
+
+
+def _require_inside(at: Invocation, tile: Tile) -> None:
+    """The product itself has no checks, so its two far corners are checked first."""
+    rows, columns = _matrix(at, tile)
+    for corner in ((ZERO, ZERO), (values.subtract(rows, ONE), values.subtract(columns, ONE))):
+        for check, indices, shape in _entry(at, tile, *corner, known_inside=False).bounds:
+            with at.lowering.when(values.negate(values.every(*map(values.within, indices, shape)))):
+                at.lowering.emit(flat.Fail(check, (*indices, *shape)))
+
+
+@meaning("gemm gemm_v1 gemm_v2 wgmma_gemm wgmma_mma tcgen05_gemm tcgen05_mma")
+def _gemm(at: Invocation) -> None:
+    lowering = at.lowering
+    if at.constant("use_2cta"):
+        at.refuse("cannot run across the two blocks of a cluster")
+    left, right, out = regions.tiles(lowering, at.call, *map(at.argument, "ABC"))
+    if any(tile.is_private for tile in (left, right, out)) and at.on_gpu:
+        at.refuse("cannot run on a thread's own memory")
+    flip_left, flip_right = (-1 if at.constant(name) else 1 for name in ("transpose_A", "transpose_B"))
+    (rows, depth), (other_depth, columns) = _matrix(at, left)[::flip_left], _matrix(at, right)[::flip_right]
+    _require_equal(at, "the depths of the factors", depth, other_depth)
+    for word, ours, theirs in zip(("rows", "columns"), (rows, columns), _matrix(at, out), strict=True):
+        _require_equal(at, f"the {word} of the product and of `{out.buffer.name}`", ours, theirs)
+    if out.dtype.is_float != left.dtype.is_float or out.dtype.is_float != right.dtype.is_float:
+        at.refuse("cannot multiply integers and floats together")
+    for tile in (left, right, out):
+        _require_inside(at, tile)
+    if (clear := at.optional("clear_accum")) is not None:
+        with lowering.when(lowering.agreed("clears", lowering.condition(clear), at.call.span)):
+            tiles.fill(lowering, out, numbers.number(0, out.dtype))
+    i, j, k = values.counter("i", rows), values.counter("j", columns), values.counter("k", depth)
+    entries = _entry(at, out, i, j), _entry(at, left, *(i, k)[::flip_left]), _entry(at, right, *(k, j)[::flip_right])
+    unchecked = (flat.Element(e.storage, e.indices, e.dtype, e.is_flat, span=e.span) for e in entries)
+    lowering.emit(flat.Product((i, j, k), (rows, columns, depth), *unchecked))
+    if (barrier := at.optional("mbar")) is not None:
+        barriers.arrive_once(at, barrier)
+
+
+def _require_equal(at: Invocation, what: str, ours: Value, theirs: Value) -> None:
+    def explain(a: int, b: int) -> flat.Verdict:
+        return flat.Verdict("gemm-shape-mismatch", f"{what} differ: {a} and {b}", "check the shapes and `transpose_*`")
+
+    differ = values.FALSE if ours == theirs else values.compare("!=", ours, theirs)
+    if differ == values.TRUE:
+        at.refuse(f"has no meaning here: {explain(ours.low, theirs.low).message}")
+    at.lowering.fail_if(differ, at.call.span, explain, ours, theirs)
+
+
+@meaning("dp4a")
+def _dot_of_bytes(at: Invocation) -> None:
+    lowering, span = at.lowering, at.call.span
+    left, right, out = (pointers.pointer(lowering, at.argument(name)) for name in "ABC")
+    byte = ir.DType("int8", "int", 8)
+    total: Value = values.read(out.to(INT32).element(lowering, span))
+    for position in map(values.integer, range(_BYTES_IN_WORD)):
+        a, b = (values.read(side.to(byte).element(lowering, span, position)) for side in (left, right))
+        total = values.add(total, values.multiply(a, b))
+    lowering.emit(flat.Write(out.to(INT32).element(lowering, span), values.wrap(total, INT32)))

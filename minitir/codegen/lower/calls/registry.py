@@ -1,0 +1,75 @@
+"""How a family says what an intrinsic means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
+
+from minitir import ir
+from minitir.codegen.flat.nodes import Value
+from minitir.codegen.lower import numbers
+from minitir.faults import CannotRun
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+
+class Invocation(NamedTuple):
+    lowering: Lowering
+    call: ir.Call
+    given: Mapping[str, ir.Argument]  # By the names of the real parameters.
+    lane: Value  # The lane of the result that is wanted.
+
+    @property
+    def name(self) -> str:
+        return self.call.op.removeprefix("T.")
+
+    @property
+    def dtype(self) -> ir.DType:
+        """Of one lane of the result."""
+        return numbers.element_type(self.call.dtype, self.call.span)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.lowering.context.threads is not None
+
+    def optional(self, *names: str) -> ir.Argument:
+        """The argument for the first of these parameters that this compiler's version has."""
+        found = next((self.given[name] for name in names if name in self.given), None)
+        return None if found == ir.HostValue("...") else found
+
+    def argument(self, *names: str) -> ir.Argument:
+        if (found := self.optional(*names)) is None:
+            self.refuse(f"is missing its argument `{names[0]}`")
+        return found
+
+    def operand(self, name: str, dtype: ir.DType | None = None) -> Value:
+        return self.lowering.value(self.argument(name), dtype, self.lane)
+
+    def constant(self, name: str, default: int = 0) -> int:
+        if (found := self.optional(name)) is None:
+            return default
+        if not isinstance(found, ir.Const):
+            self.refuse(f"needs a constant for `{name}`")
+        return int(found.value)
+
+    def rest(self, name: str) -> tuple[ir.Argument, ...]:
+        found = self.given.get(name)
+        return found if isinstance(found, tuple) else ()
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise CannotRun(self.call.span, f"`{self.call.op}` {reason}")
+
+
+Handler: TypeAlias = Callable[[Invocation], Value | None]
+HANDLERS: dict[str, Handler] = {}
+
+
+def meaning(names: str) -> Callable[[Handler], Handler]:
+    """Enter a handler under names without their `T.`, given as one string with spaces. Its result is exact."""
+
+    def enter(handler: Handler) -> Handler:
+        HANDLERS.update({name if name.startswith("Buffer.") else f"T.{name}": handler for name in names.split()})
+        return handler
+
+    return enter

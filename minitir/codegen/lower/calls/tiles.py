@@ -1,0 +1,167 @@
+"""Copies and fills of whole tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Element, Space, Value
+from minitir.codegen.flat.values import ONE, ZERO
+from minitir.codegen.lower import expressions, memory, numbers, regions, statements
+from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.regions import Tile
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+
+def _nearness(tile: Tile) -> int:
+    is_register = tile.is_private or tile.buffer.scope == ir.FRAGMENT
+    return 2 if is_register else int(tile.place.storage.space is Space.SHARED)
+
+
+def paired(at: Invocation, source: Tile, target: Tile) -> tuple[Tile, Tile]:
+    """Both with one shape. A corner takes the other's; otherwise the one nearer to the registers decides."""
+    if source.is_point != target.is_point:
+        corner, full = (source, target) if source.is_point else (target, source)
+        extents = ([ONE] * len(corner.starts) + list(full.extents))[-len(corner.starts) :]
+        corner = corner._replace(extents=tuple(extents))
+        source, target = (corner, full) if source.is_point else (full, corner)
+    elif len(source.shape) != len(target.shape):
+        source, target = _stretched(source, target), _stretched(target, source)
+    base, other = (source, target) if _nearness(source) >= _nearness(target) else (target, source)
+    if len(base.shape) != len(other.shape):
+        at.refuse(f"cannot match the axes of `{source.buffer.name}` with those of `{target.buffer.name}`")
+    lengths = dict(zip(other.long_axes, base.shape, strict=True))
+    other = other._replace(extents=tuple(lengths.get(axis, ONE) for axis in range(len(other.extents))))
+    return (base, other) if base is source else (other, base)
+
+
+def _stretched(tile: Tile, other: Tile) -> Tile:
+    """A length that is known only at run time may stand opposite a 1."""
+    theirs = [*[ONE] * len(tile.extents), *other.extents][-len(tile.extents) :]
+    pairs = zip(tile.extents, theirs, strict=True)
+    return tile._replace(extents=tuple(ONE if n == ONE and values.constant(own) is None else own for own, n in pairs))
+
+
+@contextmanager
+def inside(lowering: Lowering, tiles: Sequence[Tile], shared: bool) -> Iterator[list[Value]]:
+    """Loops over the offsets at which each of `tiles`, which have one shape, is inside its buffer."""
+    lows, highs = [ZERO] * len(tiles[0].shape), tiles[0].shape
+    conditions = []
+    for tile in tiles:
+        for axis, (start, size) in enumerate(zip(tile.starts, tile.place.shape, strict=True)):
+            if axis not in tile.long_axes:
+                conditions.append(values.within(start, size))
+                continue
+            position = tile.long_axes.index(axis)
+            lows[position] = values.maximum(lows[position], values.subtract(ZERO, start))
+            if (start, highs[position]) != (ZERO, size):
+                highs[position] = values.minimum(highs[position], values.subtract(size, start))
+    lows = [lowering.bind("skipped", low) for low in lows]
+    counts = [lowering.bind("count", values.subtract(high, low)) for low, high in zip(lows, highs, strict=True)]
+    with lowering.when(values.every(*conditions)), lowering.nest(counts, shared=shared) as indices:
+        yield list(map(values.add, lows, indices))
+
+
+def _is_whole(tile: Tile) -> Value:
+    ends = map(values.add, tile.starts, tile.extents)
+    limits = (values.compare("<=", end, n) for end, n in zip(ends, tile.place.shape, strict=True) if end != n)
+    return values.every(*(values.compare(">=", start, ZERO) for start in tile.starts), *limits)
+
+
+def converted(lowering: Lowering, element: Element, dtype: ir.DType) -> Value:
+    return numbers.convert(values.read(element), element.dtype, dtype, lowering.context.threads is not None)
+
+
+@meaning("copy async_copy tma_copy")
+def _copy(at: Invocation) -> None:
+    """What lies outside the source is copied as zeros, and what lies outside the target is dropped."""
+    lowering, given = at.lowering, (at.argument("src"), at.argument("dst"))
+    if at.optional("cluster_mask") is not None or at.constant("transpose"):
+        at.refuse("cannot run across a cluster, or with `transpose`")
+    if isinstance(given[1], ir.Load) and isinstance(given[0], ir.Load) and given[1].dtype.lanes == 1:
+        statements.store(lowering, ir.Store(given[1].buffer, given[1].indices, given[0], span=at.call.span))
+        return
+    source, target = paired(at, *regions.tiles(lowering, at.call, *given))
+    shared = not (source.is_private or target.is_private)
+    with lowering.when(values.negate(_is_whole(source))), inside(lowering, [target], shared) as offsets:
+        is_outside = values.negate(values.every(*map(values.within, source.indices(offsets), source.place.shape)))
+        with lowering.when(is_outside):
+            padding = numbers.convert(memory.safe_value(lowering, source.buffer), source.dtype, target.dtype)
+            lowering.emit(flat.Write(target.at(lowering, offsets, "writes", known_inside=True), padding))
+    with inside(lowering, [source, target], shared) as offsets:
+        value = converted(lowering, source.at(lowering, offsets, "reads", known_inside=True), target.dtype)
+        lowering.emit(flat.Write(target.at(lowering, offsets, "writes", known_inside=True), value))
+
+
+def fill(lowering: Lowering, tile: Tile, value: Value) -> None:
+    is_guarded = memory.is_guarded(lowering, tile.buffer, tile.span)
+    shared = not tile.is_private
+    with inside(lowering, [tile], shared) if is_guarded else lowering.nest(tile.shape, shared=shared) as offsets:
+        lowering.emit(flat.Write(tile.at(lowering, offsets, "writes", known_inside=is_guarded), value))
+
+
+@meaning("fill clear")
+def _fill(at: Invocation) -> None:
+    lowering = at.lowering
+    (tile,) = regions.tiles(lowering, at.call, at.argument("buffer"))
+    value = numbers.number(0, tile.dtype) if at.name == "clear" else at.operand("value", tile.dtype)
+    fill(lowering, tile, lowering.bind("filling", value))
+
+
+@meaning("transpose")
+def _transpose(at: Invocation) -> None:
+    lowering = at.lowering
+    source, target = regions.tiles(lowering, at.call, at.argument("src"), at.argument("dst"))
+    if len(source.shape) != 2 or source.shape != target.shape[::-1]:
+        at.refuse("needs two matrices, of which one has the other's shape reversed")
+    with lowering.nest(source.shape, shared=not (source.is_private or target.is_private)) as offsets:
+        value = converted(lowering, source.at(lowering, offsets, "reads"), target.dtype)
+        lowering.emit(flat.Write(target.at(lowering, offsets[::-1], "writes"), value))
+
+
+@meaning("im2col c2d_im2col")
+def _image_to_columns(at: Invocation) -> None:
+    """One tile of the matrix that has a row for each output pixel, and a column for each tap and channel."""
+    lowering = at.lowering
+    image, tile = regions.tiles(lowering, at.call, at.argument("img"), at.argument("col"))
+    if len(image.extents) != 4 or len(tile.extents) != 2:
+        at.refuse("needs an image of four axes, and a tile of two")
+    names = ("nhw_step", "c_step", "kernel", "stride", "dilation", "pad")
+    row_step, column_step, kernel, stride, dilation, pad = (
+        lowering.agreed(name, lowering.index(at.argument(name)), at.call.span) for name in names
+    )
+    batch, height, width, channels = image.extents
+    reach = values.subtract(
+        values.add(values.multiply(dilation, values.subtract(kernel, ONE)), ONE), values.add(pad, pad)
+    )
+    outputs = [values.add(values.divide(values.subtract(size, reach), stride), ONE) for size in (height, width)]
+    with lowering.nest(tile.extents) as (i, j):
+        row = lowering.bind("row", values.add(values.multiply(row_step, tile.extents[0]), i))
+        column = lowering.bind("column", values.add(values.multiply(column_step, tile.extents[1]), j))
+        number, *pixel = values.unravel(row, [batch, *outputs])
+        *tap, channel = values.unravel(column, [kernel, kernel, channels])
+        y, x = (
+            values.subtract(values.add(values.multiply(p, stride), values.multiply(t, dilation)), pad)
+            for p, t in zip(pixel, tap, strict=True)
+        )
+        offsets = [lowering.bind("at", each) for each in (number, y, x, channel)]
+        is_inside = values.every(*map(values.within, image.indices(offsets), image.place.shape))
+        value = converted(lowering, image.at(lowering, offsets, "reads", known_inside=True), tile.dtype)
+        value = values.select(is_inside, value, numbers.number(0, tile.dtype))
+        lowering.emit(flat.Write(tile.at(lowering, [i, j], "writes"), value))
+
+
+@meaning("annotate_safe_value")
+def _safe_values(at: Invocation) -> None:
+    table = at.argument("safe_value_map")
+    if not isinstance(table, ir.Table):
+        at.refuse("needs a dict that the file spells out")
+    for key, value in table.items:
+        if isinstance(key, ir.Region):
+            at.lowering.safe_values[key.buffer] = expressions.as_expr(value)

@@ -1,0 +1,213 @@
+"""Expressions. A vector is lowered one lane at a time, for a lane that may be a loop's variable."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.analysis.wording import quote
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Apply, Check, Storage, Type, Value, Verdict
+from minitir.codegen.lower import functions, memory, numbers
+from minitir.faults import CannotRun
+from minitir.ir.build import COMPARISONS, DIVISIONS
+from minitir.ir.dtypes import INT32, promote
+from minitir.source import NO_SPAN
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+# An overflow on the way into one of these is how a hash or a mask is meant to work.
+_FORGIVING = frozenset({"%", "truncmod", "&", "^", *COMPARISONS})
+_DEEPEST = 24  # Python limits how deeply brackets nest, so a longer expression is named in parts.
+
+
+def as_expr(argument: ir.Argument) -> ir.Expr:
+    if isinstance(argument, ir.Expr):
+        return argument
+    if isinstance(argument, ir.Region) and argument.buffer.scope == ir.MUTABLE_SCALAR:
+        return ir.Load(argument.buffer.dtype, argument.buffer, (ir.Const(INT32, 0),), span=argument.span)
+    if isinstance(argument, ir.Node):
+        raise CannotRun(argument.span, f"{quote(argument)} stands where a number is needed")
+    raise CannotRun(NO_SPAN, f"`{argument}` stands where a number is needed")
+
+
+def type_of(argument: ir.Argument) -> ir.DType:
+    expr = as_expr(argument)
+    if isinstance(expr, ir.Opaque):
+        raise CannotRun(expr.span, f"{quote(expr)} was not understood")
+    return numbers.element_type(expr.dtype, expr.span)
+
+
+def lower(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
+    expr = as_expr(argument)
+    lane = values.ZERO if expr.dtype.lanes == 1 else lane
+    match expr:
+        case ir.Const():
+            return numbers.number(expr.value, type_of(expr))
+        case ir.Var():
+            return _variable(lowering, expr, lane)
+        case ir.Load():
+            return memory.load(lowering, expr, lane)
+        case ir.Cast():
+            return converted(lowering, expr.value, type_of(expr), lane)
+        case ir.Unary():
+            return _unary(lowering, expr, lane)
+        case ir.Binary(op="and" | "or"):
+            return _logical(lowering, expr, lane)
+        case ir.Binary():
+            with lowering.where(depth=lowering.context.depth + 1):
+                value = _binary(lowering, expr, lane)
+            return lowering.bind("part", value) if lowering.context.depth % _DEEPEST == _DEEPEST - 1 else value
+        case ir.Select():
+            return _select(lowering, expr, lane)
+        case ir.BufferField(name="elem_offset"):
+            return memory.placement_of(lowering, expr.buffer, expr.span).offset
+        case ir.Call() | ir.FunctionCall():
+            result = lowering.call(expr, lane) if isinstance(expr, ir.Call) else functions.inline(lowering, expr)
+            if result is not None:
+                return result
+    type_of(expr)
+    raise CannotRun(expr.span, f"{quote(expr)} has no value that can be computed with")
+
+
+def converted(lowering: Lowering, argument: ir.Argument, target: ir.DType | None, lane: Value) -> Value:
+    expr = as_expr(argument)
+    value, source = lower(lowering, expr, lane), type_of(expr)
+    if isinstance(expr, ir.Const) and source.element == "float32" and target and target.element == "float64":
+        return numbers.number(expr.value, target)  # A literal keeps the digits that were written.
+    if source.is_integer:
+        value = _wrapped(lowering, value, expr)
+    elif _is_unrounded(lowering, expr):
+        value = numbers.rounded(value, source)
+    return numbers.convert(value, source, target or source, lowering.context.threads is not None)
+
+
+def index(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
+    """An `int32` is left unwrapped: the compilers either widen it, or take it not to overflow."""
+    expr = as_expr(argument)
+    if type_of(expr).is_float:
+        raise CannotRun(expr.span, f"{quote(expr)} is a float, where an integer is needed")
+    with lowering.where(is_indexing=True):
+        if type_of(expr) == INT32:
+            return lower(lowering, expr, lane)
+        value = converted(lowering, expr, None, lane)
+    return values.as_integer(value) if value.type is Type.BOOL else value
+
+
+def materialized(lowering: Lowering, argument: ir.Argument, text: str, dtype: ir.DType | None = None) -> Storage:
+    """All lanes of a vector, in memory."""
+    expr = as_expr(argument)
+    if isinstance(expr, ir.Var) and expr in lowering.vectors and dtype in (None, type_of(expr)):
+        return lowering.vectors[expr]
+    lanes = values.integer(expr.dtype.lanes)
+    storage = lowering.scratch(text, dtype or type_of(expr), [lanes])
+    with lowering.loop(lanes, "lane") as lane:
+        lowering.emit(flat.Write(values.cell(storage, lane), converted(lowering, expr, dtype, lane)))
+    return storage
+
+
+def lazily(lowering: Lowering, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+    """One of two values, of which only the chosen one is computed."""
+    if isinstance(condition, flat.Number):
+        return then() if condition.value else otherwise()
+    with lowering.collecting() as first:
+        a = then()
+    with lowering.collecting() as second:
+        b = otherwise()
+    if not (first or second):
+        return values.select(condition, a, b)
+    result = flat.Name(a.type, "chosen", True, low=min(a.low, b.low), high=max(a.high, b.high))
+    lowering.emit(flat.Assign(result, values.zero_of(a.type)))
+    lowering.emit(flat.If(condition, (*first, flat.Assign(result, a)), (*second, flat.Assign(result, b))))
+    return result
+
+
+def _variable(lowering: Lowering, var: ir.Var, lane: Value) -> Value:
+    if var in lowering.scalars:
+        return lowering.scalars[var]
+    if var in lowering.vectors:
+        return values.read(values.cell(lowering.vectors[var], lane))
+    if var.host:
+        return functions.argument(lowering, var, is_size=False)
+    kind = "is a pointer, where a number is needed" if var in lowering.pointers else "has no value here"
+    raise CannotRun(var.span, f"`{var.name}` {kind}")
+
+
+def _is_unrounded(lowering: Lowering, expr: ir.Expr) -> bool:
+    """TVM computes a `bfloat16` expression in `float32`, and rounds it once."""
+    is_widened = expr.dtype.element == "bfloat16" and not lowering.semantics.has_tile_loops
+    return is_widened and isinstance(expr, ir.Binary)
+
+
+def _wrapped(lowering: Lowering, value: Value, expr: ir.Expr) -> Value:
+    dtype = type_of(expr)
+    if not (lowering.checked and lowering.context.is_indexing and dtype == INT32) or values.fits(value, dtype):
+        return values.wrap(value, dtype)
+
+    def explain(recorded: list[int]) -> Verdict:
+        message = f"{quote(expr)} reaches {recorded[0]}, which does not fit `int32`, and it is used in an index"
+        return Verdict("index-overflow", message, "compute it in 64 bits, as in `T.int64(a) * b`")
+
+    low, high = values.range_of(dtype)
+    check = Check(expr.span, lambda recorded: explain(list(recorded)))
+    return Apply(Type.INT, "fits_int32", (value,), check, low=max(low, value.low), high=min(high, value.high))
+
+
+def _unary(lowering: Lowering, expr: ir.Unary, lane: Value) -> Value:
+    dtype = type_of(expr.operand)
+    if expr.op == "not" or (expr.op == "~" and dtype.kind == "bool"):
+        return values.negate(lowering.condition(expr.operand, lane))
+    if dtype.kind == "bool" or (expr.op == "~" and dtype.is_float):
+        raise CannotRun(expr.span, f"`{expr.op}` has no meaning for `{dtype}`")
+    value = converted(lowering, expr.operand, None, lane)
+    return numbers.negative(value) if expr.op == "-" else values.subtract(values.integer(-1), value)
+
+
+def _logical(lowering: Lowering, expr: ir.Binary, lane: Value) -> Value:
+    left = lowering.condition(expr.left, lane)
+    with lowering.collecting() as steps:
+        right = lowering.condition(expr.right, lane)
+    if not steps:
+        return values.every(left, right) if expr.op == "and" else values.some(left, right)
+    result = lowering.variable("holds", type_of(expr), left)
+    lowering.emit(flat.If(result if expr.op == "and" else values.negate(result), (*steps, flat.Assign(result, right))))
+    return result
+
+
+def _binary(lowering: Lowering, expr: ir.Binary, lane: Value) -> Value:
+    op = expr.op
+    dtype = promote(type_of(expr.left), type_of(expr.right))
+    if op not in COMPARISONS:
+        dtype = type_of(expr)
+    if dtype.is_float and op in ir.build.BITWISE:
+        raise CannotRun(expr.span, f"`{op}` has no meaning for `{dtype}`")
+
+    def operand(side: ir.Expr) -> Value:
+        if type_of(side) == dtype and (numbers.is_modular(op, dtype) or _is_unrounded(lowering, expr)):
+            return lower(lowering, side, lane)
+        return converted(lowering, side, dtype, lane)
+
+    with lowering.where(is_indexing=lowering.context.is_indexing and op not in _FORGIVING):
+        left, right = operand(expr.left), operand(expr.right)
+    if lowering.checked and op in DIVISIONS and dtype.is_integer and right.low <= 0 <= right.high:
+        message = f"the divisor {quote(expr.right)} is 0"
+        problem = Verdict("division-by-zero", message, "guard the division, or keep the divisor from being 0")
+        check = Check(expr.right.span if expr.right.span.end else expr.span, lambda _: problem)
+        right = Apply(Type.INT, "nonzero", (right,), check, low=right.low or 1, high=max(right.high, 1))
+    result = numbers.operate(op, left, right, dtype, lowering.context.threads is not None)
+    is_rounded = result.type is Type.F32 and op not in ("min", "max") and not _is_unrounded(lowering, expr)
+    return numbers.rounded(result, dtype) if is_rounded else result
+
+
+def _select(lowering: Lowering, expr: ir.Select, lane: Value) -> Value:
+    condition, dtype = lowering.condition(expr.condition, lane), type_of(expr)
+
+    def arm(side: ir.Expr) -> Callable[[], Value]:
+        return lambda: converted(lowering, side, dtype, lane)
+
+    if expr.lazy:
+        return lazily(lowering, condition, arm(expr.then), arm(expr.otherwise))
+    return values.select(condition, arm(expr.then)(), arm(expr.otherwise)(), lazy=False)

@@ -1,0 +1,165 @@
+"""GPU launches: `T.Kernel`, and nests of loops that are bound to block and thread indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.codegen.flat import jumps, values
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat.nodes import Name, Storage, Value
+from minitir.codegen.flat.traversal import found, read_in, written_in
+from minitir.codegen.flat.values import ONE, ZERO
+from minitir.faults import CannotRun
+from minitir.source import Span
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_DEFAULT_THREADS = 128
+_THREAD_TAGS = tuple(f"threadIdx.{axis}" for axis in "xyz")
+_BLOCK_TAGS = tuple(f"blockIdx.{axis}" for axis in "xyz")
+
+
+@dataclass
+class Threads:
+    """The threads of a GPU block."""
+
+    number: Name
+    extents: tuple[Value, Value, Value]
+    indices: dict[str, Value]  # By tag, such as `threadIdx.x`; those of the block too.
+    is_tiled: bool  # Whether it is a `T.Kernel`.
+    named_barriers: dict[Value, Storage] = field(default_factory=dict)
+    prologue: list[flat.Stmt] = field(default_factory=list)
+
+    @property
+    def count(self) -> Value:
+        return values.product(self.extents)
+
+
+def threads_at(lowering: Lowering, call: ir.Call) -> Threads:
+    if lowering.context.threads is None:
+        raise CannotRun(call.span, f"`{call.op}` has no meaning outside a GPU launch")
+    return lowering.context.threads
+
+
+def grid(names: Sequence[Name], extents: Sequence[Value], body: Sequence[flat.Stmt], span: Span) -> flat.Grid:
+    """A CPU's parallel loop."""
+    if jumps.leaves(tuple(body), "break", "return"):
+        raise CannotRun(span, "one turn of a parallel loop cannot end the others")
+    return flat.Grid(tuple(names), tuple(extents), jumps.without_continues(tuple(body)), span=span)
+
+
+def lower_kernel(lowering: Lowering, launch: ir.Launch) -> None:
+    if lowering.context.in_grid:
+        raise CannotRun(launch.span, "a launch inside another cannot run")
+    if dict(launch.keywords).get("cluster_dims") is not None:
+        _refuse_clusters(launch)
+    blocks = [_extent(lowering, "blocks", extent) for extent in launch.grid]
+    names = [values.counter(var.name, extent) for var, extent in zip(launch.block_vars, blocks, strict=True)]
+    lowering.scalars.update(zip(launch.block_vars, names, strict=True))
+    if launch.on_cpu:
+        lowering.scalars.update(dict.fromkeys(launch.thread_vars, ZERO))
+        with lowering.collecting() as made, lowering.hoisting():
+            lowering.statements(launch.body)
+        for name, extent in reversed(list(zip(names, blocks, strict=True))):
+            made = [flat.Loop(name, ZERO, extent, tuple(made))]
+        lowering.emit(*made)
+        return
+    sizes = [_extent(lowering, "threads", extent) for extent in launch.threads] or [values.integer(_DEFAULT_THREADS)]
+    threads = _threads(sizes, dict(zip(_BLOCK_TAGS, names, strict=False)), is_tiled=True)
+    lowering.scalars.update(zip(launch.thread_vars, map(threads.indices.__getitem__, _THREAD_TAGS), strict=False))
+    lowering.thread_tags.update(zip(launch.thread_vars, _THREAD_TAGS, strict=False))
+    _launch(lowering, names, blocks, threads, launch.body, launch.span)
+
+
+def _refuse_clusters(launch: ir.Launch) -> None:
+    """Blocks that only share a cluster are still independent; those that talk to each other are not."""
+    for node in ir.walk(launch.body):
+        if isinstance(node, ir.Alloc) and node.buffer.scope == "shared.cluster_barrier":
+            raise CannotRun(node.span, "a barrier between the blocks of a cluster cannot run")
+
+
+def lower_thread_loop(lowering: Lowering, loop: ir.For) -> None:
+    threads = lowering.context.threads
+    if threads is None:
+        _launch_nest(lowering, loop)
+        return
+    if loop.thread not in threads.indices:
+        raise CannotRun(loop.span, f"this launch has no `{loop.thread}`")
+    index, start = threads.indices[loop.thread], lowering.index(loop.start)
+    lowering.thread_tags[loop.var] = loop.thread
+    in_thread_loop = lowering.context.in_thread_loop or loop.thread in _THREAD_TAGS
+    with lowering.when(values.compare("<", index, values.subtract(lowering.index(loop.stop), start))):
+        lowering.scalars[loop.var] = lowering.bind(loop.var.name, values.add(start, index))
+        with lowering.where(in_thread_loop=in_thread_loop):
+            lowering.statements(loop.body)
+
+
+def _launch_nest(lowering: Lowering, outermost: ir.For) -> None:
+    """The launch is as large, on each axis, as the longest loop that is bound to it."""
+    if lowering.context.in_grid:
+        raise CannotRun(outermost.span, "a GPU launch inside a parallel loop cannot run")
+    lengths: dict[str, list[Value]] = {}
+    names = {}
+    for loop in ir.walk(outermost):
+        if isinstance(loop, ir.For) and loop.thread in (*_BLOCK_TAGS, *_THREAD_TAGS):
+            lengths.setdefault(loop.thread, []).append(_length(lowering, loop))
+            names.setdefault(loop.thread, loop.var.name)
+    extents = {tag: lowering.bind("extent", reduce(values.maximum, each)) for tag, each in lengths.items()}
+    blocks = {tag: values.counter(names[tag], extents[tag]) for tag in _BLOCK_TAGS if tag in extents}
+    threads = _threads([extents.get(tag, ONE) for tag in _THREAD_TAGS], dict(blocks), is_tiled=False)
+    _launch(lowering, list(blocks.values()), [extents[tag] for tag in blocks], threads, (outermost,), outermost.span)
+
+
+def _length(lowering: Lowering, loop: ir.For) -> Value:
+    try:
+        return values.maximum(values.subtract(lowering.index(loop.stop), lowering.index(loop.start)), ZERO)
+    except CannotRun:
+        raise CannotRun(loop.span, f"the extent of `{loop.thread}` is not known when the launch starts") from None
+
+
+def _extent(lowering: Lowering, text: str, extent: ir.Expr) -> Value:
+    value = values.maximum(lowering.index(extent), ZERO)
+    return value if values.is_fixed(value) else lowering.bind(text, value)
+
+
+def _threads(sizes: Sequence[Value], blocks: dict[str, Value], is_tiled: bool) -> Threads:
+    x, y, z = [*sizes, ONE, ONE][:3]
+    number = values.counter("thread", values.product((x, y, z)))
+    indices = [ZERO] * 3
+    long = [axis for axis, size in enumerate((x, y, z)) if size != ONE][::-1]
+    for axis, index in zip(long, values.unravel(number, [(x, y, z)[axis] for axis in long]), strict=True):
+        indices[axis] = index
+    return Threads(number, (x, y, z), {**blocks, **dict(zip(_THREAD_TAGS, indices, strict=True))}, is_tiled)
+
+
+def _launch(
+    lowering: Lowering, names: Sequence[Name], extents: Sequence[Value], threads: Threads, body: ir.Body, span: Span
+) -> None:
+    with lowering.collecting(threads=threads, in_grid=True, result=None) as made, lowering.hoisting():
+        lowering.statements(body)
+    if jumps.leaves(tuple(made), "break", "continue"):
+        raise CannotRun(span, "a thread cannot leave a loop that is outside its launch")
+    whole = (*threads.prologue, *made)
+    with lowering.when(values.compare(">", threads.count, ZERO)):
+        lowering.emit(
+            flat.Grid(tuple(names), tuple(extents), whole, threads.number, threads.extents, span, _polls(whole))
+        )
+
+
+def _polls(body: flat.Body) -> bool:
+    changed = {storage for storage in written_in(body) if storage.space is flat.Space.GLOBAL}
+    tests = [each.is_blocked for each in found(body, flat.Wait)] + [each.condition for each in found(body, flat.While)]
+    is_atomic = any(each.is_atomic for loop in found(body, flat.While) for each in found(loop, flat.Element))
+    return is_atomic or not changed.isdisjoint(read_in(tests))
+
+
+def names_a_worker(lowering: Lowering, store: ir.Store) -> bool:
+    """Whether the store itself names a thread or block index."""
+    named = {lowering.scalars.get(node) for node in ir.walk(store) if isinstance(node, ir.Var)}
+    threads = lowering.context.threads
+    return threads is not None and any(index in named for index in threads.indices.values() if index != ZERO)

@@ -1,0 +1,190 @@
+"""Loops of every kind."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.codegen.flat import jumps, values
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat.nodes import Name, Space, Type, Value, Verdict
+from minitir.codegen.flat.traversal import holds, read_in, statements, written_in
+from minitir.codegen.flat.values import ONE, ZERO
+from minitir.codegen.lower import launches
+from minitir.faults import CannotRun
+from minitir.ir import LoopKind
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_DEFAULT_GROUP = 8
+
+
+def lower_for(lowering: Lowering, loop: ir.For) -> None:
+    context = lowering.context
+    is_parallel = loop.kind in (LoopKind.PARALLEL, LoopKind.TILE)
+    if loop.thread.startswith(("blockIdx", "threadIdx")):
+        launches.lower_thread_loop(lowering, loop)
+    elif is_parallel and context.threads and context.threads.is_tiled and not context.in_spread and is_plain(loop):
+        _spread(lowering, loop)
+    elif loop.kind is LoopKind.PARALLEL and not context.in_grid and is_plain(loop):
+        _grid(lowering, loop)
+    else:
+        _in_order(lowering, loop)
+
+
+def is_plain(loop: ir.For) -> bool:
+    return loop.step is None or ir.build.integer_value(loop.step) == 1
+
+
+def extent_of(lowering: Lowering, loop: ir.For) -> tuple[Value, Value]:
+    """The start and the number of turns of a loop with no step."""
+    start = lowering.bind(f"{loop.var.name}_start", lowering.index(loop.start))
+    return start, values.subtract(lowering.index(loop.stop), start)
+
+
+def _in_order(lowering: Lowering, loop: ir.For) -> None:
+    text = loop.var.name
+    start, stop = (
+        _bound(lowering, f"{text}_{word}", end) for word, end in (("start", loop.start), ("stop", loop.stop))
+    )
+    step = ONE if loop.step is None else lowering.bind(f"{text}_step", lowering.index(loop.step))
+    stride = values.constant(step)
+    may_jump = any(isinstance(node, ir.Jump) for node in ir.walk(loop.body)) if start.high + 1 == stop.low else True
+    if stride == 1 and values.constant(values.subtract(stop, start)) == 1 and not may_jump:
+        lowering.scalars[loop.var] = start
+        lowering.statements(loop.body)
+        return
+    if stride == 1:
+        below = stop if values.is_fixed(stop) else None
+        name = Name(Type.INT, text, below=below, low=start.low, high=max(stop.high - 1, start.low))
+        index: Value = name
+    else:
+        problem = Verdict("division-by-zero", "the step of this loop is 0", "give it a step that is not")
+        lowering.fail_if(values.compare("==", step, ZERO), loop.span, lambda: problem)
+        turns = values.subtract(ZERO, values.divide(values.subtract(start, stop), step))
+        name = values.counter(f"{text}_turn", turns)
+        low = start.low if step.low > 0 else min(start.low, stop.low + 1)
+        high = start.high if step.high < 0 else max(start.high, stop.high - 1)
+        index = Name(Type.INT, text, below=stop if step.low > 0 and values.is_fixed(stop) else None, low=low, high=high)
+    lowering.scalars[loop.var] = index
+    body = lowering.block(loop.body, in_loop=True)
+    if isinstance(index, Name) and index is not name:
+        body = (flat.Assign(index, values.add(start, values.multiply(name, step))), *body)
+        start, stop = ZERO, turns
+    is_vector = loop.kind is LoopKind.VECTORIZED and not lowering.semantics.checks_vector_loops
+    is_parallel = loop.kind is LoopKind.PARALLEL and lowering.context.threads is None
+    lowering.emit(
+        flat.Loop(name, start, stop, body, "vector" if is_vector else "parallel" if is_parallel else "serial")
+    )
+
+
+def _bound(lowering: Lowering, text: str, end: ir.Expr) -> Value:
+    is_converted = end.dtype.is_float and lowering.semantics.converts_loop_bounds
+    value = lowering.value(end, ir.dtypes.INT32) if is_converted else lowering.index(end)
+    return value if values.is_fixed(value) else lowering.bind(text, value)
+
+
+def _perfect_nest(loop: ir.For, kinds: Sequence[LoopKind]) -> list[ir.For]:
+    """The loops from `loop` inwards whose ranges do not depend on each other."""
+    nest = [loop]
+    while len(body := nest[-1].body) == 1 and isinstance(inner := body[0], ir.For) and inner.kind in kinds:
+        named = set(ir.walk((inner.start, inner.stop)))
+        if not is_plain(inner) or any(outer.var in named for outer in nest):
+            break
+        nest.append(inner)
+    return nest
+
+
+def _grid(lowering: Lowering, loop: ir.For) -> None:
+    nest = _perfect_nest(loop, [LoopKind.PARALLEL])[::-1]
+    ranges = [extent_of(lowering, each) for each in nest]
+    extents = [lowering.bind("turns", values.maximum(extent, ZERO)) for _, extent in ranges]
+    names = [values.counter(each.var.name, extent) for each, extent in zip(nest, extents, strict=True)]
+    with lowering.collecting(in_grid=True) as body, lowering.hoisting():
+        for each, (start, _), name in zip(nest, ranges, names, strict=True):
+            lowering.scalars[each.var] = lowering.bind(each.var.name, values.add(start, name))
+        lowering.statements(nest[0].body)
+    lowering.emit(launches.grid(names, extents, body, loop.span))
+
+
+def _spread(lowering: Lowering, loop: ir.For) -> None:
+    nest = _perfect_nest(loop, [LoopKind.PARALLEL, LoopKind.TILE])
+    body = nest[-1].body
+    if _is_private(lowering, body):
+        _in_order(lowering, loop)
+        return
+    ranges = [extent_of(lowering, each) for each in nest]
+    extents = [
+        lowering.agreed("turns", values.minimum(extent, _fragment_size(each.var, body)), loop.span)
+        for each, (_, extent) in zip(nest, ranges, strict=True)
+    ]
+    with lowering.nest(extents, [each.var.name for each in nest], is_disjoint=False) as indices:
+        for each, (start, _), index in zip(nest, ranges, indices, strict=True):
+            lowering.scalars[each.var] = lowering.bind(each.var.name, values.add(start, index))
+        made = lowering.block(body)
+        if jumps.leaves(made, "break", "return"):
+            raise CannotRun(loop.span, "one turn of a parallel loop cannot end the others")
+        lowering.emit(*made)
+
+
+def _is_private(lowering: Lowering, body: ir.Body) -> bool:
+    """A `T.Parallel` that stores only in a thread's own memory, and reads no fragment, is run whole by each thread."""
+    for node in ir.walk(body):
+        if isinstance(node, ir.Evaluate) or (isinstance(node, ir.Load) and node.buffer.scope == ir.FRAGMENT):
+            return False
+        if isinstance(node, ir.Call) and node.op.startswith("T.atomic"):
+            return False
+        if isinstance(node, ir.Store) and node.buffer.scope not in ("local", ir.MUTABLE_SCALAR):
+            return False
+    return True
+
+
+def _fragment_size(var: ir.Var, body: ir.Body) -> Value:
+    """A fragment's layout gives no thread the turns beyond its edge."""
+    accesses = (node for node in ir.walk(body) if isinstance(node, ir.Load | ir.Store))
+    sizes = [
+        ir.build.integer_value(size)
+        for access in accesses
+        if access.buffer.scope == ir.FRAGMENT
+        for index, size in zip(access.indices, access.buffer.shape or (), strict=False)
+        if index == var
+    ]
+    return values.integer(max((size for size in sizes if size is not None), default=flat.HIGHEST))
+
+
+def lower_while(lowering: Lowering, loop: ir.While) -> None:
+    with lowering.collecting(in_loop=True) as steps:
+        condition = lowering.condition(loop.condition)
+    body = lowering.block(loop.body, in_loop=True)
+    changes = written_in((steps, body)) or holds((steps, body), flat.Jump, flat.Extern, flat.Fail)
+    polled = {storage.space for storage in read_in((steps, condition))} - {Space.PRIVATE}
+    if lowering.context.threads and not lowering.context.in_spread and polled and not changes:
+        why = "this loop waits for a value that no thread that can run will store; blocks run one after another here"
+        give_up = flat.Fail(flat.Check(loop.span, lambda _: Verdict(None, why)))
+        if not any(isinstance(each, flat.Barrier) for each in statements(body)):
+            lowering.emit(flat.Wait(condition, (give_up,), tuple(steps)), flat.Barrier())
+            return
+    if steps:
+        body = (*steps, flat.If(values.negate(condition), (flat.Jump("break"),)), *body)
+    lowering.emit(flat.While(values.TRUE if steps else condition, body))
+
+
+def lower_persistent(lowering: Lowering, loop: ir.Persistent) -> None:
+    """The last axis is walked in groups, so that blocks which run together share rows."""
+    *outer, last = domain = [lowering.bind("tiles", lowering.index(extent)) for extent in loop.domain]
+    wave, block = lowering.bind("wave", lowering.index(loop.wave_size)), lowering.index(loop.index)
+    wanted = dict(loop.keywords).get("group_size")
+    group = values.minimum(values.integer(_DEFAULT_GROUP) if wanted is None else lowering.index(wanted), last)
+    grouped = [values.ceildiv(last, group), *outer, group]
+    count = lowering.bind("points", values.product(grouped))
+    with lowering.loop(values.ceildiv(count, wave), "wave") as turn:
+        point = lowering.bind("point", values.add(values.multiply(turn, wave), block))
+        column, *rows, in_group = values.unravel(point, grouped)
+        indices = [*rows, values.add(values.multiply(column, group), in_group)]
+        with lowering.when(values.every(values.within(point, count), values.compare("<", indices[-1], last))):
+            for var, index, extent in zip(loop.vars, indices, domain, strict=True):
+                name = lowering.scalars[var] = values.counter(var.name, extent)
+                lowering.emit(flat.Assign(name, index))
+            lowering.statements(loop.body)

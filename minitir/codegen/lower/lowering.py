@@ -1,0 +1,186 @@
+"""The state of lowering: what each name stands for, where the statements go, and who runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from minitir import ir
+from minitir.codegen.flat import jumps, values
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat.nodes import Check, Name, Space, Storage, Value, Verdict
+from minitir.codegen.lower import calls, expressions, numbers, statements
+from minitir.source import Span
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.launches import Threads
+    from minitir.codegen.lower.memory import Placement
+    from minitir.codegen.lower.pointers import Pointer
+
+
+class Context(NamedTuple):
+    """What surrounds the statement that is being lowered."""
+
+    hoisted: list[flat.Stmt]  # Where the compiler would move an allocation.
+    threads: Threads | None = None
+    in_grid: bool = False
+    in_thread_loop: bool = False
+    in_spread: bool = False
+    in_loop: bool = False  # Whether a loop lies between here and `hoisted`.
+    is_indexing: bool = False  # Whether the value becomes an index, so that overflow is a fault.
+    depth: int = 0  # Of the expression.
+    combiner: ir.Call | None = None  # The `T.comm_reducer` of the nearest `reduce_scope`.
+    result: Storage | None = None  # Where `return` leaves its value.
+    callers: tuple[str, ...] = ()
+
+
+class Lowering:
+    def __init__(self, function: ir.PrimFunc, checked: bool) -> None:
+        self.module = function.module
+        self.compiler = function.compiler
+        self.semantics = function.semantics
+        self.checked = checked
+        self.scalars: dict[ir.Var, Value] = {}
+        self.vectors: dict[ir.Var, Storage] = {}
+        self.pointers: dict[ir.Var, Pointer] = {}
+        self.definitions: dict[ir.Var, ir.Expr] = {}
+        self.buffers: dict[ir.Buffer, Placement] = {}
+        self.safe_values: dict[ir.Buffer, ir.Expr] = {}
+        self.index_parts: set[ir.Var | ir.Buffer] = set()
+        self.thread_tags: dict[ir.Var, str] = {}
+        self.thread_axes: set[ir.Var] = set()
+        self.arguments: dict[ir.Var, Name] = {}
+        self.body: list[flat.Stmt] = []
+        self.context = Context(self.body)
+
+    # Where statements go
+
+    def emit(self, *made: flat.Stmt) -> None:
+        self.body += made
+
+    @contextmanager
+    def where(self, **changes: Any) -> Iterator[None]:
+        outer, self.context = self.context, self.context._replace(**changes)
+        try:
+            yield
+        finally:
+            self.context = outer
+
+    @contextmanager
+    def collecting(self, **changes: Any) -> Iterator[list[flat.Stmt]]:
+        outer, self.body = self.body, []
+        try:
+            with self.where(**changes):
+                yield self.body
+        finally:
+            self.body = outer
+
+    @contextmanager
+    def hoisting(self) -> Iterator[None]:
+        """Allocations that are hoisted from the statements made here come before them."""
+        hoisted: list[flat.Stmt] = []
+        with self.collecting(hoisted=hoisted, in_loop=False) as body:
+            yield
+        self.emit(*hoisted, *body)
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        with self.collecting() as body:
+            yield
+        if condition != values.FALSE:
+            self.emit(*(body if condition == values.TRUE else [flat.If(condition, tuple(body))]))
+
+    @contextmanager
+    def loop(self, extent: Value, text: str = "i") -> Iterator[Value]:
+        if extent == values.ONE:
+            yield values.ZERO
+            return
+        name = values.counter(text, extent)
+        with self.collecting(in_loop=True) as body:
+            yield name
+        self.emit(flat.Loop(name, values.ZERO, extent, tuple(body)))
+
+    @contextmanager
+    def nest(
+        self, extents: Sequence[Value], texts: Sequence[str] = (), shared: bool = True, is_disjoint: bool = True
+    ) -> Iterator[list[Value]]:
+        """Loops whose turns are independent. If `shared`, the threads of a block share them out."""
+        named = [values.counter(text, extent) for text, extent in zip(texts or "ijklmnpqrs", extents, strict=False)]
+        axes = [(name, extent) for name, extent in zip(named, extents, strict=True) if extent != values.ONE]
+        spreads = shared and self.context.threads is not None and not self.context.in_spread
+        with self.collecting(in_spread=spreads or self.context.in_spread, in_loop=True) as made:
+            yield [values.ZERO if extent == values.ONE else name for name, extent in zip(named, extents, strict=True)]
+        body = jumps.without_continues(tuple(made))
+        if spreads:
+            body = (flat.Spread(tuple(a for a, _ in axes), tuple(n for _, n in axes), body, is_disjoint),)
+        for name, extent in [] if spreads else reversed(axes):
+            body = (flat.Loop(name, values.ZERO, extent, body),)
+        self.emit(*body)
+
+    # Names and memory
+
+    def bind(self, text: str, value: Value) -> Value:
+        """A value that can be used many times, and stays as it is now."""
+        if isinstance(value, flat.Number) or (isinstance(value, Name) and not value.mutable):
+            return value
+        name = values.name_for(text, value)
+        self.emit(flat.Assign(name, value))
+        return name
+
+    def reusable(self, text: str, value: Value) -> Value:
+        """As `bind`, for use within one statement."""
+        return value if values.is_pure(value) else self.bind(text, value)
+
+    def variable(self, text: str, dtype: ir.DType, initial: Value) -> Name:
+        name = values.any_of_type(text, dtype, mutable=True)
+        self.emit(flat.Assign(name, initial))
+        return name
+
+    def agreed(self, text: str, value: Value, span: Span) -> Value:
+        """As `bind`, for an operand of what the threads of a block do together."""
+        is_given = isinstance(value, flat.Number) or value in self.arguments.values()
+        if is_given or self.context.threads is None or self.context.in_spread:
+            return self.bind(text, value)
+        name = replace(value, mutable=False) if isinstance(value, Name) else values.name_for(text, value)
+        problem = Verdict(None, "the threads give this tile operation different operands, so its layout decides it")
+        self.emit(flat.Agree(name, value, Check(span, lambda _: problem)))
+        return name
+
+    def scratch(self, text: str, dtype: ir.DType, shape: Sequence[Value], space: Space = Space.PRIVATE) -> Storage:
+        storage = Storage(text, dtype, tuple(shape), space)
+        self.emit(flat.Allocate(storage, storage.shape))
+        return storage
+
+    def fail_if(self, condition: Value, span: Span, explain: Callable[..., Verdict], *facts: Value) -> None:
+        with self.when(condition):
+            self.emit(flat.Fail(Check(span, lambda recorded: explain(*recorded[: len(facts)])), facts))
+
+    # The way into the other modules
+
+    def raw(self, expr: ir.Argument, lane: Value = values.ZERO) -> Value:
+        """One lane of `expr`. It may not yet be wrapped, or rounded, to its type."""
+        return expressions.lower(self, expr, lane)
+
+    def value(self, expr: ir.Argument, dtype: ir.DType | None = None, lane: Value = values.ZERO) -> Value:
+        """One lane of `expr`, exactly as `dtype`, or else its own type, holds it."""
+        return expressions.converted(self, expr, dtype, lane)
+
+    def index(self, expr: ir.Argument, lane: Value = values.ZERO) -> Value:
+        return expressions.index(self, expr, lane)
+
+    def condition(self, expr: ir.Argument, lane: Value = values.ZERO) -> Value:
+        with self.where(is_indexing=False):
+            return numbers.truth(self.value(expr, lane=lane))
+
+    def call(self, call: ir.Call, lane: Value = values.ZERO) -> Value | None:
+        return calls.lower(self, call, lane)
+
+    def statements(self, body: ir.Body) -> None:
+        statements.lower(self, body)
+
+    def block(self, body: ir.Body, **changes: Any) -> flat.Body:
+        with self.collecting(**changes) as made:
+            self.statements(body)
+        return tuple(made)

@@ -1,0 +1,236 @@
+"""Where each buffer lies in its storage, and the loads and stores that follow from that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from minitir import ir
+from minitir.analysis.wording import label
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.layout import bits_of
+from minitir.codegen.flat.nodes import Bounds, Check, Element, Space, Storage, Value, Verdict
+from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
+from minitir.codegen.lower import numbers
+from minitir.faults import CannotRun
+from minitir.source import Span
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_INT32_LIMIT = 1 << 31
+
+
+class Placement(NamedTuple):
+    """A buffer lies in its storage axis by axis from `corner`, or, without one, by `strides` from `offset`.
+
+    Strides and offsets count lanes, and a vector's lanes are one more axis of `shape`.
+    """
+
+    storage: Storage
+    dtype: ir.DType
+    shape: tuple[Value, ...]
+    strides: tuple[Value, ...]
+    corner: tuple[Value, ...] | None
+    offset: Value = ZERO
+
+    def flat_index(self, indices: Sequence[Value]) -> Value:
+        return values.total([self.offset, *map(values.multiply, indices, self.strides)])
+
+
+def whole(storage: Storage) -> Placement:
+    strides = storage.strides or values.dense_strides(storage.shape)
+    return Placement(storage, storage.dtype, storage.shape, strides, (ZERO,) * len(storage.shape))
+
+
+def placement_of(lowering: Lowering, buffer: ir.Buffer, span: Span) -> Placement:
+    if buffer not in lowering.buffers:
+        raise CannotRun(span, f"`{buffer.name}` has no memory here")
+    return lowering.buffers[buffer]
+
+
+def shape_of(lowering: Lowering, buffer: ir.Buffer) -> tuple[Value, ...]:
+    if buffer.shape is None:
+        raise CannotRun(buffer.span, f"the shape of `{buffer.name}` is not known; give its factory's arguments values")
+    sizes = [values.maximum(lowering.index(size), ZERO) for size in buffer.shape]
+    named = [size if values.is_fixed(size) else lowering.bind(f"{buffer.name}_size", size) for size in sizes]
+    return (*named, *lane_axis(buffer))
+
+
+def lane_axis(buffer: ir.Buffer) -> tuple[Value, ...]:
+    return () if buffer.dtype.lanes == 1 else (integer(buffer.dtype.lanes),)
+
+
+def strides_of(lowering: Lowering, buffer: ir.Buffer) -> tuple[Value, ...]:
+    """Empty if none are stated."""
+    if buffer.strides and len(buffer.strides) != len(buffer.shape or ()):
+        raise CannotRun(buffer.span, f"`{buffer.name}` does not have one stride for each axis")
+    lanes = integer(buffer.dtype.lanes)
+    stated = [values.multiply(lowering.index(stride), lanes) for stride in buffer.strides]
+    named = [stride if values.is_fixed(stride) else lowering.bind("stride", stride) for stride in stated]
+    return (*named, *(ONE for _ in lane_axis(buffer))) if named else ()
+
+
+def element(
+    lowering: Lowering, buffer: ir.Buffer, indices: Sequence[Value], span: Span, verb: str, known_inside: bool = False
+) -> Element:
+    """`indices` include the lane. If `known_inside`, the caller has kept them within the shape of `buffer`."""
+    place = placement_of(lowering, buffer, span)
+    bounds = [] if known_inside else _bounds(lowering, buffer, indices, place.shape, span, verb)
+    if place.corner is None:
+        return flat_element(lowering, place.storage, place.dtype, place.flat_index(indices), span, bounds)
+    padded = [ZERO] * (len(place.corner) - len(indices)) + list(indices)
+    in_storage = tuple(map(values.add, place.corner, padded))
+    if isinstance(root := place.storage.origin, ir.Buffer) and root != buffer:
+        bounds += _bounds(lowering, root, in_storage, place.storage.shape, span, verb)
+    bounds += _offset_fits(lowering, buffer, place, indices, span)
+    return Element(place.storage, in_storage, place.dtype, bounds=tuple(bounds), span=span)
+
+
+def flat_element(
+    lowering: Lowering, storage: Storage, dtype: ir.DType, index: Value, span: Span, bounds: Sequence[Bounds] = ()
+) -> Element:
+    bits = values.multiply(values.extent_in_memory(storage), integer(bits_of(storage.dtype)))
+    size = values.divide(bits, integer(bits_of(dtype)))
+
+    def explain(recorded: Sequence[int]) -> Verdict:
+        message = f"this reaches `{dtype}` element {recorded[0]} of the memory of `{storage.name}`, which holds"
+        advice = "keep the offsets and the shape of the view within the buffer under it"
+        return Verdict("out-of-bounds", f"{message} {recorded[1]}", advice, declaration(storage.origin))
+
+    if lowering.checked and not values.is_within(index, size):
+        bounds = [*bounds, Bounds(Check(span, explain), (index,), (size,))]
+    return Element(storage, (index,), dtype, True, tuple(bounds), span)
+
+
+def declaration(origin: ir.Buffer | ir.Var | None) -> tuple[flat.Label, ...]:
+    return label(origin.span, f"`{origin.name}` is declared here") if origin else ()
+
+
+def _bounds(
+    lowering: Lowering, buffer: ir.Buffer, indices: Sequence[Value], shape: Sequence[Value], span: Span, verb: str
+) -> list[Bounds]:
+    if not lowering.checked or all(map(values.is_within, indices, shape)):
+        return []
+    rank = len(buffer.shape or ())
+    is_narrow = not lowering.semantics.widens_offsets and all(size.dtype.bits <= 32 for size in buffer.shape or ())
+
+    def explain(recorded: Sequence[int]) -> Verdict:
+        at, sizes = recorded[:rank], recorded[len(indices) :][:rank]
+        access = f"this {verb} `{buffer.name}[{', '.join(map(str, at))}]`"
+        if is_narrow and any(not -_INT32_LIMIT <= index < _INT32_LIMIT for index in at):
+            return Verdict("index-overflow", f"{access}, an index that does not fit `int32`", "compute it in 64 bits")
+        has = f"{sizes[0]} element{'s' * (sizes[0] != 1)}" if rank == 1 else f"the shape {tuple(sizes)}"
+        advice = "guard the access, or correct the index or the shape"
+        return Verdict("out-of-bounds", f"{access}, but `{buffer.name}` has {has}", advice, declaration(buffer))
+
+    return [Bounds(Check(span, explain), tuple(indices), tuple(shape))]
+
+
+def _offset_fits(
+    lowering: Lowering, buffer: ir.Buffer, place: Placement, indices: Sequence[Value], span: Span
+) -> list[Bounds]:
+    """With an `int32` shape, TVM computes the flat offset in 32 bits."""
+    if not lowering.checked or lowering.semantics.widens_offsets or any(n.dtype.bits > 32 for n in buffer.shape or ()):
+        return []
+    if len(indices) < 2 or (values.constant(values.product(place.shape)) or 0) <= _INT32_LIMIT:
+        return []
+
+    def explain(recorded: Sequence[int]) -> Verdict:
+        message = f"the offset into `{buffer.name}` reaches {recorded[0]}, which does not fit `int32`"
+        return Verdict("index-overflow", message, "write its shape with `T.int64(...)`", declaration(buffer))
+
+    return [Bounds(Check(span, explain), (place.flat_index(indices),), (integer(_INT32_LIMIT),))]
+
+
+def is_guarded(lowering: Lowering, buffer: ir.Buffer, span: Span) -> bool:
+    """TileLang makes a load from outside a global tensor give 0, and skips such a store."""
+    is_global = placement_of(lowering, buffer, span).storage.space is Space.GLOBAL
+    return is_global and lowering.semantics.guards_global_accesses
+
+
+def safe_value(lowering: Lowering, buffer: ir.Buffer) -> Value:
+    dtype = lowering.buffers[buffer].dtype
+    chosen = lowering.safe_values.get(buffer)
+    return values.zero_of(values.type_of(dtype)) if chosen is None else lowering.value(chosen, dtype)
+
+
+def from_the_end(lowering: Lowering, index: Value, extent: Value) -> Value:
+    return values.add(index, extent) if lowering.semantics.wraps_negative_indices and index.high < 0 else index
+
+
+def subscript(
+    lowering: Lowering, buffer: ir.Buffer, written: Sequence[ir.Expr], lane: Value, span: Span, verb: str
+) -> tuple[Element, Value]:
+    """One lane of `buffer[written]`, and the condition under which the access is made at all."""
+    place = placement_of(lowering, buffer, span)
+    rank, lanes = len(buffer.shape or ()), integer(buffer.dtype.lanes)
+    if len(written) != rank:
+        raise CannotRun(span, f"`{buffer.name}` has {rank} axes, but is given {len(written)} indices")
+    is_vector = any(index.dtype.lanes != 1 for index in written)
+    index_lane = values.divide(lane, lanes) if is_vector else ZERO
+    computed = [lowering.index(index, index_lane) for index in written]
+    indices = [from_the_end(lowering, index, size) for index, size in zip(computed, place.shape, strict=False)]
+    indices += [values.remainder(lane, lanes) for _ in lane_axis(buffer)]
+    if is_guarded(lowering, buffer, span):
+        indices = [lowering.reusable("index", index) for index in indices]
+        varying = [(i, n) for i, n in zip(indices, place.shape, strict=True) if values.constant(i) is None]
+        fixed = [(i, n) for i, n in zip(indices, place.shape, strict=True) if values.constant(i) is not None]
+        guard = values.every(*(values.within(*pair) for pair in varying))
+        return element(lowering, buffer, indices, span, verb, all(values.is_within(*pair) for pair in fixed)), guard
+    if is_vector and rank > 1 and not all(map(values.is_within, indices, place.shape)):
+        # A vector may run on into the next row.
+        return flat_element(lowering, place.storage, place.dtype, place.flat_index(indices), span), TRUE
+    return element(lowering, buffer, indices, span, verb), TRUE
+
+
+def load(lowering: Lowering, expr: ir.Load, lane: Value) -> Value:
+    source, guard = subscript(lowering, expr.buffer, expr.indices, lane, expr.span, "reads")
+    value = values.read(source)
+    return value if guard == TRUE else values.select(guard, value, safe_value(lowering, expr.buffer))
+
+
+def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None:
+    buffer, context = statement.buffer, lowering.context
+    dtype = numbers.element_type(buffer.dtype, buffer.span)
+    shape, space = shape_of(lowering, buffer), _space(lowering, statement)
+    storage = Storage(buffer.name, dtype, shape, space, strides_of(lowering, buffer), buffer)
+    storage.may_shrink = statement.hoisted and lowering.semantics.compacts_allocations
+    lowering.buffers[buffer] = whole(storage)
+    is_scalar = buffer.scope == ir.MUTABLE_SCALAR
+    contents = dict(buffer.attrs).get("contents")
+    with lowering.collecting() as made:
+        lowering.emit(flat.Allocate(storage, shape))
+        if statement.via == "T.alloc_var" and is_scalar and not is_set_next:
+            lowering.emit(flat.Write(values.cell(storage, *(ZERO for _ in shape)), safe_value(lowering, buffer)))
+        elif isinstance(contents, tuple):
+            _fill(lowering, storage, contents, buffer.span)
+        elif contents is not None:
+            raise CannotRun(buffer.span, f"the file does not give the contents of `{buffer.name}`")
+    storage.starts_set = len(made) > 1 or (is_scalar and is_set_next)
+    # Memory that is hoisted out of a loop keeps what the last turn left in it.
+    persists = statement.hoisted and context.in_loop and not context.in_spread and not (is_scalar and is_set_next)
+    is_static = all(values.constant(size) is not None for size in (*shape, *storage.strides))
+    (context.hoisted if persists and is_static else lowering.body).extend(made)
+
+
+def _fill(lowering: Lowering, storage: Storage, contents: tuple[ir.Argument, ...], span: Span) -> None:
+    if integer(len(contents)) != values.product(storage.shape):
+        raise CannotRun(span, f"`{storage.name}` is not given one constant for each element")
+    for position, item in enumerate(contents):
+        target = values.cell(storage, *values.unravel(integer(position), storage.shape))
+        lowering.emit(flat.Write(target, lowering.value(item, storage.dtype)))
+
+
+def _space(lowering: Lowering, statement: ir.Alloc) -> Space:
+    scope, context = statement.buffer.scope, lowering.context
+    if context.threads is None:
+        return Space.GLOBAL
+    if scope.startswith("shared") or scope in (ir.FRAGMENT, "local.reducer"):
+        return Space.SHARED
+    if scope == "global" and statement.via != "T.alloc_global":
+        return Space.PRIVATE if context.in_thread_loop or context.in_spread else Space.SHARED
+    if not scope.startswith("local"):
+        raise CannotRun(statement.span, f"memory of scope `{scope}` cannot be allocated inside a launch here")
+    return Space.PRIVATE

@@ -1,0 +1,186 @@
+"""What the operators and conversions mean for each element type."""
+
+from __future__ import annotations
+
+import math
+import struct
+from dataclasses import replace
+
+from minitir.codegen.flat import values
+from minitir.codegen.flat.floats import FORMATS
+from minitir.codegen.flat.nodes import LOWEST, Number, Type, Value
+from minitir.codegen.flat.values import ONE, ZERO, call, integer, type_of
+from minitir.faults import CannotRun
+from minitir.ir import DType
+from minitir.ir.build import COMPARISONS
+from minitir.source import Span
+
+_OTHER_NAMES = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2", "tfloat32": "float32"}
+_FLOATS = {"float32", "float64", *FORMATS}
+_INTEGER_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
+_LARGEST = {"float32": 3.4028234663852886e38, "float64": 1.7976931348623157e308}
+_RING = {"+": values.add, "-": values.subtract, "*": values.multiply}
+
+
+def element_type(dtype: DType, span: Span) -> DType:
+    """The type of one lane, if it is one that can be computed with."""
+    element = _OTHER_NAMES.get(dtype.element, dtype.element)
+    if dtype.kind == "unknown":
+        hint = "" if element == "unknown" else f"; give `{element}` a value, as in `--set {element}=float32`"
+        raise CannotRun(span, f"the type of this value is not known{hint}")
+    if not dtype.lanes:
+        raise CannotRun(span, "a vector whose length is not a constant cannot run")
+    if not (dtype.kind == "bool" or element in _FLOATS or (dtype.is_integer and dtype.bits in _INTEGER_WIDTHS)):
+        raise CannotRun(span, f"values of type `{dtype}` cannot be computed with")
+    return DType(element, dtype.kind, dtype.bits)
+
+
+def number(value: float, dtype: DType) -> Value:
+    if not dtype.is_float:
+        return values.boolean(bool(value)) if dtype.kind == "bool" else values.wrap(integer(int(value)), dtype)
+    if dtype.bits == 64:
+        return Number(Type.F64, float(value))
+    try:
+        single = struct.unpack("f", struct.pack("f", value))[0]
+    except OverflowError:
+        single = math.copysign(math.inf, value)
+    return Number(Type.F32, single) if single in (0, 1) else rounded(Number(Type.F32, single), dtype)
+
+
+def extreme(dtype: DType, highest: bool) -> Value:
+    """The largest or smallest finite value."""
+    if dtype.is_float:
+        largest = _LARGEST.get(dtype.element) or FORMATS[dtype.element].largest
+        return Number(type_of(dtype), largest if highest else -largest)
+    if dtype.kind == "uint" or dtype.kind == "bool":
+        return number(-1 if highest else 0, dtype)
+    return integer(values.range_of(dtype)[highest])
+
+
+def rounded(value: Value, dtype: DType) -> Value:
+    op = f"round_{dtype.element}"
+    return value if dtype.element not in FORMATS or getattr(value, "op", "") == op else call(op, Type.F32, value)
+
+
+def truth(value: Value) -> Value:
+    return value if value.type is Type.BOOL else values.compare("!=", value, values.zero_of(value.type))
+
+
+def convert(value: Value, source: DType, target: DType, on_gpu: bool = False) -> Value:
+    """`value` must be exact. A GPU saturates where a CPU gives no defined result."""
+    if source == target:
+        return value
+    if target.kind == "bool":
+        return truth(value)
+    if source.kind == "bool":
+        return values.select(value, number(1, target), number(0, target))
+    if target.is_integer:
+        if source.is_float:
+            value = call("truncated_unsigned" if target.element == "uint64" else "truncated", Type.INT, value)
+            low, high = values.range_of(target)
+            if on_gpu and target.bits == 32:
+                value = values.minimum(values.maximum(value, integer(low)), integer(high))
+        return values.wrap(value, target)
+    kind = type_of(target)
+    if isinstance(value, Number) and not (source.element == "uint64" and value.low < 0):
+        value = number(value.value, replace(target, element=f"float{max(target.bits, 32)}"))
+    elif source.element == "uint64" and value.low < 0:
+        value = call(f"unsigned_to_{kind.value}", kind, value)
+    elif value.type is not kind:
+        value = call(kind.value, kind, value)
+    if on_gpu and target.bits <= 8:
+        value = call("saturate", kind, value, extreme(target, highest=True))
+    return rounded(value, target)
+
+
+def to_bits(value: Value, dtype: DType) -> Value:
+    """An integer whose low bits are those of the exact `value`."""
+    if dtype.is_float:
+        ends = values.range_of(DType("", "uint", dtype.bits))
+        return values.bounded(f"encode_{dtype.element}", (value,), ends)
+    return values.as_integer(value) if dtype.kind == "bool" else value
+
+
+def from_bits(bits: Value, dtype: DType) -> Value:
+    if dtype.is_float:
+        return call(f"decode_{dtype.element}", type_of(dtype), bits)
+    return truth(values.bitwise("&", bits, integer(255))) if dtype.kind == "bool" else values.wrap(bits, dtype)
+
+
+def is_modular(op: str, dtype: DType) -> bool:
+    """Whether the operands may be wrapped afterwards instead of before."""
+    return dtype.is_integer and op in ("+", "-", "*", "&", "|", "^")
+
+
+def operate(op: str, left: Value, right: Value, dtype: DType, on_gpu: bool = False) -> Value:
+    """Both operands are of `dtype`. The result is not yet wrapped or rounded."""
+    if dtype.is_float:
+        return _on_floats(op, left, right, on_gpu)
+    if dtype.kind == "bool":
+        if op in ("&", "|", "^", "==", "!="):
+            return call(op, Type.BOOL, left, right)
+        result = _on_integers(op, values.as_integer(left), values.as_integer(right))
+        return result if op in COMPARISONS else truth(values.bitwise("&", result, ONE))
+    if dtype.element == "uint64" and min(left.low, right.low) < 0:
+        return _on_unsigned(op, left, right)
+    return _on_integers(op, left, right)
+
+
+def exact(value: Value, dtype: DType) -> Value:
+    """The result of `operate`, as `dtype` holds it."""
+    return values.wrap(value, dtype) if dtype.is_integer else rounded(value, dtype)
+
+
+def _on_floats(op: str, left: Value, right: Value, on_gpu: bool) -> Value:
+    kind = left.type
+    if op in ("min", "max"):  # A GPU passes over a NaN; a CPU compares and selects.
+        return call(f"f{op}" if on_gpu else f"{op}imum", kind, left, right)
+    if op in ("//", "%"):
+        quotient = call("floor", kind, call("/", kind, left, right))
+        return quotient if op == "//" else call("-", kind, left, call("*", kind, quotient, right))
+    return call(
+        {"truncdiv": "/", "truncmod": "fmod"}.get(op, op), Type.BOOL if op in COMPARISONS else kind, left, right
+    )
+
+
+def _on_integers(op: str, left: Value, right: Value) -> Value:
+    if op in _RING:
+        return _RING[op](left, right)
+    if op in COMPARISONS:
+        return values.compare(op, left, right)
+    if op in ("&", "|", "^"):
+        return values.bitwise(op, left, right)
+    if op in ("/", "truncdiv", "truncmod"):
+        if min(left.low, right.low) < 0:
+            most = max(-left.low, left.high)
+            return values.bounded("truncmod" if op == "truncmod" else "truncdiv", (left, right), (-most, most))
+        op = "%" if op == "truncmod" else "//"
+    return {
+        "//": values.divide, "%": values.remainder, "<<": values.shift_left, ">>": values.shift_right,
+        "min": values.minimum, "max": values.maximum,
+    }[op](left, right)  # fmt: skip
+
+
+def _on_unsigned(op: str, left: Value, right: Value) -> Value:
+    if op in ("<", "<=", ">", ">=", "min", "max"):
+        top = integer(LOWEST)  # With the top bit flipped, the signed order is the unsigned one.
+        result = _on_integers(op, values.bitwise("^", left, top), values.bitwise("^", right, top))
+        return result if op in COMPARISONS else values.bitwise("^", result, top)
+    if op == ">>":
+        return values.shift_right(left, right, unsigned=True)
+    if op in ("/", "//", "truncdiv", "%", "truncmod"):
+        divisor = right if right.low > 0 else call("at_least_one", Type.INT, right)
+        return call("urem" if op in ("%", "truncmod") else "udiv", Type.INT, left, divisor)
+    return _on_integers(op, left, right)
+
+
+def absolute(value: Value, dtype: DType) -> Value:
+    if dtype.is_float:
+        return call("fabs", value.type, value)
+    if dtype.kind != "int" or value.low >= 0:
+        return value
+    return values.wrap(values.bounded("absolute", (value,), (0, max(-value.low, value.high))), dtype)
+
+
+def negative(value: Value) -> Value:
+    return values.subtract(ZERO, value) if value.type is Type.INT else call("-", value.type, value)

@@ -1,0 +1,188 @@
+"""Statements, other than loops and launches."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.analysis.wording import quote
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Value, Verdict
+from minitir.codegen.lower import expressions, functions, launches, loops, memory, pointers
+from minitir.codegen.lower.calls import atomics, barriers
+from minitir.faults import CannotRun
+from minitir.intrinsics import arguments
+from minitir.ir.dtypes import INT32
+from minitir.source import NO_SPAN
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_WARP_GROUP = 128
+# The keys of `T.attr` that change what its body computes. All others are advice to some pass.
+_MEANINGFUL_KEYS = ("thread_extent", "virtual_thread", "buffer_bind_scope")
+
+
+def lower(lowering: Lowering, body: ir.Body) -> None:
+    for statement, following in zip(body, (*body[1:], None), strict=False):
+        try:
+            _statement(lowering, statement, following)
+        except CannotRun as refusal:
+            if refusal.span.source is not NO_SPAN.source:
+                raise
+            raise CannotRun(statement.span, refusal.reason) from None
+
+
+def _statement(lowering: Lowering, statement: ir.Stmt, following: ir.Stmt | None) -> None:
+    match statement:
+        case ir.Let():
+            let(lowering, statement.var, statement.value)
+        case ir.Alloc():
+            memory.allocate(lowering, statement, _sets(following, statement.buffer))
+            barriers.start(lowering, statement.buffer)
+        case ir.View():
+            pointers.view(lowering, statement)
+        case ir.Store():
+            store(lowering, statement)
+        case ir.Evaluate():
+            _evaluate(lowering, statement.value)
+        case ir.For():
+            loops.lower_for(lowering, statement)
+        case ir.While():
+            loops.lower_while(lowering, statement)
+        case ir.Persistent():
+            loops.lower_persistent(lowering, statement)
+        case ir.Launch():
+            launches.lower_kernel(lowering, statement)
+        case ir.If():
+            _branch(lowering, statement)
+        case ir.Jump():
+            lowering.emit(flat.Jump(statement.kind))
+        case ir.Return():
+            functions.lower_return(lowering, statement)
+        case ir.Assert():
+            require(lowering, statement.condition, statement.message, statement)
+        case ir.Block():
+            with lowering.hoisting():
+                _block(lowering, statement)
+        case ir.Scope():
+            _scope(lowering, statement)
+
+
+def _sets(statement: ir.Stmt | None, buffer: ir.Buffer) -> bool:
+    is_store = isinstance(statement, ir.Store) and statement.buffer == buffer
+    return is_store and not any(isinstance(node, ir.Load) and node.buffer == buffer for node in ir.walk(statement))
+
+
+def let(lowering: Lowering, var: ir.Var, value: ir.Expr) -> None:
+    if value.dtype.kind == "handle":
+        lowering.pointers[var] = pointers.bound(lowering, var.name, pointers.pointer(lowering, value))
+        return
+    dtype = expressions.type_of(value if var.dtype.kind == "unknown" else var)
+    if var.dtype.lanes != 1:
+        lowering.vectors[var] = expressions.materialized(lowering, value, var.name, dtype)
+        return
+    # Index arithmetic is wrapped only where it is looked at, which keeps loops over it simple.
+    is_plain = dtype == INT32 == value.dtype and not any(isinstance(node, ir.Load) for node in ir.walk(value))
+    with lowering.where(is_indexing=var in lowering.index_parts):
+        lowering.scalars[var] = lowering.bind(
+            var.name, lowering.raw(value) if is_plain else lowering.value(value, dtype)
+        )
+    lowering.definitions[var] = value
+
+
+def store(lowering: Lowering, statement: ir.Store) -> None:
+    buffer, value = statement.buffer, statement.value
+    dtype = memory.placement_of(lowering, buffer, statement.span).dtype
+    if atomics.contributes(lowering, statement):
+        return
+    lanes = ir.build.load(buffer, statement.indices).dtype.lanes
+    if not lanes or value.dtype.lanes not in (1, lanes):
+        raise CannotRun(statement.span, f"a value of type `{value.dtype}` does not fit this part of `{buffer.name}`")
+    loaded = [node.buffer for node in ir.walk(statement) if isinstance(node, ir.Load)]
+    once = buffer.scope == ir.FRAGMENT or (
+        any(each.scope == ir.FRAGMENT for each in loaded) and not launches.names_a_worker(lowering, statement)
+    )
+    # All lanes are computed before any is stored.
+    held = expressions.materialized(lowering, value, "lanes", dtype) if lanes > 1 else None
+    with lowering.loop(values.integer(lanes), "lane") as lane:
+        if held:
+            result: Value = values.read(values.cell(held, lane if value.dtype.lanes > 1 else values.ZERO))
+        else:
+            with lowering.where(is_indexing=buffer in lowering.index_parts):
+                result = lowering.value(value, dtype)
+        target, guard = memory.subscript(lowering, buffer, statement.indices, lane, statement.span, "writes")
+        with lowering.when(guard):
+            lowering.emit(flat.Write(target, result, once))
+
+
+def _evaluate(lowering: Lowering, expr: ir.Expr) -> None:
+    if isinstance(expr, ir.Call):
+        lowering.call(expr)
+    elif isinstance(expr, ir.FunctionCall):
+        functions.inline(lowering, expr)
+    elif not isinstance(expr, ir.Const | ir.Var | ir.BufferField):
+        lowering.raw(expr)
+
+
+def _branch(lowering: Lowering, statement: ir.If) -> None:
+    condition = lowering.condition(statement.condition)
+    if isinstance(condition, flat.Number):
+        lowering.statements(statement.then if condition.value else statement.otherwise)
+    else:
+        lowering.emit(flat.If(condition, lowering.block(statement.then), lowering.block(statement.otherwise)))
+
+
+def require(lowering: Lowering, condition: ir.Argument, message: ir.Argument, node: ir.Node) -> None:
+    parts = message if isinstance(message, tuple) else (message,)
+    said = " ".join("".join(part for part in parts if isinstance(part, str)).split())
+    text = f"the assertion {quote(expressions.as_expr(condition))} fails{': ' * bool(said)}{said}"
+    problem = Verdict("failed-assertion", text, "give inputs that satisfy it")
+    lowering.fail_if(values.negate(lowering.condition(condition)), node.span, lambda: problem)
+
+
+def _block(lowering: Lowering, block: ir.Block) -> None:
+    with lowering.when(values.TRUE if block.where is None else lowering.condition(block.where)):
+        for axis in block.axes:
+            let(lowering, axis.var, axis.value)
+        if block.init is None:
+            lowering.statements(block.body)
+            return
+        is_across_threads = any(axis.var in lowering.thread_axes for axis in block.axes if axis.kind == "reduce")
+        declarations = [each for each in block.body if isinstance(each, ir.Alloc | ir.View)]
+        needed = {node.buffer for node in ir.walk(block.init) if isinstance(node, ir.Load | ir.Store | ir.Region)}
+        ahead = max((block.body.index(each) + 1 for each in declarations if each.buffer in needed), default=0)
+        with lowering.collecting() as body:
+            lowering.statements(block.body[:ahead])
+            reduced = [axis for axis in block.axes if axis.kind == "reduce"]
+            starts = (values.compare("==", lowering.index(axis.var), lowering.index(axis.start)) for axis in reduced)
+            with lowering.when(values.every(*starts)):
+                lowering.statements(block.init)
+            lowering.statements(block.body[ahead:])
+        lowering.emit(*([flat.InTurn(tuple(body))] if is_across_threads else body))
+
+
+def _scope(lowering: Lowering, scope: ir.Scope) -> None:
+    header = scope.header
+    if isinstance(header, ir.Opaque):
+        raise CannotRun(scope.span, f"{quote(header)} was not understood")
+    given = arguments(header, lowering.compiler)
+    key = given.get("attr_key")
+    if header.op in ("T.ws", "T.WarpSpecialize"):
+        group = values.divide(launches.threads_at(lowering, header).number, values.integer(_WARP_GROUP))
+        with lowering.when(values.some(*(values.compare("==", group, lowering.index(n)) for n in header.args))):
+            lowering.statements(scope.body)
+    elif header.op == "T.attr" and key == "reduce_scope" and isinstance(header.args[0], ir.Call):
+        with lowering.where(combiner=header.args[0]):
+            lowering.statements(scope.body)
+    elif header.op == "T.Assert":
+        require(lowering, header.args[0], header.args[1:], scope)
+        lowering.statements(scope.body)
+    elif header.op == "T.attr" and key in _MEANINGFUL_KEYS:
+        raise CannotRun(scope.span, f"the attribute `{key}` cannot run")
+    else:
+        if header.op not in ("T.attr", "T.realize"):
+            lowering.call(replace(header, span=scope.span))
+        lowering.statements(scope.body)

@@ -1,0 +1,86 @@
+"""Floats as bits. The narrow formats use integer arithmetic, which is exact on every processor, and rounds to even."""
+
+from __future__ import annotations
+
+from numba import types
+
+from minitir.codegen.flat.floats import FORMATS, Format
+from minitir.codegen.native.registers import F32, F64, I32, I64, Reg
+from minitir.codegen.native.table import Emitting, Table
+
+TABLE = Table()
+op = TABLE.op
+
+_NARROW = "|".join(FORMATS)
+_FRACTION, _BIAS = 23, 127
+_INFINITY, _NAN = 0x7F800000, 0x7FC00000
+
+
+def encoded(value: Reg, name: str) -> Reg:
+    """The bits of `value` in the format `name`, as a 64-bit integer."""
+    if name == "float64":
+        return value.as_bits(I64)
+    return (value.as_bits(I32) if name == "float32" else _narrowed(value, FORMATS[name])).resized(I64)
+
+
+def decoded(code: Reg, name: str) -> Reg:
+    if name == "float64":
+        return code.as_bits(F64)
+    return code.resized(I32).as_bits(F32) if name == "float32" else _widened(code.resized(I32), FORMATS[name])
+
+
+def _narrowed(value: Reg, form: Format) -> Reg:
+    bits = value.as_bits(I32)
+    size, sign = bits & 0x7FFFFFFF, (bits < 0).pick(bits.like(form.sign), 0)
+    dropped = _FRACTION - form.mantissa
+    code = (size + ((1 << dropped - 1) - 1) + (size >> dropped & 1) >> dropped) - (_BIAS - form.bias << form.mantissa)
+    if form.bias != _BIAS:
+        # Adding this pushes the bits of a subnormal to the bottom, and the addition rounds them.
+        magic = _BIAS + 1 - form.bias + dropped << _FRACTION
+        subnormal = (size.as_bits(F32) + bits.like(magic).as_bits(F32)).as_bits(I32) - magic
+        code = (size < _BIAS + 1 - form.bias << _FRACTION).pick(subnormal, code)
+    is_nan, overflows = size > _INFINITY, code > form.largest_code
+    match form.specials:
+        case "ieee":
+            infinity = form.largest_code + 1
+            return is_nan.pick(infinity | 1 << form.mantissa - 1, overflows.pick(infinity, code)) | sign
+        case "top":
+            return overflows.pick(form.largest_code + 1, code) | sign
+        case "sign":
+            return overflows.pick(form.sign, code.equals(0).pick(code, code | sign))
+    return is_nan.pick(form.sign, overflows.pick(form.largest_code, code) | sign)
+
+
+def _widened(code: Reg, form: Format) -> Reg:
+    size, sign = code & form.sign - 1, (code & form.sign) << 31 - form.exponent - form.mantissa
+    bits = size << _FRACTION - form.mantissa
+    if form.bias == _BIAS:
+        return (bits | sign).as_bits(F32)
+    subnormal = (size.emit("sitofp", F32) * 2.0 ** (1 - form.bias - form.mantissa)).as_bits(I32)
+    value = (size < 1 << form.mantissa).pick(subnormal, bits + (_BIAS - form.bias << _FRACTION))
+    match form.specials:
+        case "ieee":
+            value = (size > form.largest_code).pick(bits | _INFINITY, value)
+        case "top":
+            value = (size > form.largest_code).pick(_NAN, value)
+        case "sign":
+            value = (code & 2 * form.sign - 1).equals(form.sign).pick(_NAN, value)
+    return (value | sign).as_bits(F32)
+
+
+@op(f"encode_(float32|float64|{_NARROW})", types.int64)
+def _encode(at: Emitting, value: Reg) -> Reg:
+    return encoded(value, at.parts[0])
+
+
+@op(
+    f"decode_(float32|float64|{_NARROW})",
+    lambda parts, given: types.float64 if parts[0] == "float64" else types.float32,
+)
+def _decode(at: Emitting, code: Reg) -> Reg:
+    return decoded(code, at.parts[0])
+
+
+@op(f"round_({_NARROW})", types.float32)
+def _round(at: Emitting, value: Reg) -> Reg:
+    return decoded(encoded(value, at.parts[0]), at.parts[0])

@@ -1,0 +1,38 @@
+"""Puts the threads of a block in lockstep, which is how every target runs them.
+
+Afterwards all control flow around a barrier is the same for the whole block. What differs between threads stands
+in an `Each`, under a mask where only some of them take part.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from minitir.codegen.flat import jumps
+from minitir.codegen.flat.nodes import Body, Grid, Loop, Node, Program, While
+from minitir.codegen.flat.shrinking import shrunk
+from minitir.codegen.flat.traversal import rewrite
+from minitir.codegen.threads.barriers import with_barriers
+from minitir.codegen.threads.lockstep import Lockstep
+from minitir.codegen.threads.uniformity import is_collective
+
+
+def in_lockstep(program: Program) -> Program:
+    return program._replace(body=rewrite(program.body, lambda node: _grid(node) if isinstance(node, Grid) else node))
+
+
+def _grid(grid: Grid) -> Grid:
+    grid = shrunk(grid)
+    if grid.thread is None:
+        return grid
+    body = with_barriers(grid.body, grid.thread)
+    running = jumps.flag("running") if jumps.leaves(body, "return") else None
+    body = rewrite(jumps.without_returns(body, running) if running else body, _without_jumps)
+    return replace(grid, body=Lockstep(replace(grid, body=body), running).run())
+
+
+def _without_jumps(node: Node) -> Node | Body:
+    if isinstance(node, Loop | While) and jumps.leaves(node.body, "break", "continue") and is_collective(node):
+        start, loop = jumps.as_while(node)
+        return (*start, loop)
+    return node

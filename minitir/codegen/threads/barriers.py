@@ -1,0 +1,131 @@
+"""The barriers that TVM and TileLang insert: between statements that may touch the same shared memory.
+
+They also order tile operations on global memory, whose elements the compilers keep with one thread and minitir may not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from minitir.codegen.flat import jumps
+from minitir.codegen.flat.nodes import (
+    Allocate,
+    Apply,
+    Barrier,
+    Body,
+    If,
+    InTurn,
+    Loop,
+    Name,
+    Number,
+    Product,
+    Space,
+    Spread,
+    Stmt,
+    Storage,
+    Value,
+    While,
+    Write,
+)
+from minitir.codegen.flat.traversal import accesses, header, holds
+
+
+class _Use(NamedTuple):
+    storage: Storage
+    is_write: bool
+    is_atomic: bool
+    is_shared_out: bool
+    element: int  # Its `id`.
+
+    def conflicts(self, other: _Use) -> bool:
+        if self.storage is not other.storage or not (self.is_write or other.is_write):
+            return False
+        is_shared_out = self.is_shared_out or other.is_shared_out
+        if (self.is_atomic and other.is_atomic) or (self == other and not is_shared_out):
+            return False
+        return is_shared_out or self.storage.space is Space.SHARED
+
+
+_Uses = frozenset[_Use]
+_NONE: _Uses = frozenset()
+
+
+class _Done(NamedTuple):
+    body: Body
+    first: _Uses  # What may come before its first barrier.
+    last: _Uses  # What may come after its last.
+    has_barrier: bool = False  # Whether one is certain to be passed.
+
+
+def with_barriers(body: Body, thread: Name) -> Body:
+    return _sequence(body, _NONE, thread).body
+
+
+def _uses(statement: Stmt) -> _Uses:
+    is_shared_out = isinstance(statement, Spread | Product) or (isinstance(statement, Write) and statement.once)
+    return frozenset(
+        _Use(element.storage, is_write, element.is_atomic, is_shared_out, id(element))
+        for element, is_write in accesses(statement)
+        if element.storage.space is not Space.PRIVATE
+    )
+
+
+def _conflict(earlier: _Uses, later: _Uses) -> bool:
+    return any(one.conflicts(other) for one in earlier for other in later)
+
+
+def _sequence(body: Body, pending: _Uses, thread: Name) -> _Done:
+    made: list[Stmt] = []
+    first, has_barrier = _NONE, False
+    for statement in body:
+        done = _statement(statement, thread)
+        if _conflict(pending, done.first):
+            made.append(Barrier())
+            pending, has_barrier = _NONE, True
+        made += done.body
+        first = first if has_barrier else first | done.first
+        pending = done.last if done.has_barrier else pending | done.last
+        has_barrier |= done.has_barrier
+    return _Done(tuple(made), first, pending, has_barrier)
+
+
+def _statement(statement: Stmt, thread: Name) -> _Done:
+    match statement:
+        case Barrier():
+            return _Done((statement,), _NONE, _NONE, True)
+        case InTurn():
+            return _Done((Barrier(), statement, Barrier()), _NONE, _NONE, True)
+        case If() if statement.otherwise or not _picks_one(statement.condition, thread) or _shares_out(statement):
+            tested = _uses(header(statement))
+            then, otherwise = (_sequence(arm, tested, thread) for arm in (statement.then, statement.otherwise))
+            changed = If(statement.condition, then.body, otherwise.body)
+            return _Done((changed,), tested | then.first | otherwise.first, then.last | otherwise.last)
+        case While() | Loop(kind="serial"):
+            return _loop(statement, thread)
+    uses = _uses(statement)
+    return _Done((statement,), uses, uses)
+
+
+def _loop(loop: Loop | While, thread: Name) -> _Done:
+    tested = _uses(header(loop))
+    done = _sequence(loop.body, tested, thread)
+    last = done.last
+    if jumps.leaves(loop.body, "break", "continue", "return"):
+        last = frozenset(use._replace(is_shared_out=use.is_shared_out or _shares_out(loop)) for use in _uses(loop))
+    body = (Barrier(), *done.body) if _conflict(last, done.first) else done.body
+    body = (*body, Barrier()) if _conflict(last, tested) else body
+    return _Done((replace(loop, body=body),), tested | done.first, tested | last)
+
+
+def _shares_out(statement: Stmt) -> bool:
+    return holds(statement, Spread, Product, Allocate)
+
+
+def _picks_one(condition: Value, thread: Name) -> bool:
+    match condition:
+        case Apply(op="==", args=(Name() as name, Number()) | (Number(), Name() as name)):
+            return name is thread
+        case Apply(op="and" | "&", args=args):
+            return any(_picks_one(arg, thread) for arg in args)
+    return False

@@ -1,0 +1,228 @@
+"""Splits a block's code at each point where its threads meet."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from minitir.codegen.flat import jumps, values
+from minitir.codegen.flat.nodes import (
+    WARP,
+    Agree,
+    Allocate,
+    Assign,
+    Barrier,
+    Body,
+    Each,
+    Fail,
+    Grid,
+    If,
+    InTurn,
+    Loop,
+    Name,
+    Node,
+    Shuffle,
+    Space,
+    Spread,
+    Stmt,
+    Storage,
+    Type,
+    Value,
+    Vote,
+    Wait,
+    While,
+    Write,
+)
+from minitir.codegen.flat.traversal import assigned_by, header, holds, rewrite
+from minitir.codegen.flat.values import FALSE, ONE, TRUE, ZERO
+from minitir.codegen.threads import roles
+from minitir.codegen.threads.uniformity import Uniformity, is_collective
+from minitir.ir.dtypes import BOOL, INT64
+
+
+class Lockstep:
+    """A `mask` is true in the threads that take part. Code under one runs only if it is true in some thread."""
+
+    def __init__(self, grid: Grid, running: Name | None) -> None:
+        assert grid.thread is not None
+        self._body = grid.body
+        self._thread = grid.thread
+        self._count = values.product(grid.threads)
+        self._running = running or TRUE
+        self._uniformity = Uniformity(grid.body, grid.thread)
+        self._steps = Name(Type.INT, "steps", mutable=True)
+
+    def run(self) -> Body:
+        body = self._block(self._body, TRUE)
+        if not holds(body, Wait):
+            return body
+        return (Assign(self._steps, ZERO), *rewrite(body, _given_up))
+
+    def _block(self, body: Body, mask: Value) -> Body:
+        made: list[Stmt] = []
+        segment: list[Stmt] = []
+        position = 0
+        while position < len(body):
+            statement = body[position]
+            if isinstance(statement, Agree) and not self._uniformity.varies(statement.value):
+                statement = Assign(statement.name, statement.value)
+            is_own = isinstance(statement, Write) or not is_collective(statement)
+            group = roles.side_by_side(body[position:], self._uniformity)
+            position += max(len(group), 1)
+            if not group and is_own and self._uniformity.varies(statement):
+                segment.append(statement)
+            elif not group and roles.can_move_up(statement):
+                made.append(statement)
+            else:
+                made += _each(mask, segment)
+                made += self._roles(group, mask) if group else self._together(statement, mask)
+                segment = []
+        return (*made, *_each(mask, segment))
+
+    def _together(self, statement: Stmt, mask: Value) -> Body:
+        varies = self._uniformity.varies
+        match statement:
+            case Write(once=True):
+                return (Spread((), (), (statement,), is_disjoint=True),)
+            case Barrier():
+                return (*self._all_arrive(statement, mask), Barrier())
+            case Spread() if varies(statement):
+                return self._dealt_out(statement, mask)
+            case Shuffle(name=name, value=value, lane=lane):
+                held, source = Name(value.type, "offered", True), Name(Type.INT, "lane", True, low=0, high=WARP - 1)
+                cleared = (Assign(held, values.zero_of(value.type)), Assign(source, ZERO))
+                return (
+                    Each((*cleared, *_under(mask, [Assign(held, value), Assign(source, lane)]))),
+                    Shuffle(name, held, source),
+                )
+            case Agree():
+                return self._agreed(statement, mask)
+            case InTurn():
+                return (InTurn(_under(mask, statement.body)),)
+            case Wait():
+                blocked, poll = self._any(mask, statement.is_blocked)
+                return (Wait(blocked, statement.give_up, (Barrier(), *self._block(statement.poll, mask), *poll)),)
+            case If() if is_collective(statement) and varies(statement.condition):
+                tests, arms = self._arms(statement, mask)
+                return (tests, *(each for arm_mask, arm in arms for each in self._if_any(arm_mask, arm)))
+            case If() if is_collective(statement):
+                return (
+                    If(statement.condition, self._block(statement.then, mask), self._block(statement.otherwise, mask)),
+                )
+            case Loop() | While() if is_collective(statement) and varies(header(statement)):
+                return self._ragged(statement, mask)
+            case Loop() | While() if is_collective(statement):
+                return (replace(statement, body=self._block(statement.body, mask)),)
+        return (statement,)
+
+    def _any(self, mask: Value, condition: Value) -> tuple[Value, Body]:
+        """Whether `condition` holds in some thread, and the statements that find that out."""
+        if not self._uniformity.varies(condition):
+            return condition, ()
+        result = jumps.flag("in_any")
+        return result, (Vote(result, values.every(mask, condition)),)
+
+    def _arms(self, branch: If, mask: Value) -> tuple[Each, list[tuple[Name, Body]]]:
+        taken, other = jumps.flag("taken"), jumps.flag("not_taken")
+        tests = [Assign(taken, values.every(mask, branch.condition))]
+        if mask != TRUE:  # A thread that takes no part has not computed what the condition names.
+            tests = [Assign(taken, FALSE), If(mask, (Assign(taken, branch.condition),))]  # type: ignore[list-item]
+        if branch.otherwise:
+            tests.append(Assign(other, values.every(mask, values.negate(taken))))
+        return Each(tuple(tests)), [(m, arm) for m, arm in ((taken, branch.then), (other, branch.otherwise)) if arm]
+
+    def _if_any(self, mask: Name, body: Body) -> Body:
+        in_any = jumps.flag("in_any")
+        return Vote(in_any, mask), If(in_any, self._block(body, mask))
+
+    def _ragged(self, loop: Loop | While, mask: Value) -> Body:
+        """A loop that threads leave at different times."""
+        start, plain = jumps.as_while(loop)
+        self._uniformity.varying.update(name for each in start for name in assigned_by(each))
+        looping, in_any = jumps.flag("looping"), jumps.flag("in_any")
+        test = Assign(looping, plain.condition)
+        again = (Each((If(looping, (test,)),)), Vote(in_any, looping))
+        first = (Each((Assign(looping, FALSE), *_under(mask, [*start, test]))), Vote(in_any, looping))
+        return (*first, While(in_any, (*self._block(plain.body, looping), *again)))
+
+    def _roles(self, group: Sequence[Stmt], mask: Value) -> Body:
+        made = [each for each in group if roles.can_move_up(each)]
+        arms = []
+        for branch in group:
+            if isinstance(branch, If):
+                tests, found = self._arms(branch, mask)
+                made.append(tests)
+                arms += [roles.Role(arm_mask, self._if_any(arm_mask, (Barrier(), *arm))) for arm_mask, arm in found]
+        return (*made, *roles.interleaved(arms, self._steps), Barrier())
+
+    def _all_arrive(self, barrier: Barrier, mask: Value) -> Body:
+        if barrier.check is None or mask == TRUE:
+            return ()
+        is_missing = values.every(values.negate(mask), self._running)
+        if not barrier.by_warps:
+            return (Each((If(is_missing, (Fail(barrier.check, (self._thread,)),)),)),)
+        warps = Storage("has_arrivals", BOOL, (values.ceildiv(self._count, values.integer(WARP)),), Space.SHARED)
+        own = values.cell(warps, values.divide(self._thread, values.integer(WARP)))
+        fail = If(values.every(is_missing, values.read(own)), (Fail(barrier.check, (self._thread,)),))
+        steps = (Write(own, FALSE), If(mask, (Write(own, TRUE),)), fail)
+        return (Allocate(warps, warps.shape), *(each for step in steps for each in (Each((step,)), Barrier())))
+
+    def _agreed(self, agree: Agree, mask: Value) -> Body:
+        slot = Storage("agreed", BOOL if agree.value.type is Type.BOOL else INT64, (), Space.SHARED)
+        differs = If(values.compare("!=", agree.value, agree.name), (Fail(agree.check),))
+        return (
+            Allocate(slot, ()),
+            *_each(mask, [Write(values.cell(slot), agree.value)]),
+            Barrier(),
+            Assign(agree.name, values.read(values.cell(slot))),
+            *_each(mask, [differs]),
+            Barrier(),
+        )
+
+    def _dealt_out(self, spread: Spread, mask: Value) -> Body:
+        """Its turns use what is a thread's own, so they go to the threads that take part, one after another."""
+        setup, rank, count = self._ranks(mask)
+        extents = [values.maximum(extent, ZERO) for extent in spread.extents]
+        total = values.product(extents)
+        rounds = values.ceildiv(total, count)
+        turn = values.counter("round", rounds)
+        number = Name(Type.INT, "turn", low=0)
+        indices = map(Assign, spread.names, values.unravel(number, extents))
+        body = (
+            Assign(number, values.add(values.multiply(turn, count), rank)),
+            If(values.compare("<", number, total), (*indices, *spread.body)),
+        )
+        return (*setup, *_each(mask, [Loop(turn, ZERO, rounds, body)]))
+
+    def _ranks(self, mask: Value) -> tuple[Body, Value, Value]:
+        """Each thread's place among those that take part, and their number."""
+        if mask == TRUE:
+            return (), self._thread, self._count
+        ranks = Storage("ranks", INT64, (values.add(self._count, ONE),), Space.SHARED)
+        other = values.counter("other", self._count)
+        before, after = values.cell(ranks, other), values.cell(ranks, values.add(other, ONE))
+        sums = Loop(other, ZERO, self._count, (Write(after, values.add(values.read(before), values.read(after))),))
+        count = Name(Type.INT, "active", low=1, high=self._count.high)
+        setup = (
+            Allocate(ranks, ranks.shape),
+            Barrier(),
+            Each((Write(values.cell(ranks, values.add(self._thread, ONE)), values.as_integer(mask)),)),
+            Barrier(),
+            Spread((), (), (Write(values.cell(ranks, ZERO), ZERO), sums), is_disjoint=True),
+            Barrier(),
+            Assign(count, values.read(values.cell(ranks, self._count))),
+        )
+        return setup, values.read(values.cell(ranks, self._thread)), count
+
+
+def _under(mask: Value, body: Sequence[Stmt]) -> Body:
+    return tuple(body) if mask == TRUE else (If(mask, tuple(body)),)
+
+
+def _each(mask: Value, body: Sequence[Stmt]) -> Body:
+    return (Each(_under(mask, body)),) if body else ()
+
+
+def _given_up(node: Node) -> Node | Body:
+    """With no other role left to run, a wait that is blocked stays so."""
+    return (*node.poll, If(node.is_blocked, node.give_up)) if isinstance(node, Wait) else node
