@@ -19,6 +19,7 @@ LEAVES = {
     "errors",
     "faults",
     "findings",
+    "folders",
     "settings",
     "source",
     "spelling",

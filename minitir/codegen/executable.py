@@ -34,6 +34,8 @@ class Arguments(NamedTuple):
 class Executable(Protocol):
     """Making one raises `CannotRun` if any part of the kernel cannot run. Nothing is compiled before the first run."""
 
+    result: int | float | None  # What the kernel returned in its last run.
+
     @property
     def source(self) -> str:
         """The generated Python."""

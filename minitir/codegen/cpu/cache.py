@@ -15,16 +15,10 @@ from pathlib import Path
 import llvmlite
 
 from minitir.codegen.cpu import machine
+from minitir.folders import cache_folder
 
 _MOST_ENTRIES = 2000
 _DIGEST = hashlib.sha256().digest_size
-
-
-def folder() -> Path:
-    if chosen := os.environ.get("MINITIR_CACHE_DIR"):
-        return Path(chosen, "code")
-    usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}.get(sys.platform) or "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "minitir", "code")
 
 
 @cache
@@ -43,7 +37,7 @@ def _toolchain() -> bytes:
 
 def code_for(source: str, functions: Sequence[str]) -> machine.Code:
     key = hashlib.sha256(_toolchain() + source.encode())
-    path = folder() / f"{key.hexdigest()[:40]}.o"
+    path = cache_folder("code") / f"{key.hexdigest()[:40]}.o"
     content = _load(path, key.digest())
     if content is None:
         from minitir.codegen.cpu.compiler import compiled

@@ -54,7 +54,7 @@ class Reg:
         return self.new(self.builder.load(self.plus(index).value))
 
     def __setitem__(self, index: Operand, item: Operand) -> None:
-        stored = item.value if isinstance(item, Reg) else self.type.pointee(item)
+        stored = item.value if isinstance(item, Reg) else self.type.pointee(int(item))
         self.builder.store(stored, self.plus(index).value)
 
     @property

@@ -22,7 +22,7 @@ class Emitting(NamedTuple):
     types: tuple[Any, ...]  # Those of the arguments, as Numba sees them.
 
     def word(self, value: int) -> Reg:
-        return Reg(self.builder, I64(value))
+        return Reg(self.builder, I64(int(value)))
 
     def stack(self, kind: Any, count: int) -> Reg:
         return Reg(self.builder, cgutils.alloca_once(self.builder, kind, size=count))
