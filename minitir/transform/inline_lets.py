@@ -197,8 +197,12 @@ def _tidied(site: Site[Node], node: Node) -> Node:
     if site.field in _INDEX_FIELDS or isinstance(parent, Axis):
         return node if _shifts_left(node) else simplify(node)
     match node:
-        case Binary(left=Const(), right=Const()) | Unary(operand=Const()) | Cast(value=Const()):
-            return simplify(node)
+        case Binary(left=Const() as left, right=Const() as right):
+            return build.binary(node.op, left, right, node.span)
+        case Unary(operand=Const() as operand):
+            return build.unary(node.op, operand, node.span)
+        case Cast(value=Const() as value):
+            return build.cast(value, node.dtype, node.span)
         case Select(condition=Const()):
             return simplify(node) if not _shifts_left(node) else node
     return node

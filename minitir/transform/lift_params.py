@@ -87,6 +87,7 @@ class _Lifting:
         function = self._function
         late = [*self._split(function.body)]
         result = self._with_parts_lifted(function.result)
+        late = [*self._without_spent_constants(late, result)]
         used = _variables((tuple(late), result, function.returns))
         lifted = [b.var for b in self._early if not isinstance(b, Dataflow) and b.var.id in self._weighted]
         passed = [variable for variable in (*self._weights, *lifted) if variable.id in used]
@@ -146,6 +147,19 @@ class _Lifting:
                 self._late_sizes |= _sizes_bound_by(binding) - self._early_sizes
                 is_simple = isinstance(binding, Bind | MatchCast) and binding.var.id not in self._mutated
                 yield replace(binding, value=self._with_parts_lifted(binding.value)) if is_simple else binding  # type: ignore[union-attr]
+
+    def _without_spent_constants(self, late: list[Binding], result: Value) -> Iterator[Binding]:
+        """Leaves out the values that need no weight, and that only lifted ones used."""
+        needed = _variables(result)
+        for binding in reversed([each for outer in late for each in getattr(outer, "body", (outer,))]):
+            if not (isinstance(binding, Bind) and binding.var.id in self._constant - needed):
+                needed |= _variables(binding)
+        for binding in late:
+            if isinstance(binding, Dataflow):
+                if body := tuple(each for each in binding.body if isinstance(each, Dataflow) or each.var.id in needed):
+                    yield replace(binding, body=body, outputs=tuple(x for x in binding.outputs if x.id in needed))
+            elif binding.var.id in needed:
+                yield binding
 
     def _with_parts_lifted(self, value: Any) -> Any:
         """`value`, with a new early variable for each tensor in it that is early, as in `R.add(x, R.exp(weight))`."""

@@ -12,7 +12,7 @@ from minitir.analysis.origins import REGISTERS
 from minitir.analysis.places import Level
 from minitir.analysis.sites import Site
 from minitir.analysis.wording import quote
-from minitir.arith.conditions import Comparison, Condition, conjuncts
+from minitir.arith.conditions import Comparison, conjuncts
 from minitir.errors import MinitirError
 from minitir.ir import (
     FRAGMENT,
@@ -75,7 +75,7 @@ class _ThreadDependence:
         self._facts = facts
         axes = {axis for access in facts.accesses for axis in access.place.axes}
         self._threads = {axis.var for axis in axes if axis.level in (Level.THREAD, Level.VIRTUAL_THREAD)}
-        self._varying: set[Var | Buffer | None] = {*self._threads, *(a.var for a in axes if a.level is Level.TILE)}
+        self._varying: set[Var | Buffer] = {*self._threads, *(a.var for a in axes if a.level is Level.TILE)}
         while found := set(self._spread()) - self._varying:
             self._varying |= found
 
@@ -87,21 +87,20 @@ class _ThreadDependence:
             return "its operands may differ from thread to thread"
         if any(loop.node.kind is LoopKind.VECTORIZED for loop in store.inside(For)):
             return "it is in a vectorized loop"
-        if not all(map(self._picks_a_range, self._varying_controls(store))):
+        if not all(self._picks_a_range(control, store) for control in self._varying_controls(store)):
             return "the thread that would run it may not be among those that reach it"
         return ""
 
-    def _spread(self) -> Iterator[Var | Buffer | None]:
+    def _spread(self) -> Iterator[Var | Buffer]:
         facts = self._facts
         binders: list[Site[Any]] = [*facts.sites(Let), *facts.sites(Axis), *facts.sites(For)]
         yield from (site.node.var for site in binders if site.node.var not in self._varying and self._varies(site))
         for access in facts.accesses:
             root, site = access.root, access.site
             if access.mode is not Mode.READ and root and root.scope in REGISTERS and root not in self._varying:
-                is_shared_out = any(loop.node.kind in PARALLEL_LOOPS for loop in site.inside(For))
                 is_plain = isinstance(site.node, Store) or (access.effects and access.effects.is_tile_op)
-                is_wrapped = is_shared_out and root.scope != MUTABLE_SCALAR  # All threads then run the loop.
-                if not is_plain or self._varies(site) or any(self._varying_controls(site, is_wrapped)):
+                runs_in_all = root.scope != MUTABLE_SCALAR  # A parallel loop that stores to an array is not dealt out.
+                if not is_plain or self._varies(site) or any(self._varying_controls(site, but_tile_loops=runs_in_all)):
                     yield from facts.flow.aliases.sharing(root)
 
     def _varies(self, site: Site[Node]) -> bool:
@@ -109,12 +108,18 @@ class _ThreadDependence:
         order, in_order = site.order + 1, self._facts.index.in_order
         while order < site.end:
             part = in_order[order]
-            node = part.node
-            order = part.end if isinstance(node, Stmt) else order + 1
-            named = node if isinstance(node, Var) else None if isinstance(node, Stmt) else getattr(node, "buffer", None)
-            if (named is not None and named in self._varying and part.field != "var") or self._has_effect(part):
+            if isinstance(part.node, Stmt):
+                order = part.end
+            elif self._is_varying(part):
                 return True
+            else:
+                order += 1
         return False
+
+    def _is_varying(self, part: Site[Node]) -> bool:
+        """Of the node itself, whatever its operands are."""
+        named = part.node if isinstance(part.node, Var) else getattr(part.node, "buffer", None)
+        return (named in self._varying and part.field != "var") or self._has_effect(part)
 
     def _has_effect(self, site: Site[Any]) -> bool:
         if not isinstance(site.node, Call | FunctionCall | Opaque):
@@ -138,16 +143,23 @@ class _ThreadDependence:
             if is_in_reach and any(self._varies(test) and not test.holds(site) for test in leaving.inside(If)):
                 yield leaving
 
-    def _picks_a_range(self, control: Site[Node]) -> bool:
+    def _picks_a_range(self, control: Site[Node], store: Site[Store]) -> bool:
         """Whether it is a test such as `tx >= 64`. TileLang deals a loop under it out to the threads that pass."""
         if not isinstance(control.node, If):
             return False
         context = self._facts.flow.place_of(control).context
-        test = context.condition(control.node.condition)
-        tests: list[Condition] = [*conjuncts(test), *(conjuncts(~test) if control.node.otherwise else ())]
+        is_else = any(outer is control and field == "otherwise" for outer, field in store.ancestors())
+        tests = [site for site in self._facts.index.below(control) if site.parent is control][:1]
+        while not is_else and (both := next((x for x in tests if getattr(x.node, "op", "") == "and"), None)):
+            tests = [x for x in tests if x is not both] + [x for x in self._facts.index.below(both) if x.parent is both]
+        varying: list[Any] = [test.node for test in tests if self._is_varying(test) or self._varies(test)]
+        if any(getattr(test, "op", "") not in ("<", "<=", ">", ">=", "!=" if is_else else "==") for test in varying):
+            return False
+        conditions = (~context.condition(test) if is_else else context.condition(test) for test in varying)
         return all(
             isinstance(part, Comparison) and len(part.term.parts) == 1 and symbol.var in self._threads
-            for part in tests
+            for condition in conditions
+            for part in conjuncts(condition)
             for term in part.terms()
             for symbol in term.parts
         )

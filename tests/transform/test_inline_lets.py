@@ -31,6 +31,11 @@ INLINED = {
         "x = B[0, 0] << 29\nC[0, (x >> 29) + 4] = 1",
         "C[0, (B[0, 0] << 29 >> 29) + 4] = 1",
     ),
+    "a constant keeps its width": (
+        tir,
+        'x = T.int32(4)\nC[0, 0] = T.Cast("uint8", B[0, 0]) << x',
+        'C[0, 0] = T.Cast("uint8", B[0, 0]) << T.int32(4)',
+    ),
     "each value of a scalar in turn": (
         tilelang,
         "s = T.alloc_var(T.int32)\ns = A[tx]\ns = s + 1\nB[tx] = s",

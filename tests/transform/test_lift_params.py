@@ -32,6 +32,7 @@ def test_a_value_that_only_the_result_uses_is_kept():
         ("return R.add(x, R.exp(w))", "x prepared", "add", "exp"),
         ("p = R.split(w, 2)\nreturn R.matmul(p[1], x)", "x prepared", "matmul", "split"),
         ('z = R.ones((4, 4), "float32")\na = R.add(w, z)\nreturn (R.add(x, z), a)', "x a", "ones add", "ones add"),
+        ('z = R.ones((4, 4), "float32")\na = R.add(w, z)\nreturn R.add(x, a)', "x a", "add", "ones add"),
         ("a = R.builtin.stop_lift_params(w)\nreturn R.exp(a)", "x w", "builtin.stop_lift_params exp", ""),
         (
             f"a = R.exp(w)\nb = R.reshape(a, (4, 4))\nreturn R.call_tir_inplace(Model.bump, (b,), [0], {SQUARE})",

@@ -61,7 +61,8 @@ class Machine:
                 case ir.If():
                     self.run(node.then if self.value(node.condition) else node.otherwise)
                 case ir.For():
-                    for self.values[node.var] in range(self.value(node.start), self.value(node.stop)):
+                    for turn in range(self.value(node.start), self.value(node.stop)):
+                        self.values[node.var] = turn
                         self.run(node.body)
                 case ir.Block():
                     self.run(node.body)

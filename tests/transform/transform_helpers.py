@@ -70,5 +70,5 @@ def transformed(kernel, *passes):
     """Also sees that the script has no finding, and reads back as the kernel that it stands for."""
     result = apply_passes(kernel, *passes)
     assert [str(found) for found in minitir.check_source(str(result)).errors] == []
-    assert str(kernel_of(str(result), kernel.name)) == str(result.kernel)
+    assert kernel_of(str(result), kernel.name) == result.kernel
     return result

@@ -147,11 +147,15 @@ class Printer:
 
     def _infix(self, node: Binary) -> str:
         level = _PRECEDENCE[node.op]
-        if isinstance(node.left, Const) and (isinstance(node.right, Const) or node.op in ("and", "or")):
-            left = self.typed(node.left)  # Or Python would work it out.
+        # In `byte << 4` the literal would take the other operand's type.
+        would_convert = node.op in build.BITWISE and node.left.dtype != node.right.dtype and node.dtype.is_certain
+        is_python = isinstance(node.right, Const) or node.op in ("and", "or")  # Python would work it out.
+        if isinstance(node.left, Const) and (is_python or would_convert):
+            left = self.typed(node.left)
         else:
             left = self.expr(node.left, level + (node.op in build.COMPARISONS))  # Python would chain two comparisons.
-        return f"{left} {node.op} {self.expr(node.right, level + 1)}"
+        is_typed = would_convert and isinstance(node.right, Const) and self.compiler
+        return f"{left} {node.op} {self.typed(node.right) if is_typed else self.expr(node.right, level + 1)}"
 
     def _atom(self, node: Expr) -> str:
         match node:
