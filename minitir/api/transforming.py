@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from minitir.checker import summary
@@ -58,41 +58,48 @@ def apply_passes(kernel: Function, *passes: str) -> Transformed:
 def transform_kernels(kernels: Sequence[Kernel], passes: Iterable[str]) -> Script:
     """Apply each pass to the first instance of every kernel that it fits. It is an error if it fits none."""
     steps = _steps(passes)
-    members, notes = _first_instances(kernels)
-    results = [Transformed(function, function, ()) for _, function, _ in members]
-    modules = {id(module): module for _, _, module in members if module}
-    fitted: set[int] = set()
     with deep_recursion():
+        members, notes = _first_instances(kernels)
         for step in steps:
-            misfits = []
-            for number, (_, _, home) in enumerate(members):
-                current = replace(results[number].kernel, module=modules.get(id(home)))
-                try:
-                    results[number] = _after(results[number]._replace(kernel=current), step)
-                except Unfit as misfit:
-                    misfits.append(misfit)
-                    continue
-                fitted.add(number)
-                if home and (module := results[number].kernel.module):
-                    modules[id(home)] = module
+            misfits = [misfit for member in members if (misfit := member.take(step))]
             if len(misfits) == len(members):
                 raise _none_fits(step, misfits)
             notes += [str(misfit) for misfit in misfits if isinstance(misfit, NotUnderstood)]
-        roots: dict[int, tuple[Kernel, Function | Module]] = {}
-        for number in sorted(fitted):
-            (kernel, _, home), result = members[number], results[number]
-            root = modules.get(id(home)) or result.kernel.module or result.kernel
-            roots[id(home or kernel)] = kernel, root
-            notes += [*result.notes, *_remaining_errors(result.kernel)]
-        for _, root in roots.values():
-            flaws = ((each.name, unprintable(each)) for each in (root.functions if isinstance(root, Module) else ()))
-            notes += [f"`{name}` may not load, because {flaw}" for name, flaw in flaws if flaw]
-        text = whole_script(*_named_apart(list(roots.values())))
-    notes += [
-        f"the file does not give every value, so the script has the factory `{name}`; `--set` gives them"
-        for name in _OPEN_FACTORY.findall(text)
-    ]
-    return Script(text, tuple(results[number] for number in sorted(fitted)), tuple(notes))
+        fitted = [member for member in members if member.has_fitted]
+        roots = list({id(member.home): (member.kernel, member.root) for member in fitted}.values())
+        text = whole_script(*_named_apart(roots))
+        for member in fitted:
+            notes += [*member.result.notes, *_remaining_errors(member.result.kernel)]
+        notes += _obstacles_to_loading([root for _, root in roots], text)
+    return Script(text, tuple(member.result for member in fitted), tuple(dict.fromkeys(notes)))
+
+
+@dataclass
+class _Home:
+    """The module of some kernels, as the passes have left it so far."""
+
+    module: Module | None
+
+
+@dataclass
+class _Member:
+    kernel: Kernel
+    home: _Home
+    result: Transformed
+    has_fitted: bool = False
+
+    @property
+    def root(self) -> Function | Module:
+        return self.home.module or self.result.kernel
+
+    def take(self, step: Step) -> Unfit | None:
+        current = replace(self.result.kernel, module=self.home.module)
+        try:
+            self.result = _after(self.result._replace(kernel=current), step)
+        except Unfit as misfit:
+            return misfit
+        self.home.module, self.has_fitted = self.result.kernel.module, True
+        return None
 
 
 def _steps(passes: Iterable[str]) -> list[Step]:
@@ -115,24 +122,26 @@ def _after(result: Transformed, step: Step) -> Transformed:
     return Transformed(result.original, outcome.function, notes, outcome.prelude or result.prelude)
 
 
-def _first_instances(kernels: Sequence[Kernel]) -> tuple[list[tuple[Kernel, Function, Module | None]], list[str]]:
-    """Each kernel with its IR and its module, and notes on what that leaves out."""
+def _first_instances(kernels: Sequence[Kernel]) -> tuple[list[_Member], list[str]]:
+    """Also gives notes on what that leaves out."""
     members, notes = [], []
-    homes: dict[tuple[object, ...], Module] = {}  # The functions of one class are taken from one evaluation of it.
+    homes: dict[tuple[object, ...], _Home] = {}  # The functions of one class are taken from one evaluation of it.
     for kernel in kernels:
         first = next((each for instance in kernel.instances for each in instance.evaluations), None)
         if first is None:
             notes.append(f"cannot read `{kernel.name}`: {'; '.join(summary(kernel).reasons)}")
             continue
-        function, module = first.function, first.module
-        if module:
-            key = (kernel.owners, module.span[:3], tuple(each.span[:3] for each in module.functions))
-            module = homes.setdefault(key, module)
-            function = next((each for each in module.functions if each.name == function.name), function)
+        function, home = first.function, _Home(first.module)
+        if module := first.module:
+            home = homes.setdefault((kernel.owners, *(each.span[:3] for each in module.functions)), home)
+            function = next(
+                (each for each in (home.module or module).functions if each.name == function.name), function
+            )
         if first.choices:
             path = " and ".join(map(str, first.choices))
             notes.append(f"`{kernel.name}` is taken as it is when {path}; `--set` chooses otherwise")
-        members.append((kernel, replace(function, module=module), module))
+        function = replace(function, module=home.module)
+        members.append(_Member(kernel, home, Transformed(function, function, ())))
     if not members:
         raise MinitirError(notes[0])
     return members, notes
@@ -152,6 +161,14 @@ def _remaining_errors(function: Function) -> list[str]:
         f" {found.message} [{rule}]"
         for rule, found in errors(function)
     ]
+
+
+def _obstacles_to_loading(roots: list[Function | Module], text: str) -> Iterator[str]:
+    for function in (each for root in roots if isinstance(root, Module) for each in root.functions):
+        if flaw := unprintable(function):
+            yield f"`{function.name}` may not load, because {flaw}"
+    for name in _OPEN_FACTORY.findall(text):
+        yield f"the file does not give every value, so the script has the factory `{name}`; `--set` gives them"
 
 
 def _named_apart(roots: list[tuple[Kernel, Function | Module]]) -> list[Function | Module]:

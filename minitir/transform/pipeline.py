@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -62,14 +61,10 @@ class Step(NamedTuple):
         return Outcome(result, outcome.notes, prelude[0] if prelude else None)
 
 
-def findings(function: Function) -> list[tuple[str, Severity, Finding]]:
-    """What the default rules say of a function, by rule."""
-    found = check_function(function, function.module, (rule for rule in RULES.values() if rule.on_by_default))
-    return [(rule.name, finding.severity or rule.severity, finding) for rule, finding in found]
-
-
 def errors(function: Function) -> list[tuple[str, Finding]]:
-    return [(rule, finding) for rule, severity, finding in findings(function) if severity is Severity.ERROR]
+    """Those that the default rules find, each with its rule's name."""
+    found = check_function(function, function.module, (rule for rule in RULES.values() if rule.on_by_default))
+    return [(rule.name, finding) for rule, finding in found if (finding.severity or rule.severity) is Severity.ERROR]
 
 
 def unprintable(function: Function) -> str:
@@ -88,7 +83,7 @@ def _require_understood(function: Function) -> None:
 
 def _require_no_new_error(before: Function, after: Iterable[Function]) -> None:
     found = [error for function in after for error in errors(function)]
-    known = Counter(rule for rule, _ in errors(before)) if found else Counter()
+    known = {rule for rule, _ in errors(before)} if found else ()
     for rule, finding in found:
         if rule not in known:
             raise Spoilt(f"the result would have an error: {finding.message} [{rule}]")
