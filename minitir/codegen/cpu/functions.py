@@ -22,6 +22,7 @@ from minitir.codegen.flat.nodes import (
     Stmt,
     Storage,
     Type,
+    Value,
     While,
 )
 from minitir.codegen.flat.traversal import assigned_by, bodies, found, rewrite, statements, with_bodies
@@ -84,7 +85,7 @@ def split(
     return [Function(name, (), tuple(names), tuple(storages), entry), *grids]
 
 
-def _blocks(grid: Grid, first: values.Value, last: values.Value) -> Loop:
+def _blocks(grid: Grid, first: Value, last: Value) -> Loop:
     if len(grid.names) == 1:
         return Loop(grid.names[0], first, last, grid.body)
     number = values.counter("block", values.product(grid.extents))

@@ -138,7 +138,7 @@ class CpuKernel:
         for each in native.interfaces[0].handed:
             if isinstance(each, Area) and each.is_shadow:
                 start = state.UNSET if each.storage.origin in arguments.unset else state.GIVEN
-                count = values.evaluate(each.count, known) or 0
+                count = values.evaluate(each.length, known) or 0
                 shadows[each.storage] = np.full(count, start, each.unit) if start else np.zeros(count, each.unit)
             memory = shadows if isinstance(each, Area) and each.is_shadow else arrays
             words.append(memory[each.storage].ctypes.data if isinstance(each, Area) else known[each])

@@ -43,7 +43,7 @@ class Area(NamedTuple):
     storage: Storage
     is_shadow: bool
     unit: str
-    count: Value
+    length: Value
 
 
 class Interface(NamedTuple):
@@ -70,7 +70,10 @@ class CpuWriter(Writer):
     def module(self, functions: Sequence[Function]) -> str:
         placed = [self._placed(function) for function in functions]
         for function, (_, scratch) in zip(functions, placed, strict=True):
-            handed = (*function.names, *(area for storage in function.storages for area in self.areas(storage)))
+            handed: tuple[Name | Area, ...] = (
+                *function.names,
+                *(area for storage in function.storages for area in self.areas(storage)),
+            )
             self.interfaces.append(Interface(self.name(id(function), function.name), handed, scratch))
         for function, interface, (on_stack, _) in zip(functions, self.interfaces, placed, strict=True):
             self.lines += ["", ""]
@@ -93,10 +96,10 @@ class CpuWriter(Writer):
         left = _STACK_BUDGET
         for storage in dict.fromkeys(each.storage for each in statements(function.body) if isinstance(each, Allocate)):
             for area in self.areas(storage):
-                if area.count.low == area.count.high <= min(_LARGEST_ON_STACK, left):
+                if area.length.low == area.length.high <= min(_LARGEST_ON_STACK, left):
                     on_stack.append(area)
-                    left -= area.count.high
-                elif values.evaluate(area.count, dict.fromkeys(self._given, 1)) is not None:
+                    left -= area.length.high
+                elif values.evaluate(area.length, dict.fromkeys(self._given, 1)) is not None:
                     scratch.append(area)
                 else:
                     self.slots.append(area)
@@ -119,7 +122,7 @@ class CpuWriter(Writer):
                     self.line(f"{self.value(name)} = {self.call(_FROM_WORD[name.type], self._word(name))}")
             for area in on_stack:
                 self.line(
-                    f"{self._area(area)} = {self.call(f'stack_{area.unit}', values.integer(max(area.count.high, 1)))}"
+                    f"{self._area(area)} = {self.call(f'stack_{area.unit}', values.integer(max(area.length.high, 1)))}"
                 )
             self.body(function.body)
 
@@ -247,9 +250,9 @@ class CpuWriter(Writer):
         for area in self.areas(storage):
             if area in self.slots:
                 slot, sizes = str(self.slots.index(area)), self._tuple(storage.shape)
-                self.line(f"{self._area(area)} = {self.call(f'reserve_{area.unit}', 'run', slot, area.count, sizes)}")
+                self.line(f"{self._area(area)} = {self.call(f'reserve_{area.unit}', 'run', slot, area.length, sizes)}")
             if area.is_shadow:
-                self.line(self.call("forget", self._area(area), area.count))
+                self.line(self.call("forget", self._area(area), area.length))
 
     def _extern(self, call: Extern) -> None:
         self.symbols.setdefault(call.symbol, call)

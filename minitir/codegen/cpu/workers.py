@@ -54,7 +54,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def size_of(area: Area, known: Mapping[Name, int]) -> int:
     """In bytes."""
-    return (values.evaluate(area.count, known) or 0) * np.dtype(area.unit).itemsize
+    return (values.evaluate(area.length, known) or 0) * np.dtype(area.unit).itemsize
 
 
 def _aligned(size: int) -> tuple[Array, int]:

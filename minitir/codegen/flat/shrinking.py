@@ -50,7 +50,7 @@ def _sunk(storage: Storage, body: Body, grid: Grid) -> Body:
     shape = list(storage.shape)
     for axis, window in enumerate(_scope(storage, body, grid).windows(elements)):
         if window and window.length < min(shape[axis].high, 1 << 20):
-            starts[axis], shape[axis] = window.start, values.integer(window.length)  # type: ignore[call-overload]
+            starts[axis], shape[axis] = window.start, values.integer(window.length)
     storage.is_shrunk, storage.shape = tuple(shape) != storage.shape, tuple(shape)
 
     def shift(node: Node) -> Node:

@@ -28,10 +28,13 @@ def boolean(value: bool) -> Number:
     return Number(Type.BOOL, value)
 
 
-ZERO, ONE, TRUE, FALSE = integer(0), integer(1), boolean(True), boolean(False)
+ZERO: Value = integer(0)
+ONE: Value = integer(1)
+TRUE: Value = boolean(True)
+FALSE: Value = boolean(False)
 
 
-def zero_of(kind: Type) -> Number:
+def zero_of(kind: Type) -> Value:
     return {Type.INT: ZERO, Type.BOOL: FALSE}.get(kind) or Number(kind, 0.0)
 
 

@@ -74,7 +74,8 @@ class Scope:
     def _window(self, index: Value) -> Window:
         terms: Counter[Value] = Counter()
         self._gather(index, 1, terms)
-        fixed, low, high = {}, 0, 0
+        fixed: dict[Value, int] = {}
+        low = high = 0
         for term, factor in terms.items():
             if factor and self._is_fixed(expanded := self._expand(term)):
                 fixed[expanded] = fixed.get(expanded, 0) + factor

@@ -46,8 +46,8 @@ def lower_entry(lowering: Lowering, function: ir.PrimFunc) -> Program:
         if isinstance(param, ir.Var) and param.dtype.kind != "handle":
             argument(lowering, param, is_size=False)
         elif isinstance(param, ir.Var):
-            size = Name(Type.INT, f"{param.name}_bytes", low=0, high=LARGEST_SIZE)
-            arrays[param] = Storage(param.name, pointers.BYTE, (size,), Space.GLOBAL, origin=param)
+            length = Name(Type.INT, f"{param.name}_bytes", low=0, high=LARGEST_SIZE)
+            arrays[param] = Storage(param.name, pointers.BYTE, (length,), Space.GLOBAL, origin=param)
             lowering.pointers[param] = pointers.Pointer(arrays[param], pointers.BYTE, values.ZERO)
     for buffer in buffers:
         pointers.define_sizes(lowering, [buffer.elem_offset], [values.ZERO])
@@ -145,7 +145,7 @@ def inline(lowering: Lowering, call: ir.FunctionCall) -> Value | None:
     lowering.scalars = outer
     body = tuple(made)
     lowering.emit(*(jumps.without_returns(body, jumps.flag("running")) if jumps.leaves(body, "return") else body))
-    return result and values.read(values.cell(result))
+    return values.read(values.cell(result)) if result else None
 
 
 def _pass_arguments(lowering: Lowering, callee: ir.PrimFunc, call: ir.FunctionCall) -> None:

@@ -104,7 +104,7 @@ def _launch_nest(lowering: Lowering, outermost: ir.For) -> None:
     if lowering.context.in_grid:
         raise CannotRun(outermost.span, "a GPU launch inside a parallel loop cannot run")
     lengths: dict[str, list[Value]] = {}
-    names = {}
+    names: dict[str, str] = {}
     for loop in ir.walk(outermost):
         if isinstance(loop, ir.For) and loop.thread in (*_BLOCK_TAGS, *_THREAD_TAGS):
             lengths.setdefault(loop.thread, []).append(_length(lowering, loop))

@@ -14,6 +14,7 @@ from minitir.codegen.flat.nodes import Bounds, Check, Element, Space, Storage, V
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
 from minitir.codegen.lower import numbers
 from minitir.faults import CannotRun
+from minitir.findings import Label
 from minitir.source import Span
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def flat_element(
     return Element(storage, (index,), dtype, True, tuple(bounds), span)
 
 
-def declaration(origin: ir.Buffer | ir.Var | None) -> tuple[flat.Label, ...]:
+def declaration(origin: ir.Buffer | ir.Var | None) -> tuple[Label, ...]:
     return label(origin.span, f"`{origin.name}` is declared here") if origin else ()
 
 

@@ -16,13 +16,10 @@ from minitir.codegen.native.table import Emitting, Table, like, named
 TABLE = Table()
 op = TABLE.op
 
-UNITS = {
-    "float32": F32, "float64": F64, **{f"{sign}int{bits}": ir.IntType(bits) for sign in ("", "u") for bits in (8, 16, 32, 64)},
-}  # fmt: skip
-_IN_LLVM = {
-    **{name: name for name in ["exp", "exp2", "log", "log2", "log10", "sqrt", "sin", "cos", "pow", "fma", "fabs", "copysign", "floor", "ceil", "trunc", "round", "nearbyint"]},
-    "fmin": "minnum", "fmax": "maxnum",
-}  # fmt: skip
+_INTEGERS = {f"{sign}int{bits}": ir.IntType(bits) for sign in ("", "u") for bits in (8, 16, 32, 64)}
+UNITS = {"float32": F32, "float64": F64, **_INTEGERS}
+_SPELT_ALIKE = "exp exp2 log log2 log10 sqrt sin cos pow fma fabs copysign floor ceil trunc round nearbyint"
+_IN_LLVM = {**{name: name for name in _SPELT_ALIKE.split()}, "fmin": "minnum", "fmax": "maxnum"}
 
 
 def leave(at: Emitting) -> None:
@@ -103,7 +100,8 @@ def _reserve(at: Emitting, run: Reg, slot: Reg, count: Reg, shape: list[Reg]) ->
     for size in shape:
         estimate *= size.emit("sitofp", F64)
     with (~count.is_below(entry[1]) | (estimate > 2.0**52)).holds(rarely=True):
-        with _call_word(at, run[Word.RESERVE], I64, [slot, count, estimate]).differs(0).holds(rarely=True):
+        is_refused = _call_word(at, run[Word.RESERVE], I64, [slot, count, estimate]).differs(0)
+        with is_refused.holds(rarely=True):
             leave(at)
     return entry[0].emit("inttoptr", UNITS[at.parts[0]].as_pointer())
 

@@ -55,7 +55,8 @@ def _real(at: Invocation) -> Value:
     if not dtype.is_float and name in _WHOLE:
         return _operands(at, dtype)[0]
     if not dtype.is_float and name == "fmod":
-        return numbers.exact(numbers.operate("truncmod", *_operands(at, dtype)[:2], dtype), dtype)  # type: ignore[call-arg]
+        left, right = _operands(at, dtype)
+        return numbers.exact(numbers.operate("truncmod", left, right, dtype), dtype)
     if name == "round" and at.optional("rounding_mode") == "ties-to-even":
         name = "nearbyint"
     real = dtype if dtype.is_float else FLOAT32

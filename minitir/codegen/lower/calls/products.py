@@ -22,8 +22,8 @@ def _matrix(at: Invocation, tile: Tile) -> tuple[Value, Value]:
     return tile.extents[-2], tile.extents[-1]
 
 
-def _entry(at: Invocation, tile: Tile, row: Value, column: Value, known_inside: bool = True) -> Element:
-    return tile.at(at.lowering, [*[ZERO] * (len(tile.extents) - 2), row, column], "reaches", known_inside)
+def _entry(at: Invocation, tile: Tile, *position: Value, known_inside: bool = True) -> Element:
+    return tile.at(at.lowering, [*[ZERO] * (len(tile.extents) - 2), *position], "reaches", known_inside)
 
 
 def _require_inside(at: Invocation, tile: Tile) -> None:

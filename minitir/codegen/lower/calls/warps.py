@@ -153,8 +153,8 @@ def _all_reduce(at: Invocation) -> None:
         if not isinstance(result, ir.Load):
             at.refuse("needs an element of a buffer for each result")
         target, _ = memory.subscript(lowering, result.buffer, result.indices, ZERO, at.call.span, "writes")
-        value = numbers.convert(values.read(values.cell(slot, first)), slot.dtype, target.dtype)
-        lowering.emit(flat.Write(target, value))
+        combined = numbers.convert(values.read(values.cell(slot, first)), slot.dtype, target.dtype)
+        lowering.emit(flat.Write(target, combined))
 
 
 def _reduced_axes(at: Invocation, threads: launches.Threads, given: Sequence[ir.Node]) -> list[tuple[Value, ...]]:
