@@ -31,7 +31,7 @@ def statements(body: Sequence[tree.Stmt]) -> Iterator[tree.Stmt]:
                 yield from statements(suite)
 
 
-def _targets(statement: tree.Stmt) -> list[tree.Expr]:
+def targets(statement: tree.Stmt) -> list[tree.Expr]:
     match statement:
         case tree.Assign():
             found = list(statement.targets)
@@ -57,13 +57,13 @@ def bound_names(body: Sequence[tree.Stmt]) -> Iterator[tuple[str, tree.Node]]:
             yield from ((name, statement) for name in statement.names)
         elif isinstance(statement, (tree.Import, tree.ImportFrom)):
             yield from ((alias.asname or alias.name.partition(".")[0], statement) for alias in statement.names)
-        yield from ((target.id, target) for target in _targets(statement) if isinstance(target, tree.Name))
+        yield from ((target.id, target) for target in targets(statement) if isinstance(target, tree.Name))
 
 
 def mutated_names(body: Sequence[tree.Stmt]) -> Iterator[str]:
     """The names whose objects are stored into, or have a method called for its effect."""
     for statement in statements(body):
-        touched = [target for target in _targets(statement) if not isinstance(target, tree.Name)]
+        touched = [target for target in targets(statement) if not isinstance(target, tree.Name)]
         if isinstance(statement, tree.ExprStmt) and isinstance(statement.value, tree.Call):
             touched.append(statement.value.func)
         for target in touched:
@@ -74,4 +74,4 @@ def mutated_names(body: Sequence[tree.Stmt]) -> Iterator[str]:
 
 
 def stores_to_subscript(body: Sequence[tree.Stmt]) -> bool:
-    return any(isinstance(target, tree.Subscript) for statement in statements(body) for target in _targets(statement))
+    return any(isinstance(target, tree.Subscript) for statement in statements(body) for target in targets(statement))
