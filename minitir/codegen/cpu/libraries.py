@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from minitir.codegen.flat.nodes import Extern
+from minitir.codegen.flat.nodes import Extern, Print
 from minitir.codegen.lower.calls.math import LIBRARY
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun
@@ -24,6 +24,7 @@ class Libraries:
         import cffi
 
         self._ffi = cffi.FFI()
+        self._printers: list[Any] = []
         self._own = [self._open(path) for path in paths]
         self._maths = self._ffi.dlopen("ucrtbase" if sys.platform == "win32" else "m")
 
@@ -35,6 +36,10 @@ class Libraries:
             raise MinitirError(f"cannot load the library `{path}`: {cause}") from None
 
     def address(self, call: Extern) -> int:
+        if isinstance(call, Print):
+            types = ", ".join("double" if dtype.is_float else f"{dtype}_t" for dtype in call.dtypes[1:])
+            self._printers.append(self._ffi.callback(f"void({types})", lambda *args: print(call.symbol % args)))
+            return int(self._ffi.cast("uintptr_t", self._printers[-1]))
         if _C_NAME.fullmatch(call.symbol):
             for library in (*self._own, self._maths):
                 if (found := self._look_up(library, call.symbol)) is not None:

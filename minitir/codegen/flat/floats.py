@@ -37,5 +37,6 @@ FORMATS = {
     "float8_e4m3fnuz": Format(4, 3, 8, "sign"),
     "float8_e4m3b11fnuz": Format(4, 3, 11, "sign"),
     "float8_e5m2fnuz": Format(5, 2, 16, "sign"),
+    "float8_e8m0fnu": Format(8, 0, 127, "top"),  # A scale: a power of two, with no sign and no zero.
     "float4_e2m1fn": Format(2, 1, 1, "none"),
 }

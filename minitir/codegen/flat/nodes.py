@@ -225,6 +225,11 @@ class Extern(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
+class Print(Extern):
+    """Writes the line `symbol % args`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Grid(Stmt):
     """Independent blocks: a GPU launch, or a CPU's parallel loop, which has no `thread`. Grids do not nest.
 

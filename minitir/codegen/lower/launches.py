@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nodes import Name, Storage, Value
 from minitir.codegen.flat.traversal import found, read_in, written_in
 from minitir.codegen.flat.values import ONE, ZERO
+from minitir.codegen.lower.phases import phases
 from minitir.faults import CannotRun
 from minitir.source import Span
 
@@ -58,6 +59,7 @@ def lower_kernel(lowering: Lowering, launch: ir.Launch) -> None:
         raise CannotRun(launch.span, "a launch inside another cannot run")
     if dict(launch.keywords).get("cluster_dims") is not None:
         _refuse_clusters(launch)
+    launch = _without_workspaces(lowering, launch)
     blocks = [_extent(lowering, "blocks", extent) for extent in launch.grid]
     names = [values.counter(var.name, extent) for var, extent in zip(launch.block_vars, blocks, strict=True)]
     lowering.scalars.update(zip(launch.block_vars, names, strict=True))
@@ -73,7 +75,15 @@ def lower_kernel(lowering: Lowering, launch: ir.Launch) -> None:
     threads = _threads(sizes, dict(zip(_BLOCK_TAGS, names, strict=False)), is_tiled=True)
     lowering.scalars.update(zip(launch.thread_vars, map(threads.indices.__getitem__, _THREAD_TAGS), strict=False))
     lowering.thread_tags.update(zip(launch.thread_vars, _THREAD_TAGS, strict=False))
-    _launch(lowering, names, blocks, threads, launch.body, launch.span)
+    for phase in phases(launch.body):
+        _launch(lowering, names, blocks, replace(threads, named_barriers={}, prologue=[]), phase, launch.span)
+
+
+def _without_workspaces(lowering: Lowering, launch: ir.Launch) -> ir.Launch:
+    """What `T.alloc_global` allocates in a kernel exists once for all its blocks."""
+    workspaces = tuple(each for each in launch.body if isinstance(each, ir.Alloc) and each.via == "T.alloc_global")
+    lowering.statements(workspaces)
+    return replace(launch, body=tuple(each for each in launch.body if each not in workspaces))
 
 
 def _refuse_clusters(launch: ir.Launch) -> None:

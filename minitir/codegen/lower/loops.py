@@ -177,6 +177,7 @@ def lower_persistent(lowering: Lowering, loop: ir.Persistent) -> None:
     wave, block = lowering.bind("wave", lowering.index(loop.wave_size)), lowering.index(loop.index)
     wanted = dict(loop.keywords).get("group_size")
     group = values.minimum(values.integer(_DEFAULT_GROUP) if wanted is None else lowering.index(wanted), last)
+    group = values.maximum(group, ONE)
     grouped = [values.ceildiv(last, group), *outer, group]
     count = lowering.bind("points", values.product(grouped))
     with lowering.loop(values.ceildiv(count, wave), "wave") as turn:

@@ -14,6 +14,7 @@ op = TABLE.op
 _NARROW = "|".join(FORMATS)
 _FRACTION, _BIAS = 23, 127
 _INFINITY, _NAN = 0x7F800000, 0x7FC00000
+_SMALLEST_SCALE, _LARGEST_POWER = 0x00400000, 0x7F000000
 
 
 def encoded(value: Reg, name: str) -> Reg:
@@ -32,6 +33,9 @@ def decoded(code: Reg, name: str) -> Reg:
 def _narrowed(value: Reg, form: Format) -> Reg:
     bits = value.as_bits(I32)
     size, sign = bits & 0x7FFFFFFF, (bits < 0).pick(bits.like(form.sign), 0)
+    if not form.mantissa:  # A scale is rounded up, as TileLang has CUDA do.
+        code = (size > _LARGEST_POWER).pick(form.largest_code, size + (1 << _FRACTION) - 1 >> _FRACTION)
+        return (size > _INFINITY).pick(form.largest_code + 1, (size > _SMALLEST_SCALE).pick(code, 0))
     dropped = _FRACTION - form.mantissa
     code = (size + ((1 << dropped - 1) - 1) + (size >> dropped & 1) >> dropped) - (_BIAS - form.bias << form.mantissa)
     if form.bias != _BIAS:
@@ -54,6 +58,8 @@ def _narrowed(value: Reg, form: Format) -> Reg:
 def _widened(code: Reg, form: Format) -> Reg:
     size, sign = code & form.sign - 1, (code & form.sign) << 31 - form.exponent - form.mantissa
     bits = size << _FRACTION - form.mantissa
+    if not form.mantissa:
+        return (size > form.largest_code).pick(_NAN, size.equals(0).pick(_SMALLEST_SCALE, bits)).as_bits(F32)
     if form.bias == _BIAS:
         return (bits | sign).as_bits(F32)
     subnormal = (size.emit("sitofp", F32) * 2.0 ** (1 - form.bias - form.mantissa)).as_bits(I32)

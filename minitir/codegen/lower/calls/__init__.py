@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat.nodes import Value
+from minitir.codegen.lower.calls import cuda_library
 from minitir.codegen.lower.calls.registry import HANDLERS, Handler, Invocation
 from minitir.faults import CannotRun
 from minitir.intrinsics import arguments, describe
@@ -15,7 +16,10 @@ from minitir.intrinsics import arguments, describe
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
-_FAMILIES = ("math", "vectors", "tiles", "products", "reductions", "atomics", "barriers", "warps", "external")
+_FAMILIES = (
+    "math", "vectors", "tiles", "products", "reductions", "atomics", "barriers", "warps", "transfers", "printing",
+    "external",
+)  # fmt: skip
 
 
 @cache
@@ -28,7 +32,9 @@ def _handler(op: str) -> Handler | None:
 
 def lower(lowering: Lowering, call: ir.Call, lane: Value) -> Value | None:
     if handler := _handler(call.op):
-        return handler(Invocation(lowering, call, arguments(call, lowering.compiler), lane))
+        at = Invocation(lowering, call, arguments(call, lowering.compiler), lane)
+        same = cuda_library.as_intrinsic(at)
+        return (_handler(same.call.op) or handler)(same) if same else handler(at)
     effects = describe(call, lowering.compiler)
     if effects and (effects.is_hint or effects.is_host_object):
         return None

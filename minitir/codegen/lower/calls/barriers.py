@@ -62,6 +62,12 @@ def _storage_sync(at: Invocation) -> None:
         block_barrier(at)
 
 
+@meaning("sync_grid sync_global")
+def _sync_grid(at: Invocation) -> None:
+    """Any that stands directly in a launch has already split it."""
+    at.refuse("can only run directly in a `T.Kernel`, not in a loop or a branch")
+
+
 @meaning("sync_warp")
 def _sync_warp(at: Invocation) -> None:
     together(at)
