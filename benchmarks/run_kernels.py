@@ -5,10 +5,10 @@ from tvm.script import tirx as T
 
 @T.prim_func(s_tir=True)
 def add(
-    a: T.Buffer((1024, 1024), "float32"), b: T.Buffer((1024, 1024), "float32"), out: T.Buffer((1024, 1024), "float32")
+    a: T.Buffer((2048, 2048), "float32"), b: T.Buffer((2048, 2048), "float32"), out: T.Buffer((2048, 2048), "float32")
 ):
     T.func_attr({"tirx.noalias": True})
-    for i, j in T.grid(1024, 1024):
+    for i, j in T.grid(2048, 2048):
         with T.sblock("sum"):
             vi, vj = T.axis.remap("SS", [i, j])
             out[vi, vj] = a[vi, vj] + b[vi, vj]
@@ -117,10 +117,10 @@ def byte_matmul(a: T.Buffer((256, 512), "int8"), b: T.Buffer((256, 512), "int8")
 
 @T.prim_func(s_tir=True)
 def embed(
-    table: T.Buffer((4096, 256), "float32"), ids: T.Buffer((4096,), "int32"), out: T.Buffer((4096, 256), "float32")
+    table: T.Buffer((4096, 1024), "float32"), ids: T.Buffer((4096,), "int32"), out: T.Buffer((4096, 1024), "float32")
 ):
     T.func_attr({"tirx.noalias": True})
-    for i, j in T.grid(4096, 256):
+    for i, j in T.grid(4096, 1024):
         with T.sblock("look_up"):
             vi, vj = T.axis.remap("SS", [i, j])
             out[vi, vj] = table[ids[vi], vj]

@@ -29,14 +29,14 @@ HERE = Path(__file__).resolve().parent
 KERNELS = HERE / "run_kernels.py"
 PEER = [HERE.parent / "scripts" / "peer", "tvm", __file__]
 SHAPES = {
-    "add": ["float32 1024 1024"] * 3,
+    "add": ["float32 2048 2048"] * 3,
     "matmul": ["float32 256 256"] * 3,
     "softmax": ["float32 512 1000"] * 2,
     "convolve": ["float32 16 56 56", "float32 32 16 3 3", "float32 32 56 56"],
     "row_norms": ["float32 1000 1000"] * 2,
     "split_heads": ["float32 512 1536", "float32 12 512 128"],
     "byte_matmul": ["int8 256 512", "int8 256 512", "int32 256 256"],
-    "embed": ["float32 4096 256", "int32 4096", "float32 4096 256"],
+    "embed": ["float32 4096 1024", "int32 4096", "float32 4096 1024"],
 }
 
 
@@ -98,6 +98,9 @@ def compare_kernels(rounds: int) -> None:
             print(f"{name:12} {theirs * 1000:8.2f} {speeds[-1]:14.2f} {costs[-1]:18.2f}")
     print(f"{'geometric mean':21} {statistics.geometric_mean(speeds):14.2f} {statistics.geometric_mean(costs):18.2f}")
     print(f"{'worst':21} {max(speeds):14.2f} {max(costs):18.2f}")
+    small = minitir.compile(minitir.load(KERNELS, "row_norms"), sanitize=False)
+    call = partial(small, np.ones((1, 1), "float32"), np.ones((1, 1), "float32"))
+    print(f"each of minitir's times includes the fixed cost of a call, {least_seconds(call, 200) * 1000:.2f} ms")
 
 
 def compare_gemm(rounds: int) -> None:

@@ -18,6 +18,7 @@ from minitir.codegen.cpu.libraries import Libraries
 from minitir.codegen.cpu.reports import Reports, Scene, never_written
 from minitir.codegen.cpu.sanitizer import Sanitizer
 from minitir.codegen.cpu.source import Area, CpuWriter
+from minitir.codegen.cpu.unfusing import unfused
 from minitir.codegen.cpu.workers import Crew, Native, cores, size_of
 from minitir.codegen.executable import Arguments, Options
 from minitir.codegen.flat import values
@@ -70,7 +71,7 @@ class CpuKernel:
             outputs = [program.arrays[self._function.params[position]] for position in self._function.outputs]
             sanitizer = Sanitizer(program._replace(body=body), self._layout, outputs, self._reports)
             body, self._shadows = sanitizer.instrumented(), sanitizer.shadows
-        body = threads.without_spreads(_each_grid(body, threads.in_loops))
+        body = unfused(threads.without_spreads(_each_grid(body, threads.in_loops)))
         storages = [*program.arrays.values(), *filter(None, [program.result])]
         return functions.split(program.name, body, self._names, storages, in_parallel=not sanitize)
 
