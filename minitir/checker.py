@@ -19,6 +19,7 @@ from minitir.source import NO_SPAN, Span
 
 Path = tuple[Choice, ...]
 Key = tuple[str, str, int, int]  # What makes two findings the same: the rule, and the file and ends of the span.
+Hides = Callable[[str, Span], bool]  # Whether the user has asked not to hear of a rule at a place.
 Planner = Callable[[Sequence[Occurrence]], Fix | None]
 
 # These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
@@ -45,9 +46,15 @@ class _Verdict(NamedTuple):
 
 
 class Checker:
-    """Gathers the results of one run."""
+    """Gathers the findings of programs."""
 
-    def __init__(self, rules: Iterable[Rule], settings: Settings = Settings()) -> None:  # noqa: B008 - a tuple
+    def __init__(
+        self,
+        rules: Iterable[Rule],
+        settings: Settings = Settings(),  # noqa: B008 - a tuple
+        hides: Hides = lambda rule, span: False,
+    ) -> None:
+        self._hides = hides
         self._settings = settings
         self._rules = {rule.name: rule for rule in rules}
         self._diagnostics: dict[Key, Diagnostic] = {}
@@ -63,7 +70,7 @@ class Checker:
         self._occurrences = {}
         self._has_set_values = not program.settable.isdisjoint(self._settings.values)
         for name, finding in program.faults:
-            if rule := self._rules.get(name):
+            if (rule := self._rules.get(name)) and not self._hides(name, finding.span):
                 self._record(_key(name, finding.span), finding, finding.severity or rule.severity, finding.message)
         for kernel in program.kernels:
             crashes = [kernel.crash] if kernel.crash else []
@@ -80,7 +87,7 @@ class Checker:
     def offer_fixes(self, plan: Planner) -> None:
         """Plan a fix for each finding of the last program that asks for one wherever it occurs."""
         for key, occurrences in self._occurrences.items():
-            if all(occurrence.finding.fix for occurrence in occurrences):
+            if key in self._diagnostics and all(occurrence.finding.fix for occurrence in occurrences):
                 try:
                     if fix := plan(occurrences):
                         self._fixes[key] = fix
@@ -119,8 +126,10 @@ class Checker:
                     if finding.span.source is NO_SPAN.source:
                         finding = finding._replace(span=kernel.span)
                     key = _key(rule.name, finding.span)
-                    sightings.setdefault(key, []).append(_Sighting(finding, finding.severity or rule.severity, path))
                     self._occurrences.setdefault(key, []).append(Occurrence(finding, function, is_general))
+                    if self._hides(rule.name, finding.span):  # A fix for another call must still suit this one.
+                        continue
+                    sightings.setdefault(key, []).append(_Sighting(finding, finding.severity or rule.severity, path))
                     if finding.span.call:
                         self._calls.setdefault(key, []).append(finding.span.call)
             except Exception as error:  # Whatever went wrong here, the other kernels can still be checked.

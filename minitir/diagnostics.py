@@ -124,7 +124,8 @@ class Failure(NamedTuple):
 
     # `unreadable`: an input. `unwritable`: a file that was to be fixed.
     # `unknown-name`: a value was set for a name that no input has. `internal`: our own fault.
-    kind: Literal["unreadable", "unwritable", "unknown-name", "internal"]
+    # `settings`: a faulty settings file, where the check goes on without it, as in an editor.
+    kind: Literal["unreadable", "unwritable", "unknown-name", "settings", "internal"]
     path: str | None
     message: str
 
@@ -132,10 +133,21 @@ class Failure(NamedTuple):
         return self.message if self.path is None else f"{self.path}: {self.message}"
 
 
+class Notice(NamedTuple):
+    """A choice of the user's that had no effect on a file. It does not change the exit status."""
+
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}"
+
+
 class Report(NamedTuple):
     diagnostics: tuple[Diagnostic, ...]
     kernels: tuple[CheckedKernel, ...]
     failures: tuple[Failure, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     @property
     def errors(self) -> tuple[Diagnostic, ...]:

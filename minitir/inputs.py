@@ -3,38 +3,65 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules"})
 
 
-def files_in(paths: Iterable[str]) -> Iterator[str]:
+class Pasted(NamedTuple):
+    """Text that is not a file of its own, and may have a log's words around it."""
+
+    content: str | bytes
+    path: str
+
+
+Input = str | Pasted
+Sieve = Callable[[str, bool], bool]  # Whether to leave out a path, given whether it is a folder.
+
+
+def path_of(item: Input) -> str:
+    return item.path if isinstance(item, Pasted) else item
+
+
+def files_in(paths: Iterable[str], sieve_under: Callable[[str], Sieve] | None = None) -> Iterator[str]:
     """Each file once: those named, whatever they are called, and the Python files under the folders named.
 
     What cannot be listed is passed on as a file, so that reading it gives the reason.
     """
     seen: set[str] = set()
 
-    def visit(path: str, is_named: bool) -> Iterator[str]:
-        real = os.path.realpath(path)
+    def visit(path: str, real: str, is_folder: bool, is_left_out: Sieve | None, is_named: bool) -> Iterator[str]:
         if real in seen:
             return
-        try:
-            names = sorted(os.listdir(path))
-        except OSError:
+        if not is_folder or (entries := _entries(path)) is None:
             seen.add(real)
             yield path
             return
-        if not is_named and not _ENVIRONMENT_MARKS.isdisjoint(names):
+        if not is_named and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
             return
         seen.add(real)
-        for name in names:
-            child = name if path == os.curdir else os.path.join(path, name)
-            if name.startswith(".") or name in _SKIPPED_FOLDERS:
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in _SKIPPED_FOLDERS:
                 continue
-            if os.path.isdir(child) or (name.endswith(".py") and os.path.isfile(child)):
-                yield from visit(child, False)
+            child = entry.name if path == os.curdir else entry.path
+            is_link = entry.is_symlink()
+            is_folder = os.path.isdir(child) if is_link else entry.is_dir()
+            is_wanted = is_folder or (entry.name.endswith(".py") and os.path.isfile(child))
+            if is_wanted and not (is_left_out and is_left_out(child, is_folder)):
+                target = os.path.realpath(child) if is_link else os.path.join(real, entry.name)
+                yield from visit(child, target, is_folder, is_left_out, False)
 
     for path in paths:
-        yield from visit(path, True)
+        is_folder = os.path.isdir(path)
+        sieve = sieve_under(path) if sieve_under and is_folder else None
+        yield from visit(path, os.path.realpath(path), is_folder, sieve, True)
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]] | None:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(entries, key=lambda entry: entry.name)
+    except OSError:
+        return None

@@ -8,6 +8,16 @@ from typing import NamedTuple
 
 from minitir.architectures import ANY_NVIDIA, Architecture
 from minitir.compilers import Compiler
+from minitir.findings import Severity
+from minitir.patterns import Pattern
+
+
+class Lookup(NamedTuple):
+    """Where a project's settings are found: by default, in the settings file that is nearest to each input."""
+
+    file: str | None = None
+    is_isolated: bool = False  # No file is read.
+    overrides: tuple[Mapping[str, object], ...] = ()  # Tables like a file's, whose keys replace its keys.
 
 
 class Settings(NamedTuple):
@@ -17,3 +27,12 @@ class Settings(NamedTuple):
     compiler: Compiler | None = None  # Decides among the readings that a file's text allows.
     architecture: Architecture = ANY_NVIDIA
     keeps_variables: bool = False  # Whether a kernel's own variables stay so, for a run to bind them to `values`.
+    extend_select: frozenset[str] = frozenset()
+    lookup: Lookup | None = None  # None: there is nothing more to look up.
+
+    # These come from a settings file.
+    severities: tuple[tuple[str, Severity], ...] = ()
+    per_file_ignores: tuple[tuple[Pattern, frozenset[str]], ...] = ()
+    source_roots: tuple[str, ...] = ()
+    instances: tuple[tuple[str, Mapping[str, object]], ...] = ()  # A factory's name, and arguments to check it with.
+    compiler_is_general: bool = False  # It was named for a whole project, which may hold the other package's kernels.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
@@ -28,6 +29,10 @@ class Source:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
+    def offset(self, line: int) -> int:
+        """Of the first character of a line."""
+        return self._line_starts[line - 1]
+
 
 class Span(NamedTuple):
     """The characters `start` to `end` of a source. Inside a macro or helper, `call` is where that was called."""
@@ -47,3 +52,9 @@ class Span(NamedTuple):
 
 
 NO_SPAN = Span(Source("<generated>", ""), 0, 0)
+
+
+def may_hold_kernel(text: str) -> bool:
+    if "prim_func" in text or "@R.function" in text:
+        return "@" in text or "prim_func(" in text
+    return ("tvm" in text or "tilelang" in text) and bool(re.search(r"@\s*[\w.]*(?:prim_func|function|jit)\b", text))

@@ -16,16 +16,18 @@ LEAVES = {
     "compilers",
     "crashes",
     "diagnostics",
+    "disk",
     "errors",
     "faults",
     "findings",
     "folders",
+    "patterns",
     "settings",
     "source",
     "spelling",
 }
 CORE = {"ir", "arith", "intrinsics"}
-ENGINE = CORE | {"parser", "analysis", "transform", "codegen", "fixes", "checker", "inputs"}
+ENGINE = CORE | {"parser", "analysis", "transform", "codegen", "fixes", "checker", "inputs", "project"}
 MAY_IMPORT = {
     **{leaf: set() for leaf in LEAVES},
     "ir": set(),
@@ -37,10 +39,11 @@ MAY_IMPORT = {
     "codegen": CORE | {"analysis", "transform"},
     "fixes": CORE | {"parser", "analysis", "transform"},
     "inputs": set(),
+    "project": {"analysis"},
     "checker": CORE | {"parser", "analysis"},
     "api": ENGINE,
     "testing": ENGINE | {"api"},
-    "cli": {"api"},
+    "cli": {"api", "lsp"},
     "lsp": {"api"},
     "__init__": {"api"},
     "__main__": {"cli"},

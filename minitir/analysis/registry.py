@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,6 +26,14 @@ class Rule(NamedTuple):
         from inspect import cleandoc
 
         return cleandoc(self.check.__doc__ or "")
+
+    @property
+    def markdown(self) -> str:
+        """The manual, with its examples in fences."""
+        from textwrap import dedent
+
+        example = r"(?m)^((?:Faulty|Correct).*:)\n((?:(?: {4}.*)?(?:\n|$))+)"
+        return re.sub(example, lambda m: f"{m[1]}\n\n```py\n{dedent(m[2]).rstrip()}\n```\n\n", self.manual).rstrip()
 
 
 RULES: dict[str, Rule] = {}

@@ -1,25 +1,52 @@
-"""The public functions. `fixing`, `running` and `transforming` load only when they are asked for."""
+"""What the command line and the language server are built on. Each name is loaded on first use."""
 
-from minitir.analysis import RULES
-from minitir.api.checking import (
-    Input,
-    Pasted,
-    check,
-    check_inputs,
-    check_source,
-    fact_sheet,
-    find_kernels,
-    find_rule,
-    load,
-    make_settings,
-    read,
-)
-from minitir.checker import summary
-from minitir.ir import Function
-from minitir.parser import deep_recursion, parse_value
-from minitir.parser.program import Kernel
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from minitir.analysis import RULES
+    from minitir.api.batches import Effort, check, check_each, check_inputs, check_source
+    from minitir.api.checking import fact_sheet, find_kernels, load, read
+    from minitir.api.editing import CheckedText, check_text, is_excluded, settings_for
+    from minitir.checker import summary
+    from minitir.inputs import Input, Pasted
+    from minitir.ir import Function
+    from minitir.parser import deep_recursion, parse_value
+    from minitir.parser.program import Kernel
+    from minitir.project.baseline import Baseline
+    from minitir.project.choices import all_rules, find_rule, make_settings
+    from minitir.project.discovery import SETTINGS_FILES, Discovery, SettingsError, make_lookup
+    from minitir.project.results import combined
+    from minitir.project.suppressions import ignoring
 
 __all__ = [
-    "RULES", "Function", "Input", "Kernel", "Pasted", "check", "check_inputs", "check_source", "deep_recursion",
-    "fact_sheet", "find_kernels", "find_rule", "load", "make_settings", "parse_value", "read", "summary",
+    "RULES", "SETTINGS_FILES", "Baseline", "CheckedText", "Discovery", "Effort", "Function", "Input", "Kernel",
+    "Pasted", "SettingsError", "all_rules", "check", "check_each", "check_inputs", "check_source", "check_text",
+    "combined", "deep_recursion", "fact_sheet", "find_kernels", "find_rule", "ignoring", "is_excluded", "load",
+    "make_lookup", "make_settings", "parse_value", "read", "settings_for", "summary",
 ]  # fmt: skip
+
+_HOMES = {
+    "analysis": ("RULES",),
+    "api.batches": ("Effort", "check", "check_each", "check_inputs", "check_source"),
+    "api.checking": ("fact_sheet", "find_kernels", "load", "read"),
+    "api.editing": ("CheckedText", "check_text", "is_excluded", "settings_for"),
+    "checker": ("summary",),
+    "inputs": ("Input", "Pasted"),
+    "ir": ("Function",),
+    "parser": ("deep_recursion", "parse_value"),
+    "parser.program": ("Kernel",),
+    "project.baseline": ("Baseline",),
+    "project.choices": ("all_rules", "find_rule", "make_settings"),
+    "project.discovery": ("SETTINGS_FILES", "Discovery", "SettingsError", "make_lookup"),
+    "project.results": ("combined",),
+    "project.suppressions": ("ignoring",),
+}
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"minitir.{home}"), name)
+        raise AttributeError(f"module 'minitir.api' has no attribute '{name}'")

@@ -1,77 +1,39 @@
-"""Reading and checking files."""
+"""Reading and checking one file."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from minitir.analysis import RULES, Facts
-from minitir.analysis.registry import Rule
-from minitir.architectures import ANY_NVIDIA, Architecture, architecture
+from minitir.analysis import Facts
+from minitir.architectures import ANY_NVIDIA, Architecture
 from minitir.checker import Checker, summary
-from minitir.compilers import COMPILERS, Compiler
 from minitir.crashes import describe_crash
-from minitir.diagnostics import Failure, Report
-from minitir.errors import MinitirError, suggestion
-from minitir.inputs import files_in
+from minitir.diagnostics import Diagnostic, Failure, Notice, Report
+from minitir.disk import Content, Disk
+from minitir.errors import MinitirError, MinitirWarning, suggestion
+from minitir.inputs import Input, Pasted, path_of
 from minitir.ir import Function, PrimFunc
 from minitir.parser import Reader, deep_recursion
 from minitir.parser.program import Kernel, Program
 from minitir.parser.syntax import UnreadableSource, decode, from_text
-from minitir.settings import Settings
+from minitir.project.choices import chosen_rules, nearest_compiler
+from minitir.project.discovery import Discovery
+from minitir.project.results import FileResult, unknown_names
+from minitir.project.suppressions import UNUSED, Suppressions
+from minitir.settings import Lookup, Settings
+from minitir.source import Source
 
 if TYPE_CHECKING:
     from minitir.analysis.sheet import FactSheet
 
+__all__ = ["Input", "Pasted", "check_file", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
 
-class Pasted(NamedTuple):
-    """Text that is not a file of its own, and may have a log's words around it."""
-
-    content: str | bytes
-    path: str
-
-
-_COMPILER_COMMENT = re.compile(r"^# *minitir: *compiler *= *(\S+)", re.MULTILINE)
-
-Input = str | Pasted
-RuleNames = str | Iterable[str]
-
-
-def check(
-    *paths: str | os.PathLike[str],
-    set: Mapping[str, object] | None = None,
-    select: RuleNames | None = None,
-    ignore: RuleNames = (),
-    compiler: str | None = None,
-    arch: str | None = None,
-) -> Report:
-    """Check files, and the Python files under folders; with no path, the current folder.
-
-    `set` gives values to factory parameters, symbolic sizes and scalar arguments. `select` names the only rules to
-    run, and `ignore` rules to leave out. `compiler`, such as `"tilelang==0.1.6"`, says who reads text that several
-    could. `arch`, such as `"sm_80"`, names the GPU whose limits hold; with none, the most generous of NVIDIA's do.
-    A wrong rule, compiler or GPU raises `MinitirError`; an unreadable input is listed in the report's `failures`.
-    """
-    return check_inputs([os.fspath(path) for path in paths], make_settings(set, select, ignore, compiler, arch))
-
-
-def check_source(
-    text: str,
-    *,
-    path: str = "<source>",
-    set: Mapping[str, object] | None = None,
-    select: RuleNames | None = None,
-    ignore: RuleNames = (),
-    compiler: str | None = None,
-    arch: str | None = None,
-) -> Report:
-    """Check text, such as the output of TVM's `script()`, which messages call `path`. Otherwise like `check`."""
-    if not isinstance(text, str | bytes):
-        raise MinitirError(f"`check_source` takes text, not a {type(text).__name__}; pass a module's `script()`")
-    return check_inputs([Pasted(text, path)], make_settings(set, select, ignore, compiler, arch))
+_COMPILER_COMMENT = r"(?m)^# *minitir: *compiler *= *(\S+)"
 
 
 def load(path: str | os.PathLike[str], /, kernel: str | None = None, **values: object) -> Function:
@@ -81,7 +43,7 @@ def load(path: str | os.PathLike[str], /, kernel: str | None = None, **values: o
     has only one. `values` are for factory parameters, symbolic sizes and scalar arguments.
     """
     path = os.fspath(path)
-    first = only_kernel(read(path, Settings(values)), kernel, path).instances[0].evaluations[0]
+    first = only_kernel(read(path, Settings(values, lookup=Lookup())), kernel, path).instances[0].evaluations[0]
     return replace(first.function, module=first.module)
 
 
@@ -96,35 +58,52 @@ def only_kernel(program: Program, name: str | None, path: str) -> Kernel:
     return found[0]
 
 
-def check_inputs(inputs: Iterable[Input], settings: Settings, unsaved: Mapping[str, str] | None = None) -> Report:
-    """`unsaved` has text, by path, to read in place of what an input holds."""
-    readers, checker = _Readers(settings, unsaved), Checker(chosen_rules(settings), settings)
-    settable: set[str] = set()
-    with deep_recursion():
-        for item in _expanded(list(inputs) or [os.curdir]):
-            path = item.path if isinstance(item, Pasted) else item
-            try:
-                program = readers.read(item)
-            except _Unreadable as error:
-                checker.failures.append(Failure("unreadable", path, error.cause))
-            except Exception as error:  # Whatever went wrong here, the other files can still be checked.
-                checker.failures.append(Failure("internal", path, f"internal error: {describe_crash(error)}"))
-            else:
-                settable |= program.settable
-                checker.add(program)
-                if checker.has_fix_requests and not program.faults:  # Text with a syntax error is not edited.
-                    from minitir.fixes.planning import Planner
+def check_file(item: Input, settings: Settings, disk: Disk) -> tuple[FileResult, Program | None]:
+    """`settings` are the file's own. Whatever goes wrong is told as a failure, so that other files can be checked."""
+    path = path_of(item)
+    try:
+        with deep_recursion():
+            source, program, notices = _read(item, settings, disk)
+            if not program.kernels and not program.faults:
+                return FileResult(path), program
+            return _judged(source, program, notices, settings), program
+    except _Unreadable as error:
+        failure = Failure("unreadable", path, error.cause)
+    except Exception as error:
+        failure = Failure("internal", path, f"internal error: {describe_crash(error)}")
+    return FileResult(path, Report((), (), (failure,))), None
 
-                    checker.offer_fixes(Planner(program).plan)
-    checker.failures += [Failure("unknown-name", None, message) for message in _unknown_names(settings, settable)]
-    return checker.report()
+
+def _judged(source: Source, program: Program, notices: tuple[Notice, ...], settings: Settings) -> FileResult:
+    rules, suppressions = chosen_rules(settings), Suppressions(settings)
+    names = frozenset(rule.name for rule in rules)
+    checker = Checker(rules, settings, suppressions.hides)
+    checker.add(program)
+    if checker.has_fix_requests and not program.faults:  # Text with a syntax error is not edited.
+        from minitir.fixes.planning import Planner
+
+        checker.offer_fixes(Planner(program).plan)
+    report = checker.report()
+    diagnostics = list(report.diagnostics)
+    if UNUSED in names and not program.faults and program.settable.isdisjoint(settings.values):
+        diagnostics += suppressions.unused(source, report.kernels, names)
+    severities = dict(settings.severities)
+
+    def graded(found: Diagnostic) -> Diagnostic:
+        severity = severities.get(found.rule, found.severity)
+        return Diagnostic(found.span, found.rule, severity, found.message, found.help, found.related, found.fix)
+
+    report = report._replace(diagnostics=tuple(map(graded, diagnostics)), notices=notices)
+    return FileResult(source.path, report, program.settable, names, suppressions.used_outside(source))
 
 
 def read(item: Input, settings: Settings) -> Program:
-    """What the front end makes of one input."""
-    program = _Readers(settings).read(item)
-    for message in _unknown_names(settings, program.settable):
+    """What the front end makes of one input, under the settings of its project."""
+    _, program, notices = _read(item, Discovery(settings).settings_for(path_of(item)), Disk())
+    for message in unknown_names(settings.values, program.settable):
         raise MinitirError(message)
+    for notice in notices:
+        warnings.warn(str(notice), MinitirWarning, stacklevel=3)
     return program
 
 
@@ -149,98 +128,52 @@ def fact_sheet(function: Function, gpu: Architecture = ANY_NVIDIA) -> FactSheet 
     return sheet.fact_sheet(Facts(function, None, gpu)) if isinstance(function, PrimFunc) else None
 
 
-def find_rule(name: str) -> Rule:
-    if name not in RULES:
-        raise MinitirError(f"there is no rule `{name}`{suggestion(name, RULES) or '; `minitir rule` lists them'}")
-    return RULES[name]
-
-
-def make_settings(
-    values: Mapping[str, object] | None,
-    select: RuleNames | None,
-    ignore: RuleNames,
-    compiler: str | None,
-    arch: str | None = None,
-) -> Settings:
-    return Settings(
-        dict(values or {}),
-        None if select is None else rule_names(select),
-        rule_names(ignore),
-        None if compiler is None else _nearest_compiler(compiler),
-        ANY_NVIDIA if arch is None else architecture(arch),
-    )
-
-
 class _Unreadable(MinitirError):
     def __init__(self, path: str, cause: str) -> None:
         super().__init__(f"{path}: {cause}")
         self.cause = cause
 
 
-def _expanded(inputs: list[Input]) -> Iterator[Input]:
-    yield from files_in(item for item in inputs if isinstance(item, str))
-    yield from (item for item in inputs if isinstance(item, Pasted))
-
-
-class _Readers:
-    """A reader for the run's compiler, and one for each that a file names in a `# minitir: compiler=...` comment."""
-
-    def __init__(self, settings: Settings, unsaved: Mapping[str, str] | None = None) -> None:
-        self._settings = settings
-        self._unsaved: Mapping[str, str | bytes] = unsaved or {}
-        self._readers: dict[Compiler | None, Reader] = {}
-
-    def read(self, item: Input) -> Program:
-        path = item.path if isinstance(item, Pasted) else item
-        if (content := self._unsaved.get(path)) is None:
-            content = item.content if isinstance(item, Pasted) else _contents(item)
-        try:
-            source = from_text(content, path) if isinstance(content, str) else decode(content, path)
-            named = _COMPILER_COMMENT.search(source.text) if "minitir:" in source.text else None
-            compiler = _nearest_compiler(named[1]) if named else self._settings.compiler
-        except (UnreadableSource, MinitirError) as error:
-            raise _Unreadable(path, str(error).removeprefix(f"{path}: ")) from None
-        if compiler not in self._readers:
-            self._readers[compiler] = Reader(self._settings._replace(compiler=compiler))
-        return self._readers[compiler].read(source, pasted=isinstance(item, Pasted) or not path.endswith(".py"))
-
-
-def _contents(path: str) -> bytes:
+def _read(item: Input, settings: Settings, disk: Disk) -> tuple[Source, Program, tuple[Notice, ...]]:
+    path = path_of(item)
+    content = item.content if isinstance(item, Pasted) else _contents(path, disk)
+    if isinstance(item, Pasted) and path.endswith(".py"):
+        disk.assume(path, content)  # It then has the siblings of a file there.
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        source = from_text(content, path) if isinstance(content, str) else decode(content, path)
+        if "minitir:" in source.text and (named := re.search(_COMPILER_COMMENT, source.text)):
+            settings = settings._replace(compiler=nearest_compiler(named[1]), compiler_is_general=False)
+    except (UnreadableSource, MinitirError) as error:
+        raise _Unreadable(path, str(error).removeprefix(f"{path}: ")) from None
+    program = Reader(settings, disk).read(source, pasted=isinstance(item, Pasted) or not path.endswith(".py"))
+    messages = (*_compiler_notices(program, settings), *_argument_notices(program, settings))
+    return source, program, tuple(Notice(path, message) for message in dict.fromkeys(messages))
+
+
+def _contents(path: str, disk: Disk) -> Content:
+    try:
+        return disk.read(path)
     except OSError as error:
         cause = "permission denied" if os.path.isdir(path) and not os.access(path, os.R_OK) else error.strerror
         raise _Unreadable(path, (cause or "cannot be read").lower()) from None
 
 
-def _unknown_names(settings: Settings, settable: Iterable[str]) -> Iterator[str]:
-    for name in sorted(settings.values.keys() - settable):
-        yield f"no kernel has a parameter or size `{name}` to set{suggestion(name, settable)}"
+def _compiler_notices(program: Program, settings: Settings) -> Iterator[str]:
+    if (wanted := settings.compiler) is None:
+        return
+    instances = (instance for kernel in program.kernels for instance in kernel.instances)
+    readers = [evaluation.function.compiler for instance in instances for evaluation in instance.evaluations[:1]]
+    kindred = [compiler for compiler in readers if compiler.package == wanted.package]
+    if wanted not in readers and (taken := kindred or ([] if settings.compiler_is_general else readers)):
+        yield f"its text rules out `{wanted}`, so it was read as `{taken[0]}` does"
 
 
-def chosen_rules(settings: Settings) -> list[Rule]:
-    selected = rule_names("default") if settings.select is None else settings.select
-    return [rule for name, rule in RULES.items() if name in selected and name not in settings.ignore]
-
-
-def rule_names(names: RuleNames) -> frozenset[str]:
-    groups = {"all": list(RULES), "default": [name for name, rule in RULES.items() if rule.on_by_default]}
-    words = (names if isinstance(names, str) else ",".join(names)).replace(",", " ").split()
-    return frozenset(name for word in words for name in groups.get(word) or [find_rule(word).name])
-
-
-def _nearest_compiler(wanted: object) -> Compiler:
-    text = str(wanted)
-    found = re.fullmatch(r"(?:apache-)?(tvm|tilelang)(?:==(\d{1,4}(?:\.\d{1,4}){1,2})(?:[.+-]?[a-z][\w.+]*)?)?", text)
-    if not found:
-        raise MinitirError(f"`{text}` is not a compiler; write one such as `tvm==0.17.0` or `tilelang==0.1.6`")
-
-    def ordinal(version: str) -> int:
-        return sum(int(part) * weight for part, weight in zip(version.split("."), (10**8, 10**4, 1), strict=False))
-
-    known = [compiler for compiler in COMPILERS if compiler.package == found[1]]
-    return min(known, key=lambda compiler: abs(ordinal(compiler.version) - ordinal(found[2] or known[0].version)))
+def _argument_notices(program: Program, settings: Settings) -> Iterator[str]:
+    functions = {name for kernel in program.kernels for name in (*kernel.owners, kernel.name)}
+    for factory, arguments in settings.instances:
+        for name in sorted(arguments.keys() - program.settable) if factory in functions else ():
+            hint = suggestion(name, program.settable)
+            yield f"the settings give `{factory}` an argument `{name}`, which it lacks{hint}"
 
 
 def _qualified(kernel: Kernel) -> str:

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from minitir.api.checking import (
-    Input,
-    Pasted,
-    RuleNames,
-    check_inputs,
-    chosen_rules,
-    make_settings,
-    rule_names,
-)
+from minitir.api.batches import Effort, check_each
+from minitir.api.checking import check_file
 from minitir.diagnostics import Diagnostic, Failure, Fix, Report
+from minitir.disk import Disk
 from minitir.fixes import files
 from minitir.fixes.rounds import Check, Repair, Withheld, holds_alone, repair
+from minitir.inputs import Input, Pasted
 from minitir.parser.syntax.decoding import encoding_of
+from minitir.project.choices import RuleNames, chosen_rules, make_settings, rule_names
+from minitir.project.discovery import Discovery
+from minitir.project.results import FileResult, combined
+from minitir.project.suppressions import UNUSED
 from minitir.settings import Settings
+
+Screen = Callable[[FileResult], FileResult]  # Takes out the findings that are to be neither reported nor fixed.
+
+_DEFAULTS = Settings()
 
 
 class FixedFile(NamedTuple):
@@ -59,26 +62,47 @@ def fix(
     return fix_inputs([os.fspath(path) for path in paths], settings, unsafe=unsafe, write=write)
 
 
-def fix_all(text: str, path: str = "<source>", settings: Settings = Settings(), *, unsafe: bool = False) -> str:  # noqa: B008
+def fix_all(
+    text: str,
+    path: str = "<source>",
+    settings: Settings = _DEFAULTS,
+    *,
+    unsafe: bool = False,
+    unsaved: Mapping[str, str] | None = None,
+) -> str:
     """`text` with every fix made that holds. `path` says where its sibling modules are, and is not read or written."""
-    return _repair(text, _checker(path, settings, is_pasted=True), settings, unsafe).text
+    settings = Discovery(settings).settings_for(path)
+    check = _checker(Pasted(text, path), settings, unsaved, removes_comments=unsafe)
+    return _repair(text, check, settings, unsafe).text
 
 
-def verified_fix(text: str, found: Diagnostic, settings: Settings = Settings()) -> Fix | None:  # noqa: B008 - a tuple
+def verified_fix(
+    text: str, found: Diagnostic, settings: Settings = _DEFAULTS, *, unsaved: Mapping[str, str] | None = None
+) -> Fix | None:
     """The fix of one diagnostic of `text`, if a check of the result shows that it cures it and adds no other."""
-    check = _checker(found.path, settings, is_pasted=True)
+    settings = Discovery(settings).settings_for(found.path)
+    check = _checker(Pasted(text, found.path), settings, unsaved, removes_comments=found.rule == UNUSED)
     report = check(text)
     current = next((each for each in report.diagnostics if each == found), None)
     return current.fix if current and current.fix and holds_alone(text, report, current, check) else None
 
 
-def fix_inputs(inputs: Iterable[Input], settings: Settings, *, unsafe: bool, write: bool) -> FixReport:
+def fix_inputs(
+    inputs: Iterable[Input],
+    settings: Settings,
+    *,
+    unsafe: bool,
+    write: bool,
+    effort: Effort = Effort(),  # noqa: B008 - a tuple
+    screen: Screen = lambda result: result,
+) -> FixReport:
     inputs = list(inputs)
     unsaved = {item.path for item in inputs if isinstance(item, Pasted)}
     # A pipe can be read only once.
     inputs = [Pasted(_contents(x), x) if isinstance(x, str) and Path(x).is_fifo() else x for x in inputs]
     pasted = {item.path: item for item in inputs if isinstance(item, Pasted)}
-    report = check_inputs(inputs, settings)
+    report = combined(list(map(screen, check_each(inputs, settings, effort))), settings.values)
+    discovery = Discovery(settings)
     changed: dict[str, FixedFile] = {}
     withheld: list[Withheld] = []
     failures = []
@@ -88,7 +112,9 @@ def fix_inputs(inputs: Iterable[Input], settings: Settings, *, unsafe: bool, wri
             data = _contents(pasted.get(path, path))
             encoding = encoding_of(data)
             text = data.decode(encoding)
-            done = _repair(text, _checker(path, settings, is_pasted=path in pasted), settings, unsafe)
+            own = discovery.settings_for(path)
+            check = _checker(pasted.get(path, path), own, None, removes_comments=unsafe, screen=screen)
+            done = _repair(text, check, own, unsafe)
             if done.text != text:
                 if text.encode(encoding) != data:
                     raise files.NotReplaced(f"writing it as {encoding} would change other bytes too")
@@ -99,10 +125,13 @@ def fix_inputs(inputs: Iterable[Input], settings: Settings, *, unsafe: bool, wri
         except (files.NotReplaced, OSError, UnicodeError) as error:
             failures.append(Failure("unwritable", path, f"not fixed: {getattr(error, 'strerror', None) or error}"))
     if changed:
-        report = check_inputs(inputs, settings, {path: file.after for path, file in changed.items()})
+        after = {path: file.after for path, file in changed.items()}
+        inputs = [Pasted(after.pop(x.path, x.content), x.path) if isinstance(x, Pasted) else x for x in inputs]
+        results = check_each(inputs, settings, effort, None if write else after)
+        report = combined(list(map(screen, results)), settings.values)
     taken_back = {found for found, _ in withheld}
     remaining = tuple(found.with_fix(None) if found in taken_back else found for found in report.diagnostics)
-    report = Report(remaining, report.kernels, (*report.failures, *failures))
+    report = report._replace(diagnostics=remaining, failures=(*report.failures, *failures))
     return FixReport(tuple(changed.values()), tuple(withheld), report)
 
 
@@ -122,13 +151,30 @@ def _repair(text: str, check: Check, settings: Settings, unsafe: bool) -> Repair
     return done._replace(fixed=tuple(found for found in done.fixed if found.rule in chosen))
 
 
-def _checker(path: str, settings: Settings, *, is_pasted: bool) -> Check:
-    """A fix may add no finding of a default rule either, though only a few rules are selected."""
+def _checker(
+    item: Input,
+    settings: Settings,
+    unsaved: Mapping[str, str] | None,
+    *,
+    removes_comments: bool,
+    screen: Screen = lambda result: result,
+) -> Check:
+    """A fix may add no finding of a default rule either, though only a few rules are selected.
+
+    It may make an ignore comment needless, so those are judged only if they can be removed.
+    """
+    judges_comments = removes_comments and any(rule.name == UNUSED for rule in chosen_rules(settings))
     wider = settings._replace(
-        select=rule_names("default") | (settings.select or frozenset()), ignore=settings.ignore - {"syntax-error"}
+        select=rule_names("default") | (settings.select or frozenset()),
+        ignore=(settings.ignore - {"syntax-error"}) | (frozenset() if judges_comments else {UNUSED}),
+        per_file_ignores=tuple((files, rules - {"syntax-error"}) for files, rules in settings.per_file_ignores),
     )
 
     def check(text: str) -> Report:
-        return check_inputs([Pasted(text, path) if is_pasted else path], wider, {path: text})
+        if isinstance(item, Pasted):
+            result, _ = check_file(Pasted(text, item.path), wider, Disk(unsaved))
+        else:
+            result, _ = check_file(item, wider, Disk({item: text}))
+        return combined([screen(result)], {})
 
     return check

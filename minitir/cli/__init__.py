@@ -6,11 +6,14 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from minitir.cli.arguments import parse
-from minitir.cli.terminal import complain
-from minitir.errors import MinitirError
+from minitir.cli.terminal import choose_colour, complain, tell
+from minitir.errors import MinitirError, MinitirWarning
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # As a shell reports these signals.
 
@@ -45,13 +48,34 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
+    choose_colour("auto")
     options = parse(argv)
+    choose_colour(options.color)
     from minitir.cli.commands import COMMANDS  # Only now, so that `--help` and mistakes are answered at once.
 
-    status = COMMANDS[options.command](options)
+    with _warnings_as_notes():
+        status = COMMANDS[options.command](options)
     if sys.stdout:
         sys.stdout.flush()
     return status
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    told: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+        if category is not MinitirWarning:
+            show_other(message, category, *rest)
+        elif str(message) not in told:
+            told.add(str(message))
+            tell("note", str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", MinitirWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def _discard_output() -> None:

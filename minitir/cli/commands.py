@@ -6,59 +6,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from importlib import import_module
-from typing import TextIO
 
 from minitir import api
-from minitir.cli.formats import FORMATS, fix_offer
-from minitir.cli.operands import STDIN, given_values, named_input
+from minitir.cli.operands import named_input, reading_settings
 from minitir.cli.terminal import Style, complain
-from minitir.diagnostics import Report
-from minitir.settings import Settings
-
-
-def check(options: Namespace) -> int:
-    settings = api.make_settings(
-        given_values(options.set), options.select, options.ignore, options.compiler, options.arch
-    )
-    inputs = [named_input(path) for path in dict.fromkeys(options.paths)]
-    if options.fix or options.diff:
-        return _fix(inputs, settings, options)
-    return _report(api.check_inputs(inputs, settings), options, sys.stdout)
-
-
-def _fix(inputs: list[api.Input], settings: Settings, options: Namespace) -> int:
-    from minitir.api.fixing import fix_inputs
-    from minitir.cli import fixing
-
-    outcome = fix_inputs(inputs, settings, unsafe=options.unsafe_fixes, write=not options.diff)
-    if options.diff:
-        fixing.print_diffs(outcome)
-        fixing.tell(outcome, sys.stderr, is_done=False)
-        for failure in outcome.remaining.failures:
-            complain(str(failure))
-        if offer := fix_offer(outcome.remaining):
-            print(offer, file=sys.stderr)
-        return 2 if outcome.remaining.failures else 1 if outcome.files else 0
-    fixing.echo_standard_input(inputs, outcome)
-    stream = sys.stderr if STDIN in options.paths else sys.stdout
-    fixing.tell(outcome, sys.stderr if options.output_format == "json" else stream, is_done=True)
-    return _report(outcome.remaining, options, stream)
-
-
-def _report(report: Report, options: Namespace, stream: TextIO) -> int:
-    for failure in report.failures:
-        complain(str(failure))
-    if report.kernels or report.diagnostics or not report.failures or options.output_format == "json":
-        print(FORMATS[options.output_format](report, Style.of(stream)), file=stream)
-    if report.failures:
-        return 2
-    return 1 if report.errors or (options.error_on_warning and report.warnings) else 0
 
 
 def show(options: Namespace) -> int:
     from minitir.cli.show import describe
 
-    settings = api.make_settings(given_values(options.set), None, (), options.compiler, options.arch)
+    settings = api.Discovery(reading_settings(options)).settings_for(options.file)
     kernels = api.find_kernels(api.read(named_input(options.file), settings), options.kernel, options.file)
     with api.deep_recursion():
         print(describe(kernels, settings.architecture))
@@ -72,15 +29,29 @@ def rule(options: Namespace) -> int:
     style = Style.of(sys.stdout)
     if options.name is not None:
         found = api.find_rule(options.name)
-        optional = "" if found.on_by_default else f"; off unless selected, as in `--select default,{found.name}`"
-        print(f"{style('strong', found.name)} ({found.severity}{optional})\n\n{found.manual}")
+        when = "" if found.on_by_default else f"; off unless selected, as in `--extend-select {found.name}`"
+        when = when if found.name in api.RULES else "; only in `minitir run`"
+        print(f"{style('strong', found.name)} ({found.severity}{when})\n\n{found.manual}")
         return 0
-    longest = max(map(len, api.RULES))
-    for name, found in sorted(api.RULES.items()):
+    rules = api.all_rules()
+    longest = max(map(len, rules))
+    for name, found in sorted(rules.items()):
         summary = " ".join(found.manual.partition("\n\n")[0].split())
-        optional = "" if found.on_by_default else " Off unless selected."
-        print(f"{style('strong', name.ljust(longest))}  {found.severity.value:7}  {summary}{optional}")
+        when = (
+            " Only in `minitir run`."
+            if name not in api.RULES
+            else ""
+            if found.on_by_default
+            else " Off unless selected."
+        )
+        print(f"{style('strong', name.ljust(longest))}  {found.severity.value:7}  {summary}{when}")
     return 0
+
+
+def server(options: Namespace) -> int:
+    from minitir.lsp import serve
+
+    return serve()
 
 
 def _from_module(name: str) -> Callable[[Namespace], int]:
@@ -88,9 +59,10 @@ def _from_module(name: str) -> Callable[[Namespace], int]:
 
 
 COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    "check": check,
+    "check": _from_module("check"),
     "run": _from_module("run"),
     "transform": _from_module("transform"),
     "show": show,
     "rule": rule,
+    "server": server,
 }

@@ -9,13 +9,16 @@ from typing import TextIO
 from minitir import api
 from minitir.api.fixing import FixReport
 from minitir.cli.formats import counted
-from minitir.cli.operands import STDIN
 from minitir.cli.terminal import Style, escaped
 from minitir.diagnostics import Diagnostic
 
 
 def print_diffs(outcome: FixReport) -> None:
     for file in outcome.files:
+        if sys.stdout.isatty():
+            for line in file.diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+                print("\t".join(map(escaped, line.split("\t"))))
+            continue
         # In the file's own bytes, so that it applies. `patch` cannot read UTF-16 in any case.
         is_wide = "\n".encode(file.encoding) != b"\n"
         _write(file.diff.encode("utf-8" if is_wide else file.encoding, errors="backslashreplace"))
@@ -26,7 +29,7 @@ def echo_standard_input(inputs: Sequence[api.Input], outcome: FixReport) -> None
     fixed = {file.path: file.after.encode(file.encoding) for file in outcome.files}
     for item in inputs:
         if isinstance(item, api.Pasted) and isinstance(item.content, bytes):
-            _write(fixed.get(STDIN, item.content))
+            _write(fixed.get(item.path, item.content))
 
 
 def _write(data: bytes) -> None:

@@ -47,10 +47,51 @@ def _json(report: Report, style: Style) -> str:
     ]
     kernels = [kernel._asdict() for kernel in report.kernels]
     failures = [failure._asdict() for failure in report.failures]
-    return json.dumps({"version": 1, "diagnostics": diagnostics, "kernels": kernels, "failures": failures}, indent=1)
+    notices = [notice._asdict() for notice in report.notices]
+    whole = {"version": 1, "diagnostics": diagnostics, "kernels": kernels, "failures": failures, "notices": notices}
+    return json.dumps(whole, indent=1)
 
 
-FORMATS: dict[str, Callable[[Report, Style], str]] = {"full": _full, "concise": _concise, "json": _json}
+def _github(report: Report, style: Style) -> str:
+    from minitir.cli.github import annotations
+
+    return "\n".join([*annotations(report), _ending(report)])
+
+
+def _sarif(report: Report, style: Style) -> str:
+    from minitir.cli.sarif import render
+
+    return render(report)
+
+
+def _tallies(report: Report) -> list[tuple[str, int, int]]:
+    """Each rule, how many findings it has and how many of those have a fix; the commonest first."""
+    counts = Counter(found.rule for found in report.diagnostics)
+    fixable = Counter(found.rule for found in report.diagnostics if found.fix)
+    return [(rule, counts[rule], fixable[rule]) for rule in sorted(counts, key=lambda rule: (-counts[rule], rule))]
+
+
+def _statistics(report: Report, style: Style) -> str:
+    tallies = _tallies(report)
+    lines = [
+        f"{count:>{len(str(tallies[0][1]))}}  {style('strong', rule)}{f' ({fixable} fixable)' if fixable else ''}"
+        for rule, count, fixable in tallies
+    ]
+    return "\n".join([*lines, _ending(report)])
+
+
+def _json_statistics(report: Report, style: Style) -> str:
+    import json
+
+    rows = [{"rule": rule, "count": count, "fixable": fixable} for rule, count, fixable in _tallies(report)]
+    return json.dumps({"version": 1, "statistics": rows}, indent=1)
+
+
+Format = Callable[[Report, Style], str]
+
+FORMATS: dict[str, Format] = {"full": _full, "concise": _concise, "json": _json, "github": _github, "sarif": _sarif}
+STATISTICS: dict[str, Format] = {"full": _statistics, "concise": _statistics, "json": _json_statistics}
+FOR_PEOPLE = ("full", "concise")
 
 
 def counted(number: int, noun: str) -> str:

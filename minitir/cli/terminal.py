@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;34", "help": "1;36", "strong": "1"}
+_QUIET_SECONDS = 0.5  # A shorter run shows no progress.
+
+_colour = "auto"
+
+
+def choose_colour(when: str) -> None:
+    """`always`, `never` or `auto`, for all output from now on."""
+    global _colour
+    _colour = when
 
 
 class Style(NamedTuple):
@@ -14,11 +26,16 @@ class Style(NamedTuple):
 
     @classmethod
     def of(cls, stream: TextIO | None) -> Style:
-        is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        return cls(is_wanted and stream is not None and stream.isatty())
+        if _colour != "auto":
+            return cls(_colour == "always")
+        return cls(not os.environ.get("NO_COLOR") and (bool(os.environ.get("FORCE_COLOR")) or _is_terminal(stream)))
 
     def __call__(self, role: str, text: str) -> str:
         return f"\x1b[{_CODES[role]}m{text}\x1b[0m" if self.is_coloured and text else text
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def escaped(text: str) -> str:
@@ -37,3 +54,25 @@ def width(text: str) -> int:
 
 def complain(message: str) -> None:
     print(f"{Style.of(sys.stderr)('error', 'minitir:')} {escaped(message)}", file=sys.stderr)
+
+
+def tell(role: str, text: str) -> None:
+    print(f"{Style.of(sys.stderr)(role, f'{role}:')} {escaped(text)}", file=sys.stderr)
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[int, int], None] | None]:
+    """Counts files on one line of a terminal, which is gone at the end."""
+    due, shown = time.monotonic() + _QUIET_SECONDS, ""
+
+    def show(done: int, total: int) -> None:
+        nonlocal due, shown
+        if (now := time.monotonic()) >= due:
+            due, shown = now + _QUIET_SECONDS / 5, f"Checking: {done} of {total} files".ljust(len(shown))
+            print(f"\r{shown}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show if _is_terminal(sys.stderr) else None
+    finally:
+        if shown:
+            print(f"\r{' ' * (len(shown) + len('^C'))}\r", end="", file=sys.stderr, flush=True)

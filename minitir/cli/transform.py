@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from minitir import api
-from minitir.cli.arguments import add_reading_options, assigned_texts
-from minitir.cli.operands import given_values, named_input
-from minitir.cli.terminal import Style, escaped
+from minitir.cli.arguments import add_reading_options, add_settings_options, assigned_texts
+from minitir.cli.operands import named_input, reading_settings
+from minitir.cli.terminal import tell
 from minitir.errors import MinitirError
 
 if TYPE_CHECKING:
@@ -42,6 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--pass", dest="passes", action="append", required=True, metavar="NAME[:ARGS]", help="a pass; repeat for more"
     )
     add_reading_options(parser)
+    add_settings_options(parser)
     parser.add_argument("--verify", action="store_true", help="run each kernel before and after, and compare")
     parser.add_argument(
         "--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array for --verify (default: random)"
@@ -54,12 +54,12 @@ def execute(options: Namespace) -> int:
 
     if not options.verify and (options.input or options.seed is not None):
         raise MinitirError("`--input` and `--seed` need `--verify`")
-    settings = api.make_settings(given_values(options.set), None, (), options.compiler, options.arch)
+    settings = reading_settings(options)
     # The script keeps its signature: a value for a symbolic size or a scalar argument is only for `--verify`.
     program = api.read(named_input(options.file), settings._replace(keeps_variables=True))
     script = transform_kernels(api.find_kernels(program, options.kernel, options.file), options.passes)
     for note in script.notes:
-        _tell("note", note)
+        tell("note", note)
     if options.verify and not _verified(script.kernels, settings.values, options):
         return 1
     print(script.text, end="")
@@ -78,12 +78,12 @@ def _verified(results: Sequence[Transformed], values: Mapping[str, object], opti
         for result, own in zip(results, _shared_out(arrays, results), strict=True):
             name = result.kernel.name
             if result.kernel == result.original and result.prelude is None:
-                _tell("note", f"`{name}` is unchanged, so it is not run")
+                tell("note", f"`{name}` is unchanged, so it is not run")
                 continue
             with trying.asking_for_values(trying.Chosen(result.original, values=values), _advice):
                 verdict = verifying.verify(result, trying.Given(own, values, options.seed or 0, from_files=True))
             for line in _describe(name, verdict):
-                _tell("note" if verdict.is_same else "error", line)
+                tell("note" if verdict.is_same else "error", line)
             is_same &= verdict.is_same
     return is_same
 
@@ -115,7 +115,3 @@ def _describe(name: str, verdict: Verdict) -> Iterator[str]:
         nans = sum(each.not_numbers for each in verdict.comparisons)
         how = f"to within {error:.2g}" if error else "exactly"
         yield f"verified: `{name}` computes the same{setting}, {how} ({arrays}{f'; {nans:,} NaN' if nans else ''})"
-
-
-def _tell(role: str, text: str) -> None:
-    print(f"{Style.of(sys.stderr)(role, f'{role}:')} {escaped(text)}", file=sys.stderr)

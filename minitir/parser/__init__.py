@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from minitir.disk import Disk
 from minitir.parser import syntax
 from minitir.parser.host.modules import SourceLibrary
 from minitir.parser.instances import FileEvaluation
@@ -14,11 +14,10 @@ from minitir.parser.program import Program
 from minitir.parser.survey import Survey
 from minitir.parser.syntax import tree
 from minitir.settings import Settings
-from minitir.source import Source
+from minitir.source import Source, may_hold_kernel
 
 __all__ = ["Reader", "deep_recursion", "parse_value"]
 
-_DECORATOR = re.compile(r"@\s*[\w.]*(?:prim_func|function|jit)\b")
 _RECURSION_LIMIT = 20_000 if sys.version_info >= (3, 11) else 4_000  # Before 3.11, each call takes C stack too.
 
 
@@ -34,14 +33,14 @@ def deep_recursion() -> Iterator[None]:
 
 
 class Reader:
-    """Reads the files of one run, parsing each sibling module once."""
+    """Reads sources, and the modules that they import from `disk`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, disk: Disk | None = None) -> None:
         self._settings = settings
-        self._library = SourceLibrary()
+        self._library = SourceLibrary(disk or Disk(), settings.source_roots)
 
     def read(self, source: Source, pasted: bool = False) -> Program:
-        if not _may_hold_kernel(source.text):
+        if not may_hold_kernel(source.text):
             return Program((), (), frozenset())
         with deep_recursion():
             module, faults = syntax.parse(source, pasted=pasted)
@@ -50,12 +49,6 @@ class Reader:
                 return Program((), tuple(faults), frozenset())
             evaluation = FileEvaluation(survey, self._settings, self._library)
             return Program(evaluation.kernels(module), tuple(faults), frozenset(evaluation.settable))
-
-
-def _may_hold_kernel(text: str) -> bool:
-    if "prim_func" in text or "@R.function" in text:
-        return "@" in text or "prim_func(" in text
-    return ("tvm" in text or "tilelang" in text) and _DECORATOR.search(text) is not None
 
 
 def parse_value(text: str) -> object:

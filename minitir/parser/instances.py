@@ -43,6 +43,7 @@ class FileEvaluation(Tracing):
         super().__init__(survey.source, survey.imports, settings, library)
         self.survey = survey
         self._keeps_variables = settings.keeps_variables
+        self._configured = settings.instances
         self.ledgers = {node: Ledger(site, survey.source) for node, site in survey.sites.items()}
         self._context = Context()
         self._defined: list[Closure] = []  # The factories and callers that the present run has defined.
@@ -161,7 +162,13 @@ class FileEvaluation(Tracing):
             return shown[:_CALLER_INSTANCES] or [general]
         self.settable.update(names)
         chosen = {name: self.values[name] for name in names if name in self.values}
-        return [each._replace(arguments={**each.arguments, **chosen}) for each in (general, *shown)]
+        first = (*shown, general)[0]  # It supplies the arguments that the settings leave out.
+        configured = [
+            Given({**first.arguments, **arguments}, first.scope)
+            for name, arguments in self._configured
+            if name == closure.name
+        ]
+        return [each._replace(arguments={**each.arguments, **chosen}) for each in (general, *configured, *shown)]
 
     def _calls_of(self, closure: Closure) -> dict[str, Given]:
         # A top-level function is the same one on every path through the module.

@@ -144,7 +144,9 @@ def test_show_prints_a_script_with_resolved_shapes(run):
 
 
 def test_rule_lists_and_explains(run):
-    assert [line.split()[0] for line in run("rule")[1].splitlines()] == sorted(RULES)
+    assert [line.split()[0] for line in run("rule")[1].splitlines()] == sorted(
+        [*RULES, "failed-assertion", "unwritten-output"]
+    )
     assert run("rule lost-update")[1].endswith(f"\n\n{RULES['lost-update'].manual}\n")
 
 
@@ -162,7 +164,7 @@ def test_an_interrupt_ends_quietly(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("minitir.api.check_inputs", interrupt)
+    monkeypatch.setattr("minitir.api.batches.files_in", interrupt)
     assert run("check") == (130, "", "")
 
 

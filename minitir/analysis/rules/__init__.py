@@ -9,6 +9,7 @@ from minitir.analysis.rules import (  # noqa: F401 - importing a family register
     allocation,
     blocks,
     bounds,
+    comments,
     dtypes,
     extents,
     indices,

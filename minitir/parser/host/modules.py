@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import suppress
-from functools import partial
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
+from minitir.disk import Content, Disk
 from minitir.parser import syntax
 from minitir.parser.host.environment import MISSING, Env, Lazy
 from minitir.parser.host.machine import STEP_BUDGET, Machine
@@ -19,25 +20,27 @@ from minitir.source import Source, Span
 if TYPE_CHECKING:
     from minitir.parser.host.statements import Interpreter
 
-_LARGEST_SIBLING = 4_000_000  # Bytes.
 _DEEPEST_IMPORT = 40
 
 
 class SourceLibrary:
-    """The sibling modules parsed so far in a run."""
+    """Where sibling modules come from. Every look at a file goes through `disk`, or a cached result could go stale."""
 
-    def __init__(self) -> None:
-        self._parsed: dict[str, tuple[Source, tree.Module] | None] = {}
+    def __init__(self, disk: Disk, source_roots: Sequence[str]) -> None:
+        self.disk = disk
+        self.source_roots = source_roots
 
     def parsed(self, path: str) -> tuple[Source, tree.Module] | None:
-        if path not in self._parsed:
-            self._parsed[path] = None
-            with suppress(OSError, syntax.UnreadableSource):
-                if os.path.getsize(path) <= _LARGEST_SIBLING:
-                    with open(path, "rb") as file:
-                        source = syntax.decode(file.read(), _shown_path(path))
-                    self._parsed[path] = source, syntax.parse(source).module
-        return self._parsed[path]
+        try:
+            return _parsed(self.disk.read(path), _shown_path(path)) if self.disk.kind(path) == "file" else None
+        except (OSError, syntax.UnreadableSource):
+            return None
+
+
+@lru_cache(maxsize=256)
+def _parsed(content: Content, path: str) -> tuple[Source, tree.Module]:
+    source = syntax.from_text(content, path) if isinstance(content, str) else syntax.decode(content, path)
+    return source, syntax.parse(source).module
 
 
 def _shown_path(path: str) -> str:
@@ -95,7 +98,7 @@ class Sibling(Value):
     def env(self) -> ModuleEnv:
         if self._env is None:
             paths = (self.location + ".py", os.path.join(self.location, "__init__.py"))
-            path = next(filter(os.path.isfile, paths), None)
+            path = next(filter(self.importer.disk.is_file, paths), None)
             parsed = path and self.importer.library.parsed(path)
             source, module = parsed or (Source(paths[0], ""), None)
             self._env = ModuleEnv(source, self.importer.machine, self.dotted)
@@ -119,6 +122,7 @@ class Importer:
     def __init__(self, machine: Interpreter, library: SourceLibrary) -> None:
         self.machine = machine
         self.library = library
+        self.disk = library.disk
         self._siblings: dict[str, Sibling] = {}
         self._depth = 0
 
@@ -147,19 +151,20 @@ class Importer:
         locations = []
         if level:
             locations = [os.path.normpath(os.path.join(folder, *[os.pardir] * (level - 1), *parts))]
-            dotted = _package_name(locations[0])
+            dotted = _package_name(locations[0], self.disk)
         if self.machine.is_modelled(dotted):
             return self.machine.external(dotted)
-        if not level and parts[0] not in sys.stdlib_module_names and os.path.isfile(importing.path):
-            locations = [os.path.join(root, *parts) for root in _roots(folder)]
+        if not level and parts[0] not in sys.stdlib_module_names:
+            near = _roots(folder, self.disk) if self.disk.is_file(importing.path) else []
+            locations = [os.path.join(root, *parts) for root in (*near[:1], *self.library.source_roots, *near[1:])]
         # A bare folder counts only if nothing else fits, as in Python.
         found = (self.sibling(location, dotted, namespace) for namespace in (False, True) for location in locations)
         return next(filter(None, found), None) or self.machine.external(dotted)
 
     def sibling(self, location: str, dotted: str, namespace: bool = True) -> Sibling | None:
         """The module at `location`. A folder with no `__init__.py` counts only as a `namespace` package."""
-        exists = os.path.isfile(location + ".py") or os.path.isfile(os.path.join(location, "__init__.py"))
-        if not exists and not (namespace and os.path.isdir(location)):
+        exists = self.disk.is_file(location + ".py") or self.disk.is_file(os.path.join(location, "__init__.py"))
+        if not exists and not (namespace and self.disk.kind(location) == "folder"):
             return None
         return self._siblings.setdefault(location, Sibling(self, location, dotted))
 
@@ -192,23 +197,23 @@ class Importer:
             self.machine.forget([statement], env)  # Its value rests on a guess.
 
 
-def _roots(folder: str) -> list[str]:
+def _roots(folder: str, disk: Disk) -> list[str]:
     """Where an absolute import may be found: beside the file, and in each folder above it, up to its repository's."""
     roots: list[str] = []
     while True:
-        is_package = os.path.isfile(os.path.join(folder, "__init__.py"))
+        is_package = disk.is_file(os.path.join(folder, "__init__.py"))
         if not is_package or not roots:
             roots += [folder, os.path.join(folder, "src"), os.path.join(folder, "python")]
         parent = os.path.dirname(folder)
-        is_top = any(os.path.exists(os.path.join(folder, marker)) for marker in (".git", "pyproject.toml", "setup.py"))
+        is_top = any(disk.exists(os.path.join(folder, marker)) for marker in (".git", "pyproject.toml", "setup.py"))
         if parent == folder or (is_top and not is_package):
             return roots
         folder = parent
 
 
-def _package_name(location: str) -> str:
+def _package_name(location: str, disk: Disk) -> str:
     folder, name = os.path.split(location)
-    while os.path.isfile(os.path.join(folder, "__init__.py")) and os.path.dirname(folder) != folder:
+    while disk.is_file(os.path.join(folder, "__init__.py")) and os.path.dirname(folder) != folder:
         folder, package = os.path.split(folder)
         name = f"{package}.{name}"
     return name

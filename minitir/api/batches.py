@@ -1,0 +1,193 @@
+"""Checking many files. The checker itself is imported only when a file needs it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from minitir.diagnostics import Failure, Report
+from minitir.disk import Disk
+from minitir.errors import MinitirError
+from minitir.inputs import Input, Pasted, files_in, path_of
+from minitir.project import exclusion
+from minitir.project.choices import RuleNames, make_settings
+from minitir.project.discovery import Discovery, make_lookup
+from minitir.project.results import FileResult, combined
+from minitir.settings import Lookup, Settings
+from minitir.source import may_hold_kernel
+
+if TYPE_CHECKING:
+    from minitir.project.cache import ResultCache
+
+_BYTES_FOR_A_WORKER = 40_000  # Less is checked sooner than a process is started.
+_SHARES_FOR_A_WORKER = 50
+
+Progress = Callable[[int, int], None]  # Is told how many files are done, of how many.
+
+
+class Effort(NamedTuple):
+    """How a run goes about its work. None of this changes its result."""
+
+    jobs: int | None = 1  # None: one for each core, if there is enough to do.
+    caches: bool = False
+    progress: Progress | None = None
+
+
+class _Task(NamedTuple):
+    number: int  # Of its input.
+    item: Input
+    settings: Settings
+    size: int
+    is_file: bool  # Whether it can be read again, and in another process.
+
+
+def check(
+    *paths: str | os.PathLike[str],
+    set: Mapping[str, object] | None = None,
+    select: RuleNames | None = None,
+    ignore: RuleNames = (),
+    compiler: str | None = None,
+    arch: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    isolated: bool = False,
+) -> Report:
+    """Check files, and the Python files under folders; with no path, the current folder.
+
+    `set` gives values to factory parameters, symbolic sizes and scalar arguments. `select` names the only rules to
+    run, and `ignore` rules to leave out. `compiler`, such as `"tilelang==0.1.6"`, says who reads text that several
+    could. `arch`, such as `"sm_80"`, names the GPU whose limits hold; with none, the most generous of NVIDIA's do.
+    These outrank the settings file: `config`, or else the nearest to each file, or none if the check is `isolated`.
+    A wrong rule, compiler, GPU or setting raises `MinitirError`; an unreadable input is in the report's `failures`.
+    """
+    lookup = make_lookup([] if config is None else [os.fspath(config)], isolated)
+    settings = make_settings(set, select, ignore, compiler, arch, lookup=lookup)
+    return check_inputs([os.fspath(path) for path in paths], settings)
+
+
+def check_source(
+    text: str,
+    *,
+    path: str | None = None,
+    set: Mapping[str, object] | None = None,
+    select: RuleNames | None = None,
+    ignore: RuleNames = (),
+    compiler: str | None = None,
+    arch: str | None = None,
+) -> Report:
+    """Check text, such as the output of TVM's `script()`. Otherwise like `check`.
+
+    With a `path`, the text has the settings and the sibling modules of a file there. Without, it has none.
+    """
+    if not isinstance(text, str | bytes):
+        raise MinitirError(f"`check_source` takes text, not a {type(text).__name__}; pass a module's `script()`")
+    settings = make_settings(set, select, ignore, compiler, arch, lookup=None if path is None else Lookup())
+    return check_inputs([Pasted(text, "<source>" if path is None else os.fspath(path))], settings)
+
+
+def check_inputs(inputs: Iterable[Input], settings: Settings) -> Report:
+    return combined(check_each(inputs, settings), settings.values)
+
+
+def check_each(
+    inputs: Iterable[Input],
+    settings: Settings,
+    effort: Effort = Effort(),  # noqa: B008 - a tuple
+    unsaved: Mapping[str, str] | None = None,
+) -> list[FileResult]:
+    """A result for each file that the inputs stand for. `unsaved` has text, by path, to read in place of a file's."""
+    discovery = Discovery(settings)
+    items = list(_expanded(list(inputs) or [os.curdir], discovery))
+    results = [FileResult(path_of(item)) for item in items]
+    tasks = []
+    for number, item in enumerate(items):
+        is_file = isinstance(item, str) and not unsaved and os.path.isfile(item)
+        if (size := _work_in(path_of(item)) if is_file else 0) is not None:
+            tasks.append(_Task(number, item, discovery.settings_for(path_of(item)), size, is_file))
+    cache = _opened_cache() if effort.caches and any(task.is_file for task in tasks) else None
+    pending = []
+    for task in tasks:
+        if cache and task.is_file and (kept := cache.find(path_of(task.item), task.settings)):
+            results[task.number] = kept
+        else:
+            pending.append(task)
+    with closing(_worked_off(pending, effort.jobs, cache, unsaved)) as finished:
+        for count, (task, result) in enumerate(finished, start=1):
+            results[task.number] = result
+            if effort.progress:
+                effort.progress(count, len(pending))
+    if cache and pending:
+        cache.prune()
+    return results
+
+
+def _expanded(inputs: list[Input], discovery: Discovery) -> Iterator[Input]:
+    named = [item for item in inputs if not exclusion.is_forced_out(path_of(item), discovery)]
+    yield from files_in((item for item in named if isinstance(item, str)), partial(exclusion.sieve, discovery))
+    yield from (item for item in named if isinstance(item, Pasted))
+
+
+def _work_in(path: str) -> int | None:
+    """The size of a file; None if it plainly holds no kernel. The checker gives the reason for what cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+    except OSError:
+        return 0
+    try:
+        return len(data) if b"\0" in data or may_hold_kernel(data.decode()) else None
+    except UnicodeError:
+        return len(data)
+
+
+def _opened_cache() -> ResultCache:
+    from minitir.project.cache import ResultCache
+
+    return ResultCache()
+
+
+def _worked_off(
+    tasks: list[_Task], jobs: int | None, cache: ResultCache | None, unsaved: Mapping[str, str] | None
+) -> Generator[tuple[_Task, FileResult], None, None]:
+    shared = [task for task in tasks if task.is_file]
+    total = sum(task.size for task in shared)
+    jobs = min(jobs or min(_cores(), total // _BYTES_FOR_A_WORKER), len(shared))
+    yield from ((task, _checked(task, cache, unsaved)) for task in tasks if jobs < 2 or not task.is_file)
+    if jobs < 2:
+        return
+    import minitir.api.checking  # noqa: F401 - once, for the workers to inherit
+    from minitir.project import encoding, workers
+
+    # Large files go first, so that none is left for the end. The rest stay in order, since neighbours share imports.
+    large = total / jobs / _SHARES_FOR_A_WORKER
+    shared.sort(key=lambda task: -task.size if task.size > large else 0)
+    with closing(workers.share_out(partial(_answer, shared, cache), range(len(shared)), jobs)) as answers:
+        for index, answer in answers:
+            path = path_of(shared[index].item)
+            if isinstance(answer, workers.Lost):
+                failure = Failure("internal", path, f"not checked, because the process that tried {answer.cause}")
+                yield shared[index], FileResult(path, Report((), (), (failure,)))
+            else:
+                yield shared[index], encoding.decoded(answer)
+
+
+def _answer(tasks: Sequence[_Task], cache: ResultCache | None, index: int) -> dict[str, Any]:
+    from minitir.project import encoding
+
+    return encoding.encoded(_checked(tasks[index], cache, None))
+
+
+def _checked(task: _Task, cache: ResultCache | None, unsaved: Mapping[str, str] | None) -> FileResult:
+    from minitir.api.checking import check_file
+
+    disk = Disk(unsaved)
+    result, _ = check_file(task.item, task.settings, disk)
+    if cache and task.is_file:
+        cache.keep(result, task.settings, disk)
+    return result
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

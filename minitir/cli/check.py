@@ -1,0 +1,126 @@
+"""`minitir check`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING, TextIO
+
+from minitir import api
+from minitir.cli import formats
+from minitir.cli.formats import counted
+from minitir.cli.operands import STDIN, given_values, named_input
+from minitir.cli.terminal import Style, complain, progress_line, tell
+from minitir.diagnostics import Report
+from minitir.errors import MinitirError
+from minitir.settings import Settings
+
+if TYPE_CHECKING:
+    from minitir.api import Baseline, Input
+
+_MOST_NOTICES = 5
+
+
+def execute(options: Namespace) -> int:
+    paths = list(dict.fromkeys(options.paths)) or ([] if options.stdin_filename is None else [STDIN])
+    _check_combination(options, paths)
+    settings = _settings(options)
+    baseline = None if options.baseline is None else api.Baseline(options.baseline, may_be_new=options.update_baseline)
+    inputs = [named_input(path, options.stdin_filename) for path in paths]
+    if options.fix or options.diff:
+        return _fix(inputs, settings, baseline, options)
+    with progress_line() as progress:
+        results = api.check_each(inputs, settings, api.Effort(options.jobs, not options.no_cache, progress))
+    if baseline is None:
+        return _report(api.combined(results, settings.values), options, sys.stdout)
+    if options.update_baseline:
+        report = api.combined(results, settings.values)
+        _tell_troubles(report)
+        if not any(failure.kind == "unknown-name" for failure in report.failures):
+            baseline.update(results)
+            tell("note", f"{baseline.path} now holds {counted(len(baseline), 'finding')}")
+        return 2 if report.failures else 0
+    new = list(map(baseline.without_known, results))
+    if known := sum(len(result.report.diagnostics) for result in results) - sum(len(r.report.diagnostics) for r in new):
+        tell("note", f"{baseline.path} hides {counted(known, 'known finding')}")
+    if gone := baseline.count_gone(results):
+        tell("note", f"{baseline.path} holds {counted(gone, 'finding')} no longer found; run `--update-baseline`")
+    return _report(api.combined(new, settings.values), options, sys.stdout)
+
+
+def _check_combination(options: Namespace, paths: list[str]) -> None:
+    if options.jobs is not None and options.jobs < 1:
+        raise MinitirError(f"`--jobs` needs a number of 1 or more, not {options.jobs}")
+    if options.stdin_filename is not None and STDIN not in paths:
+        raise MinitirError("`--stdin-filename` names standard input, so give `-` as the path, or no path")
+    if options.statistics and options.output_format in ("github", "sarif"):
+        raise MinitirError(f"`--statistics` cannot go with `--output-format {options.output_format}`")
+    if options.update_baseline:
+        if options.baseline is None:
+            raise MinitirError("`--update-baseline` needs `--baseline FILE`")
+        if options.fix or options.diff:
+            raise MinitirError("`--update-baseline` cannot go with `--fix` or `--diff`; run one after the other")
+        if STDIN in paths:
+            raise MinitirError("`--update-baseline` needs files, not standard input")
+
+
+def _settings(options: Namespace) -> Settings:
+    overrides: dict[str, object] = {}
+    for key in "exclude", "extend-exclude", "force-exclude", "respect-gitignore":
+        if (value := getattr(options, key.replace("-", "_"))) is not None:
+            overrides[key] = [part for each in value for part in each.split(",")] if isinstance(value, list) else value
+    lookup = api.make_lookup(options.config, options.isolated, overrides)
+    values = given_values(options.set)
+    return api.make_settings(
+        values, options.select, options.ignore, options.compiler, options.arch, options.extend_select, lookup
+    )
+
+
+def _fix(inputs: list[Input], settings: Settings, baseline: Baseline | None, options: Namespace) -> int:
+    from minitir.api.fixing import fix_inputs
+    from minitir.cli import fixing
+
+    with progress_line() as progress:
+        outcome = fix_inputs(
+            inputs,
+            settings,
+            unsafe=options.unsafe_fixes,
+            write=not options.diff,
+            effort=api.Effort(options.jobs, not options.no_cache, progress),
+            screen=(lambda result: result) if baseline is None else baseline.without_known,
+        )
+    if options.diff:
+        fixing.print_diffs(outcome)
+        fixing.tell(outcome, sys.stderr, is_done=False)
+        _tell_troubles(outcome.remaining)
+        if offer := formats.fix_offer(outcome.remaining):
+            print(offer, file=sys.stderr)
+        return 2 if outcome.remaining.failures else int(bool(outcome.files) and not options.exit_zero)
+    fixing.echo_standard_input(inputs, outcome)
+    stream = sys.stderr if any(isinstance(item, api.Pasted) for item in inputs) else sys.stdout
+    fixing.tell(outcome, stream if options.output_format in formats.FOR_PEOPLE else sys.stderr, is_done=True)
+    return _report(outcome.remaining, options, stream)
+
+
+def _report(report: Report, options: Namespace, stream: TextIO) -> int:
+    _tell_troubles(report)
+    partial = [kernel for kernel in report.kernels if options.error_on_partial and kernel.analysis != "full"]
+    for kernel in partial:
+        extent = "was understood only in part" if kernel.analysis == "partial" else "could not be read"
+        tell("error", f"{kernel.path}:{kernel.line}: `{kernel.name}` {extent}: {'; '.join(kernel.reasons)}")
+    if report.kernels or report.diagnostics or not report.failures or options.output_format not in formats.FOR_PEOPLE:
+        render = (formats.STATISTICS if options.statistics else formats.FORMATS)[options.output_format]
+        print(render(report, Style.of(stream)), file=stream)
+    if report.failures:
+        return 2
+    is_faulty = report.errors or (options.error_on_warning and report.warnings) or partial
+    return 1 if is_faulty and not options.exit_zero else 0
+
+
+def _tell_troubles(report: Report) -> None:
+    for failure in report.failures:
+        complain(str(failure))
+    for notice in report.notices[:_MOST_NOTICES]:
+        tell("note", str(notice))
+    if others := report.notices[_MOST_NOTICES:]:
+        tell("note", f"there {'is' if len(others) == 1 else 'are'} {len(others)} more, which the JSON output lists")

@@ -1,0 +1,58 @@
+"""The files that a check looks at. Every look is noted, so that it is known what the result rests on."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Mapping
+from typing import Literal
+
+Content = str | bytes
+Kind = Literal["file", "large file", "folder", "nothing"]
+
+_LARGE = 4_000_000  # Bytes.
+
+
+class Disk:
+    def __init__(self, unsaved: Mapping[str, Content] | None = None) -> None:
+        """`unsaved` has text, by path, to read in place of what a file holds."""
+        self._unsaved = {os.path.abspath(path): text for path, text in (unsaved or {}).items()}
+        self.kinds: dict[str, Kind] = {}  # Both by absolute path.
+        self.contents: dict[str, Content | None] = {}  # None: it could not be read.
+
+    @property
+    def consulted(self) -> frozenset[str]:
+        return frozenset((*self.kinds, *self.contents))
+
+    def assume(self, path: str, content: Content) -> None:
+        """Take a file to exist, and to hold `content`."""
+        self._unsaved[os.path.abspath(path)] = content
+
+    def kind(self, path: str) -> Kind:
+        if path not in self.kinds and (path := os.path.abspath(path)) not in self.kinds:
+            self.kinds[path] = "file" if path in self._unsaved else _kind(path)
+        return self.kinds[path]
+
+    def is_file(self, path: str) -> bool:
+        return self.kind(path) in ("file", "large file")
+
+    def exists(self, path: str) -> bool:
+        return self.kind(path) != "nothing"
+
+    def read(self, path: str) -> Content:
+        """The same each time, though the file changes."""
+        absolute = os.path.abspath(path)
+        if (content := self.contents.setdefault(absolute, self._unsaved.get(absolute))) is None:
+            with open(path, "rb") as file:
+                content = self.contents[absolute] = file.read()
+        return content
+
+
+def _kind(path: str) -> Kind:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return "nothing"
+    if stat.S_ISREG(status.st_mode):
+        return "large file" if status.st_size > _LARGE else "file"
+    return "folder" if stat.S_ISDIR(status.st_mode) else "nothing"

@@ -1,0 +1,1 @@
+"""What lies around the check of one file: settings, exclusions, ignore comments, baseline, cache and workers."""

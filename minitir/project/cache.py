@@ -1,0 +1,120 @@
+"""Results that are kept between runs, as JSON in the user's cache folder.
+
+There is an entry for each path and settings. It lists all that its check saw on the disk, and counts only while all of
+that, and minitir's own code, is still the same. Whatever goes wrong here costs only the time to check the file again.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import blake2b
+
+from minitir import __version__
+from minitir.disk import Content, Disk
+from minitir.folders import cache_folder
+from minitir.project import encoding
+from minitir.project.results import FileResult
+from minitir.settings import Settings
+
+_FORMAT = "results-1"
+_DAY = 24 * 60 * 60
+_LIFETIME = 30 * _DAY
+
+
+class ResultCache:
+    """For one run. Make it before the checker is imported, so that no newer code is taken for the code that ran."""
+
+    def __init__(self) -> None:
+        self._folder = str(cache_folder(_FORMAT))
+        package = os.path.dirname(os.path.dirname(__file__))
+        self._code = _digest(repr((__version__, sys.version, sorted(_stamps(package)))))
+        self._place = package, os.getcwd()  # Messages give paths from the current folder.
+        self._disk = Disk()
+        self._digests: dict[str, str | None] = {}
+
+    def find(self, path: str, settings: Settings) -> FileResult | None:
+        try:
+            with open(self._entry(path, settings), "rb") as file:
+                checksum, _, body = file.read().partition(b"\n")
+            if checksum.decode() != _digest(body):
+                return None
+            entry = json.loads(body)
+            is_current = (
+                entry["code"] == self._code
+                and all(self._current_digest(each) == digest for each, digest in entry["contents"].items())
+                and all(self._disk.kind(each) == kind for each, kind in entry["kinds"].items())
+            )
+            return encoding.decoded(entry["result"]) if is_current else None
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            return None
+
+    def keep(self, result: FileResult, settings: Settings, seen: Disk) -> None:
+        # A failure may pass. A `~` is left when there is no home folder, and would name one in the project.
+        if result.report.failures or self._folder.startswith("~"):
+            return
+        contents = {path: None if content is None else _digest(content) for path, content in seen.contents.items()}
+        entry = {"code": self._code, "contents": contents, "kinds": seen.kinds, "result": encoding.encoded(result)}
+        body = json.dumps(entry, separators=(",", ":")).encode()
+        final = self._entry(result.path, settings)
+        draft = f"{final}.{os.getpid()}"
+        try:
+            with suppress(OSError):
+                os.makedirs(self._folder, mode=0o700, exist_ok=True)  # Entries quote the user's code.
+                with open(draft, "wb") as file:
+                    file.write(_digest(body).encode() + b"\n" + body)
+                os.replace(draft, final)
+        finally:
+            with suppress(OSError):
+                os.unlink(draft)
+
+    def prune(self) -> None:
+        """Once a day, remove the old entries."""
+        mark, now = os.path.join(self._folder, "pruned"), time.time()
+        with suppress(OSError):
+            if os.path.exists(mark) and now - os.path.getmtime(mark) < _DAY:
+                return
+            with open(mark, "w", encoding="utf-8") as file:
+                file.write("This folder can be deleted at any time.\n")
+            with os.scandir(self._folder) as entries:
+                for entry in entries:
+                    if now - entry.stat().st_mtime > _LIFETIME:
+                        os.unlink(entry.path)
+
+    def _entry(self, path: str, settings: Settings) -> str:
+        return os.path.join(self._folder, _digest(repr((self._place, path, _ordered(settings)))))
+
+    def _current_digest(self, path: str) -> str | None:
+        if path not in self._digests:
+            self._digests[path] = None
+            with suppress(OSError):
+                self._digests[path] = _digest(Disk().read(path)) if self._disk.is_file(path) else "no file"
+        return self._digests[path]
+
+
+def _ordered(value: object) -> object:
+    """The same in every process, as the order of a set is not."""
+    if isinstance(value, frozenset):
+        return sorted(value)
+    return tuple(map(_ordered, value)) if isinstance(value, tuple) else value
+
+
+def _digest(content: Content) -> str:
+    data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return blake2b(data, digest_size=16).hexdigest()
+
+
+def _stamps(folder: str) -> Iterator[tuple[str, int, int, int]]:
+    """What changes when a file of the package does, as it may in a development install."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir():
+                with suppress(OSError):
+                    status = entry.stat()
+                    yield entry.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            elif entry.name != "__pycache__":
+                yield from _stamps(entry.path)

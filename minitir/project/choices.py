@@ -1,0 +1,94 @@
+"""The words by which a user chooses rules, a compiler and a GPU. The rules are loaded only if one is named."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from minitir.architectures import ANY_NVIDIA, architecture
+from minitir.compilers import COMPILERS, Compiler
+from minitir.errors import MinitirError, suggestion
+from minitir.settings import Lookup, Settings
+
+if TYPE_CHECKING:
+    from minitir.analysis.registry import Rule
+
+RuleNames = str | Iterable[str]
+
+
+def make_settings(
+    values: Mapping[str, object] | None,
+    select: RuleNames | None,
+    ignore: RuleNames,
+    compiler: str | None,
+    arch: str | None = None,
+    extend_select: RuleNames = (),
+    lookup: Lookup | None = Lookup(),  # noqa: B008 - a tuple
+) -> Settings:
+    return Settings(
+        dict(values or {}),
+        None if select is None else rule_names(select),
+        rule_names(ignore),
+        None if compiler is None else nearest_compiler(compiler),
+        ANY_NVIDIA if arch is None else architecture(arch),
+        extend_select=rule_names(extend_select),
+        lookup=lookup,
+    )
+
+
+def all_rules() -> dict[str, Rule]:
+    """Those of `check`, and those that only the sanitizer reports."""
+    from minitir.analysis import RULES
+    from minitir.analysis.sanitizer_rules import SANITIZER_RULES
+
+    return RULES | SANITIZER_RULES
+
+
+def find_rule(name: str) -> Rule:
+    rules = all_rules()
+    if name not in rules:
+        raise MinitirError(f"there is no rule `{name}`{suggestion(name, rules) or '; `minitir rule` lists them'}")
+    return rules[name]
+
+
+def checkable(name: str) -> str:
+    """The name, if it is that of a rule of `check`."""
+    from minitir.analysis import RULES
+
+    if name not in RULES:
+        raise MinitirError(f"`{find_rule(name).name}` is reported only by `minitir run`, and is always on there")
+    return name
+
+
+def rule_names(names: RuleNames) -> frozenset[str]:
+    words = (names if isinstance(names, str) else ",".join(names)).replace(",", " ").split()
+    return frozenset(name for word in words for name in _named(word))
+
+
+def _named(word: str) -> list[str]:
+    from minitir.analysis import RULES
+
+    if word in ("all", "ALL", "default"):
+        return [name for name, rule in RULES.items() if rule.on_by_default or word != "default"]
+    return [checkable(word)]
+
+
+def chosen_rules(settings: Settings) -> list[Rule]:
+    from minitir.analysis import RULES
+
+    selected = (rule_names("default") if settings.select is None else settings.select) | settings.extend_select
+    return [rule for name, rule in RULES.items() if name in selected and name not in settings.ignore]
+
+
+def nearest_compiler(wanted: object) -> Compiler:
+    text = str(wanted)
+    found = re.fullmatch(r"(?:apache-)?(tvm|tilelang)(?:==(\d{1,4}(?:\.\d{1,4}){1,2})(?:[.+-]?[a-z][\w.+]*)?)?", text)
+    if not found:
+        raise MinitirError(f"`{text}` is not a compiler; write one such as `tvm==0.17.0` or `tilelang==0.1.6`")
+
+    def ordinal(version: str) -> int:
+        return sum(int(part) * weight for part, weight in zip(version.split("."), (10**8, 10**4, 1), strict=False))
+
+    known = [compiler for compiler in COMPILERS if compiler.package == found[1]]
+    return min(known, key=lambda compiler: abs(ordinal(compiler.version) - ordinal(found[2] or known[0].version)))

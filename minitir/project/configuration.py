@@ -1,0 +1,183 @@
+"""What a settings file may say, and what it means."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from minitir.architectures import ANY_NVIDIA, Architecture, architecture
+from minitir.compilers import Compiler
+from minitir.errors import MinitirError, suggestion
+from minitir.findings import Severity
+from minitir.patterns import Pattern, Patterns
+from minitir.project.choices import nearest_compiler, rule_names
+from minitir.settings import Settings
+
+VERSION = 1
+
+_T = TypeVar("_T")
+_NO_PATTERNS = Patterns("", ())
+
+
+class FactoryArguments(NamedTuple):
+    files: Pattern | None
+    factory: str
+    values: Mapping[str, object]
+
+
+class Configuration(NamedTuple):
+    """A field for each key."""
+
+    version: int = VERSION
+    select: frozenset[str] | None = None
+    extend_select: frozenset[str] = frozenset()
+    ignore: frozenset[str] = frozenset()
+    severity: tuple[tuple[str, Severity], ...] = ()
+    per_file_ignores: tuple[tuple[Pattern, frozenset[str]], ...] = ()
+    exclude: Patterns = _NO_PATTERNS
+    extend_exclude: Patterns = _NO_PATTERNS
+    force_exclude: bool = False
+    respect_gitignore: bool = True
+    arch: Architecture = ANY_NVIDIA
+    compiler: Compiler | None = None
+    src: tuple[str, ...] = ()
+    arguments: tuple[FactoryArguments, ...] = ()
+
+    def updated(self, table: Mapping[str, object], root: str) -> Configuration:
+        """With the keys of `table` in place of its own. Their paths start from the folder `root`."""
+        changes: dict[str, Any] = {}
+        for key in sorted(table, key=lambda key: key != "version"):  # A newer version explains any other key.
+            if key not in KEYS:
+                raise MinitirError(f"there is no setting `{key}`{suggestion(key, KEYS) or f'; there are {_LISTING}'}")
+            try:
+                changes[key.replace("-", "_")] = KEYS[key](table[key], root)
+            except MinitirError as error:
+                raise MinitirError(f"in `{key}`: {error}") from None
+        return self._replace(**changes)
+
+    def beneath(self, given: Settings, path: str) -> Settings:
+        """The settings of one file. What the caller has `given` comes first."""
+        if given.select is None:  # A selection starts afresh.
+            given = given._replace(
+                select=self.select,
+                extend_select=self.extend_select | given.extend_select,
+                ignore=(self.ignore - given.extend_select) | given.ignore,
+            )
+        return given._replace(
+            compiler=given.compiler or self.compiler,
+            compiler_is_general=given.compiler is None and self.compiler is not None,
+            architecture=self.arch if given.architecture == ANY_NVIDIA else given.architecture,
+            severities=self.severity,
+            per_file_ignores=self.per_file_ignores,
+            source_roots=self.src,
+            instances=tuple((name, values) for files, name, values in self.arguments if not files or files.fits(path)),
+            lookup=None,
+        )
+
+
+def _as(kind: type[_T], value: object, wanted: str) -> _T:
+    if type(value) is not kind:
+        found = "a table" if isinstance(value, dict) else "a list" if isinstance(value, list) else f"`{value}`"
+        raise MinitirError(f"expected {wanted}, but found {found}")
+    return value
+
+
+def _texts(value: object, example: str) -> list[str]:
+    wanted = f'a list of strings, such as `["{example}"]`'
+    return [_as(str, each, wanted) for each in _as(list, value, wanted)]
+
+
+def _version(value: object, root: str) -> int:
+    version = _as(int, value, f"a number, such as {VERSION}")
+    if version > VERSION:
+        raise MinitirError(
+            f"these settings are of version {version}, and this minitir reads {VERSION}; upgrade minitir"
+        )
+    if version < 1:
+        raise MinitirError(f"there is no version {version}; write {VERSION}")
+    return version
+
+
+def _rules(value: object, root: str) -> frozenset[str]:
+    return rule_names(_texts(value, "race"))
+
+
+def _flag(value: object, root: str) -> bool:
+    return _as(bool, value, "`true` or `false`")
+
+
+def _severities(value: object, root: str) -> tuple[tuple[str, Severity], ...]:
+    chosen: dict[str, Severity] = {}
+    table = _as(dict, value, 'a table, such as `{ race = "warning" }`')
+    for names, word in sorted(((rule_names(key), word) for key, word in table.items()), key=lambda pair: -len(pair[0])):
+        if word not in ("error", "warning"):
+            raise MinitirError(f'`{word}` is no severity; write "error" or "warning", or turn a rule off with `ignore`')
+        chosen.update(dict.fromkeys(names, Severity(word)))
+    return tuple(sorted(chosen.items()))
+
+
+def _anchored(pattern: str, root: str) -> str:
+    """`./build` and the absolute path of `build` both mean `/build`."""
+    if os.sep != "/":
+        pattern = pattern.replace(os.sep, "/")
+    for start in "./", os.path.join(root, "").replace(os.sep, "/"):
+        if pattern.startswith(start):
+            return f"/{pattern.removeprefix(start)}"
+    return pattern
+
+
+def _patterns(value: object, root: str) -> Patterns:
+    return Patterns(root, tuple(_anchored(pattern, root) for pattern in _texts(value, "generated/")))
+
+
+def _per_file_ignores(value: object, root: str) -> tuple[tuple[Pattern, frozenset[str]], ...]:
+    table = _as(dict, value, 'a table, such as `{ "tests/**" = ["race"] }`')
+    return tuple((Pattern(root, _anchored(files, root)), _rules(rules, root)) for files, rules in table.items())
+
+
+def _folders(value: object, root: str) -> tuple[str, ...]:
+    return tuple(os.path.normpath(os.path.join(root, os.path.expanduser(each))) for each in _texts(value, "python"))
+
+
+def _arguments(value: object, root: str) -> tuple[FactoryArguments, ...]:
+    wanted = "a factory's name with a table of its arguments, such as `matmul = { M = 1024 }`"
+    found = []
+    for key, tables in _as(dict, value, wanted).items():
+        files, _, factory = key.rpartition(":")
+        for table in tables if isinstance(tables, list) else [tables]:
+            values = {name: _argument(each) for name, each in _as(dict, table, wanted).items()}
+            found.append(FactoryArguments(Pattern(root, _anchored(files, root)) if files else None, factory, values))
+        if not factory.isidentifier():
+            raise MinitirError(f"`{key}` is neither `FACTORY` nor `PATTERN:FACTORY`")
+    return tuple(found)
+
+
+def _argument(value: object) -> object:
+    """A list becomes a tuple, which suits a shape and cannot be changed by the code that is handed it."""
+    if isinstance(value, list):
+        return tuple(map(_argument, value))
+    if isinstance(value, dict):
+        return {key: _argument(each) for key, each in value.items()}
+    if not isinstance(value, int | float | str):
+        raise MinitirError(f"`{value}` is a date or a time, which no factory is given")
+    return value
+
+
+KEYS: dict[str, Callable[[object, str], object]] = {
+    "version": _version,
+    "select": _rules,
+    "extend-select": _rules,
+    "ignore": _rules,
+    "severity": _severities,
+    "per-file-ignores": _per_file_ignores,
+    "exclude": _patterns,
+    "extend-exclude": _patterns,
+    "force-exclude": _flag,
+    "respect-gitignore": _flag,
+    "arch": lambda value, _: architecture(_as(str, value, 'a string, such as "sm_80"')),
+    "compiler": lambda value, _: nearest_compiler(_as(str, value, 'a string, such as "tilelang==0.1.6"')),
+    "src": _folders,
+    "arguments": _arguments,
+}
+_LISTING = ", ".join(f"`{key}`" for key in KEYS)

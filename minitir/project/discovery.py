@@ -1,0 +1,125 @@
+"""Finds and reads the settings file of each path."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from minitir.disk import Content, Disk
+from minitir.errors import MinitirError
+from minitir.project.configuration import Configuration
+from minitir.settings import Lookup, Settings
+
+SETTINGS_FILES = ("minitir.toml", "pyproject.toml")  # Of two in one folder, the first counts.
+
+# A `pyproject.toml` that has no such key is not parsed, which spares an import, and its faults are not ours to report.
+_OUR_KEY = r"""(?m)^[ \t\[]*(?:["']?tool["']?[ \t]*(?:\.|=.*?))?[ \t]*["']?minitir["']?[ \t]*[].=]"""
+
+
+class SettingsError(MinitirError):
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path = path
+        self.cause = cause
+
+
+class Discovery:
+    """Reads each settings file once."""
+
+    def __init__(self, given: Settings, disk: Disk | None = None) -> None:
+        self._given = given
+        self._lookup = given.lookup or Lookup(is_isolated=True)
+        self._disk = disk or Disk()
+        self._by_folder: dict[str, Configuration] = {}
+        self._default = self._overridden(Configuration())
+        if (named := self._lookup.file) is not None:
+            if (table := self._table(named)) is None:
+                raise SettingsError(named, "there is no `[tool.minitir]` table")
+            self._default = self._configuration(named, table, os.getcwd())
+
+    def settings_for(self, path: str) -> Settings:
+        if self._given.lookup is None:
+            return self._given
+        return self.of_folder(os.path.dirname(os.path.abspath(path))).beneath(self._given, path)
+
+    def of_folder(self, folder: str) -> Configuration:
+        """The configuration of what lies in a folder, whose path is absolute."""
+        if self._lookup.is_isolated or self._lookup.file is not None:
+            return self._default
+        if folder not in self._by_folder:
+            parent = os.path.dirname(folder)
+            found = self._own(folder) or (self._default if parent == folder else self.of_folder(parent))
+            self._by_folder[folder] = found
+        return self._by_folder[folder]
+
+    def _own(self, folder: str) -> Configuration | None:
+        for name in SETTINGS_FILES:
+            if self._disk.is_file(path := os.path.join(folder, name)) and (table := self._table(path)) is not None:
+                return self._configuration(path, table, folder)
+        return None
+
+    def _table(self, path: str) -> Mapping[str, object] | None:
+        """None for a `pyproject.toml` that says nothing of minitir."""
+        is_shared = os.path.basename(path) == "pyproject.toml"
+        try:
+            content = self._disk.read(path)
+            text = _decoded(content, "replace")
+            if is_shared and not ("minitir" in text and re.search(_OUR_KEY, text)):
+                return None
+            table = _parsed(_decoded(content, "strict"))
+        except OSError as error:
+            raise SettingsError(path, (error.strerror or "cannot be read").lower()) from None
+        except UnicodeError:
+            raise SettingsError(path, "this is not valid text; save the file as UTF-8") from None
+        except (ValueError, RecursionError) as error:
+            raise SettingsError(path, f"this is not valid TOML: {error}") from None
+        ours = tools.get("minitir") if isinstance(tools := table.get("tool"), dict) else None
+        if ours is not None and not isinstance(ours, dict):
+            raise SettingsError(path, "`tool.minitir` is not a table; write `[tool.minitir]`")
+        if ours is not None and not is_shared and len(table) > 1 and os.path.basename(path) in SETTINGS_FILES:
+            raise SettingsError(path, "this has settings both inside `[tool.minitir]` and outside it")
+        return ours if is_shared or ours is not None else table
+
+    def _configuration(self, path: str, table: Mapping[str, object], root: str) -> Configuration:
+        try:
+            return self._overridden(Configuration().updated(table, root))
+        except MinitirError as error:
+            raise SettingsError(path, str(error)) from None
+
+    def _overridden(self, configuration: Configuration) -> Configuration:
+        for table in self._lookup.overrides:
+            configuration = configuration.updated(table, os.getcwd())
+        return configuration
+
+
+def make_lookup(configs: Sequence[str], is_isolated: bool, overrides: Mapping[str, object] | None = None) -> Lookup:
+    """Each of `configs` is the path of a settings file, or a line of one."""
+    files = [each for each in configs if "=" not in each or os.path.exists(each)]
+    if len(files) > 1:
+        raise MinitirError(f"only one settings file can be named, not both {files[0]} and {files[1]}")
+    if files and is_isolated:
+        raise MinitirError(f"an isolated run reads no settings file, so it cannot go with {files[0]}")
+    tables: list[Mapping[str, object]] = []
+    for line in (each for each in configs if each not in files):
+        try:
+            tables.append(_parsed(line))
+        except ValueError:
+            raise MinitirError(f"""`{line}` is neither a file nor a setting such as `arch = "sm_80"`""") from None
+    return Lookup(files[0] if files else None, is_isolated, (*tables, overrides or {}))
+
+
+def _decoded(content: Content, errors: str) -> str:
+    if isinstance(content, bytes):
+        content = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors)
+    return content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    return tomllib.loads(text)

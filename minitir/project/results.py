@@ -1,0 +1,58 @@
+"""The result of checking one file, and how those of a run make one report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from minitir.diagnostics import Diagnostic, Failure, Related, Report
+from minitir.errors import suggestion
+from minitir.findings import Severity
+from minitir.project.suppressions import UNUSED, place_of
+
+_MOST_CALLERS = 3
+
+
+class FileResult(NamedTuple):
+    path: str
+    report: Report = Report((), ())  # Its diagnostics may lie in modules that the file imports.
+    settable: frozenset[str] = frozenset()  # The names to which the user can give a value.
+    rules: frozenset[str] | None = None  # Those that ran; None if the file holds nothing to run them on.
+    used_comments: frozenset[tuple[str, int]] = frozenset()  # The ignore comments that it needs in other files.
+
+
+def combined(results: Sequence[FileResult], values: Mapping[str, object]) -> Report:
+    """A fault in a module that several files import is told once."""
+    used = frozenset[tuple[str, int]]().union(*(result.used_comments for result in results))
+    files: dict[str, dict[tuple[int, int, str], list[Diagnostic]]] = {}
+    for found in (found for result in results for found in result.report.diagnostics):
+        if found.rule != UNUSED or place_of(found.span) not in used:
+            in_file = files.setdefault(os.path.abspath(found.path), {})
+            in_file.setdefault((found.span.start, found.span.end, found.rule), []).append(found)
+    unknown = unknown_names(values, {name for result in results for name in result.settable})
+    failures = [failure for result in results for failure in result.report.failures]
+    return Report(
+        tuple(_merged(in_file[key]) for in_file in files.values() for key in sorted(in_file)),
+        tuple(kernel for result in results for kernel in result.report.kernels),
+        (*failures, *(Failure("unknown-name", None, message) for message in unknown)),
+        tuple(notice for result in results for notice in result.report.notices),
+    )
+
+
+def unknown_names(values: Mapping[str, object], settable: Iterable[str]) -> list[str]:
+    names = sorted(values.keys() - settable)
+    return [f"no kernel has a parameter or size `{name}` to set{suggestion(name, settable)}" for name in names]
+
+
+def _merged(same: list[Diagnostic]) -> Diagnostic:
+    """The first of the gravest, with the fix that the check of its own file has found, and other files' calls."""
+    first = max(same, key=lambda found: found.severity is Severity.ERROR)
+    calls: dict[tuple[str, int], Related] = {}
+    for found in same[:_MOST_CALLERS]:
+        if found is not first and found.related and found.related[-1].path != found.path:
+            calls.setdefault(place_of(found.related[-1].span), found.related[-1])
+    known = {place_of(place.span) for place in first.related}
+    related = (*first.related, *(call for place, call in calls.items() if place not in known))
+    fix = next((found.fix for found in same if found.fix), None)
+    return Diagnostic(first.span, first.rule, first.severity, first.message, first.help, related, fix)
