@@ -40,6 +40,8 @@ class Semantics(NamedTuple):
     checks_tile_nests: bool = False  # It forbids a statement between `T.Parallel`s, and a tile operation in one.
     has_partial_barriers: bool = False  # A barrier in a branch of whole warps waits for those warps alone.
     checks_vector_loops: bool = False  # A `T.vectorized` whose lanes would collide is made serial.
+    resizes_by_repeating: bool = False  # Enlarging an image by a whole factor ignores the rounding method.
+    rounds_ties_to_even: bool = False  # In `T.round` and `R.round`. Otherwise a tie goes away from 0.
     checks_local_indices: bool = False  # It forbids the variable of a `T.Parallel` in the index of a local buffer.
 
 
@@ -54,8 +56,8 @@ class Compiler(NamedTuple):
         return f"{self.package}=={self.version}"
 
 
-_TIR = Semantics(seals_blocks=True, compacts_allocations=True)
-_TIRX = _TIR._replace(verifies_variables=True)
+_TIR = Semantics(seals_blocks=True, compacts_allocations=True, resizes_by_repeating=True)
+_TIRX = _TIR._replace(verifies_variables=True, resizes_by_repeating=False, rounds_ties_to_even=True)
 _MUTABLE_TIRX = _TIRX._replace(
     completes_regions=True, infers_local_regions=True, converts_loop_bounds=True, checks_block_sizes=True
 )
@@ -85,7 +87,9 @@ TILELANG_0_1_16 = Compiler(
     "0.1.16",
     "tilelang",
     Engine.TRACER,
-    _TRACED_TILELANG._replace(has_flat_lets=True, unrolls_lazily=True, checks_local_indices=True),
+    _TRACED_TILELANG._replace(
+        has_flat_lets=True, unrolls_lazily=True, checks_local_indices=True, rounds_ties_to_even=True
+    ),
 )
 
 # Newest first within each package.

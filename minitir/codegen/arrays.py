@@ -10,14 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minitir.errors import MinitirError
-from minitir.ir.dtypes import DType, parse_dtype
+from minitir.ir.dtypes import STORED_AS, DType, parse_dtype
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
 _NATIVE = {
     "bool", "float16", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 }  # fmt: skip
-_OTHER_NAMES = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2", "tfloat32": "float32"}
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
@@ -30,7 +29,7 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
 
 @cache
 def dtype_named(name: str) -> np.dtype[Any] | None:
-    name = _OTHER_NAMES.get(name, name)
+    name = STORED_AS.get(name, name)
     if name in _NATIVE:
         return np.dtype(name)
     import ml_dtypes

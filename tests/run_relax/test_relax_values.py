@@ -295,6 +295,6 @@ def test_a_huge_result_is_refused_first(evaluate, expression):
 def test_meanings_name_their_parameters_as_the_operators_do():
     for name, entry in MEANINGS.items():
         parameters = set(OPERATORS[name].signature.parameters)
-        assert set(entry.kinds) - {"result_shape", "is_classic"} <= parameters, name
+        assert set(entry.kinds) - {"result_shape", "semantics"} <= parameters, name
         assert set(entry.choices) <= set(entry.kinds), name
         assert parameters - set(entry.kinds) - entry.hints <= {"window_size"}, name

@@ -193,7 +193,8 @@ def _binary(lowering: Lowering, expr: ir.Binary, lane: Value) -> Value:
     with lowering.where(is_indexing=lowering.context.is_indexing and op not in _FORGIVING):
         left, right = operand(expr.left), operand(expr.right)
     if lowering.checked and op in DIVISIONS and dtype.is_integer and right.low <= 0 <= right.high:
-        message = f"the divisor {quote(expr.right)} is 0"
+        is_folded = isinstance(expr.right, ir.Const)  # Then only the whole expression has the author's words.
+        message = f"{quote(expr)} divides by 0" if is_folded else f"the divisor {quote(expr.right)} is 0"
         problem = Verdict("division-by-zero", message, "guard the division, or keep the divisor from being 0")
         check = Check(expr.right.span if expr.right.span.end else expr.span, lambda _: problem)
         right = Apply(Type.INT, "nonzero", (right,), check, low=right.low or 1, high=max(right.high, 1))

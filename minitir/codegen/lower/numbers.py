@@ -13,9 +13,9 @@ from minitir.codegen.flat.values import ONE, ZERO, call, integer, type_of
 from minitir.faults import CannotRun
 from minitir.ir import DType
 from minitir.ir.build import COMPARISONS
+from minitir.ir.dtypes import STORED_AS
 from minitir.source import Span
 
-_OTHER_NAMES = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2", "tfloat32": "float32"}
 _FLOATS = {"float32", "float64", *FORMATS}
 _INTEGER_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 _LARGEST = {"float32": 3.4028234663852886e38, "float64": 1.7976931348623157e308}
@@ -24,7 +24,7 @@ _RING = {"+": values.add, "-": values.subtract, "*": values.multiply}
 
 def element_type(dtype: DType, span: Span) -> DType:
     """The type of one lane, if it is one that can be computed with."""
-    element = _OTHER_NAMES.get(dtype.element, dtype.element)
+    element = STORED_AS.get(dtype.element, dtype.element)
     if dtype.kind == "unknown":
         hint = "" if element == "unknown" else f"; give `{element}` a value, as in `--set {element}=float32`"
         raise CannotRun(span, f"the type of this value is not known{hint}")

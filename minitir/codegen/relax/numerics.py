@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minitir.codegen.relax.values import dtype_of
+from minitir.compilers import Semantics
 from minitir.intrinsics.relax import Mismatch
 
 Numbers: TypeAlias = Any  # An array or a scalar. NumPy turns the one into the other where there are no axes.
@@ -82,9 +83,8 @@ def minimum(a: Numbers, b: Numbers) -> Numbers:
     return np.where(a < b, a, b)
 
 
-def rounded(x: Numbers, is_classic: bool) -> Numbers:
-    """A tie goes away from 0 in classic TVM, and to the even neighbour since."""
-    if not is_classic:
+def rounded(x: Numbers, semantics: Semantics) -> Numbers:
+    if semantics.rounds_ties_to_even:
         return np.rint(x)
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) == 0.5, whole + np.sign(x), np.rint(x))

@@ -44,7 +44,7 @@ class RelaxProgram:
         self.warnings: list[Diagnostic] = []  # Of the last run.
         self._functions = reachable(function)
         self._kernels = Kernels(self._functions, call_kernel, self._warn)
-        self._is_classic = function.compiler.dialect == "tir"
+        self._semantics = function.semantics
         self._updated: list[Array] = []  # The results of the calls that work in place.
 
     def run(self, *args: object) -> Any:
@@ -156,7 +156,7 @@ class RelaxProgram:
                 return effects.print_values(given, call.span)
             case "R.assert_op":
                 return effects.assert_op(given, call.span)
-        return perform(call, given, self._is_classic)
+        return perform(call, given, self._semantics)
 
     def _call(self, callee: Any, given: Sequence[Any], at: Span) -> Steps:
         closure = _callable(callee, at)

@@ -25,12 +25,13 @@ _OPERATORS = {
     "ieee_add": "+", "ieee_sub": "-", "ieee_mul": "*", "ieee_fdiv": "/", "fmul": "*",
     "add2": "+", "sub2": "-", "mul2": "*", "min2": "min", "max2": "max",
 }  # fmt: skip
+_AWAY = "ties-away-from-zero"
 _WHOLE = ("floor", "ceil", "trunc", "round", "nearbyint")
 
 
 def _operands(at: Invocation, dtype: ir.DType) -> list[Value]:
     mode = at.optional("rounding_mode")
-    if mode not in (None, "rn", "ties-to-even", "ties-away-from-zero"):
+    if mode not in (None, "rn", "ties-to-even", _AWAY):
         at.refuse(f"cannot run with the rounding mode `{mode}`")
     given = [*at.call.args, *(value for _, value in at.call.keywords)]
     return [at.lowering.value(each, dtype, at.lane) for each in given if isinstance(each, ir.Expr | ir.Region)]
@@ -57,7 +58,7 @@ def _real(at: Invocation) -> Value:
     if not dtype.is_float and name == "fmod":
         left, right = _operands(at, dtype)
         return numbers.exact(numbers.operate("truncmod", left, right, dtype), dtype)
-    if name == "round" and at.optional("rounding_mode") == "ties-to-even":
+    if name == "round" and at.lowering.semantics.rounds_ties_to_even and at.optional("rounding_mode") != _AWAY:
         name = "nearbyint"
     real = dtype if dtype.is_float else FLOAT32
     result = numbers.rounded(real_function(name, _operands(at, real)), real)

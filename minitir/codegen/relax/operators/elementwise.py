@@ -10,6 +10,7 @@ from minitir.codegen.arrays import Array
 from minitir.codegen.relax import numerics
 from minitir.codegen.relax.numerics import Numbers, converted, is_float, limits, maximum, minimum, rounded
 from minitir.codegen.relax.operators.table import Dtype, meaning
+from minitir.compilers import Semantics
 
 _UNARY: dict[str, Callable[[Numbers], Numbers]] = {
     **numerics.FUNCTIONS,
@@ -57,8 +58,8 @@ for _name in _BINARY:
 
 
 @meaning("round", widens=True)
-def round_to_nearest(x: Array, is_classic: bool) -> Numbers:
-    return rounded(x, is_classic) if is_float(x) else x
+def round_to_nearest(x: Array, semantics: Semantics) -> Numbers:
+    return rounded(x, semantics) if is_float(x) else x
 
 
 @meaning("where")
@@ -104,9 +105,11 @@ def _saturated(x: Numbers, dtype: Dtype) -> Numbers:
 
 
 @meaning("quantize")
-def quantize(data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: Dtype, is_classic: bool) -> Numbers:
+def quantize(
+    data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: Dtype, semantics: Semantics
+) -> Numbers:
     scaled = numerics.widened(data / along_axis(scale, axis, data))  # Two float16 operands round before this.
-    whole = scaled if is_float(out_dtype.type()) else rounded(scaled, is_classic)
+    whole = scaled if is_float(out_dtype.type()) else rounded(scaled, semantics)
     return _saturated(whole + along_axis(converted(zero_point, whole.dtype), axis, data), out_dtype)
 
 

@@ -13,6 +13,7 @@ from minitir.codegen.relax.operators.elementwise import along_axis
 from minitir.codegen.relax.operators.images import each_axis
 from minitir.codegen.relax.operators.layouts import Layouts
 from minitir.codegen.relax.operators.table import Floats, Ints, meaning
+from minitir.compilers import Semantics
 
 _CROP = "tf_crop_and_resize"
 _MODES = ("half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners", _CROP)
@@ -72,12 +73,12 @@ def _register_resize(space: str) -> None:
         cubic_alpha: float,
         cubic_exclude: bool,
         extrapolation_value: float,
-        is_classic: bool,
+        semantics: Semantics,
     ) -> Array:
         image, mode = images.read(data, layout).astype(np.float32), coordinate_transformation_mode
         box = np.broadcast_to(roi or 0.0, 2 * rank).tolist()
         rounding = rounding_method or ("round" if mode == "align_corners" else "floor")
-        nearest = _ROUNDINGS.get(rounding, partial(rounded, is_classic=is_classic))
+        nearest = _ROUNDINGS.get(rounding, partial(rounded, semantics=semantics))
         outside = np.zeros((), bool)
         for axis, new in enumerate(each_axis(size, rank), 2):
             old = image.shape[axis]
@@ -88,8 +89,7 @@ def _register_resize(space: str) -> None:
                 left = np.floor(sources)
                 taps = [(left, 1 - (sources - left)), (left + 1, sources - left)]
             else:
-                # Classic TVM then divides integers, whatever the rounding method.
-                repeats = is_classic and rank == 2 and mode == "asymmetric" and new % old == 0
+                repeats = semantics.resizes_by_repeating and rank == 2 and mode == "asymmetric" and new % old == 0
                 taps = [(np.arange(new) // (new // old) if repeats else nearest(sources), np.ones(1, np.float32))]
             parts = [image.take(at.astype(int), axis, mode="clip") * along_axis(w, axis, image) for at, w in taps]
             image = sum(parts[1:], parts[0])

@@ -2,7 +2,7 @@
 
 The operator's entry there supplies the defaults, checks the operands, and gives the result's shape and dtype: it is
 asked again at run time, when all sizes are numbers. A parameter's annotation says how its argument is read. An entry
-may also ask for `result_shape`, which is None unless it was inferred, and whether the compiler `is_classic`.
+may also ask for `result_shape`, which is None unless it was inferred, and the compiler's `semantics`.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from minitir.codegen.memory import require_memory
 from minitir.codegen.relax.boundary import arrays_in
 from minitir.codegen.relax.numerics import converted, widened
 from minitir.codegen.relax.values import Shape, as_const, as_tuple, dtype_of, type_of_value
+from minitir.compilers import Semantics
 from minitir.faults import KernelFault
 from minitir.intrinsics.relax import OPERATORS, Mismatch, arguments, result_type
 from minitir.intrinsics.relax.sizes import quoted
@@ -66,7 +67,7 @@ def meaning(
     return register
 
 
-def perform(call: Operation, given: dict[str, Any], is_classic: bool) -> Any:
+def perform(call: Operation, given: dict[str, Any], semantics: Semantics) -> Any:
     """The value of `call`. `given` has the values of its arguments, but for the hints."""
     entry = MEANINGS[call.op]
     try:
@@ -74,7 +75,7 @@ def perform(call: Operation, given: dict[str, Any], is_classic: bool) -> Any:
         require_memory(_bytes(inferred), call.op)
         parameters = OPERATORS[call.op].signature.parameters.values()
         values = {each.name: each.default for each in parameters if each.default is not Parameter.empty} | given
-        values |= {"result_shape": _shape(inferred), "is_classic": is_classic}
+        values |= {"result_shape": _shape(inferred), "semantics": semantics}
         operands = {name: _read(name, kind, values[name], entry.widens) for name, kind in entry.kinds.items()}
         result = entry.function(**operands)
         if entry.aliases:
