@@ -53,9 +53,9 @@ def _json(report: Report, style: Style) -> str:
 
 
 def _github(report: Report, style: Style) -> str:
-    from minitir.cli.github import annotations
+    from minitir.cli.github import commands
 
-    return "\n".join([*annotations(report), _ending(report)])
+    return "\n".join([*commands(report), _ending(report)])
 
 
 def _sarif(report: Report, style: Style) -> str:

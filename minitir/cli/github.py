@@ -8,7 +8,7 @@ from minitir.cli.terminal import escaped
 from minitir.diagnostics import Diagnostic, Report
 
 
-def annotations(report: Report) -> list[str]:
+def commands(report: Report) -> list[str]:
     lines = list(map(_annotation, report.diagnostics))
     for failure in report.failures:
         place = {} if failure.path is None else {"file": repository_path(failure.path)}

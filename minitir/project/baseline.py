@@ -81,12 +81,11 @@ class Baseline:
             if not result.report.failures:
                 name = self._name(result.path)
                 now = Counter(entry for _, entry in _entries(result))
-                # A syntax error may hide the other findings.
-                is_blind = any(entry.rule == "syntax-error" for entry in now)
-                for entry, count in self._files.get(name, Counter()).items():
-                    if result.rules is not None and (entry.rule not in result.rules or is_blind):
-                        now[entry] = max(now[entry], count * (entry.rule != "syntax-error" or not is_blind))
-                yield name, +now
+                ran = result.rules
+                if any(entry.rule == "syntax-error" for entry in now):  # It may hide the other findings.
+                    ran = frozenset({"syntax-error"})
+                known = self._files.get(name, Counter()).elements()
+                yield name, now | Counter(entry for entry in known if ran is not None and entry.rule not in ran)
 
     def _name(self, path: str) -> str:
         real = os.path.realpath(path)

@@ -25,7 +25,8 @@ def is_covered(path: str, discovery: Discovery) -> bool:
 
 def is_forced_out(path: str, discovery: Discovery) -> bool:
     """Whether a path is left out though the user has named it."""
-    return discovery.of_folder(os.path.dirname(os.path.abspath(path))).force_exclude and is_covered(path, discovery)
+    folder = os.path.abspath(path if os.path.isdir(path) else os.path.dirname(path))
+    return discovery.of_folder(folder).force_exclude and is_covered(path, discovery)
 
 
 def sieve(discovery: Discovery, named: str) -> Callable[[str, bool], bool]:

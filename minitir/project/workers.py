@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 _ATTEMPTS = 2
 
@@ -43,7 +43,8 @@ def share_out(work: Work, tasks: Iterable[int], jobs: int) -> Generator[tuple[in
         while waiting or running:
             while waiting and len(running) < jobs:
                 try:
-                    assign(next((line for line in workers if line not in running), None) or _start(work, workers))
+                    idle = [line for line in workers if line not in running]
+                    assign(idle[0] if idle else _start(work, workers))
                 except OSError:  # The system allows no more processes.
                     jobs = len(running)
             if not running:
@@ -69,13 +70,12 @@ def share_out(work: Work, tasks: Iterable[int], jobs: int) -> Generator[tuple[in
 def _start(work: Work, workers: dict[Connection, Any]) -> Connection:
     forks = sys.platform == "linux"  # A fork inherits the imports; elsewhere it is missing or unsafe.
     context: Any = multiprocessing.get_context("fork" if forks else "spawn")
-    ours: Connection
     ours, theirs = context.Pipe()
     worker = context.Process(target=_serve, args=(work, theirs, [ours, *workers] if forks else []), daemon=True)
     with _interrupts_deferred(), theirs:
         worker.start()
         workers[ours] = worker
-    return ours
+    return cast(Connection, ours)
 
 
 def _stop(line: Connection, worker: Any) -> str:

@@ -14,7 +14,7 @@ from minitir.codegen.sizes import variables_in
 from minitir.codegen.validation.trials import Given, Trial, trial
 from minitir.errors import MinitirError
 from minitir.ir import Function
-from minitir.settings import Settings
+from minitir.settings import Lookup, Settings
 
 
 def advice(names: Sequence[str]) -> str:
@@ -51,7 +51,7 @@ def prepare(
 def _from_file(
     path: str, kernel: str | None, inputs: Sequence[object], values: Mapping[str, object]
 ) -> tuple[Chosen, dict[str, object]]:
-    settings = Settings({name: value for name, value in values.items() if not _is_array(value)})
+    settings = Settings({name: value for name, value in values.items() if not _is_array(value)}, lookup=Lookup())
     given = dict(values)
     if inputs:  # Only the kernel can tell their names, and then their shapes may call for another instance.
         function = choose(path, kernel, settings, {}, advice).function
