@@ -17,6 +17,7 @@ from minitir.errors import MinitirError
 KIB = 1024
 WARP = 32
 MOST_THREADS = 1024
+DEFAULT_ARCHITECTURE = "sm_80"  # What code is made for where there is no GPU to ask.
 MOST_EXTENTS = {
     "threadIdx.x": 1024,
     "threadIdx.y": 1024,

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from minitir.codegen.executable import Options
     from minitir.codegen.runner import Runner
 
-TARGETS = ("cpu",)
+TARGETS = ("cpu", "cuda", "cuda-sim")
 _EXTRA = ("numpy", "numba", "llvmlite", "ml_dtypes", "cffi")
 
 Library = str | os.PathLike[str]
@@ -34,7 +34,7 @@ def compile(
     A TileLang kernel allocates and returns the outputs that it declares, and a Relax function returns its result.
     With `sanitize`, a fault stops the run and raises `KernelFault`. `link` names the shared libraries in which
     `T.call_extern` looks before libm, and `jobs` is the most CPU threads to use. If a part of the kernel cannot run,
-    this raises `CannotRun`.
+    this raises `CannotRun`. `target` is `cpu`, `cuda`, which also takes arrays in the GPU's memory, or `cuda-sim`.
     """
     if not isinstance(kernel, Function):
         raise MinitirError(f"`compile` takes what `minitir.load` returns, not a `{type(kernel).__name__}`")
@@ -50,7 +50,9 @@ def make_options(
     link: Library | Iterable[Library],
     jobs: int | None,
     progress: Callable[[float], None] | None = None,
+    arch: str | None = None,
 ) -> Options:
+    """With an `arch`, code for `cuda` can be made where there is no GPU."""
     from minitir.codegen.executable import Options
 
     if target not in TARGETS:
@@ -58,7 +60,13 @@ def make_options(
     if jobs is not None and not (isinstance(jobs, int) and jobs > 0):
         raise MinitirError(f"the number of jobs needs to be 1 or more, but is {jobs!r}")
     libraries = tuple(os.fspath(path) for path in ([link] if isinstance(link, str | os.PathLike) else link))
-    return Options(target, bool(sanitize), libraries, jobs, progress)  # type: ignore[arg-type]
+    if libraries and target != "cpu":
+        raise MinitirError(f"the `{target}` target cannot call a shared library; link it on the `cpu` target")
+    if target == "cuda" and arch is None:
+        from minitir.codegen.cuda.gpu import Gpu
+
+        Gpu()  # A Relax function may call no kernel, and must not then pass for having run on one.
+    return Options(target, bool(sanitize), libraries, jobs, progress, arch)  # type: ignore[arg-type]
 
 
 @contextmanager

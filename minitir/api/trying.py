@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from minitir.api.checking import Input, Pasted, only_kernel, read
 from minitir.codegen.arrays import Array, is_float
-from minitir.codegen.runner import Runner, runner
+from minitir.codegen.runner import KernelRunner, RelaxRunner, Runner, runner
 from minitir.codegen.sizes import MissingSize, as_tuple, listed, variables_in
 from minitir.codegen.validation import files, hosts
 from minitir.codegen.validation.comparison import Comparison
@@ -24,7 +24,7 @@ from minitir.settings import Settings
 
 __all__ = [
     "Array", "Chosen", "Comparison", "Given", "Runner", "Trial", "as_tuple", "asking_for_values", "choose", "files",
-    "is_float", "listed", "load_reference", "reporting_errors", "runner", "trial",
+    "is_float", "listed", "load_reference", "ptx_of", "reporting_errors", "runner", "trial",
 ]  # fmt: skip
 
 Advice = Callable[[Sequence[str]], str]  # How the user gives values to these names.
@@ -100,3 +100,12 @@ def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
 
 def _unknowns(chosen: Chosen) -> list[str]:
     return [var.name for var in variables_in(chosen.function) if var.host and var.name not in chosen.values]
+
+
+def ptx_of(compiled: Runner) -> str:
+    """That of each launch, one after another. The runner's target is one of CUDA's."""
+    from minitir.codegen.cuda.kernel import CudaKernel
+
+    kernels = compiled.kernels if isinstance(compiled, RelaxRunner) else [compiled]
+    executables = [kernel.executable for kernel in kernels if isinstance(kernel, KernelRunner)]
+    return "\n".join(text for each in executables if isinstance(each, CudaKernel) for text in each.ptx())

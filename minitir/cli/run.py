@@ -11,6 +11,7 @@ from functools import partial
 from shlex import quote
 from typing import TYPE_CHECKING
 
+from minitir.architectures import DEFAULT_ARCHITECTURE
 from minitir.cli.arguments import add_reading_options, assigned_texts
 from minitir.cli.terminal import Style, escaped
 from minitir.errors import MinitirError
@@ -36,11 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--rtol", type=float, metavar="X", help="the relative tolerance (default: by dtype)")
     add("--atol", type=float, metavar="X", help="the absolute tolerance (default: by dtype and the typical value)")
     add("--seed", type=int, default=0, metavar="N", help="of the random inputs (default: 0)")
-    add("--target", default="cpu", metavar="TARGET", help="where to run (default: cpu)")
+    add("--target", metavar="TARGET", help="where to run: cpu (the default), cuda, or cuda-sim, Numba's simulator")
     add("--no-sanitize", action="store_true", help="run faster, and let faults go unnoticed or crash")
     add("--link", action="append", default=[], metavar="LIBRARY", help="a shared library for T.call_extern")
     add("--jobs", type=int, metavar="N", help="the most CPU threads (default: one a core)")
-    add("--emit", choices=("python",), help="print the generated code instead of running it")
+    add("--emit", choices=("python", "ptx"), help="print the generated code instead of running it; needs no GPU")
 
 
 def execute(options: Namespace) -> int:
@@ -67,8 +68,12 @@ def _execute(options: Namespace) -> int:
     for guess in chosen.guesses:
         print(escaped(f"note: the file does not say, so this assumes that {guess}"), file=sys.stderr)
     with trying.asking_for_values(chosen, _advice), _progress(chosen.function.name) as progress:
-        how = running.make_options(options.target, not options.no_sanitize, options.link, options.jobs, progress)
+        target, arch = _target(options)
+        how = running.make_options(target, not options.no_sanitize, options.link, options.jobs, progress, arch)
         runner = trying.runner(chosen.function, how)
+        if options.emit == "ptx":
+            print(trying.ptx_of(runner).rstrip("\n") or f"// `{chosen.function.name}` launches no kernel.")
+            return 0
         if options.emit:
             print(runner.source.rstrip("\n") or f"# `{chosen.function.name}` runs on NumPy, and calls no kernel.")
             return 0
@@ -76,7 +81,17 @@ def _execute(options: Namespace) -> int:
         given = trying.Given(arrays, values, options.seed, from_files=True, copies=3 if options.against else 1)
         status, report = _run(trying.trial(runner, given), chosen, options)
     print(report)
+    if target != "cpu" and not options.no_sanitize and status == 0:
+        print(f"note: `{target}` does not look for races or unset memory; `--target cpu` does", file=sys.stderr)
     return status
+
+
+def _target(options: Namespace) -> tuple[str, str | None]:
+    """The target, and the GPU to make code for. A run on a GPU is made for that one."""
+    target = options.target or ("cuda" if options.emit == "ptx" else "cpu")
+    if options.emit == "ptx" and target == "cpu":
+        raise MinitirError("`--emit ptx` is for a GPU, so it cannot go with `--target cpu`")
+    return target, None if target == "cuda" and not options.emit else options.arch or DEFAULT_ARCHITECTURE
 
 
 def _run(trial: Trial, chosen: Chosen, options: Namespace) -> tuple[int, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from ctypes import POINTER, Structure, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from minitir.codegen.arrays import Array, dtype_named
 from minitir.errors import MinitirError
 
 _HOST_DEVICES = (1, 3, 11)  # The CPU's memory, and that which CUDA or ROCm has pinned.
+CUDA_DEVICES = (2, 13)  # A GPU's memory, and that which CUDA manages.
 _READ_ONLY = 1
 _TYPE_CODES = {
     0: "int{}", 1: "uint{}", 2: "float{}", 4: "bfloat{}", 6: "bool", 7: "float8_e3m4", 8: "float8_e4m3",
@@ -48,21 +49,38 @@ class _Loan:
         self.__array_interface__ = interface
 
 
-def borrow(value: Any, name: str) -> Array:
+class Exported(NamedTuple):
     """Lanes are one more axis, and elements narrower than a byte come as packed bytes."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None  # In bytes; None if they are compact.
+    dtype: np.dtype[Any]
+    owner: object
+    is_writable: bool
+    is_on_host: bool
+
+
+def exported(value: Any, name: str) -> Exported:
     capsule = _export(value, name)
     kind = _capsule_name(capsule)
     address = _capsule_pointer(capsule, kind)
     versioned = _Versioned.from_address(address) if kind == b"dltensor_versioned" else None
     tensor = versioned.tensor if versioned else _Tensor.from_address(address)
-    if tensor.device_type not in _HOST_DEVICES:
-        raise MinitirError(f"`{name}` is not in the CPU's memory; copy it there first, as `tensor.cpu()` does")
     dtype, shape, strides = _layout(tensor, name)
+    if prod(shape) and not tensor.data:
+        raise MinitirError(f"`{name}` has a shape but no memory")
+    start, is_writable = (tensor.data or 0) + tensor.byte_offset, not (versioned and versioned.flags & _READ_ONLY)
+    return Exported(start, shape, strides, dtype, capsule, is_writable, tensor.device_type in _HOST_DEVICES)
+
+
+def borrow(value: Any, name: str) -> Array:
+    address, shape, strides, dtype, capsule, is_writable, is_on_host = exported(value, name)
+    if not is_on_host:
+        raise MinitirError(f"`{name}` is not in the CPU's memory; copy it there first, as `tensor.cpu()` does")
     if not prod(shape):
         return np.empty(shape, dtype)
-    if not tensor.data:
-        raise MinitirError(f"`{name}` has a shape but no memory")
-    data = (tensor.data + tensor.byte_offset, bool(versioned and versioned.flags & _READ_ONLY))
+    data = (address, not is_writable)
     interface = {"version": 3, "typestr": f"=u{dtype.itemsize}", "shape": shape, "strides": strides, "data": data}
     return np.asarray(_Loan(capsule, interface)).view(dtype)
 

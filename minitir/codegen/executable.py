@@ -17,6 +17,7 @@ class Options(NamedTuple):
     libraries: tuple[str, ...] = ()  # Where `T.call_extern` looks before libm.
     jobs: int | None = None  # The most CPU threads; None: one a core.
     progress: Callable[[float], None] | None = None  # Told the share done, a few times a second of a long run.
+    arch: str | None = None  # The GPU to make code for. None: the one that is there, or sm_80 in the simulator.
 
 
 class Arguments(NamedTuple):
@@ -55,6 +56,10 @@ class Executable(Protocol):
 
 
 def executable(function: PrimFunc, options: Options) -> Executable:
+    if options.target != "cpu":
+        from minitir.codegen.cuda.kernel import CudaKernel
+
+        return CudaKernel(function, options)
     from minitir.codegen.cpu.kernel import CpuKernel
 
     return CpuKernel(function, options)

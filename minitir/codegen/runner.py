@@ -44,6 +44,10 @@ class Runner(ABC):
 
 
 def runner(function: Function, options: Options) -> Runner:
+    if isinstance(function, PrimFunc) and options.target == "cuda":
+        from minitir.codegen.cuda.runner import GpuRunner
+
+        return GpuRunner(function, options)
     if isinstance(function, PrimFunc):
         return KernelRunner(function, options)
     from minitir.ir.relax import RelaxFunction
@@ -258,6 +262,10 @@ class RelaxRunner(Runner):
         if id(function) not in self._kernels:
             self._kernels[id(function)] = KernelRunner(function, self._options)
         return self._kernels[id(function)]
+
+    @property
+    def kernels(self) -> list[KernelRunner]:
+        return list(self._kernels.values())
 
     @property
     def source(self) -> str:

@@ -1,0 +1,119 @@
+"""A kernel for a GPU, or for the simulator."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from minitir import ir
+from minitir.architectures import DEFAULT_ARCHITECTURE, architecture
+from minitir.codegen.cuda import arrays, record, toolkit
+from minitir.codegen.cuda.gpu import Gpu
+from minitir.codegen.cuda.host import Host, Module
+from minitir.codegen.cuda.machine import Machine
+from minitir.codegen.cuda.pointers import Pointer
+from minitir.codegen.cuda.simulator import Simulator
+from minitir.codegen.executable import Arguments, Options
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Name, Storage, Type
+from minitir.codegen.flat.traversal import read_in, written_in
+from minitir.codegen.lower import lower
+from minitir.codegen.threads import in_lockstep
+from minitir.errors import MinitirError
+from minitir.faults import CannotRun, KernelFault
+from minitir.findings import Finding
+
+_NOTHING = np.zeros(0, np.uint8)
+
+
+class CudaKernel:
+    def __init__(self, function: ir.PrimFunc, options: Options) -> None:
+        self._function, self._options = function, options
+        asks_the_gpu = options.target == "cuda" and options.arch is None
+        self._architecture = (
+            self.machine.architecture if asks_the_gpu else architecture(options.arch or DEFAULT_ARCHITECTURE)
+        )
+        self._modules: dict[bool, Module] = {}
+        self._one_run_at_a_time = threading.Lock()
+        module = self.module()
+        program, self.source = module.plan.program, module.source
+        read, written = read_in(program.body), written_in(program.body)
+        self.reads = frozenset(param for param, storage in program.arrays.items() if storage in read)
+        self.writes = frozenset(param for param, storage in program.arrays.items() if storage in written)
+        self.result: int | float | None = None
+
+    @cached_property
+    def machine(self) -> Machine:
+        return Gpu() if self._options.target == "cuda" else Simulator(self._architecture)
+
+    @cached_property
+    def _fault(self) -> Pointer:
+        memory = self.machine.allocate(8 * record.WORDS)
+        self.machine.clear(memory.address, memory.size)
+        return memory.viewed("int64")
+
+    def module(self, may_overlap: bool = False) -> Module:
+        if may_overlap not in self._modules:
+            program = in_lockstep(lower(self._function, self._options.sanitize))
+            self._modules[may_overlap] = Module(program, self._function.span, self._architecture, may_overlap)
+        return self._modules[may_overlap]
+
+    def ptx(self) -> list[str]:
+        """One text for each kernel."""
+        return [toolkit.ptx_of(entry, self._architecture) for entry in self.module().entries]
+
+    def memory_needed(self, scalars: Mapping[ir.Var, int | float]) -> int:
+        """None of the host's. A machine refuses an allocation that it has no room for."""
+        return 0
+
+    def run(self, arguments: Arguments) -> list[Finding]:
+        """Unwritten outputs are not looked for."""
+        extents = {param: arrays.extent(array) for param, array in arguments.arrays.items()}
+        may_overlap = any(
+            (one in self.writes or other in self.writes) and arrays.overlap(extents[one], extents[other])
+            for one, other in combinations(extents, 2)
+        )
+        with self._one_run_at_a_time:
+            self._run(self.module(may_overlap), arguments)
+        return []
+
+    def _run(self, module: Module, arguments: Arguments) -> None:
+        plan, program, machine = module.plan, module.plan.program, self.machine
+        given: dict[Storage, Any] = {x: arguments.arrays.get(param, _NOTHING) for param, x in program.arrays.items()}
+        written = [program.arrays[param] for param in self.writes]
+        if result := program.result:
+            given[result] = np.zeros(1, plan.layout.unit(result))
+            written.append(result)
+        known = {name: _scalar(var, name, arguments.scalars) for var, name in program.scalars.items()}
+        for param, storage in program.arrays.items():
+            if isinstance(param, ir.Var) and isinstance(length := storage.shape[0], Name):
+                known[length] = len(arrays.extent(given[storage]))
+        machine.synchronize()  # Another library may still be making the inputs, on a stream of its own.
+        pointers = arrays.placed(machine, given)
+        handed = [pointers[storage].viewed(plan.layout.unit(storage)) for storage in plan.storages]
+        outputs = [(given[storage], pointers[storage]) for storage in written]
+        try:
+            Host(module, machine, self._fault).run([*handed, *map(known.__getitem__, plan.names)])
+        except KernelFault:
+            arrays.fetch(machine, outputs)
+            raise
+        arrays.fetch(machine, outputs)
+        if result:
+            self.result = given[result].item()
+
+
+def _scalar(var: ir.Var, name: Name, scalars: Mapping[ir.Var, int | float]) -> Any:
+    if var not in scalars:
+        raise CannotRun(var.span, f"`{var.name}` has no value; give it one, as in `--set {var.name}=64`")
+    value = scalars[var]
+    if name.type in (Type.F32, Type.F64):
+        with np.errstate(over="ignore"):
+            return np.float32(value) if name.type is Type.F32 else np.float64(value)
+    if value != int(value) or not name.low <= (word := values.integer(int(value)).low) <= name.high:
+        raise MinitirError(f"`{var.name}` is {value}, but needs to be an integer from {name.low} to {name.high}")
+    return bool(word) if name.type is Type.BOOL else word

@@ -1,0 +1,169 @@
+"""Cuts a program into the host's code and a kernel for each launch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from minitir.architectures import MOST_THREADS
+from minitir.codegen.cuda import threads
+from minitir.codegen.cuda.arena import Arena, DeviceLayout
+from minitir.codegen.cuda.grids import in_grids
+from minitir.codegen.cuda.ordering import Ordering
+from minitir.codegen.cuda.products import register_tiled
+from minitir.codegen.cuda.reductions import as_tree
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import (
+    Assign,
+    Atomic,
+    Body,
+    Element,
+    Grid,
+    If,
+    Loop,
+    Name,
+    Node,
+    Product,
+    Program,
+    Read,
+    Space,
+    Spread,
+    Stmt,
+    Storage,
+    Type,
+    Value,
+    While,
+)
+from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, with_bodies, written_in
+from minitir.codegen.flat.values import ONE, integer
+from minitir.faults import CannotRun
+from minitir.source import Span
+
+_THREADS_FOR_LOOPS = 256
+
+
+class Kernel(NamedTuple):
+    """All its launches are one-dimensional. `body` is the code of one thread."""
+
+    grid: Grid  # As it was written.
+    block: Name
+    thread: Name
+    blocks: Value
+    threads: Value
+    body: Body
+    arena: Arena
+    names: tuple[Name, ...]  # What it is handed.
+    storages: tuple[Storage, ...]
+    unchanged: int  # How many of the last `storages` nothing writes while it runs.
+    is_fenced: bool  # Whether atomics may put other accesses in order.
+    is_sequential: bool  # Whether a block may wait for an earlier one, so that they have to run one at a time.
+
+
+@dataclass(frozen=True, slots=True)
+class Launch(Stmt):
+    kernel: int
+
+
+class Plan:
+    def __init__(self, program: Program, shared_limit: int, may_overlap: bool = False) -> None:
+        """With `may_overlap`, any two parameters may be the same memory."""
+        self.program = program
+        self.layout = DeviceLayout(program)
+        self.kernels: list[Kernel] = []
+        self.storages = (*program.arrays.values(), *filter(None, [program.result]))
+        lengths = (name for storage in self.storages for name in found(storage.shape, Name))
+        self.names = tuple(dict.fromkeys((*program.scalars.values(), *lengths)))
+        self._shared_limit = shared_limit
+        self._overlapping: Collection[Storage] = self.storages if may_overlap else ()
+        body = in_grids(program._replace(body=_on_host(program.body)), may_overlap)
+        self.host = rewrite(body, lambda node: self._launch(node) if isinstance(node, Grid) else node)
+
+    def _launch(self, grid: Grid) -> Launch:
+        total = values.product(grid.extents)
+        count = values.product(grid.threads) if grid.thread else integer(min(max(total.high, 1), _THREADS_FOR_LOOPS))
+        if count.low > MOST_THREADS:
+            raise too_many_threads(grid.span, count.low)
+        blocks = total if grid.thread else values.ceildiv(total, count)
+        block, thread = values.counter("block", blocks), grid.thread or values.counter("thread", count)
+        expanded = replace(grid, body=_shared_out(grid.body, min(count.high, MOST_THREADS) if grid.thread else 1))
+        arena = Arena(expanded, count, self.layout, self._shared_limit)
+        if grid.thread:
+            start = threads.indices(grid.names[::-1], grid.extents[::-1], block)
+            body = (*start, *threads.for_one_thread(self._ordered(expanded.body, arena), thread, count))
+        else:
+            body = _one_turn(expanded, values.add(values.multiply(block, count), thread))
+        used = dict.fromkeys(element.storage for element in found(body, Element))
+        sizes = [(storage.shape, storage.strides) for storage in used], [x[1:3] for x in arena.places.values()]
+        own = {block, thread, *(name for each in statements(body) for name in assigned_by(each))}
+        names = (x for x in dict.fromkeys(found((body, sizes, arena.scratch_bytes), Name)) if x not in own)
+        handed = [storage for storage in used if storage not in arena.places]
+        written = written_in(body)
+        unchanged = [x for x in handed if not any(self._may_meet(x, other, arena) for other in written)]
+        storages = (*(storage for storage in handed if storage not in unchanged), *unchanged)
+        kernel = Kernel(
+            grid, block, thread, blocks, count, body, arena, tuple(names), storages, len(unchanged),
+            _is_fenced(body), grid.polls or _looks_at_other_blocks(body, written),
+        )  # fmt: skip
+        self.kernels.append(kernel)
+        return Launch(len(self.kernels) - 1)
+
+    def _ordered(self, body: Body, arena: Arena) -> Body:
+        return Ordering(arena.is_own, lambda one, other: self._may_meet(one, other, arena)).ordered(body)
+
+    def _may_meet(self, one: Storage, other: Storage, arena: Arena) -> bool:
+        return arena.overlap(one, other) or (one in self._overlapping and other in self._overlapping)
+
+
+def too_many_threads(span: Span, count: int) -> CannotRun:
+    return CannotRun(span, f"this launch has {count} threads in a block, and a GPU allows {MOST_THREADS}")
+
+
+def _on_host(body: Body) -> Body:
+    """Tile operations outside every launch become plain loops, which may then become grids."""
+    made: list[Stmt] = []
+    for statement in body:
+        if isinstance(statement, Product | Spread):
+            made += threads.in_order(_shared_out((statement,), 1))
+        else:
+            made.append(statement if isinstance(statement, Grid) else with_bodies(statement, _on_host))
+    return tuple(made)
+
+
+def _shared_out(body: Body, count: int) -> Body:
+    """Products and reductions as the work of `count` threads."""
+
+    def alone(node: Node) -> Node | Body:
+        return register_tiled(node, 1) if isinstance(node, Product) else node
+
+    made: list[Stmt] = []
+    for statement in body:
+        if isinstance(statement, Product):
+            made += register_tiled(statement, count)
+        elif isinstance(statement, If | Loop | While):
+            made.append(with_bodies(statement, lambda inner: _shared_out(inner, count)))
+        elif isinstance(statement, Spread):
+            made += as_tree(rewrite(statement, alone), count)
+        else:
+            made.append(rewrite(statement, alone))
+    return tuple(made)
+
+
+def _one_turn(grid: Grid, number: Value) -> Body:
+    if values.product(grid.extents) == ONE:
+        return (*(Assign(name, values.ZERO) for name in grid.names), *threads.in_order(grid.body))
+    turn = Name(Type.INT, "turn", low=0, high=number.high)
+    body = (*threads.indices(grid.names[::-1], grid.extents[::-1], turn), *threads.in_order(grid.body))
+    return Assign(turn, number), If(values.compare("<", turn, values.product(grid.extents)), body)
+
+
+def _is_fenced(body: Body) -> bool:
+    learnt = [each.element for each in found(body, Atomic) if each.previous]
+    learnt += [each.element for each in found(body, Read) if each.element.is_atomic]
+    return any(element.storage.origin for element in learnt)
+
+
+def _looks_at_other_blocks(body: Body, written: Collection[Storage]) -> bool:
+    """Such a load could also give the threads of one block different values, where lockstep counts on one."""
+    loads = (each.element for each in found(body, Read) if each.element.is_atomic)
+    return any(element.storage.space is Space.GLOBAL and element.storage in written for element in loads)

@@ -1,0 +1,63 @@
+"""Shares out the reduced axis of a tile reduction, where there are more threads than results."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import (
+    Allocate,
+    Apply,
+    Assign,
+    Body,
+    If,
+    Loop,
+    Name,
+    Number,
+    Space,
+    Spread,
+    Storage,
+    Type,
+    Write,
+)
+from minitir.codegen.flat.traversal import found, substitute
+from minitir.codegen.flat.values import ONE, ZERO, cell, integer
+from minitir.ir import DType
+
+_FLOATS = {Type.F32: DType("float32", "float", 32), Type.F64: DType("float64", "float", 64)}
+_SHORTEST_PART = 8
+
+
+def as_tree(spread: Spread, threads: int) -> Body:
+    """Only a tile operation is known to be disjoint, and only its sums may be taken in another order."""
+    match spread.body:
+        case (
+            Assign(name=running) as start,
+            Loop(
+                start=Number(value=0), stop=Number(low=length), body=(Assign(value=Apply() as step) as update,)
+            ) as loop,
+            Write() as finish,
+        ) if spread.is_disjoint and running.type in _FLOATS and step.op in ("+", "fmax", "fmin"):
+            is_fold = update.name is running is step.args[0] and running not in found(step.args[1], Name)
+        case _:
+            return (spread,)
+    results = values.constant(values.product(spread.extents))
+    parts = min(threads // results, length // _SHORTEST_PART) if results else 0
+    if not is_fold or parts < 2:
+        return (spread,)
+    count, term = integer(parts), step.args[1]
+    partial = Storage(f"{running.text}_parts", _FLOATS[running.type], (*spread.extents, count), Space.SHARED)
+    part, turn = values.counter("part", count), values.counter("turn", integer(-(-length // parts)))
+    position, own = values.add(values.multiply(turn, count), part), cell(partial, *spread.names, part)
+    fold = If(values.compare("<", position, loop.stop), substitute((update,), {loop.name: position}))
+    in_parts = (
+        Assign(running, substitute(term, {loop.name: part})),
+        Loop(turn, ONE, integer(turn.high + 1), fold.then if fold.condition == values.TRUE else (fold,)),
+        Write(own, running),
+    )
+    gather = Loop(part, ZERO, count, (Assign(running, replace(step, args=(running, values.read(own)))),))
+    return (
+        Allocate(partial, partial.shape),
+        Spread((*spread.names, part), partial.shape, in_parts, is_disjoint=True),
+        *as_tree(replace(spread, body=(start, gather, finish)), threads),
+    )

@@ -1,0 +1,85 @@
+"""A runner that also takes arrays in the GPU's memory, and works on them where they are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from minitir.codegen.arrays import Array
+from minitir.codegen.cuda import arrays as device
+from minitir.codegen.cuda.arrays import DeviceArray
+from minitir.codegen.cuda.gpu import Gpu
+from minitir.codegen.cuda.kernel import CudaKernel
+from minitir.codegen.executable import Arguments
+from minitir.codegen.runner import KernelRunner
+from minitir.codegen.signature import Binding
+from minitir.codegen.sizes import listed, scalar_of
+from minitir.errors import MinitirError
+from minitir.ir import Buffer, Var
+
+
+class GpuRunner(KernelRunner):
+    executable: CudaKernel
+
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
+        def returned(result: object) -> Any:
+            return (
+                device.in_library_of((*args, *keywords.values()), result) if isinstance(result, DeviceArray) else result
+            )
+
+        result = super().__call__(*args, **keywords)
+        return list(map(returned, result)) if isinstance(result, list) else returned(result)
+
+    def split(self, given: Mapping[str, object]) -> tuple[dict[Buffer | Var, Any], dict[Var, object]]:
+        takes_array = (name for name, x in self.params.items() if isinstance(x, Buffer) or x.dtype.kind == "handle")
+        found = {name: x for name in takes_array if name in given and (x := device.on_device(given[name], name))}
+        others, scalars = super().split({name: value for name, value in given.items() if name not in found})
+        if found and others:
+            raise MinitirError(
+                f"the GPU's memory holds {listed(found)} and not {listed(x.name for x in others)}; "
+                "pass all arrays from one side"
+            )
+        return {**others, **{self.params[name]: array for name, array in found.items()}}, scalars
+
+    def run(
+        self, arrays: Mapping[Buffer | Var, Any], scalars: Mapping[Var, object], unset: Collection[Buffer] = ()
+    ) -> dict[Buffer, Any]:
+        if not any(isinstance(array, DeviceArray) for array in arrays.values()):
+            return super().run(arrays, scalars, unset)
+        numbers = {var: scalar_of(value, var.dtype, var.name) for var, value in scalars.items()}
+        buffers: dict[Buffer, Array] = {param: array for param, array in arrays.items() if isinstance(param, Buffer)}
+        sizes = self.signature.solve(buffers, numbers)
+        binding = self.signature.bind(buffers, sizes, self.signature.scalars)
+        for buffer, array in buffers.items():
+            self.signature.buffers[buffer].check_strides(array, sizes)
+        for param, array in arrays.items():
+            self._check_usable(param, array, binding)
+        made = {buffer: self._output(buffer, binding) for buffer in binding.layouts if buffer not in arrays}
+        self.executable.run(Arguments({**arrays, **made}, {**binding.scalars, **numbers}))
+        return made
+
+    def _check_usable(self, param: Buffer | Var, array: Any, binding: Binding) -> None:
+        gpu, wanted = self.executable.machine, self.signature.buffers.get(param)  # type: ignore[call-overload]
+        if isinstance(gpu, Gpu) and array.device not in (None, gpu.number):
+            raise MinitirError(
+                f"`{param.name}` is on GPU {array.device}, and this kernel was compiled for GPU {gpu.number}; "
+                "choose the GPU with CUDA_VISIBLE_DEVICES"
+            )
+        if wanted and wanted.packed_bits and not wanted.is_given_packed(array):
+            raise MinitirError(f"on the GPU, `{param.name}` needs packed bytes as uint8")
+        is_dense = wanted is None or wanted.packed_bits
+        if not (array.flags.c_contiguous if is_dense else wanted.can_take(array, binding.layouts[wanted.buffer])):
+            raise MinitirError(f"`{param.name}` needs to be contiguous, since an array on the GPU is not copied")
+        if not array.flags.aligned:
+            raise MinitirError(f"`{param.name}` needs an array whose elements are aligned to {array.itemsize} bytes")
+        if not array.flags.writeable and param in self.executable.writes:
+            raise MinitirError(f"`{param.name}` needs a writable array, since the kernel writes it")
+
+    def _output(self, buffer: Buffer, binding: Binding) -> DeviceArray:
+        """Elements narrower than a byte stay packed."""
+        layout, bits = binding.layouts[buffer], self.signature.buffers[buffer].packed_bits
+        if bits and layout.dtype != np.uint8:
+            layout = layout._replace(shape=(-(-layout.nbytes * bits // 8),), dtype=np.dtype(np.uint8))
+        return device.zeros(self.executable.machine, layout)

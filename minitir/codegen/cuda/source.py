@@ -1,0 +1,257 @@
+"""The Python of a CUDA program: a kernel for each launch, and the host's function, which launches them.
+
+Each argument of a kernel is a pointer or a 64-bit integer. Its first three are the same in all: the fault record,
+the scratch memory, and the number of the launch's first block.
+"""
+
+from __future__ import annotations
+
+from minitir.codegen.cuda import twins
+from minitir.codegen.cuda.arena import Home
+from minitir.codegen.cuda.modules import PRELUDE
+from minitir.codegen.cuda.plan import Kernel, Launch, Plan
+from minitir.codegen.flat import values
+from minitir.codegen.flat.floats import FORMATS
+from minitir.codegen.flat.layout import bits_of, offset_of
+from minitir.codegen.flat.nodes import (
+    HIGHEST,
+    LOWEST,
+    Allocate,
+    Apply,
+    Atomic,
+    Barrier,
+    Check,
+    Element,
+    Extern,
+    Fail,
+    Name,
+    Number,
+    Shuffle,
+    Stmt,
+    Storage,
+    Type,
+    Value,
+    Vote,
+    While,
+    Write,
+)
+from minitir.codegen.flat.traversal import found, holds
+from minitir.codegen.writer import Writer
+from minitir.faults import CannotRun
+from minitir.source import NO_SPAN, Span
+
+_OWN_NAMES = ("cuda", "host", "fault", "scratch", "first_block", "shared")
+_FROM_WORD = {Type.F32: "decode_float32", Type.F64: "decode_float64", Type.BOOL: "is_true"}
+_TO_WORD = {Type.F32: "encode_float32", Type.F64: "encode_float64", Type.BOOL: "i64"}
+_FLOORED = {"//": "floor_divide", "%": "floor_remainder"}
+
+
+class CudaWriter(Writer):
+    def __init__(self, plan: Plan, span: Span) -> None:
+        super().__init__(lambda name: name in _OWN_NAMES or twins.has(name))
+        self._plan, self._layout, self._span = plan, plan.layout, span
+        self._kernel: Kernel | None = None
+        self.entry = self.name(plan, plan.program.name)
+        self.symbols = [self.name(id(kernel), f"{plan.program.name}_kernel") for kernel in plan.kernels]
+        self.can_fail = [_can_fail(kernel) for kernel in plan.kernels]
+
+    def module(self) -> str:
+        for symbol, kernel in zip(self.symbols, self._plan.kernels, strict=True):
+            self.lines += ["", ""]
+            self._kernel = kernel
+            self._write_kernel(symbol, kernel)
+        self._kernel = None
+        self.lines += ["", ""]
+        handed = (*map(self._storage, self._plan.storages), *map(self.value, self._plan.names))
+        with self.under(f"def {self.entry}({', '.join(('host', 'fault', *handed))})"):
+            self.line("# This runs on the host, where each operation of the prelude has a twin in plain Python.")
+            self.body(self._plan.host)
+        imports = "".join(f"    {name},\n" for name in sorted(self.imports))
+        head = "from numba import cuda\n" + f"\nfrom {PRELUDE} import (\n{imports})\n" * bool(imports)
+        return head + "\n".join(self.lines) + "\n"
+
+    def imported(self, name: str) -> str:
+        if not twins.has(name):
+            raise CannotRun(self._span, f"this needs the operation `{name}`, which the CUDA targets do not have")
+        return super().imported(name)
+
+    def _write_kernel(self, symbol: str, kernel: Kernel) -> None:
+        kinds = {"fault": "int64_array", "scratch": "uint8_array", "first_block": "int64"}
+        kinds.update((self._storage(each), f"{self._layout.unit(each)}_array") for each in kernel.storages)
+        kinds.update((self._word(name), "int64") for name in kernel.names)
+        listed = "".join(f"\n    {name}: {self.imported(kind)}," for name, kind in kinds.items())
+        with self.under(f"def {symbol}({listed}\n)"):
+            if kernel.unchanged:
+                self.line(self.call("assume_last_arrays_unchanged", str(kernel.unchanged)))
+            for name in kernel.names:
+                if name.type is not Type.INT:
+                    self.line(f"{self.value(name)} = {self.call(_FROM_WORD[name.type], self._word(name))}")
+            self.line(f"{self.value(kernel.block)} = first_block + {self.call('i64', 'cuda.blockIdx.x')}")
+            self.line(f"{self.value(kernel.thread)} = {self.call('i64', 'cuda.threadIdx.x')}")
+            self._write_places(kernel)
+            self.body(kernel.body)
+
+    def _write_places(self, kernel: Kernel) -> None:
+        arena = kernel.arena
+        if any(place.home is Home.SHARED for place in arena.places.values()):
+            self.line(f"shared = {self.call('shared_memory')}  # {arena.shared_bytes} bytes")
+        if arena.scratch_bytes != values.ZERO:
+            start = f"{self.call('i64', 'cuda.blockIdx.x')} * ({self.value(arena.scratch_bytes)})"
+            self.line(f"scratch = {self.call('advanced', 'scratch', start)}")
+        for storage, (home, offset, size, is_per_thread) in arena.places.items():
+            unit = self._layout.unit(storage)
+            if home is Home.LOCAL:
+                memory = self.call(f"stack_{unit}", str(max(min(self._layout.units(storage).high, size.high), 1)))
+            else:
+                offset = values.add(offset, values.multiply(kernel.thread, size)) if is_per_thread else offset
+                memory = self.call(f"as_{unit}", self.call("advanced", home.value, offset))
+            self.line(f"{self._storage(storage)} = {memory}")
+
+    def _storage(self, storage: Storage) -> str:
+        return self.name(storage, storage.name)
+
+    def _word(self, name: Name) -> str:
+        return self.value(name) if name.type is Type.INT else self.name((name, "bits"), f"{name.text}_bits")
+
+    def value(self, value: Value, tightness: int = 0) -> str:
+        """Where Python's own arithmetic would raise, or not wrap, this calls the prelude."""
+        match value:
+            case Number(type=Type.F64):
+                return self.call("f64", super().value(value))
+            case Apply(type=Type.INT, op="//" | "%"):
+                return self.call(_FLOORED[value.op], *value.args)
+            case Apply(op="<<") if (value.low, value.high) == (LOWEST, HIGHEST):
+                return self.call("wrapping_shl", *value.args)
+        return super().value(value, tightness)
+
+    def checked(self, value: Apply, check: Check) -> str:
+        return self.call(value.op, "fault", self.number_of(check), *value.args)
+
+    def _tuple(self, items: tuple[str | Value, ...]) -> str:
+        texts = [item if isinstance(item, str) else self.value(item) for item in items]
+        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+
+    # Memory
+
+    def _pointer(self, element: Element) -> str:
+        unit, name = self._layout.unit(element.storage, element.dtype), self._storage(element.storage)
+        return name if unit == self._layout.unit(element.storage) else self.call(f"as_{unit}", name)
+
+    def _offset(self, element: Element) -> str:
+        text = self.value(offset_of(element))
+        for check, indices, shape in reversed(element.bounds):
+            text = self.call("inside", "fault", self.number_of(check), text, self._tuple(indices), self._tuple(shape))
+        return text
+
+    def _is_packed(self, element: Element) -> bool:
+        return bits_of(element.dtype) < 8 and not self._layout.is_widened(element.storage)
+
+    def _is_encoded(self, element: Element) -> bool:
+        return element.dtype.element in FORMATS and not self._layout.is_widened(element.storage)
+
+    def _manner(self, element: Element) -> str:
+        """A GPU has no atomics on a thread's own memory."""
+        return "plain" if self._kernel and self._kernel.arena.is_own(element.storage) else "atomic"
+
+    def read(self, element: Element) -> str:
+        dtype, pointer, offset = element.dtype, self._pointer(element), self._offset(element)
+        if self._is_packed(element):
+            byte = f"{pointer}[({offset}) >> {(8 // dtype.bits).bit_length() - 1}]"
+            text = self.call(f"field_{dtype.bits}", byte, offset_of(element))
+            text = self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
+        else:
+            text = self.call("load_fenced", pointer, offset) if element.is_atomic else f"{pointer}[{offset}]"
+        if self._is_encoded(element):
+            return self.call(f"decode_{dtype.element}", text)
+        if dtype.kind == "bool":
+            return self.call("is_true", text)
+        return self.call("i64", text) if dtype.is_integer and 8 <= dtype.bits < 64 else text
+
+    def _write(self, element: Element, value: Value) -> None:
+        pointer, offset, name = self._pointer(element), self._offset(element), element.dtype.element
+        if self._is_encoded(element):
+            is_rounded = isinstance(value, Apply) and value.op == f"round_{name}"
+            value = Apply(
+                Type.INT, f"encode_{name}", value.args if isinstance(value, Apply) and is_rounded else (value,)
+            )
+        if self._is_packed(element):
+            self.line(self.call(f"{self._manner(element)}_store_field_{element.dtype.bits}", pointer, offset, value))
+        else:
+            self._fenced(f"{pointer}[{offset}] = {self.value(value)}", element.is_atomic)
+
+    def _atomic(self, atomic: Atomic) -> None:
+        element = atomic.element
+        op = f"{self._manner(element)}_{atomic.op}_{element.dtype.element}"
+        text = self.call(op, self._pointer(element), self._offset(element), atomic.value)
+        text = f"{self.value(atomic.previous)} = {text}" if atomic.previous else text
+        self._fenced(text, bool(self._kernel and self._kernel.is_fenced and element.storage.origin))
+
+    def _fenced(self, text: str, is_fenced: bool) -> None:
+        for line in ("cuda.threadfence()", text, "cuda.threadfence()") if is_fenced and self._kernel else (text,):
+            self.line(line)
+
+    # Statements
+
+    def statement(self, statement: Stmt) -> None:
+        if isinstance(statement, While) and self._kernel and _can_fail(self._kernel):
+            with self.under(f"while {self.value(statement.condition)}"):
+                self.line(self.call("leave_if_failed", "fault"))  # It may be waiting for a thread that has left.
+                self.body(statement.body)
+        else:
+            super().statement(statement)
+
+    def special(self, statement: Stmt) -> None:
+        match statement:
+            case Write():
+                self._write(statement.element, statement.value)
+            case Atomic():
+                self._atomic(statement)
+            case Allocate(storage=storage) if self._kernel is None:
+                size, unit = self.value(self._layout.size(storage)), self._layout.unit(storage)
+                memory = f"host.allocate({size}, {self._tuple(storage.shape)})"
+                self.line(f"{self._storage(storage)} = {self.call(f'as_{unit}', memory)}")
+            case Allocate():
+                pass
+            case Fail():
+                self.line(self.call("fail", "fault", self.number_of(statement.check), self._tuple(statement.values)))
+            case Barrier():
+                self.line("cuda.syncthreads()")
+            case Vote():
+                self.line(
+                    f"{self.value(statement.name)} = cuda.syncthreads_or({self.call('i64', statement.value)}) != 0"
+                )
+            case Shuffle():
+                self.line(f"{self.value(statement.name)} = {self.call('shuffle', statement.value, statement.lane)}")
+            case Extern():
+                self._extern(statement)
+            case Launch():
+                self._launch(statement.kernel)
+            case _:
+                span = self._kernel.grid.span if self._kernel else NO_SPAN
+                reason = f"this needs a `{type(statement).__name__}` statement, which the CUDA targets do not have"
+                raise CannotRun(self._span if span is NO_SPAN else span, reason)
+
+    def _extern(self, call: Extern) -> None:
+        """A GPU has the functions of libm, and no others."""
+        types = {dtype.element for dtype in call.dtypes}
+        name = call.symbol.removesuffix("f") if types == {"float32"} else call.symbol
+        is_typed = types == {"float64"} or (types == {"float32"} and name != call.symbol)
+        if not (is_typed and call.result and twins.ARITIES.get(name) == len(call.args)):
+            raise CannotRun(call.span, f"a GPU cannot call the C function `{call.symbol}`; the `cpu` target can")
+        self.line(f"{self.value(call.result)} = {self.call(name, *call.args)}")
+
+    def _launch(self, number: int) -> None:
+        kernel = self._plan.kernels[number]
+        words = (self.call(_TO_WORD[name.type], name) if name.type in _TO_WORD else name for name in kernel.names)
+        parts = {
+            "extents": self._tuple(kernel.grid.extents),
+            "threads": self._tuple(kernel.grid.threads or (kernel.threads,)),
+            "scratch": self.value(kernel.arena.scratch_bytes),
+            "args": self._tuple((*map(self._storage, kernel.storages), *words)),
+        }
+        self.line(f"host.launch({self.symbols[number]}, {', '.join(f'{key}={text}' for key, text in parts.items())})")
+
+
+def _can_fail(kernel: Kernel) -> bool:
+    is_checked = any(each.check for each in found(kernel.body, Apply))
+    return is_checked or holds(kernel.body, Fail) or any(each.bounds for each in found(kernel.body, Element))

@@ -1,0 +1,104 @@
+"""Turns the code of a whole block into that of one thread."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import (
+    Assign,
+    Barrier,
+    Body,
+    Each,
+    If,
+    InTurn,
+    Loop,
+    Name,
+    Number,
+    Spread,
+    Stmt,
+    Type,
+    Value,
+    While,
+)
+from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, with_bodies
+from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
+
+_LARGEST_BOX = 1 << 16
+
+
+def for_one_thread(body: Body, thread: Name, threads: Value) -> Body:
+    def change(statement: Stmt) -> Body:
+        match statement:
+            case Each():
+                return in_order(statement.body)
+            case InTurn():
+                turn = values.counter("whose_turn", threads)
+                own = _under(values.compare("==", thread, turn), in_order(statement.body))
+                return (Loop(turn, ZERO, threads, (*own, Barrier())),)
+            case Spread():
+                return _strided(statement, thread, threads)
+            case If() | Loop() | While():
+                return (with_bodies(statement, block),)
+        return (statement,)
+
+    def block(body: Body) -> Body:
+        return tuple(made for statement in body for made in change(statement))
+
+    return (*(Assign(name, values.zero_of(name.type)) for name in _kept(body)), *block(body))
+
+
+def in_order(body: Body) -> Body:
+    """For code that one thread runs alone."""
+
+    def nest(spread: Spread) -> Body:
+        loops = spread.body
+        for name, extent in reversed(list(zip(spread.names, spread.extents, strict=True))):
+            loops = (Loop(name, ZERO, extent, loops),)
+        return loops
+
+    return rewrite(body, lambda node: nest(node) if isinstance(node, Spread) else node)
+
+
+def indices(names: Sequence[Name], extents: Sequence[Value], number: Value) -> Body:
+    """Gives `names` the coordinates of `number`. The last is the fastest."""
+    return tuple(map(Assign, names, values.unravel(number, [values.maximum(extent, ONE) for extent in extents])))
+
+
+def _kept(body: Body) -> list[Name]:
+    """What a thread keeps beyond an `Each`. One that a mask left out has not set it, and may still look at it."""
+    mentions = Counter(found(body, Name))
+    kept: dict[Name, None] = {}
+    for part in (each for each in statements(body) if isinstance(each, Each | InTurn)):
+        inside = Counter(found(part, Name))
+        assigned = (name for each in statements(part.body) for name in assigned_by(each))
+        kept.update((name, None) for name in assigned if inside[name] < mentions[name])
+    return list(kept)
+
+
+def _strided(spread: Spread, thread: Name, threads: Value) -> Body:
+    """Neighbouring threads take neighbouring turns. A tile that an edge cuts short is walked whole, under a guard."""
+    extents = [values.maximum(extent, ZERO) for extent in spread.extents]
+    sizes = [x if isinstance(x, Number | Name) else values.name_for("extent", x) for x in extents]
+    made: list[Stmt] = [Assign(size, x) for size, x in zip(sizes, extents, strict=True) if size is not x]
+    is_small = values.product(sizes).high <= _LARGEST_BOX
+    box = [integer(size.high) for size in sizes] if is_small else sizes
+    total = values.product(box)
+    rounds = values.ceildiv(total, values.maximum(threads, ONE))
+    current = values.counter("round", rounds)
+    number = values.add(values.multiply(current, threads), thread)
+    turn = Name(Type.INT, "turn", low=0, high=number.high)
+    # A name's own bounds assume the guard, so they must not decide it.
+    guards = (
+        values.call("<", Type.BOOL, name, size)
+        for name, size, side in zip(spread.names, sizes, box, strict=True)
+        if size != side
+    )
+    inner = (*indices(spread.names, box, turn), *_under(values.every(*guards), in_order(spread.body)))
+    one_round = (Assign(turn, number), *_under(values.compare("<", turn, total), inner))
+    return (*made, *(one_round if rounds == ONE else (Loop(current, ZERO, rounds, one_round),)))
+
+
+def _under(condition: Value, body: Body) -> Body:
+    return body if condition == TRUE else (If(condition, body),)
