@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.jumps import as_while
 from minitir.codegen.flat.nodes import Assign, Body, If, Jump, Loop, Name, Stmt, Type, Value, Wait, While
-from minitir.codegen.flat.traversal import assigned_by
+from minitir.codegen.flat.traversal import assigned_by, found
 
 
 class Machine(NamedTuple):
@@ -62,6 +63,8 @@ def state_machine(body: Body, is_opened: Callable[[Stmt], bool], steps: Name | N
     add((*count_step, *body), 1, 0)
     # A name that one state declares and another reads has to be set on every way there.
     shared = dict.fromkeys(name for part in states for s in part if not isinstance(s, Loop) for name in assigned_by(s))
-    declared = [Assign(name, values.zero_of(name.type)) for name in shared if name not in (state, steps)]
+    users = Counter(name for part in (*states, give_up) for name in set(found(part, Name)))
+    kept = [name for name in shared if users[name] > 1 and name not in (state, steps)]
+    declared = [Assign(name, values.zero_of(name.type)) for name in kept]
     cases = tuple(If(is_at(number), tuple(part)) for number, part in enumerate(states) if part)
     return Machine((*declared, *go(1)), While(values.TRUE, cases), values.negate(is_at(0)), tuple(give_up))

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from minitir.codegen.arrays import Array
 from minitir.codegen.sizes import Equation, Sizes
 from minitir.errors import MinitirError
 from minitir.ir import Const, DType, Expr, Function, Var
+
+_MULTIPROCESSORS = 4
+
+
+def gpu_sizes(variables: Iterable[Var]) -> dict[Var, object]:
+    """A kernel that asks how many multiprocessors the GPU has is meant to work with any number."""
+    asked = (
+        var for var in variables if var.host and re.search(r"\b(get_num_sms\(\w*\)|multi_processor_count)$", var.name)
+    )
+    return dict.fromkeys(asked, _MULTIPROCESSORS)
 
 
 def host_sizes(function: Function, arrays: Mapping[str, Array]) -> dict[str, object]:

@@ -13,7 +13,7 @@ from minitir.codegen.arrays import Array, as_array, like, numpy_dtype
 from minitir.codegen.memory import require_memory
 from minitir.codegen.runner import KernelRunner, Runner
 from minitir.codegen.sizes import Number, listed
-from minitir.codegen.validation import files, samples
+from minitir.codegen.validation import files, hosts, samples
 from minitir.codegen.validation.comparison import Comparison, compare
 from minitir.codegen.validation.reference import Reference, expected_outputs, plan_call
 from minitir.codegen.validation.roles import Role, roles, sizing_scalars, steering_buffers
@@ -175,7 +175,8 @@ class KernelTrial(Trial):
 
     def _choose_scalars(self) -> dict[Var, object]:
         signature, values = self.runner.signature, self.given.values
-        chosen = {var: values[var.name] for var in signature.variables if var.name in values}
+        chosen = hosts.gpu_sizes(signature.variables)
+        chosen.update((var, values[var.name]) for var in signature.variables if var.name in values)
         sizes = {*signature.optional, *(var for var in sizing_scalars(self.runner.function) if var.dtype.is_integer)}
         for var in signature.scalars:
             if var not in chosen and var not in sizes:

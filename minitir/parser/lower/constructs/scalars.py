@@ -163,7 +163,10 @@ def _const(machine: Tracing, call: Invocation, name: Any, dtype: Any = "int32") 
     return sizes[0] if len(sizes) == 1 else sizes
 
 
-@construct("dtype", "get_tvm_dtype", "tvm.DataType", "tvm.runtime.DataType", "tvm.runtime.dtype", in_kernel=False)
+@construct(
+    "dtype", "get_tvm_dtype", "tvm.DataType", "tvm.runtime.DataType", "tvm.runtime.dtype", "tilelang.DataType",
+    in_kernel=False,
+)  # fmt: skip
 def _dtype(machine: Tracing, call: Invocation, value: Any) -> Any:
     if isinstance(value, Unknown):
         machine.path.dtypes.add(value.text)

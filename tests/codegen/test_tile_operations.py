@@ -1,0 +1,80 @@
+"""TileLang's operations on tiles, against NumPy."""
+
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import minitir
+from minitir.testing import assert_matches
+
+FILE = Path(__file__).parent / "kernels" / "tile_operations.py"
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # Such as of an output that is not written.
+
+
+def test_a_copy_pads_its_source_with_zeros_and_is_clipped_to_its_target():
+    def reference(A):
+        filled = A[:8, :8].copy()
+        filled[2:4] = 7
+        return np.pad(A[6:, 8:], [(0, 4), (0, 4)]), A[:5, :6], A[:, 3], filled.T
+
+    assert_matches(FILE, reference, kernel="copies")
+
+
+def test_a_product_adds_to_its_output_unless_it_clears_it():
+    def reference(A, B, Bytes):
+        a, b, small = A.astype("float32"), B.astype("float32"), Bytes.astype("int32")
+        return 1 + a.T @ b + a @ b.T, a @ b, small @ small.T
+
+    assert_matches(FILE, reference, kernel="products", rtol=1e-5, atol=1e-5)
+
+
+def test_reductions_and_scans():
+    def reference(A):
+        rows = A.max(1), A.max(1) + A.sum(1), A.min(1), abs(A).max(1), abs(A).sum(1)
+        return np.stack(rows), A.sum(0), np.stack([A[:, ::-1].cumsum(1)[:, ::-1], A.cumsum(0)])
+
+    assert_matches(FILE, reference, kernel="reductions")
+
+
+def test_a_reducer_counts_its_start_and_each_contribution_once():
+    assert_matches(FILE, lambda A: (100 + A.sum(1), A.max(1)), kernel="reducers")
+
+
+def test_a_view_shares_the_memory_of_its_tile():
+    assert_matches(FILE, lambda A: (A.reshape(2, 16), A.view("int32")), kernel="views")
+
+
+def test_a_persistent_loop_deals_out_panels_of_columns():
+    owner, turn = minitir.compile(minitir.load(FILE, "persistent"))()
+    # The points are numbered by panel, row and column. The last panel has one column, but takes the numbers of two.
+    numbers = np.array([[0, 1, 6, 7, 12], [2, 3, 8, 9, 14], [4, 5, 10, 11, 16]])
+    assert owner.tolist() == (numbers % 3).tolist()
+    for block in range(3):
+        assert turn[owner == block][np.argsort(numbers[owner == block])].tolist() == list(range((owner == block).sum()))
+
+
+def test_an_eager_kernel_that_asks_for_the_number_of_multiprocessors():
+    matrix = np.arange(90, dtype="float32").reshape(9, 10)
+    assert_matches(FILE, lambda A: A * 3, matrix, kernel="eager_on_every_core", scale=3.0)
+
+
+def test_floats_of_eight_bits_are_those_of_cuda():
+    codes = np.arange(256, dtype="uint8")
+    inputs = codes.view(ml_dtypes.float8_e4m3fn), codes.view(ml_dtypes.float8_e8m0fnu)
+    reals = np.array([0, 1, 1.01, 0.3, 256, 440, 1000, 3e38], "float32")
+    decoded, saturated, scales = minitir.compile(minitir.load(FILE, "narrow_floats"))(*inputs, reals)
+    np.testing.assert_array_equal(decoded, [each.astype("float32") for each in inputs])
+    assert saturated.astype("float32").tolist() == [0, 1, 1, 0.3125, 256, 448, 448, 448]
+    assert scales.astype("float32").tolist() == [2.0**-127, 1, 2, 0.5, 256, 512, 1024, 2.0**127]
+
+
+def test_after_a_grid_barrier_each_block_sees_what_the_others_stored():
+    assert_matches(FILE, lambda A: A * np.roll(A.sum(1), -1)[:, None], kernel="two_phases")
+
+
+def test_a_tile_that_outlives_a_grid_barrier_is_refused_at_that_line():
+    with pytest.raises(minitir.CannotRun, match="`tile` cannot keep its value") as refusal:
+        minitir.compile(minitir.load(FILE, "kept_across_phases"))
+    assert refusal.value.span.text == "T.sync_grid()"
