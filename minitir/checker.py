@@ -64,7 +64,9 @@ class Checker:
         self._occurrences: dict[Key, list[Occurrence]] = {}  # In the last program.
         self._fixes: dict[Key, Fix] = {}
         self._has_set_values = False
+        self._findings_seen = 0
         self.failures: list[Failure] = []
+        self.clean: set[Span] = set()  # The kernels that have no finding, not even a hidden one.
 
     def add(self, program: Program) -> None:
         self._occurrences = {}
@@ -74,7 +76,11 @@ class Checker:
                 self._record(_key(name, finding.span), finding, finding.severity or rule.severity, finding.message)
         for kernel in program.kernels:
             crashes = [kernel.crash] if kernel.crash else []
-            self._check_kernel(kernel, crashes)
+            count = self._findings_seen
+            if not kernel.is_settled:
+                self._check_kernel(kernel, crashes)
+            if self._findings_seen == count and not crashes:
+                self.clean.add(kernel.span)
             self._kernels.append(summary(kernel._replace(crash=crashes[0] if crashes else None)))
             if crashes:
                 message = f"internal error in `{kernel.name}` (line {kernel.span.line}): {crashes[0]}"
@@ -126,6 +132,7 @@ class Checker:
                     if finding.span.source is NO_SPAN.source:
                         finding = finding._replace(span=kernel.span)
                     key = _key(rule.name, finding.span)
+                    self._findings_seen += 1
                     self._occurrences.setdefault(key, []).append(Occurrence(finding, function, is_general))
                     if self._hides(rule.name, finding.span):  # A fix for another call must still suit this one.
                         continue

@@ -30,6 +30,7 @@ from minitir.source import Source
 
 if TYPE_CHECKING:
     from minitir.analysis.sheet import FactSheet
+    from minitir.parser.memory import Memory
 
 __all__ = ["Input", "Pasted", "check_file", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
 
@@ -58,15 +59,17 @@ def only_kernel(program: Program, name: str | None, path: str) -> Kernel:
     return found[0]
 
 
-def check_file(item: Input, settings: Settings, disk: Disk) -> tuple[FileResult, Program | None]:
+def check_file(
+    item: Input, settings: Settings, disk: Disk, memory: Memory | None = None
+) -> tuple[FileResult, Program | None]:
     """`settings` are the file's own. Whatever goes wrong is told as a failure, so that other files can be checked."""
     path = path_of(item)
     try:
         with deep_recursion():
-            source, program, notices = _read(item, settings, disk)
+            source, program, notices = _read(item, settings, disk, memory)
             if not program.kernels and not program.faults:
                 return FileResult(path), program
-            return _judged(source, program, notices, settings), program
+            return _judged(source, program, notices, settings, memory), program
     except _Unreadable as error:
         failure = Failure("unreadable", path, error.cause)
     except Exception as error:
@@ -74,11 +77,15 @@ def check_file(item: Input, settings: Settings, disk: Disk) -> tuple[FileResult,
     return FileResult(path, Report((), (), (failure,))), None
 
 
-def _judged(source: Source, program: Program, notices: tuple[Notice, ...], settings: Settings) -> FileResult:
+def _judged(
+    source: Source, program: Program, notices: tuple[Notice, ...], settings: Settings, memory: Memory | None
+) -> FileResult:
     rules, suppressions = chosen_rules(settings), Suppressions(settings)
     names = frozenset(rule.name for rule in rules)
     checker = Checker(rules, settings, suppressions.hides)
     checker.add(program)
+    if memory:
+        memory.settle(checker.clean)
     if checker.has_fix_requests and not program.faults:  # Text with a syntax error is not edited.
         from minitir.fixes.planning import Planner
 
@@ -134,7 +141,9 @@ class _Unreadable(MinitirError):
         self.cause = cause
 
 
-def _read(item: Input, settings: Settings, disk: Disk) -> tuple[Source, Program, tuple[Notice, ...]]:
+def _read(
+    item: Input, settings: Settings, disk: Disk, memory: Memory | None = None
+) -> tuple[Source, Program, tuple[Notice, ...]]:
     path = path_of(item)
     content = item.content if isinstance(item, Pasted) else _contents(path, disk)
     if isinstance(item, Pasted) and path.endswith(".py"):
@@ -145,7 +154,8 @@ def _read(item: Input, settings: Settings, disk: Disk) -> tuple[Source, Program,
             settings = settings._replace(compiler=nearest_compiler(named[1]), compiler_is_general=False)
     except (UnreadableSource, MinitirError) as error:
         raise _Unreadable(path, str(error).removeprefix(f"{path}: ")) from None
-    program = Reader(settings, disk).read(source, pasted=isinstance(item, Pasted) or not path.endswith(".py"))
+    is_pasted = isinstance(item, Pasted) or not path.endswith(".py")
+    program = Reader(settings, disk).read(source, is_pasted, memory)
     messages = (*_compiler_notices(program, settings), *_argument_notices(program, settings))
     return source, program, tuple(Notice(path, message) for message in dict.fromkeys(messages))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from minitir.disk import Disk
 from minitir.parser import syntax
@@ -15,6 +16,9 @@ from minitir.parser.survey import Survey
 from minitir.parser.syntax import tree
 from minitir.settings import Settings
 from minitir.source import Source, may_hold_kernel
+
+if TYPE_CHECKING:
+    from minitir.parser.memory import Memory
 
 __all__ = ["Reader", "deep_recursion", "parse_value"]
 
@@ -39,7 +43,7 @@ class Reader:
         self._settings = settings
         self._library = SourceLibrary(disk or Disk(), settings.source_roots)
 
-    def read(self, source: Source, pasted: bool = False) -> Program:
+    def read(self, source: Source, pasted: bool = False, memory: Memory | None = None) -> Program:
         if not may_hold_kernel(source.text):
             return Program((), (), frozenset())
         with deep_recursion():
@@ -47,6 +51,8 @@ class Reader:
             survey = Survey(source, module)
             if not survey.sites:
                 return Program((), tuple(faults), frozenset())
+            if memory:
+                return memory.read(survey, module, self._settings, self._library)._replace(faults=tuple(faults))
             evaluation = FileEvaluation(survey, self._settings, self._library)
             return Program(evaluation.kernels(module), tuple(faults), frozenset(evaluation.settable))
 

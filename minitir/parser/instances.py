@@ -146,10 +146,12 @@ class FileEvaluation(Tracing):
                 self._overrun = overrun if overrun and overrun.start < closure.node.start else None
                 self.path = path.branch({}, set(), set())
                 self.refill_budget()
+                instances: dict[str, Given] = {}
                 for given in self._instances(closure):
-                    if (instance := (closure, given.key)) not in done:
-                        done.add(instance)
-                        self._instantiate(closure, given, path, context)
+                    if (closure, key := given.key) not in done:
+                        done.add((closure, key))
+                        instances[key] = given
+                self._instantiate_all(closure, instances, path, context)
             # A factory may have called one above it.
             pending = [closure for closure in builders if len(self._calls_of(closure)) > calls_seen[closure]]
         self._overrun, self._context = overrun, context
@@ -173,6 +175,10 @@ class FileEvaluation(Tracing):
     def _calls_of(self, closure: Closure) -> dict[str, Given]:
         # A top-level function is the same one on every path through the module.
         return self._calls.setdefault(closure.node if closure.env.parent is None else closure, {})
+
+    def _instantiate_all(self, closure: Closure, instances: dict[str, Given], start: Path, outer: Context) -> None:
+        for given in instances.values():
+            self._instantiate(closure, given, start, outer)
 
     def _instantiate(self, closure: Closure, given: Given, start: Path, outer: Context) -> None:
         node = closure.node

@@ -49,6 +49,7 @@ class Kernel(NamedTuple):
     gaps: tuple[Gap, ...]  # What was not understood, over all instances; with no instance, why there is none.
     crash: str | None = None  # A fault in minitir itself, met while reading this kernel.
     is_tuned: bool = False  # Whether an autotuner chooses its factory's arguments.
+    is_settled: bool = False  # It had no finding in an earlier text, and has not changed. Its IR is that text's.
 
 
 class Program(NamedTuple):

@@ -58,6 +58,7 @@ class Survey:
             if isinstance(function, tree.FunctionDef)
         }
         self._mentions: list[int] = []
+        self.leading_names: set[str] = set()  # Of the factories that take arguments, and of their callers.
         self.callers = self._find_callers()
         leads = {*self.sites, *self.callers}
         self.needed = {outer for node, owners in self._definitions if node in leads for outer in (*owners, node)}
@@ -147,6 +148,7 @@ class Survey:
         ]
         factories = [node for node, _ in self._definitions if node in self.factories]
         names = {node.name for node in factories if isinstance(node, tree.FunctionDef) and _takes_arguments(node)}
+        self.leading_names = names
         callers: set[tree.Node] = set()
         while names:
             found = re.finditer(rf"(?<!def )\b(?:{'|'.join(map(re.escape, names))})\b", self.source.text)

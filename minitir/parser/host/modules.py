@@ -168,6 +168,10 @@ class Importer:
             return None
         return self._siblings.setdefault(location, Sibling(self, location, dotted))
 
+    def has_imported(self, path: str) -> bool:
+        modules = (sibling._env for sibling in self._siblings.values() if sibling._env)
+        return any(os.path.abspath(env.source.path) == os.path.abspath(path) for env in modules)
+
     def run(self, module: tree.Module, env: ModuleEnv) -> None:
         """Evaluate a sibling's top level, apart from the path and the kernel that first needed it."""
         if self._depth >= _DEEPEST_IMPORT:
