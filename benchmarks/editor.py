@@ -1,0 +1,266 @@
+"""Type into real files through `minitir server`, as an editor does, and measure how soon the diagnostics come.
+
+latency: in files of 300 to 1,000 lines that hold kernels, the right-hand end of a statement inside a kernel is deleted
+    and typed again, a few characters at a time. Each edit's cost is the server's CPU time until its diagnostics
+    arrive, as a multiple of `ast.parse` of the file. The target is at most 20 at the 95th percentile.
+replay: files are typed from the first character to the last, a range at a time, with a hover, a definition, hints,
+    code actions and the outline asked for on the way. Nothing may crash, and no state may be flooded with errors.
+agreement: after each of the edits of `latency`, and others, the result must equal that of a fresh check.
+
+It needs Linux, for the server's CPU time, and the files that `scripts/corpus` fetches.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import asyncio
+import gc
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from lsprotocol import types
+from pygls.lsp.client import LanguageClient
+
+from minitir import api
+from minitir.parser.memory import Memory
+from minitir.source import may_hold_kernel
+
+ROOT = Path(__file__).resolve().parents[1]
+TARGET = 20
+MOST_NEW_ERRORS = 5  # Beyond those of the finished file.
+PATIENCE = 300  # Seconds.
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+    def applied(self, text: str) -> str:
+        return text[: self.start] + self.text + text[self.end :]
+
+
+def kernel_statements(text: str) -> list[tuple[int, int]]:
+    """Where the simple statements inside kernels begin and end."""
+    lines = text.split("\n")
+
+    def offset(line: int, column: int) -> int:
+        return sum(len(each) + 1 for each in lines[: line - 1]) + len(lines[line - 1].encode()[:column].decode())
+
+    def is_kernel(node: ast.AST) -> bool:
+        if not isinstance(node, ast.FunctionDef):
+            return False
+        names = [ast.unparse(getattr(each, "func", each)) for each in node.decorator_list]
+        is_eager = any(name.endswith("jit") for name in names) and "prim_func" not in ast.unparse(node)
+        return is_eager or any(name.endswith(("prim_func", "R.function")) for name in names)
+
+    kernels = filter(is_kernel, ast.walk(ast.parse(text)))
+    nodes = {
+        node
+        for kernel in kernels
+        for node in ast.walk(kernel)
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.Expr)
+    }
+    code = (node for node in nodes if not isinstance(node.value, ast.Constant) or not isinstance(node, ast.Expr))
+    return sorted((offset(x.lineno, x.col_offset), offset(x.end_lineno, x.end_col_offset)) for x in code)
+
+
+def real_files(count: int, seed: int) -> list[tuple[Path, str]]:
+    corpus = Path(subprocess.check_output([sys.executable, ROOT / "scripts" / "corpus"], text=True).strip())
+    paths = sorted(corpus.rglob("*.py"))
+    random.Random(seed).shuffle(paths)
+    files = []
+    for path in paths:
+        text = path.read_text(encoding="utf-8", errors="replace")
+        try:
+            if 300 <= text.count("\n") <= 1000 and may_hold_kernel(text) and kernel_statements(text):
+                files.append((path, text))
+        except SyntaxError:  # It is for a newer Python, so there is no `ast.parse` to compare with.
+            continue
+        if len(files) == count:
+            break
+    return files
+
+
+def retyping(text: str, chance: random.Random, statements: int) -> Iterator[Edit]:
+    """For each statement: one edit that deletes its end, and up to four that bring it back."""
+    places = kernel_statements(text)
+    for start, end in chance.sample(places, min(statements, len(places))):
+        start = max(start + 1, end - chance.randint(4, 16))
+        yield Edit(start, end, "")
+        cuts = sorted({start, end, *(chance.randint(start, end) for _ in range(3))})
+        yield from (Edit(a, a, text[a:b]) for a, b in pairwise(cuts))
+
+
+def position(text: str, offset: int) -> types.Position:
+    line_start = text.rfind("\n", 0, offset) + 1
+    return types.Position(text.count("\n", 0, offset), len(text[line_start:offset].encode("utf-16-le")) // 2)
+
+
+class Editor(LanguageClient):
+    def __init__(self) -> None:
+        super().__init__("benchmark", "1")
+        self.complaints: list[str] = []
+        self.uri, self.text, self.version = "", "", 0
+        self._published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
+        self.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: self._published.put_nowait(params))
+        self.feature(types.WINDOW_SHOW_MESSAGE)(lambda params: self.complaints.append(params.message))
+
+    async def __aenter__(self) -> Editor:
+        await self.start_io(sys.executable, "-m", "minitir", "server")
+        await self.initialize_async(types.InitializeParams(types.ClientCapabilities()))
+        self.initialized(types.InitializedParams())
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.shutdown_async(None)
+        self.exit(None)
+        await self.stop()
+
+    def cpu_seconds(self) -> float:
+        threads = Path(f"/proc/{self._server.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    async def open(self, path: Path, text: str) -> list[types.Diagnostic]:
+        if self.uri:
+            self.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(self.uri)))
+        self.uri, self.text, self.version = path.as_uri(), text, self.version + 1
+        item = types.TextDocumentItem(self.uri, "python", self.version, text)
+        self.text_document_did_open(types.DidOpenTextDocumentParams(item))
+        return await self._diagnostics()
+
+    async def type(self, edit: Edit) -> list[types.Diagnostic]:
+        place = types.Range(position(self.text, edit.start), position(self.text, edit.end))
+        self.text, self.version = edit.applied(self.text), self.version + 1
+        name = types.VersionedTextDocumentIdentifier(self.version, self.uri)
+        change = types.TextDocumentContentChangePartial(place, edit.text)
+        self.text_document_did_change(types.DidChangeTextDocumentParams(name, [change]))
+        return await self._diagnostics()
+
+    async def ask_everything(self, offset: int) -> None:
+        name, at = types.TextDocumentIdentifier(self.uri), position(self.text, offset)
+        whole = types.Range(types.Position(0, 0), position(self.text, len(self.text)))
+        await self.text_document_hover_async(types.HoverParams(name, at))
+        await self.text_document_definition_async(types.DefinitionParams(name, at))
+        await self.text_document_document_symbol_async(types.DocumentSymbolParams(name))
+        await self.text_document_inlay_hint_async(types.InlayHintParams(name, whole))
+        await self.text_document_code_action_async(types.CodeActionParams(name, whole, types.CodeActionContext([])))
+
+    async def _diagnostics(self) -> list[types.Diagnostic]:
+        while (published := await asyncio.wait_for(self._published.get(), PATIENCE)).version != self.version:
+            pass
+        self.complaints += (each.message for each in published.diagnostics if "internal error" in each.message)
+        return list(published.diagnostics)
+
+
+def parse_seconds(text: str) -> float:
+    """The best of several runs, without garbage collection: the strictest reading of the yardstick."""
+    times = []
+    gc.disable()
+    for _ in range(5):
+        began = time.process_time()
+        ast.parse(text)
+        times.append(time.process_time() - began)
+    gc.enable()
+    return min(times)
+
+
+def percentile(values: list[float], percent: int) -> float:
+    return sorted(values)[min(len(values) * percent // 100, len(values) - 1)]
+
+
+async def latency(options: argparse.Namespace) -> bool:
+    ratios, seconds = [], []
+    async with Editor() as editor:
+        for path, text in real_files(options.files or 60, options.seed):
+            await editor.open(path, text)
+            yardstick, own = parse_seconds(text), []
+            for edit in retyping(text, random.Random(options.seed), statements=2):
+                began = editor.cpu_seconds()
+                await editor.type(edit)
+                own.append(editor.cpu_seconds() - began)
+            seconds += own
+            ratios += (each / yardstick for each in own)
+            print(f"{percentile(own, 50) / yardstick:6.1f} x {yardstick * 1000:5.1f} ms  {path.name}", flush=True)
+    print(f"{len(ratios)} edits; {sum(ratio <= TARGET for ratio in ratios) / len(ratios):.0%} within {TARGET} times")
+    for percent in 50, 75, 95:
+        ratio, milliseconds = percentile(ratios, percent), percentile(seconds, percent) * 1000
+        print(f"{percent}th percentile: {ratio:.1f} times ast.parse; {milliseconds:.0f} ms")
+    print(f"{len(editor.complaints)} crashes", *editor.complaints)
+    return percentile(ratios, 95) <= TARGET and not editor.complaints
+
+
+def errors_in(diagnostics: list[types.Diagnostic]) -> int:
+    return sum(each.severity == types.DiagnosticSeverity.Error for each in diagnostics)
+
+
+async def replay(options: argparse.Namespace) -> bool:
+    chance, extra = random.Random(options.seed), []
+    async with Editor() as editor:
+        for path, text in real_files(options.files or 20, options.seed):
+            finished = errors_in(await editor.open(path, text))
+            await editor.open(path, "")
+            cuts, own = [0, *sorted(chance.sample(range(1, len(text)), options.ranges - 1)), len(text)], []
+            for number, (start, end) in enumerate(pairwise(cuts)):
+                own.append(max(errors_in(await editor.type(Edit(start, start, text[start:end]))) - finished, 0))
+                if number % 10 == 9:
+                    await editor.ask_everything(chance.randrange(start, end))
+            for edit in retyping(text, chance, statements=2):
+                own.append(max(errors_in(await editor.type(edit)) - finished, 0))
+            extra += own
+            print(f"at most {max(own)} more errors than when finished  {path.name}", flush=True)
+    print(
+        f"{len(extra)} states; at most {max(extra)} more errors; {len(editor.complaints)} crashes", *editor.complaints
+    )
+    return max(extra) <= MOST_NEW_ERRORS and not editor.complaints
+
+
+def outcome(done: api.CheckedText) -> object:
+    places = [(x, x.help, x.span.end, x.related) for x in done.report.diagnostics]
+    return places, done.report[1:]
+
+
+async def agreement(options: argparse.Namespace) -> bool:
+    chance, edits, sparing, wrong = random.Random(options.seed), 0, 0, 0
+    for path, text in real_files(options.files or 40, options.seed):
+        memory, lines = Memory(), [start for start, _ in kernel_statements(text)]
+        api.check_text(text, str(path), None, memory)
+        typed = list(retyping(text, chance, statements=2))
+        # The later ones come first, so that the offsets hold.
+        starts = sorted(chance.sample(lines, min(3, len(lines))), reverse=True)
+        typed += (Edit(start, start, chance.choice(["x", "(", '"""', "\n", "# ", "return; "])) for start in starts)
+        for edit in typed:
+            text = edit.applied(text)
+            done = api.check_text(text, str(path), None, memory)
+            edits += 1
+            if done.program and any(kernel.is_settled for kernel in done.program.kernels):
+                sparing += 1
+                if outcome(done) != outcome(api.check_text(text, str(path))):
+                    wrong += 1
+                    print(f"differs after {edit} in {path}", flush=True)
+    print(f"{edits} edits; {sparing} spared a kernel; {wrong} differ from a fresh check")
+    return sparing > 0 and not wrong
+
+
+def main() -> int:
+    parts = {"latency": latency, "replay": replay, "agreement": agreement}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", nargs="?", choices=parts, help="by default, all")
+    parser.add_argument("--files", type=int)
+    parser.add_argument("--ranges", type=int, default=40, help="how many pieces a replayed file is typed in")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    met = {name: asyncio.run(part(options)) for name, part in parts.items() if options.part in (None, name)}
+    print(*(f"{name}: {'met' if is_met else 'NOT MET'}" for name, is_met in met.items()), sep="\n")
+    return 0 if all(met.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

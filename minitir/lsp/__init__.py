@@ -1,0 +1,22 @@
+"""The language server. `server` has the handlers, `session` decides what to check when, and the rest translate."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+
+_STACK_BYTES = 256 * 2**20  # Checks run in a thread and recurse deeply; some systems give a thread half a megabyte.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 300_000  # With Python's own 700, collecting would take much of each check.
+
+
+def serve() -> int:
+    """Speak the Language Server Protocol on standard input and output until the editor leaves; the exit status."""
+    from minitir.lsp.server import Server
+
+    threading.stack_size(_STACK_BYTES)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    server = Server()
+    gc.freeze()
+    server.start_io(sys.stdin.buffer, sys.stdout.buffer)
+    return 0 if server.was_shut_down else 1

@@ -1,0 +1,125 @@
+"""Decides what to check when.
+
+Checks run one at a time in a thread, so that the editor's messages keep coming in meanwhile. Edits that arrive during a
+check cost one more check between them, and a result that is out of date by the time it is ready is never shown.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+from minitir.api.drafts import Revision
+from minitir.lsp.documents import Document, Stamp, stamps_of
+
+R = TypeVar("R")
+
+# Editors differ in whether they watch files, and none watches outside its project, so the server looks for itself.
+_SECONDS_BETWEEN_LOOKS = 1.0
+_FILE_CLOCK_TICK_NS = 20_000_000
+
+
+class Session:
+    def __init__(self, publish: Callable[[Document, Revision], None], complain: Callable[[Exception], None]) -> None:
+        self.documents: dict[str, Document] = {}  # By URI, in the order in which they were last edited.
+        self._publish, self._complain = publish, complain
+        self._worker = ThreadPoolExecutor(1)
+        self._has_work = asyncio.Event()
+        self._progress = asyncio.Event()
+        self._touched: set[str | None] = set()  # The files that were opened, edited or closed during this check.
+        self._task: asyncio.Task[None] | None = None
+
+    def edited(self, document: Document) -> None:
+        """Also for one that has just been opened."""
+        self.documents.pop(document.uri, None)
+        self.documents[document.uri] = document
+        document.is_stale = True
+        self._changed(document)
+        self._task = self._task or asyncio.create_task(self._keep_checking())
+
+    def closed(self, uri: str) -> None:
+        if document := self.documents.pop(uri, None):
+            self._changed(document)
+
+    def look_at_disk(self) -> None:
+        unsaved = self.unsaved()
+        for document in self.documents.values():
+            now = stamps_of(path for path in document.stamps if path not in unsaved)
+            if any(document.stamps[path] != stamp for path, stamp in now.items()):
+                document.is_stale = True
+                self._has_work.set()
+
+    def unsaved(self) -> dict[str, str]:
+        return {document.file: document.text for document in self.documents.values() if document.file}
+
+    async def answer(self, uri: str, question: Callable[[Document, Revision], R], after: float = 0) -> R | None:
+        """About the text as it is now. None if that changes first, since the answer's places would then be wrong."""
+        if (document := self.documents.get(uri)) is None:
+            return None
+        text = document.text
+
+        def is_current() -> bool:
+            return self.documents.get(uri) is document and document.text is text
+
+        await asyncio.sleep(after)
+        while document.is_stale and is_current():
+            await self._progress.wait()
+        if not (document.revision and is_current()):
+            return None
+        result = await asyncio.wrap_future(self._worker.submit(question, document, document.revision))
+        return result if is_current() else None
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def _changed(self, document: Document) -> None:
+        self._touched.add(document.file)
+        for other in self.documents.values():
+            other.is_stale |= document.file in other.stamps
+        self._has_work.set()
+        self._announce_progress()
+
+    def _announce_progress(self) -> None:
+        self._progress.set()
+        self._progress = asyncio.Event()
+
+    async def _keep_checking(self) -> None:
+        while True:
+            if document := next((each for each in reversed(self.documents.values()) if each.is_stale), None):
+                try:
+                    await self._check(document)
+                except Exception as error:  # A fault of ours must not end the checks of later edits.
+                    document.revision, document.is_stale = None, False
+                    self._complain(error)
+                self._announce_progress()
+                continue
+            self._has_work.clear()
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._has_work.wait(), _SECONDS_BETWEEN_LOOKS)
+                continue
+            self.look_at_disk()
+
+    async def _check(self, document: Document) -> None:
+        text, self._touched = document.text, set()
+        done = self._worker.submit(_check, document, text, self.unsaved())
+        revision, document.stamps = await asyncio.wrap_future(done)
+        is_open = self.documents.get(document.uri) is document
+        if is_open and document.text is text and self._touched.isdisjoint(document.stamps):
+            document.revision, document.is_stale = revision, False
+            self._publish(document, revision)
+
+
+def _check(document: Document, text: str, unsaved: dict[str, str]) -> tuple[Revision, dict[str, Stamp | None]]:
+    """A file that changes while it is being read gets a stamp that will not match."""
+    before, began = stamps_of(document.stamps), time.time_ns() - _FILE_CLOCK_TICK_NS
+    revision = document.draft.check(text, unsaved)
+    stamps: dict[str, Stamp | None] = {path: before.get(path) for path in revision.dependencies}
+    for path, stamp in stamps_of(revision.dependencies - before.keys()).items():
+        stamps[path] = None if stamp and stamp[0] >= began else stamp
+    return revision, stamps
