@@ -3,24 +3,34 @@
 
 from pathlib import Path
 
-from minitir.analysis import RULES
+from minitir import api
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "rules.md"
 HEAD = """\
 # Rules
 
-`minitir rule NAME` says why a fault matters and what the rule leaves alone, with a faulty and a correct kernel.
-An error that happens only on some paths through the host code is reported as a warning.
-Many findings have a [fix](fixes.md).
+<!-- scripts/rules_page.py writes this page from the rules' docstrings. -->
+
+An error that happens only on some paths through the host code is reported as a warning. Many findings have a
+[fix](fixes.md). [Settings and comments](settings.md) turn rules on and off, and `minitir rule NAME` prints a section of
+this page. The examples leave out their imports, and are for TVM 0.22 unless they name another compiler.
 
 | Rule | Severity | Finds |
 |---|---|---|
 """
 
 
+def standing(rule) -> str:
+    if rule.name not in api.RULES:
+        return f"{rule.severity}, only in `minitir run`"
+    return str(rule.severity) if rule.on_by_default else f"{rule.severity}, off unless selected"
+
+
 def page() -> str:
-    rows = (f"| `{name}` | {rule.severity} | {rule.manual.splitlines()[0]} |\n" for name, rule in sorted(RULES.items()))
-    return HEAD + "".join(rows)
+    rules = sorted(api.all_rules().items())
+    rows = (f"| [`{name}`](#{name}) | {standing(rule)} | {rule.manual.splitlines()[0]} |\n" for name, rule in rules)
+    sections = (f"\n## {name}\n\n*Severity: {standing(rule)}.*\n\n{rule.markdown}\n" for name, rule in rules)
+    return HEAD + "".join(rows) + "".join(sections)
 
 
 if __name__ == "__main__":

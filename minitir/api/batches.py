@@ -106,7 +106,9 @@ def check_each(
         is_file = isinstance(item, str) and not unsaved and os.path.isfile(item)
         if (size := _work_in(path_of(item)) if is_file else 0) is not None:
             tasks.append(_Task(number, item, discovery.settings_for(path_of(item)), size, is_file))
-    cache = _opened_cache() if effort.caches and any(task.is_file for task in tasks) else None
+    # One small file is seldom checked twice unchanged, and is done sooner without the cache.
+    sizes = [task.size for task in tasks if task.is_file]
+    cache = _opened_cache() if effort.caches and (len(sizes) > 1 or sum(sizes) > _BYTES_FOR_A_WORKER) else None
     pending = []
     for task in tasks:
         if cache and task.is_file and (kept := cache.find(path_of(task.item), task.settings)):

@@ -15,8 +15,8 @@ from minitir.settings import Lookup, Settings
 
 SETTINGS_FILES = ("minitir.toml", "pyproject.toml")  # Of two in one folder, the first counts.
 
-# A `pyproject.toml` that has no such key is not parsed, which spares an import, and its faults are not ours to report.
-_OUR_KEY = r"""(?m)^[ \t\[]*(?:["']?tool["']?[ \t]*(?:\.|=.*?))?[ \t]*["']?minitir["']?[ \t]*[].=]"""
+# A `pyproject.toml` in which this finds nothing is not parsed: that spares an import, and its faults are not ours.
+_OUR_KEY = r"""tool["']?[ \t]*(?:\.[ \t]*["']?minitir|[]=])"""
 
 
 class SettingsError(MinitirError):

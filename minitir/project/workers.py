@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, cast
 
 _ATTEMPTS = 2
+_FORKS = sys.platform == "linux"  # A fork inherits the imports; elsewhere it is missing or unsafe.
 
 Work = Callable[[int], Any]
 
@@ -68,10 +69,9 @@ def share_out(work: Work, tasks: Iterable[int], jobs: int) -> Generator[tuple[in
 
 
 def _start(work: Work, workers: dict[Connection, Any]) -> Connection:
-    forks = sys.platform == "linux"  # A fork inherits the imports; elsewhere it is missing or unsafe.
-    context: Any = multiprocessing.get_context("fork" if forks else "spawn")
+    context: Any = multiprocessing.get_context("fork" if _FORKS else "spawn")
     ours, theirs = context.Pipe()
-    worker = context.Process(target=_serve, args=(work, theirs, [ours, *workers] if forks else []), daemon=True)
+    worker = context.Process(target=_serve, args=(work, theirs, [ours, *workers] if _FORKS else []), daemon=True)
     with _interrupts_deferred(), theirs:
         worker.start()
         workers[ours] = worker

@@ -1,0 +1,123 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from project_helpers import CALLER, GOOD, MACRO, MISSPELT, OVERRUN, findings, write
+
+USE, UPDATE = "--baseline known.json", "check --baseline known.json --update-baseline"
+
+
+def known():
+    return [f"{row['path']} {row['rule']}" for row in json.loads(Path("known.json").read_text())["findings"]]
+
+
+@pytest.fixture(autouse=True)
+def recorded(project, run):
+    write({"ops/a.py": OVERRUN, "ops/b.py": MISSPELT})
+    assert run(UPDATE) == (0, "", "note: known.json now holds 2 findings\n")
+
+
+def test_the_stored_form():
+    assert Path("known.json").read_text() == (
+        '{"minitir-baseline": 1, "findings": [\n'
+        '  {"path": "ops/a.py", "rule": "out-of-bounds", "scope": "fill", "code": "A[index+1]=index"},\n'
+        '  {"path": "ops/b.py", "rule": "undefined-name", "scope": "fill", "code": "A[index]=indx"}\n'
+        "]}\n"
+    )
+
+
+def test_a_finding_stays_known_when_it_moves_and_is_formatted(run):
+    before = Path("known.json").read_bytes()
+    formatted = OVERRUN.replace("A[index + 1]", "A[\n            index+1,  # why\n        ]")
+    write({"ops/a.py": ("import os\n\n" + formatted).replace("\n", "\r\n")})
+    assert run(f"check {USE}")[::2] == (0, "note: known.json hides 2 known findings\n")
+    run(UPDATE, "ops/b.py", "ops/a.py")
+    assert Path("known.json").read_bytes() == before
+
+
+def test_it_holds_from_another_folder_and_in_another_checkout(run, project, monkeypatch):
+    moved = project.rename(project.with_name("moved"))
+    monkeypatch.chdir(moved / "ops")
+    assert findings(run, "--baseline ../known.json") == []
+    assert findings(run, "--baseline", str(moved / "known.json"), str(moved)) == []
+
+
+def test_new_findings_are_reported(run):
+    write({"ops/a.py": OVERRUN.replace("fill", "other") + OVERRUN + "        A[index + 1] = index\n", "c.py": OVERRUN})
+    assert findings(run, USE) == ["c.py:6 out-of-bounds", "ops/a.py:6 out-of-bounds", "ops/a.py:13 out-of-bounds"]
+
+
+def test_a_new_caller_of_a_known_macro_is_new(run):
+    write({"macros.py": MACRO, "old.py": CALLER})
+    run(UPDATE)
+    run(UPDATE, "macros.py")
+    assert findings(run, USE) == []
+    write({"new.py": CALLER})
+    assert findings(run, USE) == ["macros.py:5 out-of-bounds"]
+
+
+def test_an_update_drops_what_is_gone(run):
+    write({"ops/a.py": GOOD})
+    assert "holds 1 finding no longer found" in run(f"check {USE}")[2]
+    os.remove("ops/b.py")
+    run(UPDATE)
+    assert known() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [("ops/b.py", GOOD), ("--select race", GOOD), ("", b"\xff prim_func"), ("", GOOD + "        A[index + 1] =\n")],
+)
+def test_an_update_keeps_what_the_run_could_not_see(run, options, text):
+    write({"ops/a.py": text})
+    run(f"{UPDATE} {options}")
+    assert {"ops/a.py out-of-bounds", "ops/b.py undefined-name"} <= set(known())
+
+
+def test_a_known_finding_is_not_fixed(run):
+    write({"ops/b.py": MISSPELT + MISSPELT.replace("fill", "new")})
+    assert run(f"check --fix --unsafe-fixes {USE}")[0] == 0
+    assert Path("ops/b.py").read_text() == MISSPELT + GOOD.replace("fill", "new")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"minitir-baseline": 2, "other": []}', "of version 2, and this minitir reads 1; upgrade minitir"),
+        ('{"name": "a package"}', "this is not a baseline"),
+        ('{"minitir-baseline": 1, "findings": [{"path": 1, "rule": 2, "scope": 3, "code": 4}]}', "not a baseline"),
+        ("{\n<<<<<<< HEAD\n", "line 2 is not JSON"),
+    ],
+)
+def test_another_file_is_refused_and_not_replaced(run, text, message):
+    write({"known.json": text})
+    for line in f"check {USE}", UPDATE:
+        status, _, err = run(line)
+        assert status == 2 and message in err
+    assert Path("known.json").read_text() == text
+
+
+def test_a_failed_write_leaves_the_old_file(run, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    before = sorted(os.listdir()), known()
+    write({"ops/a.py": GOOD})
+    monkeypatch.setattr(os, "fsync", full)
+    assert run(UPDATE) == (2, "", "minitir: cannot write known.json: no space left on device\n")
+    assert (sorted(os.listdir()), known()) == before
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("check --baseline gone.json", "`--update-baseline` writes one"),
+        ("check --update-baseline", "needs `--baseline FILE`"),
+        (f"{UPDATE} --fix", "cannot go with"),
+        (f"{UPDATE} -", "needs files"),
+    ],
+)
+def test_a_wrong_use(run, line, message):
+    status, _, err = run(line)
+    assert status == 2 and message in err
