@@ -12,14 +12,13 @@ from minitir.analysis import check_function
 from minitir.analysis.registry import Rule
 from minitir.crashes import describe_crash
 from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Fix, Related, Report
-from minitir.findings import Finding, Gap, Occurrence, Severity
+from minitir.findings import Finding, Gap, Hides, Occurrence, Severity, hides_nothing
 from minitir.parser.program import Choice, Instance, Kernel, Program
 from minitir.settings import Settings
 from minitir.source import NO_SPAN, Span
 
 Path = tuple[Choice, ...]
 Key = tuple[str, str, int, int]  # What makes two findings the same: the rule, and the file and ends of the span.
-Hides = Callable[[str, Span], bool]  # Whether the user has asked not to hear of a rule at a place.
 Planner = Callable[[Sequence[Occurrence]], Fix | None]
 
 # These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
@@ -52,7 +51,7 @@ class Checker:
         self,
         rules: Iterable[Rule],
         settings: Settings = Settings(),  # noqa: B008 - a tuple
-        hides: Hides = lambda rule, span: False,
+        hides: Hides = hides_nothing,
     ) -> None:
         self._hides = hides
         self._settings = settings
@@ -124,7 +123,7 @@ class Checker:
         is_general = not (instance.arguments or self._has_set_values)
         for function, path, module in instance.evaluations:
             try:
-                for rule, finding in check_function(function, module, rules, self._settings.architecture):
+                for rule, finding in check_function(function, module, rules, self._settings.architecture, self._hides):
                     if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):
                         continue
                     if rule.name in _RULES_OF_FIT and instance.symbolic and self._shown(instance):

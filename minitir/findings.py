@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
 from minitir.source import Span
+
+Hides = Callable[[str, Span], bool]  # Whether the user has asked not to hear of a rule at a place.
+
+
+def hides_nothing(rule: str, span: Span) -> bool:
+    return False
 
 
 class Severity(str, Enum):

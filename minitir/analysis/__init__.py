@@ -8,17 +8,21 @@ from minitir.analysis import rules as _rules  # noqa: F401
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import RULES, Rule
 from minitir.architectures import ANY_NVIDIA, Architecture
-from minitir.findings import Finding
+from minitir.findings import Finding, Hides, hides_nothing
 from minitir.ir import Function, Module
 
 __all__ = ["RULES", "Facts", "Rule", "check_function"]
 
 
 def check_function(
-    function: Function, module: Module | None, rules: Iterable[Rule], architecture: Architecture = ANY_NVIDIA
+    function: Function,
+    module: Module | None,
+    rules: Iterable[Rule],
+    architecture: Architecture = ANY_NVIDIA,
+    hides: Hides = hides_nothing,
 ) -> Iterator[tuple[Rule, Finding]]:
     """For each rule, what the front end recorded under its name and what it finds in the IR, each once."""
-    facts = Facts(function, module, architecture)
+    facts = Facts(function, module, architecture, hides)
     for rule in rules:
         seen = set()
         for finding in (*facts.recorded(rule.name), *rule.check(facts)):

@@ -13,7 +13,7 @@ from minitir.analysis.loops import THREAD_LOOPS, is_tile_loop
 from minitir.analysis.sites import Index, Site
 from minitir.analysis.sizes import inputs
 from minitir.architectures import ANY_NVIDIA, Architecture
-from minitir.findings import Finding
+from minitir.findings import Finding, Hides, hides_nothing
 from minitir.intrinsics import Effects, describe
 from minitir.ir import Call, Const, For, Function, Launch, Module, Node, PrimFunc, Rebinding, Store, Var
 
@@ -24,11 +24,16 @@ class Facts:
     """Each fact is computed when a rule first asks for it, and then kept."""
 
     def __init__(
-        self, function: Function, module: Module | None = None, architecture: Architecture = ANY_NVIDIA
+        self,
+        function: Function,
+        module: Module | None = None,
+        architecture: Architecture = ANY_NVIDIA,
+        hides: Hides = hides_nothing,
     ) -> None:
         self.function = function
         self.module = module
         self.architecture = architecture
+        self.hides = hides  # For a rule that tells one finding of several: a hidden one should not stand for the rest.
         self.semantics = function.semantics
 
     def recorded(self, rule_name: str) -> list[Finding]:

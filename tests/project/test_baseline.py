@@ -44,8 +44,8 @@ def test_it_holds_from_another_folder_and_in_another_checkout(run, project, monk
 
 
 def test_new_findings_are_reported(run):
-    write({"ops/a.py": OVERRUN.replace("fill", "other") + OVERRUN + "        A[index + 1] = index\n", "c.py": OVERRUN})
-    assert findings(run, USE) == ["c.py:6 out-of-bounds", "ops/a.py:6 out-of-bounds", "ops/a.py:13 out-of-bounds"]
+    write({"ops/a.py": OVERRUN.replace("fill", "other") + OVERRUN + OVERRUN, "c.py": OVERRUN})
+    assert findings(run, USE) == ["c.py:6 out-of-bounds", "ops/a.py:6 out-of-bounds", "ops/a.py:18 out-of-bounds"]
 
 
 def test_a_new_caller_of_a_known_macro_is_new(run):

@@ -50,6 +50,11 @@ def test_a_comment_hides_nothing_else(text):
     assert sorted(rules(text)) == ["out-of-bounds", "unused-ignore"]
 
 
+def test_a_hidden_finding_does_not_stand_for_another_of_the_same_cause():
+    (found,) = minitir.check_source(commented(OVERRUN, IGNORE) + "        A[index + 1] = 0\n").diagnostics
+    assert (found.rule, found.line) == ("out-of-bounds", 7)
+
+
 def test_a_string_is_no_comment():
     assert rules('"""\n# minitir: file-ignore[out-of-bounds]\n"""\n' + OVERRUN) == ["out-of-bounds"]
 

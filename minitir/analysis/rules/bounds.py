@@ -95,6 +95,9 @@ def out_of_bounds(facts: Facts) -> Iterator[Finding]:
             if not (finding := _fault(access, limit, facts) or _fault_in_whole_tile(access, limit, facts)):
                 harmless.add(question)
                 continue
+            if facts.hides("out-of-bounds", finding.span):
+                yield finding
+                break
             # The cause is an index that is too large for every buffer of a size, or an axis that is too short.
             cause = {(limit.position, limit.size), (limit.buffer, limit.axis)}
             if told[None].isdisjoint(cause) and told[finding.severity].isdisjoint(cause):
