@@ -1,67 +1,141 @@
-"""Compare the CPU time of `minitir check` on a 150-line file with that of TVM 0.27 importing and parsing it.
+"""The speed of `minitir check`, as ratios of CPU time within one run.
 
-Both are whole processes, installed, with their bytecode. The checkout is installed in a temporary environment, and
-`scripts/peer` fetches TVM on first use.
+Everything timed is a whole process. The checkout is installed in a temporary environment, with its bytecode; all
+rules are on, and the result cache is off unless the line says otherwise. `scripts/peer` and `scripts/corpus` fetch the
+compilers and the files on first use.
 """
 
 from __future__ import annotations
 
 import argparse
-import os
-import resource
-import statistics
+import json
 import subprocess
-import sys
+import sysconfig
 import tempfile
-import venv
+from collections.abc import Callable
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+from corpus import COLLECTIONS, default_groups
+from processes import ENVIRONMENT, ROOT, Command, cost, in_turns, install
+
+PEER = ROOT / "scripts" / "peer"
+LOWER = """
+import runpy, sys, tilelang
+kernel = runpy.run_path(sys.argv[1])["gemm"]
+target = tilelang.tvm.target.Target({"kind": "cuda", "arch": "sm_80"})
+with target:
+    tilelang.lower(kernel, target=target)
+"""
+PARSE = """
+import ast, sys, warnings
+warnings.simplefilter("ignore")
+for path in sys.argv[1:]:
+    try:
+        with open(path, "rb") as file:
+            ast.parse(file.read())
+    except (SyntaxError, ValueError):
+        pass
+"""
+STAGE = """
+        T.copy(X[row * 64, {n} * 64], tile)
+        for i, j in T.Parallel(64, 64):
+            total[i, j] += tile[i, j] * {n}
+        for k in T.serial({size}):
+            for i in T.Parallel(64):
+                Y[row * 64 + i, k] += tile[i, k % 64]
+"""
+KERNEL = """
+@T.prim_func
+def main_{n}(X: T.Tensor(({size} * 64, 65536), "float32"), Y: T.Tensor(({size} * 64, {size}), "float32")):
+    with T.Kernel({size}, threads=128) as row:
+        tile = T.alloc_shared((64, 64), "float32")
+        total = T.alloc_fragment((64, 64), "float32")
+        T.clear(total)
+{stages}
+        T.copy(total, Y[row * 64, 0])
+"""
 
 
-def cpu_seconds(command: list[str | Path]) -> float:
-    def so_far() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
+class Bench:
+    def __init__(self, folder: Path, runs: int, every: int) -> None:
+        self._folder, self._runs, self._every = folder, runs, every
+        self._programs = install(folder / "venv")
+        ENVIRONMENT["MINITIR_CACHE_DIR"] = str(folder / "cache")
 
-    before = so_far()
-    subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL, check=True)
-    return so_far() - before
+    def _check(self, *words: str | Path, jobs: int = 1, cached: bool = False) -> Command:
+        options = ["--isolated", "--select", "all", "--exit-zero", "--jobs", str(jobs), *["--no-cache"] * (not cached)]
+        return [self._programs / "minitir", "check", *options, *words]
+
+    def _parse(self, paths: list[str]) -> Command:
+        return [self._programs / "python", "-c", PARSE, *paths]
+
+    def _with_kernels(self, *words: str | Path) -> list[str]:
+        command = self._check(*words, "--select", "syntax-error", "--output-format", "json", jobs=2)
+        report = json.loads(subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.PIPE, check=False).stdout)
+        return sorted({kernel["path"] for kernel in report["kernels"]})
+
+    def one_file(self) -> None:
+        tir, gemm = (ROOT / "benchmarks" / name for name in ("speed_kernels.py", "run_gemm.py"))
+        for path, name, command in (
+            (tir, "TVM 0.27 importing and parsing it", [PEER, "tvm", tir]),
+            (gemm, "TileLang importing and lowering it", [PEER, "tilelang", "-c", LOWER, gemm]),
+        ):
+            ours, theirs = in_turns([self._check(path), command], self._runs)
+            print(f"{path.name}: {theirs.cpu / ours.cpu:.1f} times quicker than {name} ({ours.cpu:.2f} s)")
+
+    def corpus(self) -> None:
+        groups = default_groups()
+        files = sorted(path for name in COLLECTIONS for path in groups[name].rglob("*.py"))
+        paths = self._with_kernels(*files[:: self._every])
+        before, one, after = cost(self._parse(paths)), cost(self._check(*paths)), cost(self._parse(paths))
+        ratio = 2 * one.cpu / (before.cpu + after.cpu)
+        print(f"{len(paths)} files with kernels: {ratio:.1f} times ast.parse ({one.cpu:.0f} s), {one.megabytes:.0f} MB")
+        two, cached = (cost(self._check(*paths, jobs=jobs, cached=True)) for jobs in (2, 1))
+        print(f"  with two jobs, filling the cache: {one.wall / two.wall:.2f} times quicker in wall time")
+        print(f"  cached: {one.cpu / cached.cpu:.0f} times quicker")
+
+    def no_kernels(self) -> None:
+        """Packages of the standard library."""
+        folders = [Path(sysconfig.get_path("stdlib"), name) for name in ("asyncio", "email", "idlelib", "unittest")]
+        folders = [folder for folder in folders if folder.is_dir()]
+        paths = [str(path) for folder in folders for path in folder.rglob("*.py")]
+        ours, theirs = in_turns([self._check(*folders, "--no-respect-gitignore"), self._parse(paths)], self._runs)
+        print(f"{len(paths)} files with no kernels: {ours.cpu / theirs.cpu:.2f} times ast.parse")
+
+    def _made_up(self, kernels: int = 1, stages: int = 2, size: int = 128) -> Command:
+        body = "".join(STAGE.format(n=n, size=size) for n in range(stages))
+        text = "".join(KERNEL.format(n=n, size=size, stages=body) for n in range(kernels))
+        path = self._folder / f"made_up_{kernels}_{stages}_{size}.py"
+        path.write_text(f"import tilelang.language as T\n{text}")
+        return self._check(path)
+
+    def growth(self) -> None:
+        """Start-up is taken off the times, since it would hide how they grow."""
+        for name, small, large in (
+            ("10 times the statements", self._made_up(stages=40), self._made_up(stages=400)),
+            ("10 times the kernels", self._made_up(kernels=30), self._made_up(kernels=300)),
+            ("sizes 1,000 times larger", self._made_up(kernels=60), self._made_up(kernels=60, size=128_000)),
+        ):
+            start, less, more = in_turns([self._made_up(stages=1), small, large], min(self._runs, 3))
+            time = (more.cpu - start.cpu) / (less.cpu - start.cpu)
+            print(f"{name}: {time:.1f} times the time, {more.megabytes / less.megabytes:.1f} times the memory")
 
 
-def install(folder: Path) -> Path:
-    venv.create(folder, symlinks=True)
-    python = folder / "bin" / "python"
-    subprocess.run(
-        [sys.executable, "-m", "pip", "--python", python, "install", "-q", ROOT], env=ENVIRONMENT, check=True
-    )
-    return folder / "bin"
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part for part in (Bench.one_file, Bench.corpus, Bench.no_kernels, Bench.growth)
+}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, default=ROOT / "benchmarks" / "speed_kernels.py")
-    parser.add_argument("--peer", default="tvm", help="the compiler, as scripts/peer names it")
-    parser.add_argument("--runs", type=int, default=9)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", choices=PARTS, action="append")
+    parser.add_argument("--runs", type=int, default=9, help="of the short commands, of which the median counts")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth file of the corpus")
     options = parser.parse_args()
-
     with tempfile.TemporaryDirectory() as folder:
-        programs = install(Path(folder))
-        commands: dict[str, list[str | Path]] = {
-            "minitir check": [programs / "minitir", "check", options.file],
-            f"{options.peer}, import and parse": [ROOT / "scripts" / "peer", options.peer, options.file],
-            "Python alone": [programs / "python", "-c", "pass"],
-        }
-        subprocess.run(commands["minitir check"], env=ENVIRONMENT, check=True)
-        # They take turns, so that a busy machine slows all alike. The first round only warms the caches.
-        rounds = [[cpu_seconds(command) for command in commands.values()] for _ in range(options.runs + 1)][1:]
-
-    medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-    print(f"{options.file.name}, {len(options.file.read_text().splitlines())} lines; median of {options.runs} runs")
-    for name, seconds in zip(commands, medians, strict=True):
-        print(f"{seconds * 1000:8.0f} ms  {name}")
-    print(f"{options.peer} takes {medians[1] / medians[0]:.1f} times the CPU time of minitir")
+        bench = Bench(Path(folder), options.runs, options.every)
+        for name in options.only or PARTS:
+            PARTS[name](bench)
 
 
 if __name__ == "__main__":

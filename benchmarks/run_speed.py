@@ -117,7 +117,7 @@ def compare_gemm(rounds: int) -> None:
 
 
 def compare_starts(rounds: int) -> None:
-    from check_speed import ENVIRONMENT, cpu_seconds
+    from processes import ENVIRONMENT, cost
 
     print(f"{'first result':12} {'TVM, s':>8} {'cold / TVM':>14} {'cached / TVM':>18}")
     with tempfile.TemporaryDirectory() as folder:
@@ -127,7 +127,7 @@ def compare_starts(rounds: int) -> None:
             times = []
             for _ in range(rounds):
                 ENVIRONMENT["MINITIR_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)
-                times.append([cpu_seconds(command) for command in ([*PEER, "--once", name], ours, ours)])
+                times.append([cost(command).cpu for command in ([*PEER, "--once", name], ours, ours)])
             theirs, cold, cached = np.min(times, axis=0)
             print(f"{name:12} {theirs:8.2f} {cold / theirs:14.2f} {cached / theirs:18.2f}")
 
