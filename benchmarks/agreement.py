@@ -2,7 +2,7 @@
 
     python benchmarks/agreement.py [PATH...] [--most N] [--part tvm|twins]
 
-It takes each distinct function that is fully analysed, stores or returns something, and has small inputs, in a fixed
+It takes each distinct function that is fully analysed, binds no GPU threads, stores or returns something, and has small inputs, in a fixed
 shuffled order. TVM gets the author's text, or minitir's printing of it where that text needs the rest of its file.
 TVM's answers are kept in the user's cache folder. The sanitizer is on; a run that it stops has no defined result, so
 it is counted apart.
@@ -15,16 +15,21 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from peer_protocol import decode, encode, in_a_fork
 from peer_samples import (
+    HERE,
     MOST_ELEMENTS,
     SIZES,
     Sample,
@@ -90,9 +95,20 @@ def has_effect(function: ir.PrimFunc) -> bool:
     )
 
 
+def is_thread_bound(function: ir.PrimFunc) -> bool:
+    return any(isinstance(node, ir.For) and "Idx" in node.thread for node in ir.walk(function.body))
+
+
+def alone(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Without its module, unless it calls into that."""
+    calls = any(isinstance(node, ir.FunctionCall) for node in ir.walk(function.body))
+    return function if calls else replace(function, module=None)
+
+
 def samples_among(functions: Sequence[ir.PrimFunc]) -> Iterator[Sample]:
     """Where both releases hold a function, each gets half."""
-    for function in distinct(filter(has_effect, functions), lambda identity: ("tir", "tirx")[identity % 2]):
+    wanted = (alone(each) for each in functions if has_effect(each) and not is_thread_bound(each))
+    for function in distinct(wanted, lambda identity: ("tir", "tirx")[identity % 2]):
         with contextlib.suppress(NoInput, MinitirError):
             yield Sample(function, [encode(each) for each in make_inputs(function, MOST_ELEMENTS)])
 
@@ -145,10 +161,6 @@ def differs_from_tvm(sample: Sample, result: Any) -> str:
 # Scheduled functions and their twins
 
 
-def is_thread_bound(function: ir.PrimFunc) -> bool:
-    return any(isinstance(node, ir.For) and "Idx" in node.thread for node in ir.walk(function.body))
-
-
 def label(function: ir.PrimFunc) -> str:
     return (function.module or function).name.lower()
 
@@ -170,13 +182,13 @@ def twins_among(functions: Sequence[ir.PrimFunc]) -> list[tuple[ir.PrimFunc, ir.
         return [f"{param.dtype}{list(shape)}" for param, shape in zip(function.params, sizes, strict=True)]
 
     originals = {
-        id(after): before
+        after.span: alone(before)
         for before, after in pairwise(functions)
         if is_thread_bound(after) and has_effect(after) and parameters(before) == parameters(after)
         if re.fullmatch(r"before (after|expected)|(\w+) lowered_\2", f"{label(before)} {label(after)}")
     }
-    scheduled = distinct((each for each in functions if id(each) in originals), lambda _: "tirx")
-    return [(originals[id(after)], after) for after in scheduled]
+    scheduled = distinct((alone(each) for each in functions if each.span in originals), lambda _: "tirx")
+    return [(originals[after.span], after) for after in scheduled]
 
 
 def differs_from_twin(before: ir.PrimFunc, after: ir.PrimFunc) -> str:
@@ -220,7 +232,7 @@ class Tally:
 
 def compare_with_tvm(every: Sequence[Sample], options: Any) -> bool:
     tally, originals = Tally(options.verbose), 0
-    for sample in every[: options.most]:
+    for sample in every:
         if "error" in (reply := ask_tvm(sample, "tir_peer.py")):
             tally.add(Outcome("unbuilt", reply["error"]), sample)
         else:
@@ -228,7 +240,7 @@ def compare_with_tvm(every: Sequence[Sample], options: Any) -> bool:
             tally.add(judged(partial(differs_from_tvm, sample, reply["result"])), sample)
     compared, ran = tally.of("agrees", "differs"), len(tally.of("agrees", "differs", "faulty", "refused", "slow"))
     classic = sum(sample.peer == "tvm-classic" for _, sample in compared)
-    print(f"Tried: {len(every[: options.most])} of {len(every)}")
+    print(f"Tried: {len(every)}")
     print(f"TVM ran: {ran}, of which {originals} from the author's text")
     print(f"Of those, minitir ran to the end: {len(compared)} ({len(compared) / max(ran, 1):.1%}), {classic} classic")
     agree = tally.report(options.top)
@@ -246,9 +258,9 @@ def compare_twins(every: Sequence[tuple[ir.PrimFunc, ir.PrimFunc]], options: Any
 
 def warm_up() -> None:
     """Numba starts slowly, so it is started once, before the forks."""
-    from minitir.codegen.cpu.compiler import compiled
-
-    compiled("import numba\ndef nothing(n: numba.int64): pass", ["nothing"])
+    function = minitir.load(HERE.parent / "examples" / "tir_row_norms.py")
+    with TemporaryDirectory() as empty, patch.dict(os.environ, MINITIR_CACHE_DIR=empty):
+        results_here(function, make_inputs(function, MOST_ELEMENTS))
 
 
 def main() -> int:
@@ -260,7 +272,9 @@ def main() -> int:
     with api.deep_recursion():
         found = functions_in(options.paths or tvm_corpus(), "prim_func")
         functions = [each for each in found if isinstance(each, ir.PrimFunc)]
-        agree = options.part == "twins" or compare_with_tvm(list(samples_among(functions)), options)
+        agree = options.part == "twins" or compare_with_tvm(
+            list(islice(samples_among(functions), options.most)), options
+        )
         agree &= options.part == "tvm" or compare_twins(twins_among(functions), options)
     return int(not agree)
 

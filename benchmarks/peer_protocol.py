@@ -77,7 +77,9 @@ def in_a_fork(work, seconds=SECONDS):
                 try:
                     found = work()
                 except BaseException as error:
-                    found = {"error": f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2][:300]}"}
+                    lines = str(error).strip().splitlines() or [""]
+                    gist = lines[0] if lines[0].startswith("error:") else lines[-1]
+                    found = {"error": f"{type(error).__name__}: {gist[:300]}"}
                 json.dump(found, reply)
                 reply.flush()
             finally:

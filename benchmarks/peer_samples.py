@@ -63,10 +63,17 @@ class Sample(NamedTuple):
         function = self.function
         scripts = [IMPORTS.format(function.compiler.dialect) + original_text(function), self.text]
         if self.peer == "tvm":
-            renamed = {"out_sinfo=": "out_ty=", "sinfo_args=": "ty_args="}
-            scripts = [re.sub("|".join(renamed), lambda old: renamed[old[0]], each) for each in scripts]
+            scripts = list(map(in_newest_spelling, scripts))
         root = (function.module or function).name
         return json.dumps({"scripts": scripts, "root": root, "name": function.name, "args": self.args})
+
+
+def in_newest_spelling(script: str) -> str:
+    """The corpus is a little older than the TVM that runs it."""
+    script = script.replace("out_sinfo=", "out_ty=").replace("sinfo_args=", "ty_args=")
+    if "sblock" in script and "s_tir" not in script:
+        script = re.sub(r"@T\.prim_func(?:\((.*)\))?", lambda old: f"@T.prim_func(s_tir=True, {old[1] or ''})", script)
+    return script
 
 
 def original_text(function: Function) -> str:

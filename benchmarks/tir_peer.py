@@ -5,23 +5,29 @@ import tvm
 import tvm.script
 from peer_protocol import decode, first_accepted, repeatable, serve
 
+WARM_UP = """
+from tvm.script import {0} as T
+@T.prim_func
+def fill(A: T.Buffer((4,), "float32")):
+    A[0] = T.exp(A[1])
+"""
+tir = getattr(tvm, "tirx", None) or tvm.tir
 
-def module_for(found, name):
-    """The function `name`, as `entry`, with the loop-level functions that it calls."""
-    if not isinstance(found, tvm.IRModule):
-        return tvm.IRModule({"entry": found.with_attr("global_symbol", "entry")})
-    kept, pending = {}, [found.get_global_var(name)]
-    while pending:
-        var = pending.pop()
-        kept[var] = found[var].with_attr("global_symbol", "entry") if var.name_hint == name else found[var]
-        text = found[var].script()
-        pending += [other for other in found.get_global_vars() if other not in kept and f"{other.name_hint}(" in text]
-    return tvm.IRModule(kept)
+
+def build(found, name):
+    """The function `name`, as `entry`, with the other loop-level functions of its module."""
+    functions = dict(found.functions.items()) if isinstance(found, tvm.IRModule) else {tvm.ir.GlobalVar(name): found}
+    kept = {
+        var: function.with_attr("global_symbol", "entry") if var.name_hint == name else function
+        for var, function in functions.items()
+        if isinstance(function, tir.PrimFunc)
+    }
+    return getattr(tir, "build", tvm.build)(tvm.IRModule(kept), target="llvm")
 
 
 def answer(request):
     found, number = first_accepted(request["scripts"], request["root"])
-    built = (getattr(tvm, "tirx", None) or tvm).build(module_for(found, request["name"]), target="llvm")
+    built = build(found, request["name"])
     tensor = getattr(tvm.runtime, "tensor", None) or tvm.nd.array
 
     def run():
@@ -37,4 +43,5 @@ def answer(request):
 
 
 if __name__ == "__main__":
+    build(first_accepted([WARM_UP.format(tir.__name__.rpartition(".")[2])], "fill")[0], "fill")  # Or each fork would.
     serve(answer)

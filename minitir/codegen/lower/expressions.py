@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.analysis.wording import quote
+from minitir.arith import simplify
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Apply, Check, Storage, Type, Value, Verdict
@@ -29,9 +30,25 @@ def as_expr(argument: ir.Argument) -> ir.Expr:
         return argument
     if isinstance(argument, ir.Region) and argument.buffer.scope == ir.MUTABLE_SCALAR:
         return ir.Load(argument.buffer.dtype, argument.buffer, (ir.Const(INT32, 0),), span=argument.span)
+    if isinstance(argument, ir.Region) and (vector := _as_vector(argument)):
+        return vector
     if isinstance(argument, ir.Node):
         raise CannotRun(argument.span, f"{quote(argument)} stands where a number is needed")
     raise CannotRun(NO_SPAN, f"`{argument}` stands where a number is needed")
+
+
+def _as_vector(region: ir.Region) -> ir.Expr | None:
+    """`A[i, j : j + 4]`, which the front end leaves a region where an intrinsic takes it."""
+    *outer, last = region.indices or (None,)
+    indices = [index for index in outer if isinstance(index, ir.Expr)]
+    if not isinstance(last, ir.Slice) or len(indices) != len(outer):
+        return None
+    step = last.step or ir.Const(last.start.dtype, 1)
+    lanes = ir.build.integer_value(simplify(ir.build.ceildiv(ir.build.binary("-", last.stop, last.start), step)))
+    if lanes is None or lanes < 1:
+        return None
+    ramp = ir.Call(last.start.dtype.with_lanes(lanes), "T.ramp", (last.start, step, ir.Const(INT32, lanes)))
+    return ir.build.load(region.buffer, (*indices, ramp if lanes > 1 else last.start), region.span)
 
 
 def type_of(argument: ir.Argument) -> ir.DType:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
 BYTE = ir.DType("uint8", "uint", 8)
+ADDRESSES = ("T.address_of", "T.access_ptr", "Buffer.access_ptr", "Buffer.ptr_to", "T.tvm_access_ptr")
 
 
 class Pointer(NamedTuple):

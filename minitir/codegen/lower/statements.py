@@ -119,7 +119,9 @@ def store(lowering: Lowering, statement: ir.Store) -> None:
 
 
 def _evaluate(lowering: Lowering, expr: ir.Expr) -> None:
-    if isinstance(expr, ir.Call):
+    if isinstance(expr, ir.Call) and expr.op in pointers.ADDRESSES:
+        pointers.pointer(lowering, expr)  # It has no effect, and touches no element.
+    elif isinstance(expr, ir.Call):
         lowering.call(expr)
     elif isinstance(expr, ir.FunctionCall):
         functions.inline(lowering, expr)

@@ -7,7 +7,7 @@ from minitir.intrinsics.operands import row, type_named, type_of
 from minitir.intrinsics.registry import Family
 from minitir.ir.build import integer_value
 from minitir.ir.dtypes import BOOL, HANDLE, INT32, UNKNOWN, DType
-from minitir.ir.nodes import Argument, Call
+from minitir.ir.nodes import Argument, Call, Region
 from minitir.ir.traversal import walk
 
 FAMILY = Family()
@@ -47,7 +47,8 @@ def broadcast(value: Argument, lanes: Argument) -> Effects:
 @intrinsic("Shuffle")
 def shuffle(vectors: Argument, indices: Argument) -> Effects:
     if isinstance(vectors, tuple) and isinstance(indices, tuple) and vectors and indices:
-        return Effects(type_of(vectors[0]).with_lanes(len(indices)))
+        dtype = vectors[0].buffer.dtype if isinstance(vectors[0], Region) else type_of(vectors[0])
+        return Effects(dtype.with_lanes(len(indices)))
     return Effects(UNKNOWN)
 
 

@@ -29,6 +29,8 @@ def _call_extern(at: Invocation) -> Value | None:
     lowering, symbol = at.lowering, at.argument("func_name")
     if not isinstance(symbol, str):
         at.refuse("needs the name of a function")
+    if symbol.startswith(("TVMBackend", "TVMFFI", "TVMFunc")):
+        _runtime(at)
     given = at.rest("args")
     stem = symbol.removeprefix("__")
     overloaded = next((name for name in (stem, stem.removesuffix("f")) if name in _DEVICE_LIBRARY), None)
@@ -68,7 +70,8 @@ def _call_by_name(at: Invocation) -> Value | None:
     " tvm_struct_get tvm_struct_set tvm_stack_alloca tvm_stack_make_array tvm_stack_make_shape tvm_throw_last_error"
 )
 def _runtime(at: Invocation) -> None:
-    callee = next((f" (`{each}`)" for each in at.call.args[:1] if isinstance(each, str)), "")
+    named = (at.optional("func_name"), *at.call.args[:1])
+    callee = next((f" (`{each}`)" for each in named if isinstance(each, str)), "")
     at.refuse(f"calls into TVM's own runtime{callee}, which minitir does not have")
 
 
