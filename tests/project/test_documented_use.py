@@ -41,7 +41,8 @@ def test_the_example_of_settings_is_taken():
 def test_the_example_of_comments_needs_each_of_them():
     (example,) = blocks("settings.md", "py")
     assert minitir.check_source(example).diagnostics == ()
-    assert len(minitir.check_source(example.replace("# minitir:", "#")).diagnostics) == 4
+    for comment in re.findall("# minitir:.*", example):
+        assert minitir.check_source(example.replace(comment, "")).diagnostics, comment
 
 
 def test_every_option_of_check_is_documented(run, capsys):
