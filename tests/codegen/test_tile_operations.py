@@ -39,7 +39,7 @@ def test_reductions_and_scans():
 
 
 def test_a_reducer_counts_its_start_and_each_contribution_once():
-    assert_matches(FILE, lambda A: (100 + A.sum(1), A.max(1)), kernel="reducers")
+    assert_matches(FILE, lambda A: (100 + A.sum(1), np.maximum(A, -2 * A).max(1)), kernel="reducers")
 
 
 def test_a_view_shares_the_memory_of_its_tile():

@@ -130,7 +130,7 @@ class Path:
         if taken is None:
             taken = self._forced.get(condition.text)
             if taken is None:
-                likelier = not condition.text.endswith(" is None")
+                likelier = not condition.text.endswith((" is None", " == 'hip'", " == 'metal'"))  # NVIDIA's path first.
                 taken = max((likelier, not likelier), key=lambda arm: self._appeal(visit.arm(arm)))
             self.choices.append(Choice(condition.text, taken))
             self._chosen.add(condition.text)

@@ -116,7 +116,7 @@ def reducers():
                 for i, j in T.Parallel(8, 32):
                     T.reducer_update(sums[i], tile[i, j])
                 for i, j in T.Parallel(8, 32):
-                    peaks[i] = T.max(peaks[i], tile[i, j])
+                    peaks[i] = T.max(T.max(peaks[i], tile[i, j]), -2 * tile[i, j])
             T.finalize_reducer(sums, done)
             T.finalize_reducer(peaks)
             T.copy(done, Sums)

@@ -114,13 +114,21 @@ def _contribute(lowering: Lowering, target: ir.Load, value: ir.Argument, op: str
 def contributes(lowering: Lowering, store: ir.Store) -> bool:
     """Lower `reducer[i] = reducer[i] + x` in a `T.Parallel`, if that is what `store` is."""
     op, own = _operator(store.buffer), ir.build.load(store.buffer, store.indices)
-    update = store.value
-    if not (op and lowering.context.in_spread and isinstance(update, ir.Binary) and update.op == op):
+    terms = _terms(store.value, op) if op and lowering.context.in_spread else []
+    if not op or terms.count(own) != 1:
         return False
-    if own not in (update.left, update.right):
-        return False
-    _contribute(lowering, own, update.right if update.left == own else update.left, op, store.span)
+    for term in terms:
+        if term != own:
+            _contribute(lowering, own, term, op, store.span)
     return True
+
+
+def _terms(expr: ir.Expr, op: str) -> list[ir.Expr]:
+    if isinstance(expr, ir.Binary) and expr.op == op:
+        return _terms(expr.left, op) + _terms(expr.right, op)
+    if isinstance(expr, ir.Binary) and (expr.op, op) == ("-", "+"):
+        return [*_terms(expr.left, op), ir.Unary(expr.right.dtype, "-", expr.right, span=expr.span)]
+    return [expr]
 
 
 @meaning("reducer_update")
