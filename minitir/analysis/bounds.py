@@ -15,7 +15,7 @@ from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Symbol, Term, as_term
 from minitir.arith.witnesses import Witness
 from minitir.intrinsics import Reach
-from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Buffer, Call, Expr, For, Load, Store, Var, walk
+from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Buffer, Call, Expr, For, Load, Slice, Store, Var, walk
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts
@@ -68,7 +68,7 @@ def limits(access: MemoryAccess, facts: Facts) -> Iterator[Limit]:
     buffer, root = access.buffer, access.root
     if buffer is None or access.mode is Mode.ADDRESS or (access.indices is None and root == buffer):
         return
-    if (element := access.element) is None:
+    if _is_plainly_inside(access) or (element := access.element) is None:
         return
     context = element.context
     is_vector = not facts.semantics.has_tile_loops and isinstance(access.operand, Load | Store)
@@ -89,6 +89,17 @@ def limits(access: MemoryAccess, facts: Facts) -> Iterator[Limit]:
                 # A vector may run on into the next rows, as the operands of dot product instructions do.
                 size *= prod(shape[:-1], start=as_term(1)) - flat_offset(subscript[:-1], shape[:-1])
             yield Limit(holder, axis, position, size, subscript, context, is_guarded)
+
+
+def _is_plainly_inside(access: MemoryAccess) -> bool:
+    """As most loads and stores are, which then need no region."""
+    buffer, indices, term = access.buffer, access.indices, access.context.term
+    if buffer is None or indices is None or access.reach is not Reach.ELEMENT or access.root is not buffer:
+        return False
+    for index, size in zip(indices, buffer.shape or (), strict=False):
+        if isinstance(index, Slice | Call) or (position := term(index)).low < 0 or position.high >= term(size).low:
+            return False
+    return True
 
 
 def is_tile_copy(access: MemoryAccess) -> bool:

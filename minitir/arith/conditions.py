@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 class Condition:
     """Combine conditions with `&`, `|` and `~`. What intervals alone decide is `TRUE` or `FALSE` itself."""
 
-    __slots__ = ("_leaves",)
+    __slots__ = ("_is_opaque", "_leaves")
+    _is_opaque: bool
     _leaves: frozenset[Symbol]
 
     def terms(self) -> Iterator[Term]:
@@ -48,7 +49,11 @@ class Condition:
     @property
     def is_opaque(self) -> bool:
         """Whether it depends on a value that no witness may choose."""
-        return any(term.is_opaque for term in self.terms())
+        try:
+            return self._is_opaque
+        except AttributeError:
+            self._is_opaque = any(term.is_opaque for term in self.terms())
+            return self._is_opaque
 
 
 class Comparison(Condition):

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from math import inf
 
 from minitir.arith.conditions import Condition
-from minitir.arith.terms import Kind, Term, applied, as_term, bitwise, opaque, power_of_two, select, variable
+from minitir.arith.terms import Kind, Term, applied, as_term, bitwise, number, opaque, power_of_two, select, variable
 from minitir.ir import Binary, Buffer, Call, Cast, Const, DType, Expr, Load, Select, Unary, Var
 from minitir.ir.dtypes import promote
 
@@ -110,12 +110,12 @@ class Environment:
 
     def term(self, expr: Expr | Term | int) -> Term:
         """The value of `expr` here. Whatever is not integer arithmetic is opaque."""
+        if type(expr) is Const:
+            return number(expr.value) if isinstance(expr.value, int) else opaque()
+        if type(expr) is Var:
+            return self.values.get(expr.id) or self._free_variable(expr)
         if not isinstance(expr, Expr):
             return as_term(expr)
-        if isinstance(expr, Var):
-            return self.values.get(expr.id) or self._free_variable(expr)
-        if isinstance(expr, Const):
-            return Term({}, int(expr.value)) if isinstance(expr.value, int) else opaque()
         if (known := self._known.get(id(expr))) is None:
             known = self._known[id(expr)] = expr, self._compute(expr)
         return known[1]

@@ -122,14 +122,15 @@ class _Problem:
                     multiplied.setdefault(other, set()).add(factor.symbol)
         known = {(comparison.op, comparison.term) for comparison in self.comparisons}
         ends = [("<=", end) for factor in multiplied for end in _distances_to_ends(factor)]
+        claims = [*((comparison.op, comparison.term) for comparison in self.comparisons), *ends]
         candidates: list[tuple[int, Comparison]] = []
         for factor, partners in multiplied.items():
             if factor.low == -inf:
                 continue
-            for op, term in [(c.op, c.term) for c in self.comparisons] + ends:
-                strangers = sum(symbol not in partners for symbol in term.parts)
-                if strangers < len(term.parts) and strangers <= 2:
-                    lemma = Comparison("==" if op == "==" else ">=", term * (factor - int(factor.low)))
+            excess = factor - int(factor.low)
+            for op, term in claims:
+                if not partners.isdisjoint(term.parts) and len(term.parts.keys() - partners) <= 2:
+                    lemma = Comparison("==" if op == "==" else ">=", term * excess)
                     if (lemma.op, lemma.term) not in known:
                         known.add((lemma.op, lemma.term))
                         candidates.append((sum(part not in self.symbols for part in lemma.term.parts), lemma))

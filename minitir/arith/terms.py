@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from enum import Enum
+from functools import lru_cache
 from itertools import count
 from math import gcd, inf, prod
+from operator import attrgetter
 
 from minitir.arith import intervals
 from minitir.arith.conditions import FALSE, TRUE, Condition, nonnegative, zero
@@ -18,7 +20,9 @@ from minitir.ir.build import INTEGER_OPERATORS
 
 _MOST_PRODUCTS = 64  # A larger product of sums is not multiplied out.
 _MOST_SHIFT = 64
+_NO_LEAVES: frozenset[Symbol] = frozenset()
 _next_order = count().__next__
+_order, _is_opaque = attrgetter("order"), attrgetter("is_opaque")
 
 
 class Kind(Enum):
@@ -32,8 +36,8 @@ class Symbol:
     """A leaf, which has a `kind`, or an operation that is not linear. Symbols are equal only if identical."""
 
     __slots__ = (
-        "condition", "derived", "first", "high", "kind", "last", "leaves", "low", "op", "operands", "order", "shown",
-        "term", "var",
+        "condition", "derived", "first", "high", "is_opaque", "kind", "last", "leaves", "low", "op", "operands",
+        "order", "shown", "term", "var",
     )  # fmt: skip
 
     def __init__(
@@ -49,6 +53,7 @@ class Symbol:
         self.derived: dict[Hashable, Symbol] = {}  # The operations whose youngest symbol this is.
         self.var: Var | None = None
         self.leaves: frozenset[Symbol] = condition.leaves.union(*[x.leaves for x in operands], (self,) if kind else ())
+        self.is_opaque: bool = kind is Kind.OPAQUE or any(x.is_opaque for x in (condition, *operands))
         self.term = Term({self: 1})
         self.first = self.last = self.term  # The ends of an iteration's range.
         self.shown = self.term  # The value of `var`. It differs where the symbol counts the turns of a loop.
@@ -110,29 +115,29 @@ class Term:
     @property
     def leaves(self) -> frozenset[Symbol]:
         """The variables and opaque values that it depends on, at any depth."""
-        return frozenset().union(*[symbol.leaves for symbol in self.parts])
+        found = _NO_LEAVES
+        for symbol in self.parts:
+            found = found | symbol.leaves if found else symbol.leaves
+        return found
 
     @property
     def is_opaque(self) -> bool:
-        return any(leaf.kind is Kind.OPAQUE for leaf in self.leaves)
+        return any(map(_is_opaque, self.parts))
 
     def plus(self, other: Term, factor: int) -> Term:
         """`self + other * factor`, for a factor other than 0."""
-        parts = self.parts
-        if other.parts:
-            parts = parts.copy()
-            for symbol, times in other.parts.items():
-                if total := parts.get(symbol, 0) + times * factor:
-                    parts[symbol] = total
-                else:
-                    del parts[symbol]
-        return Term(parts, self.constant + other.constant * factor)
+        if not other.parts:
+            return self._shifted(other.constant * factor)
+        return Term(_added(self.parts.copy(), other, factor), self.constant + other.constant * factor)
 
     def __add__(self, other: Term | int) -> Term:
-        return self.plus(other, 1) if isinstance(other, Term) else Term(self.parts, self.constant + other)
+        return self.plus(other, 1) if isinstance(other, Term) else self._shifted(other)
 
     def __sub__(self, other: Term | int) -> Term:
-        return self.plus(other, -1) if isinstance(other, Term) else Term(self.parts, self.constant - other)
+        return self.plus(other, -1) if isinstance(other, Term) else self._shifted(-other)
+
+    def _shifted(self, distance: int) -> Term:
+        return Term(self.parts, self.constant + distance) if distance else self
 
     def __neg__(self) -> Term:
         return self * -1
@@ -142,6 +147,8 @@ class Term:
             if self.parts and other.parts:
                 return _multiply(self, other)
             return other * self.constant if other.parts else self * other.constant
+        if other == 1:
+            return self
         return Term({symbol: times * other for symbol, times in self.parts.items() if other}, self.constant * other)
 
     def __floordiv__(self, divisor: Term | int) -> Term:
@@ -176,7 +183,22 @@ class Term:
 
 
 def as_term(value: Term | int) -> Term:
-    return value if isinstance(value, Term) else Term({}, int(value))
+    return value if isinstance(value, Term) else number(value)
+
+
+@lru_cache(maxsize=1024)
+def number(value: int) -> Term:
+    return Term({}, int(value))
+
+
+def _added(parts: dict[Symbol, int], term: Term, factor: int) -> dict[Symbol, int]:
+    """`parts`, changed in place."""
+    for symbol, times in term.parts.items():
+        if total := parts.get(symbol, 0) + times * factor:
+            parts[symbol] = total
+        else:
+            del parts[symbol]
+    return parts
 
 
 def variable(var: Var | None, kind: Kind, low: float = -inf, high: float = inf) -> Symbol:
@@ -278,11 +300,11 @@ class Valuation:
         self._values = dict(leaves)
 
     def __call__(self, term: Term) -> int:
-        total = term.constant
+        total, values = term.constant, self._values
         for symbol, times in term.parts.items():
-            if symbol not in self._values:
-                self._values[symbol] = self.compute(symbol)
-            total += times * self._values[symbol]
+            if (value := values.get(symbol)) is None:
+                value = values[symbol] = self.compute(symbol)
+            total += times * value
         return total
 
     def compute(self, symbol: Symbol) -> int:
@@ -314,14 +336,14 @@ def cofactor(symbol: Symbol, removed: tuple[Term, ...]) -> Term | None:
 
 
 def _youngest(terms: tuple[Term, ...]) -> Symbol:
-    return max((symbol for term in terms for symbol in term.parts), key=lambda symbol: symbol.order)
+    return max([symbol for term in terms for symbol in term.parts], key=_order)
 
 
 def _operation(op: str, *operands: Term) -> Term:
     table = _youngest(operands).derived
-    if (key := (op, operands)) not in table:
-        table[key] = Symbol(op, operands, *intervals.of(op, [(x.low, x.high) for x in operands]))
-    return table[key].term
+    if (symbol := table.get(key := (op, operands))) is None:
+        symbol = table[key] = Symbol(op, operands, *intervals.of(op, [(x.low, x.high) for x in operands]))
+    return symbol.term
 
 
 def _product(terms: list[Term]) -> Term:
@@ -332,11 +354,21 @@ def _product(terms: list[Term]) -> Term:
 def _multiply(left: Term, right: Term) -> Term:
     if len(left.parts) * len(right.parts) > _MOST_PRODUCTS:
         return opaque((left, right))
-    total = left * right.constant + Term(right.parts) * left.constant
+    parts = _added({}, left, right.constant) if right.constant else {}
+    if left.constant:
+        _added(parts, right, left.constant)
     for a, m in left.parts.items():
         for b, n in right.parts.items():
-            total = total.plus(_product([*factors(a), *factors(b)]), m * n)
-    return total
+            _added(parts, _product_of_two(a, b), m * n)
+    return Term(parts, left.constant * right.constant)
+
+
+def _product_of_two(a: Symbol, b: Symbol) -> Term:
+    table = (a if a.order > b.order else b).derived
+    if (symbol := table.get((a, b))) is None:
+        (symbol,) = _product([*factors(a), *factors(b)]).parts
+        table[a, b] = symbol
+    return symbol.term
 
 
 def _extreme(op: str, left: Term, right: Term) -> Term:

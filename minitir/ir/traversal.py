@@ -7,11 +7,12 @@ from dataclasses import fields, replace
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from minitir.ir.nodes import Buffer, Expr, Node, Var
+from minitir.ir.nodes import Buffer, Const, Expr, Node, Var
 
 N = TypeVar("N")
 
 _PLAIN_TYPES = ("DType", "str", "int", "bool", "int | float | bool", "LoopKind")
+_LEAVES = frozenset({Const, Var})
 
 
 @cache
@@ -28,7 +29,11 @@ def children(node: Node) -> list[Node]:
     """The nodes directly below `node`. A buffer is a child only of what declares it."""
     found: list[Node] = []
     for name in fields_with_nodes(cast(type, type(node)), False):
-        _collect(getattr(node, name), found)
+        value = getattr(node, name)
+        if isinstance(value, Node):
+            found.append(value)
+        elif value:
+            _collect(value, found)
     return found
 
 
@@ -48,7 +53,8 @@ def walk(root: object) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        pending += reversed(children(node))
+        if type(node) not in _LEAVES:
+            pending += reversed(children(node))
 
 
 def rewrite(root: N, change: Callable[[Node], Node]) -> N:

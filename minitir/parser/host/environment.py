@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from minitir.parser.syntax import tree
 
 MISSING: Any = object()
+_new_tuple = tuple.__new__  # Half the cost of calling a `NamedTuple`, where that is done for every node.
 
 
 class Lazy:
@@ -37,7 +38,7 @@ class Env:
         self.is_class = False
 
     def span(self, node: tree.Node) -> Span:
-        return Span(self.source, node.start, node.end, self.call)
+        return _new_tuple(Span, (self.source, node.start, node.end, self.call))
 
     def child(self) -> Env:
         return Env(self.source, self, self.call)

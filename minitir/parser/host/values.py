@@ -193,15 +193,19 @@ def derived(text: str, *sources: Any, kind: Kind = "") -> Unknown:
         from zlib import crc32
 
         text = f"{text[:60]}...{crc32(text.encode(errors='replace')):x}"
-    return Unknown(text, kind, from_parameter=comes_from_parameter(sources))
+    is_direct = bool(sources) and isinstance(sources[0], Unknown) and sources[0].from_parameter
+    return Unknown(text, kind, from_parameter=is_direct or comes_from_parameter(sources))
 
 
 def contains(value: Any, wanted: Callable[[Any], bool], depth: int = 4) -> bool:
     """Whether `value`, or anything in it if it is a container, is wanted."""
+    if isinstance(value, (tuple, list, set, frozenset)):
+        for item in value if depth > 0 else ():
+            if not isinstance(item, PLAIN) and contains(item, wanted, depth - 1):
+                return True
+        return False
     if isinstance(value, PLAIN):
         return False
-    if isinstance(value, (tuple, list, set, frozenset)):
-        return depth > 0 and any(contains(item, wanted, depth - 1) for item in value)
     if isinstance(value, dict):
         return contains([*value, *value.values()], wanted, depth)
     if isinstance(value, slice):

@@ -17,13 +17,27 @@ _TVM_MODULE = re.compile(
 _TILELANG_MODULE = re.compile(r"tilelang\.(?:(?:cuda|rocm|cpu|metal|ascend|webgpu)\.)?language(?:\.common)?")
 _ROOTS = {"tir": "T", "tirx": "T", "relax": "R", "ir": "I"}
 
+_FIRST_WORD = re.compile(r"^\\b(\w+)")
 _COMMENT_OR_DOCSTRING = re.compile(r'#[^\n]*|"""[\s\S]*?"""')
-_MUTABLE_PARSER = r"s_tir\s*=\s*True|:\s*{T}\.let\b|@{T}\.(?:inline|jit)\b|\b(?:out_ty|ty_args)\s*=|tirx\.tile\b"
+# Signs in a file's code. Each starts with fixed text, which is found many times sooner than an alternative or a `\b`.
+_MUTABLE_PARSER = (
+    r"s_tir\s*=\s*True",
+    r":\s*{T}\.let\b",
+    r"@{T}\.(?:inline|jit)\b",
+    r"\bout_ty\s*=",
+    r"\bty_args\s*=",
+    r"tirx\.tile\b",
+)
+_BEFORE_0_27 = (r"\bout_sinfo\s*=", r"\bsinfo_args\s*=", r"\baxis_separators\s*=", r"\bbuffer_type\s*=")
 _TRACER = r"[,(=\[]\s*{T}\.b?(?:float|u?int)\d\w*\s*[,)\]]|\b{T}\.(?:const|empty|Ref|sblock)\b"
-_CPU = r"""\btilelang\.cpu\b|\bis_cpu\s*=\s*True|\btarget\s*=\s*["'](?:llvm|c)\b"""
+_CPU = (r"\btilelang\.cpu\b", r"\bis_cpu\s*=\s*True", r"""\btarget\s*=\s*["'](?:llvm|c)\b""")
+_OTHER_TARGET = r"""\s*["'](?:hip|rocm|metal|webgpu|vulkan|opencl|hexagon|pto)\b"""
 _OTHER_HARDWARE = (
-    r"\btilelang\.(?:rocm|metal|webgpu)\b|\btorch\.mps\b|\brequires_(?:rocm|cdna|rdna|gfx|metal|vulkan|opencl|hexagon)"
-    r"""|(?:[tT]arget\s*[=(]|"kind":)\s*["'](?:hip|rocm|metal|webgpu|vulkan|opencl|hexagon|pto)\b"""
+    r"\btilelang\.(?:rocm|metal|webgpu)\b",
+    r"\btorch\.mps\b",
+    r"\brequires_(?:rocm|cdna|rdna|gfx|metal|vulkan|opencl|hexagon)",
+    rf"arget(?<=[tT]arget)\s*[=(]{_OTHER_TARGET}",
+    f'"kind":{_OTHER_TARGET}',
 )
 
 
@@ -45,7 +59,8 @@ def choose_reading(package: str, text: str, imports: Mapping[str, str], wanted: 
     """The newest compiler of `package` that fits a file, unless the text allows the `wanted` one."""
     aliases = {name: api[1] for name, dotted in imports.items() if (api := api_module(dotted)) and api[0] == package}
     code = _COMMENT_OR_DOCSTRING.sub("", text)
-    t_names = "(?:" + "|".join(re.escape(name) for name, root in aliases.items() if root == "T") + "|T)"
+    others = [re.escape(name) for name, root in aliases.items() if root == "T" and name != "T"]
+    t_names = f"(?:{'|'.join(others)}|T)" if others else "T"
     find = _tilelang_candidates if package == "tilelang" else _tvm_candidates
     candidates = find(code, t_names, set(imports.values()))
     candidates = (wanted,) if wanted and wanted in candidates else candidates
@@ -62,15 +77,20 @@ def choose_reading(package: str, text: str, imports: Mapping[str, str], wanted: 
     return Reading(compiler, candidates, semantics)
 
 
+def _shows(code: str, *signs: str) -> bool:
+    """Whether any of the patterns is in `code`. A `\\b` before a first word is tested once that has been found."""
+    return any(re.search(_FIRST_WORD.sub(r"\1(?<!\\w\1)", sign), code) for sign in signs)
+
+
 def _imports_tilelang(modules: Iterable[str]) -> bool:
     return any(module.startswith("tilelang") for module in modules)
 
 
 def _hardware(package: str, code: str) -> Hardware:
     # In TVM a CPU target says nothing, since only GPU code binds threads.
-    if package == "tilelang" and re.search(_CPU, code):
+    if package == "tilelang" and _shows(code, *_CPU):
         return "cpu"
-    return "other" if re.search(_OTHER_HARDWARE, code) else "nvidia"
+    return "other" if _shows(code, *_OTHER_HARDWARE) else "nvidia"
 
 
 def _best_fit(candidates: tuple[Compiler, ...], code: str, aliases: Mapping[str, str]) -> Compiler:
@@ -93,12 +113,10 @@ def _tvm_candidates(code: str, t_names: str, modules: set[str]) -> tuple[Compile
     classic = (known.TVM_0_22, known.TVM_0_17)
     if "tir" in parts and not any(api_module(module) and "tirx" in module for module in modules):
         return classic
-    if re.search(_MUTABLE_PARSER.format(T=t_names), code):
+    if _shows(code, *(sign.format(T=t_names) for sign in _MUTABLE_PARSER)):
         return (known.TVM_0_27,)
     older = () if parts & {"tirx", "s_tir"} else classic
-    if _imports_tilelang(modules) or re.search(
-        rf"\b{t_names}\.sblock\b|\b(?:out_sinfo|sinfo_args|axis_separators|buffer_type)\s*=", code
-    ):
+    if _imports_tilelang(modules) or _shows(code, rf"\b{t_names}\.sblock\b", *_BEFORE_0_27):
         return known.TVM_0_25, *older
     return known.TVM_0_27, known.TVM_0_25, *older
 
@@ -109,7 +127,7 @@ def _tilelang_candidates(code: str, t_names: str, modules: set[str]) -> tuple[Co
         return (known.TILELANG_0_1_16,)
     if re.search(_TRACER.format(T=t_names), code):
         candidates = [compiler for compiler in candidates if compiler.engine is Engine.TRACER]
-    if re.search(rf"\b{t_names}\.block\(|\b(?:hygienic|is_cpu)\s*=", code):
+    if _shows(code, rf"\b{t_names}\.block\(", r"\bhygienic\s*=", r"\bis_cpu\s*="):
         candidates.remove(known.TILELANG_0_1_16)
     return tuple(candidates)
 
