@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from minitir.parser import syntax
 from minitir.parser.host import operations
+from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Partial, Wrapper
 from minitir.parser.host.library import IDENTIFIER
@@ -18,7 +19,7 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.objects import HostClass, Instance
 from minitir.parser.host.snapshots import snapshot
 from minitir.parser.host.symbolic import kind_of
-from minitir.parser.host.values import DTypeName, Invocation, Kind, OverBudget, Raised, Unknown, text_of
+from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, text_of
 from minitir.parser.lower.tracing import Tracing
 from minitir.parser.syntax import tree
 from minitir.source import Span

@@ -14,18 +14,19 @@ from minitir.findings import Fault, Gap
 from minitir.parser import factories
 from minitir.parser.factories import Arguments, Factory, Given
 from minitir.parser.host import paths
+from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.environment import Env, Lazy
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.modules import ModuleEnv, SourceLibrary
 from minitir.parser.host.paths import Path
 from minitir.parser.host.statements import Broke, Continued, Leniency, Returned
-from minitir.parser.host.values import Builtin, Invocation, OverBudget, Raised, Unknown
+from minitir.parser.host.values import Builtin, Invocation, Raised, Unknown
 from minitir.parser.ledger import Context, Ledger
 from minitir.parser.lower import kernels, macros, unbound  # noqa: F401 - `macros` registers `T.macro`
 from minitir.parser.lower.api import Api
 from minitir.parser.lower.convert import to_pairs
 from minitir.parser.lower.kernels import Definition, ModuleValue
-from minitir.parser.lower.tracing import OVER_BUDGET, Tracing
+from minitir.parser.lower.tracing import Tracing
 from minitir.parser.program import Evaluation, Kernel
 from minitir.parser.survey import Site, Survey
 from minitir.parser.syntax import tree
@@ -48,7 +49,7 @@ class FileEvaluation(Tracing):
         self._context = Context()
         self._defined: list[Closure] = []  # The factories and callers that the present run has defined.
         self._calls: dict[Closure | tree.Node, dict[str, Given]] = {}
-        self._overrun: Span | None = None  # Where host code that a later kernel may depend on was cut short.
+        self._overrun: Gap | None = None  # Where host code that a later kernel may depend on was cut short.
         self._too_long: set[tree.Node] = set()  # Functions that have run past the small budget.
         self._kernel_raised = False
         self._host_faults: dict[str, Fault] = {}  # Met on the way to a kernel, by the name that each is about.
@@ -111,9 +112,9 @@ class FileEvaluation(Tracing):
         for statement in body:
             try:
                 self.execute([statement], env)
-            except (OverBudget, RecursionError):
-                self.recover_budget()
-                self._overrun = self._overrun or env.span(statement)
+            except (OverBudget, RecursionError) as error:
+                gap = Gap(env.span(statement), self.recover_budget(error))
+                self._overrun = self._overrun or gap
                 self.forget([statement], env)
             except (Raised, Returned, Broke, Continued):
                 if not survives_raise:
@@ -143,7 +144,7 @@ class FileEvaluation(Tracing):
         while pending:
             for closure in pending:
                 calls_seen[closure] = len(self._calls_of(closure))
-                self._overrun = overrun if overrun and overrun.start < closure.node.start else None
+                self._overrun = overrun if overrun and overrun.span.start < closure.node.start else None
                 self.path = path.branch({}, set(), set())
                 self.refill_budget()
                 instances: dict[str, Given] = {}
@@ -372,10 +373,8 @@ class FileEvaluation(Tracing):
             self._kernel_raised = True
             ledger.is_behind_raise, ledger.obstacle = True, "its host code raises an exception"
             raise
-        except OverBudget:
-            ledger.obstacle = self.recover_budget()
-        except RecursionError:
-            ledger.obstacle = "it is nested too deeply"
+        except (OverBudget, RecursionError) as error:
+            ledger.obstacle = self.recover_budget(error)
         except Exception as error:  # A fault in minitir, which must spare the other kernels.
             ledger.crashed(error)
         finally:
@@ -386,5 +385,5 @@ class FileEvaluation(Tracing):
         self.path.mark()
         if self._host_faults:
             function = replace(function, faults=(*self._host_faults.values(), *function.faults))
-        gaps = (Gap(self._overrun, OVER_BUDGET),) if self._overrun else ()
+        gaps = (self._overrun,) if self._overrun else ()
         self.ledgers[node].add(self._context, Evaluation(function, tuple(self.path.choices), module), self.path, gaps)

@@ -60,4 +60,4 @@ def test_an_expression_that_doubles_at_each_step_ends_as_partial():
         def main(A: T.Tensor((1,), "float32")):
             A[0] = refine(A[0])
     """)
-    assert [gap.reason for gap in kernel.gaps] == ["an expression grows past minitir's budget"]
+    assert [gap.reason for gap in kernel.gaps] == ["an expression grows past the limit of 5,000 nodes"]

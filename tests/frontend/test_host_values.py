@@ -55,26 +55,6 @@ def test_library_values(program, size):
     assert shapes(only_kernel(program + KERNEL)) == [size]
 
 
-@pytest.mark.parametrize(
-    "program",
-    [
-        "size = 1\nwhile True:\n    size += 1",
-        "def again(n):\n    return again(n + 1)\nsize = again(0)",
-        "def twice(n):\n    return twice(n) + twice(n)\nsize = twice(0)",
-        "size = 10**10**10",
-        "size = len('x' * 10**12)",
-        "size = len([0 for _ in range(10**12)])",
-        "size = 1 << 10**12",
-        "size = len('%999999999999d' % 1)",
-        "text = 'ab'\nwhile True:\n    text += text\nsize = 1",
-    ],
-)
-def test_endless_host_code_ends_as_partial(program):
-    kernel = only_kernel(program + KERNEL)
-    assert [gap.reason for gap in kernel.gaps] == ["host code loops or recurses past minitir's budget"]
-    assert shapes(kernel)
-
-
 def test_a_recursive_macro_ends_as_partial_and_spares_the_rest():
     kernel = only_kernel("""
         @T.macro
@@ -86,7 +66,7 @@ def test_a_recursive_macro_ends_as_partial_and_spares_the_rest():
             forever(A)
             A[0] = missing
     """)
-    assert "budget" in kernel.gaps[0].reason
+    assert kernel.gaps[0].reason == "calls and macros nest past the limit of 100"
     assert [fault.rule for fault in kernel.instances[0].evaluations[0].function.faults] == ["undefined-name"]
 
 

@@ -22,11 +22,10 @@ from minitir.parser.host.library import (
     shown,
     unknown_result,
 )
-from minitir.parser.host.machine import LARGEST_CONTAINER, Machine
+from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import (
     Invocation,
     Kind,
-    OverBudget,
     Unknown,
     holds_ir,
     is_plain,
@@ -46,9 +45,12 @@ def _native(name: str, function: Callable[..., Any], kind: Kind) -> None:
         values = [machine.ir_as_host(arg) if isinstance(arg, ir.Node) else arg for arg in args]
         if is_plain(values):
             try:
-                return function(*values)
+                result = function(*values)
             except operations.PYTHON_ERRORS:
                 raise Unfollowable from None
+            if isinstance(result, int):
+                operations.check_width(result.bit_length())
+            return result
         if holds_ir(values):
             raise Unfollowable
         if name == "int" and symbolic.kind_of(values[0]) in ("", "int"):
@@ -169,6 +171,7 @@ def _dict(machine: Machine, call: Invocation, source: Any = (), **keywords: Any)
 def _sorted(machine: Machine, call: Invocation, values: Any, *, key: Any = None, reverse: Any = False) -> Any:
     items = items_of(machine, call, values)
     keys = items if key is None else [_apply(machine, call, key, item) for item in items]
+    machine.go_through(keys)
     if not is_plain([*keys, reverse]):
         raise Unfollowable
     try:
@@ -209,10 +212,7 @@ def _cartesian(machine: Machine, call: Invocation, *columns: Any, repeat: Any = 
     if not isinstance(repeat, int) or not 0 <= repeat <= 64:
         raise Unfollowable
     known = [items_of(machine, call, column) for column in columns] * repeat
-    size = math.prod(map(len, known))
-    if size > LARGEST_CONTAINER:
-        raise OverBudget
-    machine.spend(size // 100)
+    machine.make_room(math.prod(map(len, known)))
     return list(itertools.product(*known))
 
 

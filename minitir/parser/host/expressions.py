@@ -7,12 +7,13 @@ from typing import Any
 
 from minitir import ir
 from minitir.parser.host import library, operations, symbolic
+from minitir.parser.host.budget import TOO_MANY_NODES
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.functions import Closure
-from minitir.parser.host.machine import LARGEST_CONTAINER, Machine
+from minitir.parser.host.machine import Machine
 from minitir.parser.host.objects import set_attribute
 from minitir.parser.host.snapshots import is_too_large
-from minitir.parser.host.values import Invocation, OverBudget, Raised, Unknown, Value, is_plain, text_of, unwrap
+from minitir.parser.host.values import Invocation, Raised, Unknown, Value, is_plain, text_of, unwrap
 from minitir.parser.syntax import tree
 from minitir.source import Span
 
@@ -105,7 +106,7 @@ class Evaluator(Machine):
         if not isinstance(value, _COMPOUND) or not is_too_large(value):
             return value
         if isinstance(value, ir.Node):
-            return self.not_understood("an expression grows past minitir's budget", at)
+            return self.not_understood(TOO_MANY_NODES, at)
         return self.path.fresh("value", from_parameter=True)
 
     def store(self, container: Any, index: Any, value: Any, env: Env, at: Span) -> None:
@@ -164,6 +165,8 @@ class Evaluator(Machine):
         return self.path.resolve(value)
 
     def _constant(self, node: tree.Constant, env: Env) -> Any:
+        if type(node.value) is int and node.value > 1 << 64:
+            operations.check_width(node.value.bit_length())
         return node.value
 
     def _attribute(self, node: tree.Attribute, env: Env) -> Any:
@@ -230,8 +233,7 @@ class Evaluator(Machine):
         for node in nodes:
             if type(node) is tree.Starred:
                 values += self._elements(node.value, env)
-                if len(values) > LARGEST_CONTAINER:
-                    raise OverBudget
+                self.make_room(len(values))
             else:
                 values.append(self.evaluate(node, env))
         return values
@@ -325,8 +327,7 @@ class Evaluator(Machine):
         parts = [self.evaluate(part, env) for part in node.values]
         if not all(isinstance(part, str) for part in parts):
             return library.unknown_result("format", parts, "str")
-        if sum(map(len, parts)) > LARGEST_CONTAINER:
-            raise OverBudget
+        self.make_room(sum(map(len, parts)))
         return "".join(parts)
 
     def _formatted(self, node: tree.FormattedValue, env: Env) -> Any:

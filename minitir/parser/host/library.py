@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from minitir.parser.host import operations
+from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import (
     PLAIN,
@@ -112,7 +113,7 @@ def items_of(machine: Machine, call: Invocation, value: Any) -> Sequence[Any]:
     items = operations.elements(machine, value, call.span)
     if items is None:
         raise Unfollowable
-    machine.spend(len(items) // 100)
+    machine.spend(len(items) // ITEMS_VISITED_IN_A_STEP)
     return items
 
 

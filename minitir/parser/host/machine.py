@@ -8,9 +8,10 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
+from minitir.parser.host import budget
 from minitir.parser.host.paths import Path
 from minitir.parser.host.snapshots import Journal
-from minitir.parser.host.values import Invocation, OverBudget
+from minitir.parser.host.values import Invocation
 from minitir.source import Span
 
 if TYPE_CHECKING:
@@ -18,26 +19,33 @@ if TYPE_CHECKING:
     from minitir.parser.host.functions import Closure
     from minitir.parser.syntax import tree
 
-# Only calls and loop turns count: straight-line code is bounded by the size of the file.
-STEP_BUDGET = 50_000
-DEEPEST_CALL = 100
-LARGEST_CONTAINER = 100_000
-WIDEST_INTEGER = 4096  # Bits.
-
 
 class Machine(ABC):
     def __init__(self) -> None:
         self.path = Path()
         self.journal = Journal()
         self.symbols: dict[str, ir.Var] = {}
-        self.steps_left = STEP_BUDGET
+        self.steps_left = budget.STEP_BUDGET
         self.depth = 0
         self.stores_to_unknowns = 0
 
     def spend(self, steps: int = 1) -> None:
         self.steps_left -= steps
         if self.steps_left < 0:
-            raise OverBudget
+            raise budget.OverBudget(budget.TOO_MANY_STEPS)
+
+    def make_room(self, items: int) -> None:
+        """Call this before a string or container of that size is made."""
+        if items > budget.LARGEST_CONTAINER:
+            raise budget.OverBudget(budget.TOO_MANY_ITEMS)
+        self.spend(items // budget.ITEMS_MADE_IN_A_STEP)
+
+    def go_through(self, value: Any) -> None:
+        """Call this before Python is left to compare or search all of `value`."""
+        items = budget.items_in(value)
+        if items > budget.LARGEST_NEST:
+            raise budget.OverBudget(budget.TOO_MANY_ITEMS)
+        self.spend(items // budget.ITEMS_VISITED_IN_A_STEP)
 
     # The evaluator's own parts, which values call back into.
 

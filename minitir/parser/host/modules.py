@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from minitir.disk import Content, Disk
 from minitir.parser import syntax
+from minitir.parser.host.budget import STEP_BUDGET, OverBudget
 from minitir.parser.host.environment import MISSING, Env, Lazy
-from minitir.parser.host.machine import STEP_BUDGET, Machine
+from minitir.parser.host.machine import Machine
 from minitir.parser.host.paths import Path
-from minitir.parser.host.values import External, OverBudget, Raised, Unknown, Value
+from minitir.parser.host.values import External, Raised, Unknown, Value
 from minitir.parser.syntax import tree
 from minitir.source import Source, Span
 

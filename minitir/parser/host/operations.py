@@ -9,13 +9,13 @@ from typing import Any
 
 from minitir import ir
 from minitir.parser.host import symbolic
-from minitir.parser.host.machine import LARGEST_CONTAINER, WIDEST_INTEGER, Machine
+from minitir.parser.host.budget import LARGEST_CONTAINER, TOO_MANY_ITEMS, TOO_WIDE, WIDEST_INTEGER, OverBudget, items_in
+from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import (
     PLAIN,
     Builtin,
     DTypeName,
     Invocation,
-    OverBudget,
     Raised,
     Unknown,
     Value,
@@ -52,6 +52,7 @@ _METHODS = _MOVING_METHODS | {
 _CHANGING_METHODS = frozenset(
     {"append", "insert", "add", "clear", "reverse", "pop", "setdefault", "update", "extend", "remove", "sort"}
 )
+_SEARCHING_METHODS = frozenset({"index", "count", "remove", "sort"})
 _MOST_FORKED_ITEMS = 8
 
 
@@ -84,7 +85,7 @@ def binary(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         return _delegate(machine, op, (left, right), at)
     if (left is None or right is None) and op not in ("|", "%"):
         raise machine.path.misused_none(at.text)
-    _check_size(op, left, right)
+    _check_size(machine, op, left, right)
     if op == "%" and isinstance(left, str) and not is_plain(right):
         return derived(f"({left!r} % {text_of(right)})", right, kind="str")
     try:
@@ -95,19 +96,28 @@ def binary(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         return machine.not_understood(f"`{op}` does not apply to these Python values", at, left, right)
 
 
-def _check_size(op: str, left: Any, right: Any) -> None:
+def check_width(bits: int) -> None:
+    if bits > WIDEST_INTEGER:
+        raise OverBudget(TOO_WIDE)
+
+
+def _check_size(machine: Machine, op: str, left: Any, right: Any) -> None:
     if isinstance(left, int) and isinstance(right, int):
         bits = left.bit_length()
-        size = (bits - 1) * right if op == "**" else bits + (right if op == "<<" else right.bit_length())
-        if size > WIDEST_INTEGER:
-            raise OverBudget
+        check_width((bits - 1) * right if op == "**" else bits + (right if op == "<<" else right.bit_length()))
         return
-    sized = [len(side) for side in (left, right) if isinstance(side, (str, bytes, list, tuple))]
+    sized = [len(side) for side in (left, right) if isinstance(side, (str, bytes, list, tuple, set, dict))]
     repeats = [side for side in (left, right) if isinstance(side, int) and op == "*"]
-    if sum(sized) * max(repeats, default=1) > LARGEST_CONTAINER:
-        raise OverBudget
-    if op == "%" and isinstance(left, str) and (HUGE_WIDTH.search(left) or "*" in left):
-        raise OverBudget
+    machine.make_room(sum(sized) * max([*repeats, 1]))
+    if op == "%" and isinstance(left, (str, bytes)):
+        _check_fields(machine, re.findall(r"%[-+ #\d.*]+", str(left)), right)
+
+
+def _check_fields(machine: Machine, fields: list[str], arguments: Any) -> None:
+    """Make room for what a template gives. The width of a field may be one of the arguments."""
+    if any("*" in field or "{" in field or HUGE_WIDTH.search(field) for field in fields):
+        raise OverBudget(TOO_MANY_ITEMS)
+    machine.make_room(sum(map(int, re.findall(r"\d+", " ".join(fields)))) + items_in(arguments))
 
 
 def _delegate(machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:
@@ -136,6 +146,8 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         return machine.ir_operate(op, (left, right), at)
     if isinstance(right, dict) and op in ("in", "not in"):
         right = list(right)
+    if isinstance(right, (list, tuple, set, dict)) or (isinstance(right, range) and not isinstance(left, int)):
+        machine.go_through(right)
     if holds_unknown((left, right)):
         if isinstance(left, (list, tuple)) and type(left) is type(right) and op in ("==", "!="):
             same_texts = text_of(left) == text_of(right)
@@ -179,10 +191,8 @@ def _call_method(machine: Machine, receiver: Any, name: str, call: Invocation) -
         followable = not any(isinstance(arg, Value) for arg in args)
     else:
         followable = name in _MOVING_METHODS or (is_plain(call.operands) and (name == "pop" or is_plain(receiver)))
-    if isinstance(receiver, str) and followable:
-        growth = sum(len(text_of(arg)) for arg in call.operands) if name in ("replace", "join", "format") else 1
-        if len(receiver) * growth > 100 * LARGEST_CONTAINER or (name == "format" and _has_huge_field(receiver)):
-            raise OverBudget
+    if followable:
+        _check_method(machine, receiver, name, [*args, *call.keywords.values()])
     if isinstance(receiver, (list, dict, set)) and name in _CHANGING_METHODS:
         machine.journal.before_change(receiver)
     if followable:
@@ -192,15 +202,23 @@ def _call_method(machine: Machine, receiver: Any, name: str, call: Invocation) -
             pass
         else:
             if any(isinstance(item, (list, str)) and len(item) > LARGEST_CONTAINER for item in (receiver, result)):
-                raise OverBudget
+                raise OverBudget(TOO_MANY_ITEMS)
             return list(result) if name in ("items", "keys", "values") else result
     if name in _CHANGING_METHODS:
         forget(machine, receiver, call)
     return derived(f"{text_of(receiver)}.{name}({', '.join(map(text_of, args))})", receiver, args)
 
 
-def _has_huge_field(template: str) -> bool:
-    return re.search(r"\{[^}]*(\{|\d{5})", template.replace("{{", "")) is not None
+def _check_method(machine: Machine, receiver: Any, name: str, args: list[Any]) -> None:
+    if name in _SEARCHING_METHODS:
+        machine.go_through(receiver)
+    elif name == "format":
+        fields = re.findall(r"\{([^}]*)", receiver.replace("{{", ""))
+        _check_fields(machine, fields, [max(args, key=items_in, default="")] * len(fields))
+    elif name == "join" and args and isinstance(args[0], Sequence):
+        machine.make_room(len(receiver) * len(args[0]) + items_in(args[0]))
+    elif name == "replace" and len(args) > 1 and isinstance(args[0], str if isinstance(receiver, str) else bytes):
+        machine.make_room(len(receiver) + receiver.count(args[0]) * items_in(args[1]))
 
 
 def forget(machine: Machine, container: Any, call: Invocation) -> None:
@@ -254,9 +272,7 @@ def elements(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
     if isinstance(value, (list, tuple)):
         return value
     if isinstance(value, range):
-        if value[LARGEST_CONTAINER:]:
-            raise OverBudget
-        machine.spend(len(value) // 100)
+        machine.make_room(len(value[: LARGEST_CONTAINER + 1]))
         return value
     if isinstance(value, (str, dict)):
         return list(value)

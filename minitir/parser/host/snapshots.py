@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from minitir import ir
+from minitir.parser.host.budget import LARGEST_EXPRESSION, LARGEST_NEST
 from minitir.parser.host.values import Unknown, Value
 
 Container = list[Any] | dict[Any, Any] | set[Any]
-
-_LARGEST_EXPRESSION = 5_000
-_LARGEST_NEST = 400_000
 
 
 class Journal:
@@ -79,6 +77,6 @@ def is_too_large(value: Any) -> bool:
             pending += ir.children(part)
         elif isinstance(part, Unknown) and part.term is not None:
             pending.append(part.term)
-        if nodes > _LARGEST_EXPRESSION or items > _LARGEST_NEST:
+        if nodes > LARGEST_EXPRESSION or items > LARGEST_NEST:
             return True
     return False

@@ -7,12 +7,12 @@ from enum import Enum, auto
 from typing import Any
 
 from minitir.parser.host import bindings, modules, operations
+from minitir.parser.host.budget import DEEPEST_CALL, TOO_DEEP, OverBudget
 from minitir.parser.host.environment import Env, Lazy
 from minitir.parser.host.expressions import Evaluator
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Wrapper
-from minitir.parser.host.machine import DEEPEST_CALL
 from minitir.parser.host.objects import HostClass
-from minitir.parser.host.values import Invocation, OverBudget, Raised, Unknown, Value, text_of
+from minitir.parser.host.values import Invocation, Raised, Unknown, Value, text_of
 from minitir.parser.syntax import tree
 
 _MOST_CHOICES_IN_LOOP = 16
@@ -360,7 +360,7 @@ class _Nesting:
     def __enter__(self) -> None:
         self.machine.spend()
         if self.machine.depth >= DEEPEST_CALL:
-            raise OverBudget
+            raise OverBudget(TOO_DEEP)
         self.machine.depth += 1
 
     def __exit__(self, *exception: object) -> None:

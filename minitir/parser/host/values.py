@@ -19,10 +19,6 @@ class Raised(Exception):
     """The host code raises an exception, so this path builds no kernel."""
 
 
-class OverBudget(Exception):
-    """The host code loops or recurses for longer than is worth following."""
-
-
 class Invocation(NamedTuple):
     args: Sequence[Any]
     keywords: dict[str, Any]
@@ -200,6 +196,8 @@ def derived(text: str, *sources: Any, kind: Kind = "") -> Unknown:
 def contains(value: Any, wanted: Callable[[Any], bool], depth: int = 4) -> bool:
     """Whether `value`, or anything in it if it is a container, is wanted."""
     if isinstance(value, (tuple, list, set, frozenset)):
+        if len(value) > 32:  # `[row] * n` has one row to look at.
+            value = {id(item): item for item in value}.values()
         for item in value if depth > 0 else ():
             if not isinstance(item, PLAIN) and contains(item, wanted, depth - 1):
                 return True

@@ -11,8 +11,9 @@ from minitir.compilers import Engine
 from minitir.findings import Label
 from minitir.ir import dtypes
 from minitir.parser.host import bindings, library, operations
+from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.statements import Broke, Continued, Leniency, Returned
-from minitir.parser.host.values import Invocation, OverBudget, Raised, Unknown, text_of
+from minitir.parser.host.values import Invocation, Raised, Unknown, text_of
 from minitir.parser.lower import assignment, convert, signature
 from minitir.parser.lower.constructs import control, loops
 from minitir.parser.lower.convert import to_expr
@@ -45,11 +46,11 @@ class BodyLowering:
             depth, guards = self.builder.depth, len(self.machine.path.guards)
             try:
                 _METHODS.get(type(statement), BodyLowering._host_statement)(self, statement)
-            except OverBudget:
+            except OverBudget as error:
                 if self.machine.depth > self.machine.kernel_depth or self._host_loop is not None:
                     raise
                 self.builder.close_to(depth)
-                self._skip(statement, self.machine.recover_budget())
+                self._skip(statement, self.machine.recover_budget(error))
             except Raised:
                 if self.machine.leniency is not Leniency.KERNELS:
                     raise

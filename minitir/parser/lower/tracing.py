@@ -28,9 +28,9 @@ from minitir.findings import FixRequest, Label, Severity
 from minitir.ir import dtypes
 from minitir.parser import syntax
 from minitir.parser.host import library, operations
+from minitir.parser.host.budget import STEP_BUDGET, OverBudget
 from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import ArgumentMismatch, Closure
-from minitir.parser.host.machine import STEP_BUDGET
 from minitir.parser.host.modules import SourceLibrary
 from minitir.parser.host.statements import Interpreter
 from minitir.parser.host.values import (
@@ -53,8 +53,6 @@ from minitir.parser.syntax import tree
 from minitir.settings import Settings
 from minitir.source import NO_SPAN, Source, Span
 from minitir.spelling import nearest_spelling
-
-OVER_BUDGET = "host code loops or recurses past minitir's budget"
 
 
 class Tracing(Interpreter):
@@ -159,10 +157,11 @@ class Tracing(Interpreter):
         # Each overrun makes the next one cheaper, so that a file full of endless loops still ends soon.
         self.steps_left = max(STEP_BUDGET >> 2 * self._overruns, 500)
 
-    def recover_budget(self) -> str:
+    def recover_budget(self, error: OverBudget | RecursionError) -> str:
+        """Go on after a limit, and name it."""
         self._overruns += 1
         self.refill_budget()
-        return OVER_BUDGET
+        return str(error) if isinstance(error, OverBudget) else "it is nested too deeply"
 
     def emit(self, statement: ir.Stmt) -> None:
         if self.recorder is not None:

@@ -13,9 +13,10 @@ from minitir.intrinsics.relax.sizes import counted
 from minitir.intrinsics.relax.types import conflict, join, kind_of, map_sizes, symbols
 from minitir.ir import dtypes, relax
 from minitir.parser.host import bindings
+from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Wrapper
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.values import Invocation, OverBudget, Unknown, Value
+from minitir.parser.host.values import Invocation, Unknown, Value
 from minitir.parser.lower import convert
 from minitir.parser.lower.convert import MetaVar
 from minitir.parser.lower.kernels import Definition, GlobalFunction
@@ -127,10 +128,10 @@ class _Lowering:
         for statement in body:
             try:
                 _METHODS.get(type(statement), _Lowering._other)(self, statement)
-            except OverBudget:
+            except OverBudget as error:
                 if self.machine.depth > self.machine.kernel_depth:
                     raise
-                self._skip(statement, self.machine.recover_budget())
+                self._skip(statement, self.machine.recover_budget(error))
 
     def value(self, node: tree.Expr) -> relax.Value:
         return to_value(self.machine, self.machine.evaluate(node, self.env), self.env.span(node))

@@ -1,0 +1,40 @@
+"""The limits of host evaluation. They count work, never time, so that a verdict is the same on every machine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+# Only calls, loop turns and work on large containers count: straight-line code is bounded by the size of the file.
+STEP_BUDGET = 50_000
+ITEMS_MADE_IN_A_STEP = 500
+ITEMS_VISITED_IN_A_STEP = 100
+DEEPEST_CALL = 100
+LARGEST_CONTAINER = 100_000
+LARGEST_NEST = 400_000  # Items, with those of the containers inside.
+LARGEST_EXPRESSION = 5_000
+WIDEST_INTEGER = 4096  # Bits.
+
+TOO_MANY_STEPS = f"host code runs past the limit of {STEP_BUDGET:,} calls and loop turns"
+TOO_DEEP = f"calls and macros nest past the limit of {DEEPEST_CALL}"
+TOO_MANY_ITEMS = f"a host string or container grows past the limit of {LARGEST_CONTAINER:,} items"
+TOO_MANY_NODES = f"an expression grows past the limit of {LARGEST_EXPRESSION:,} nodes"
+TOO_WIDE = f"a host integer grows past the limit of {WIDEST_INTEGER:,} bits"
+
+
+class OverBudget(Exception):
+    """The host code goes past a limit, which the message names."""
+
+
+def items_in(value: Any) -> int:
+    """How many items Python may visit to compare, search or print `value`. It stops counting past `LARGEST_NEST`."""
+    pending, count = [value], 0
+    while pending and count <= LARGEST_NEST:
+        part = pending.pop()
+        if isinstance(part, (str, bytes)):
+            count += len(part)
+        elif isinstance(part, range):
+            count += len(part[: LARGEST_NEST + 1])
+        elif isinstance(part, (tuple, list, set, frozenset, dict)):
+            count += len(part)
+            pending += [*part, *part.values()] if isinstance(part, dict) else part
+    return count
