@@ -2,10 +2,10 @@
 
     python benchmarks/agreement.py [PATH...] [--most N] [--part tvm|twins]
 
-It takes each distinct function that is fully analysed, binds no GPU threads, stores or returns something, and has small inputs, in a fixed
-shuffled order. TVM gets the author's text, or minitir's printing of it where that text needs the rest of its file.
-TVM's answers are kept in the user's cache folder. The sanitizer is on; a run that it stops has no defined result, so
-it is counted apart.
+It takes each distinct function that is fully analysed, binds no GPU threads, stores or returns something, and has small
+inputs, in a fixed shuffled order. TVM gets the author's text, or minitir's printing of it where that text needs the
+rest of its file. TVM's answers are kept in the user's cache folder. The sanitizer is on; a run that it stops has no
+defined result, so it is counted apart.
 
 TVM cannot run a function that is scheduled for a GPU. Where a test holds one beside the function that it was made
 from, the second part runs both in minitir, and compares those.

@@ -84,6 +84,12 @@ def test_vectors_are_read_whole_before_they_are_stored():
     np.testing.assert_array_equal(changed, [quads.sum(0), quads[1]])
 
 
+def test_a_lane_that_is_masked_off_may_lie_outside_its_buffer():
+    a, out = np.arange(6, dtype="float32"), np.full(8, -1, "float32")
+    compiled("masked")(a, out[:6])
+    assert out.tolist() == [0, 2, 4, 6, 8, 10, -1, -1]
+
+
 def test_calls_pass_scalars_and_pointers_and_return_early():
     a, signs = np.int32([-5, 0, 7, 1, -1, 2]), integers(6)
     assert compiled("calls")(a, signs) == 107

@@ -105,9 +105,16 @@ def store(lowering: Lowering, statement: ir.Store) -> None:
     once = buffer.scope == ir.FRAGMENT or (
         any(each.scope == ir.FRAGMENT for each in loaded) and not launches.names_a_worker(lowering, statement)
     )
+    mask = None
+    if isinstance(value, ir.Select) and _is_predicated(statement, value):
+        mask = expressions.materialized(lowering, value.condition, "mask")
+        value = replace(value, otherwise=ir.Const(dtype, 0))
     # All lanes are computed before any is stored.
     held = expressions.materialized(lowering, value, "lanes", dtype) if lanes > 1 else None
-    with lowering.loop(values.integer(lanes), "lane") as lane:
+    with (
+        lowering.loop(values.integer(lanes), "lane") as lane,
+        lowering.when(values.read(values.cell(mask, lane)) if mask else values.TRUE),
+    ):
         if held:
             result: Value = values.read(values.cell(held, lane if value.dtype.lanes > 1 else values.ZERO))
         else:
@@ -116,6 +123,12 @@ def store(lowering: Lowering, statement: ir.Store) -> None:
         target, guard = memory.subscript(lowering, buffer, statement.indices, lane, statement.span, "writes")
         with lowering.when(guard):
             lowering.emit(flat.Write(target, result, once))
+
+
+def _is_predicated(statement: ir.Store, value: ir.Select) -> bool:
+    """The front end writes a `vstore` with a predicate as a choice of the old value. Those lanes are not touched."""
+    is_masked = value.lazy and value.condition.dtype.lanes > 1
+    return is_masked and value.otherwise == ir.build.load(statement.buffer, statement.indices)
 
 
 def _evaluate(lowering: Lowering, expr: ir.Expr) -> None:

@@ -82,16 +82,23 @@ def _reinterpret(at: Invocation) -> Value:
     return values.read(flat.Element(held, (at.lane,), at.dtype, is_flat=True))
 
 
-@meaning("Buffer.vload")
+@meaning("Buffer.vload BufferLoad")
 def _vector_load(at: Invocation) -> Value:
-    whole, begin = at.argument("self"), at.argument("begin")
-    if not isinstance(whole, ir.Region) or at.optional("predicate") is not None:
-        at.refuse("cannot run with a predicate")
+    """A lane that the predicate leaves out is not read, and is 0."""
+    whole, begin = at.argument("self", "buffer"), at.argument("begin", "indices")
+    if not isinstance(whole, ir.Region):
+        at.refuse("needs a buffer")
     indices = tuple(map(expressions.as_expr, begin if isinstance(begin, tuple) else (begin,)))
-    if ir.build.load(whole.buffer, indices).dtype == at.call.dtype:
-        return at.lowering.value(ir.build.load(whole.buffer, indices, at.call.span), lane=at.lane)
-    start = pointers.pointer(at.lowering, ir.Region(whole.buffer, indices, span=at.call.span))
-    return values.read(start.to(at.dtype).element(at.lowering, at.call.span, at.lane))
+
+    def read() -> Value:
+        if (load := ir.build.load(whole.buffer, indices, at.call.span)).dtype == at.call.dtype:
+            return at.lowering.value(load, lane=at.lane)
+        start = pointers.pointer(at.lowering, ir.Region(whole.buffer, indices, span=at.call.span))
+        return values.read(start.to(at.dtype).element(at.lowering, at.call.span, at.lane))
+
+    predicate = at.optional("predicate")
+    is_active = values.TRUE if predicate is None else at.lowering.condition(predicate, at.lane)
+    return expressions.lazily(at.lowering, is_active, read, lambda: numbers.number(0, at.dtype))
 
 
 @meaning("__ldg")
