@@ -49,7 +49,7 @@ BY_FILE: dict[str, dict[str, object]] = {
     "attention_sink/": {"groups": 2},
     "aws/flash": {"dim": 128, "block_M": 128, "block_N": 128},
     "aws/gemm": {"block_M": 128, "N": 1024},
-    "blockscaled_gemm_sm100/": {"block_M": 128, "block_N": 256, "block_K": 128, "K": 512, "N": 4096},
+    "blockscaled_gemm_sm100/": {"block_M": 128, "block_N": 256, "block_K": 128, "K": 512, "N": 8192},
     "blocksparse_attention/example_tilelang_sparse": {"heads": 8, "heads_kv": 2, "num_split": 2, "num_pages": 8},
     "convolution/": {"N": 1, "H": 16, "W": 16},
     "analyze/example_conv": {"N": 1, "H": 16, "W": 16},
@@ -86,6 +86,7 @@ INDEX_ARRAYS: dict[str, Callable[[tuple[int, ...]], np.ndarray]] = _each(
     {
         "cu_seqlens cu_seqlens_q cu_seqlens_k Offsets offsets": _offsets,
         "Indices BlockIndices block_indices block_table TopkIndices": _counting,
+        "q_start_index_s": lambda shape: np.full(shape, 256),
     }
 )
 

@@ -60,6 +60,14 @@ def test_warp_groups_take_turns_through_barriers():
     assert_matches(FILE, lambda A: 2.0 ** np.arange(4, -1, -1) @ A, kernel="producer_and_consumer")
 
 
+def test_a_product_arrives_once_even_where_each_thread_counts_the_turns():
+    def reference(A):
+        tiles = A.astype("float32").reshape(3, 16, 16)
+        return (tiles @ tiles).reshape(48, 16)
+
+    assert_matches(FILE, reference, kernel="scheduled_roles")
+
+
 def test_a_copy_does_not_count_as_an_arrival():
     with pytest.raises(minitir.KernelFault, match="wait here for ever"):
         minitir.compile(minitir.load(FILE, "producer_and_consumer", arrivals=1000))(np.zeros((5, 128), "float32"))

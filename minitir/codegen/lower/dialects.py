@@ -8,6 +8,7 @@ from dataclasses import replace
 from minitir import ir
 from minitir.compilers import Compiler
 from minitir.intrinsics import describe
+from minitir.ir.dtypes import VOID
 
 
 def in_common_terms(function: ir.PrimFunc) -> ir.PrimFunc:
@@ -20,6 +21,8 @@ def in_common_terms(function: ir.PrimFunc) -> ir.PrimFunc:
             node = replace(node, scope="local")
         if isinstance(node, ir.Expr | ir.Buffer) and node.dtype.element == "float8_e4m3":  # CUDA's has no infinity.
             node = replace(node, dtype=replace(node.dtype, element="float8_e4m3fn"))
+        if isinstance(node, ir.Evaluate) and isinstance(call := node.value, ir.Call) and call.op == "T.call_extern":
+            node = replace(node, value=replace(call, dtype=VOID))  # C++ never sees the type of an unused result.
         return node
 
     params, body = ir.rewrite((function.params, function.body), change)

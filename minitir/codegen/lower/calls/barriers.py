@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from minitir import ir
@@ -117,12 +118,13 @@ def start(lowering: Lowering, buffer: ir.Buffer) -> None:
         (lowering.context.hoisted if is_hoisted else lowering.body).extend(_cleared(storage))
 
 
-def _barrier(at: Invocation, given: ir.Argument) -> tuple[Element, Value]:
-    """The count of arrivals, and how many make a phase."""
+def _barrier(at: Invocation, given: ir.Argument, is_common: bool = False) -> tuple[Element, Value]:
+    """The count of arrivals, and how many make a phase. If `is_common`, all threads have to name the same barrier."""
     selected = regions.as_region(at.lowering, given)
     if selected is None or selected.buffer.scope != "shared.barrier" or at.optional("cta_id") is not None:
         at.refuse("can only run on a barrier from `T.alloc_barrier`, in its own block")
-    tile = regions.region(at.lowering, selected, at.lowering.bind)
+    bind = partial(at.lowering.agreed, span=at.call.span) if is_common else at.lowering.bind
+    tile = regions.region(at.lowering, selected, bind)
     counts = dict(selected.buffer.attrs).get("arrive_count")
     expected = ONE
     for position, count in enumerate(counts if isinstance(counts, tuple) else (counts,)):
@@ -144,7 +146,7 @@ def _arrive(at: Invocation) -> None:
 
 def arrive_once(at: Invocation, given: ir.Argument) -> None:
     together(at)
-    arrivals, _ = _barrier(at, given)
+    arrivals, _ = _barrier(at, given, is_common=True)
     at.lowering.emit(flat.Write(arrivals, values.add(values.read(arrivals), ONE), once=True))
 
 
