@@ -274,7 +274,7 @@ compare("elementwise/example_elementwise_add", "elementwise_add", lambda A, B: A
 compare("norm/rms_norm", "rms_norm", rms_norm, M=10, N=200)
 compare("norm/rms_norm", "rms_norm_splitk", rms_norm, M=10, N=200, blk_m=4, blk_k=64)
 compare("norm/layernorm", "_layernorm_fwd", layer_norm, N=6, D=256)
-# compare("online_softmax/online_softmax", "softmax_kernel", softmax_of_large_rows, BLOCK_N=2048)
+compare("online_softmax/online_softmax", "softmax_kernel", softmax_of_large_rows, BLOCK_N=2048)
 compare("topk/example_topk", "tl_topk", top_k, M=100, N=48)
 compare("convolution/example_convolution", "convolution", convolution, **IMAGES)
 compare("convolution/example_convolution_autotune", "convolution", convolution, S=2, D=2, P=2, **IMAGES)

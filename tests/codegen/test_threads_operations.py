@@ -18,7 +18,8 @@ def test_shuffles_and_votes_stay_within_a_warp():
         up, down = np.where(thread % 8 >= 2, thread - 2, thread), np.where(thread % 32 < 30, thread + 2, thread)
         shuffled = A[thread // 32 * 32 + 3], A[thread ^ 5], A[up], A[down]
         counted = warps.sum(1).repeat(32), (warps > 0).sum(1).repeat(32), np.full(64, (A > 0).sum())
-        return np.stack([*shuffled, *counted, A[thread ^ 1]])
+        alike = (warps[:, :, None] % 3 == warps[:, None] % 3).sum(2).ravel()
+        return np.stack([*shuffled, *counted, A[thread ^ 1], alike, np.repeat([32, 0], 32)])
 
     assert_matches(FILE, reference, np.arange(64, dtype="int32") * 37 % 101 - 50, kernel="exchanges")
 

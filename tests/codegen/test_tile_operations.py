@@ -42,6 +42,14 @@ def test_a_reducer_counts_its_start_and_each_contribution_once():
     assert_matches(FILE, lambda A: (100 + A.sum(1), np.maximum(A, -2 * A).max(1)), kernel="reducers")
 
 
+def test_blocks_add_the_patches_of_an_image_to_one_tile():
+    def reference(Image):
+        padded = np.pad(Image[0], [(1, 1), (1, 1), (0, 0)])
+        return np.array([padded[y : y + 3, x : x + 3].sum(0).ravel() for y in (0, 2, 4) for x in (0, 2, 4)])
+
+    assert_matches(FILE, reference, kernel="patches")
+
+
 def test_a_view_shares_the_memory_of_its_tile():
     assert_matches(FILE, lambda A: (A.reshape(2, 16), A.view("int32")), kernel="views")
 

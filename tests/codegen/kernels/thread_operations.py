@@ -7,7 +7,7 @@ import tilelang.language as T
 @tilelang.jit(out_idx=[-1])
 def exchanges():
     @T.prim_func
-    def main(A: T.Tensor((64,), "int32"), Out: T.Tensor((8, 64), "int32")):
+    def main(A: T.Tensor((64,), "int32"), Out: T.Tensor((10, 64), "int32")):
         with T.Kernel(1, threads=64):
             thread = T.get_thread_binding()
             own = A[thread]
@@ -19,6 +19,8 @@ def exchanges():
             Out[5, thread] = T.cast(T.popcount(T.ballot(own > 0)), "int32")
             Out[6, thread] = T.syncthreads_count(own > 0)
             Out[7, thread] = T.call_extern("int32", "__shfl_xor_sync", T.uint32(0xFFFFFFFF), own, 1)
+            Out[8, thread] = T.cast(T.popcount(T.match_any_sync(own % 3)), "int32")
+            Out[9, thread] = T.cast(T.popcount(T.match_all_sync(thread // 40)), "int32")
 
     return main
 

@@ -125,6 +125,18 @@ def reducers():
     return main
 
 
+@tilelang.jit
+def patches():
+    @T.prim_func
+    def main(Image: T.Tensor((1, 5, 5, 4), "float32"), Sums: T.Tensor((9, 12), "float32")):
+        with T.Kernel(3, threads=32) as kernel_row:
+            tile = T.alloc_shared((9, 12), "float32")
+            T.im2col(Image, tile, 0, kernel_row, 3, 2, 1, 1)
+            T.atomic_add(Sums, tile)
+
+    return main
+
+
 @tilelang.jit(out_idx=[-2, -1])
 def views():
     @T.prim_func

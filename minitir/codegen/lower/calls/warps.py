@@ -109,6 +109,28 @@ def _vote(at: Invocation) -> Value:
     return values.as_integer(numbers.truth(ballot)) if at.name == "any_sync" else ballot
 
 
+@meaning("match_any_sync match_all_sync")
+def _match(at: Invocation) -> Value:
+    """The lanes of the mask that hold the same bits as this one; for `match_all_sync`, none unless all do."""
+    lowering, threads, given = at.lowering, barriers.together(at), at.argument("value")
+    lanes = lowering.bind("lanes", _ballot(at, values.TRUE))
+    own = lowering.bind("own", numbers.to_bits(lowering.value(given), expressions.type_of(given)))
+    slots = lowering.scratch(
+        "slots", INT64, [values.multiply(values.ceildiv(threads.count, _WARP), _WARP)], Space.SHARED
+    )
+    lowering.emit(flat.Write(values.cell(slots, threads.number), own))
+    first, alike = values.bitwise("&", threads.number, integer(-WARP)), lowering.variable("alike", INT64, ZERO)
+    with lowering.loop(_WARP, "lane") as lane:
+        is_same = values.compare("==", values.read(values.cell(slots, values.add(first, lane))), own)
+        lowering.emit(
+            flat.Assign(alike, values.bitwise("|", alike, values.shift_left(values.as_integer(is_same), lane)))
+        )
+    matching = lowering.bind("matching", values.bitwise("&", alike, lanes))
+    return (
+        matching if at.name == "match_any_sync" else values.select(values.compare("==", matching, lanes), lanes, ZERO)
+    )
+
+
 @meaning("syncthreads_or syncthreads_and syncthreads_count")
 def _count(at: Invocation) -> Value:
     lowering = at.lowering
