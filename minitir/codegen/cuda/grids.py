@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from minitir.codegen.flat import jumps, values
-from minitir.codegen.flat.nodes import Allocate, Assign, Body, Element, Grid, Loop, Name, Program, Stmt, Storage
+from minitir.codegen.flat.nodes import Allocate, Assign, Body, Element, Grid, Loop, Name, Print, Program, Stmt, Storage
 from minitir.codegen.flat.traversal import assigned_by, found, header, holds, statements, with_bodies, written_in
 from minitir.codegen.flat.values import ZERO
 from minitir.codegen.flat.windows import Scope
@@ -83,7 +83,7 @@ class _Mapper:
         own = {each.storage for each in found(body, Allocate)}
         elements = [each for each in found(body, Element) if each.storage not in own]
         written = written_in(body) - own
-        if self._may_meet(written, {each.storage for each in elements}):
+        if holds(body, Print) or self._may_meet(written, {each.storage for each in elements}):
             return False
         scope, names = Scope(body), [loop.name for loop in chosen]
         return all(scope.separates(names, [x for x in elements if x.storage is storage]) for storage in written)

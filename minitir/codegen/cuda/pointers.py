@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Pointer:
     def advanced(self, count: int, size: int | None = None) -> Pointer:
         step = count * self.unit.itemsize
         size = self.size - step if size is None else size
-        return type(self)(self._machine, self.address + step, size, self._owner, self.unit.name)
+        return type(self)(self._machine, self.address + step, size, self._owner, self.unit.char)
 
     def __getitem__(self, index: int) -> Any:
         item = np.empty(1, self.unit)
@@ -56,16 +57,23 @@ class Pointer:
 
 
 class DirectPointer(Pointer):
-    """To memory of this process, which needs no copies."""
+    """To memory of this process, which needs no copies. The simulator spends most of its time here."""
 
     def __init__(self, machine: Machine, address: int, size: int, owner: object, unit: str = "uint8") -> None:
         super().__init__(machine, address, size, owner, unit)
         self._is_float = self.unit.kind == "f"
-        items = (np.ctypeslib.as_ctypes_type(self.unit) * self._length).from_address(address)
+        items = (_c_type(self.unit) * self._length).from_address(address)
         self._items: Any = np.frombuffer(items, self.unit) if self._is_float and self._length else items
 
     def __getitem__(self, index: int) -> Any:
-        return self._items[self._inside(index)]
+        if 0 <= index < self._length:
+            return self._items[index]
+        raise StrayAccess
 
     def __setitem__(self, index: int, value: Any) -> None:
-        self._items[self._inside(index)] = value if self._is_float else int(value)
+        if not 0 <= index < self._length:
+            raise StrayAccess
+        self._items[index] = value if self._is_float else int(value)
+
+
+_c_type = cache(np.ctypeslib.as_ctypes_type)

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from minitir.codegen.cuda import record
-from minitir.codegen.cuda.twins import ARITIES, UNITS, UPDATES
+from minitir.codegen.cuda.twins import ARITIES, PRINTS, UNITS, UPDATES
 from minitir.codegen.native import arithmetic, floats
 from minitir.codegen.native.registers import BIT, BYTE, F32, F64, I32, I64, VOID, Reg, call
 from minitir.codegen.native.table import Emitting, Table, like, named
@@ -23,7 +23,7 @@ TABLE = Table()
 op = TABLE.op
 
 _I16 = ir.IntType(16)
-_SHARED_SPACE = 3
+_SHARED_SPACE, _CONSTANT_SPACE = 3, 4
 _ALL_LANES, _BY_INDEX, _LAST_LANE = -1, 0, 31
 
 
@@ -235,6 +235,20 @@ def _atomic(at: Emitting, pointer: Reg, offset: Reg, value: Reg) -> Reg:
     if manner == "atomic" and unit in (F32, F64) and action == "add":
         return call(at.builder, f"llvm.nvvm.atomic.load.add.f{word.width}.p0f{word.width}", unit, [pointer, value])
     return decoded(_update(at, pointer.as_bits(word.as_pointer()), change, manner == "atomic"))
+
+
+@op(PRINTS)
+def _print(at: Emitting, *args: Reg) -> None:
+    """Each argument has 64 bits."""
+    content, module = bytearray.fromhex(at.parts[0]) + b"\0", at.builder.module
+    kind = ir.ArrayType(BYTE, len(content))
+    text = ir.GlobalVariable(module, kind, module.get_unique_name("minitir_text").replace(".", "_"), _CONSTANT_SPACE)
+    text.linkage, text.global_constant, text.initializer = "internal", True, kind(content)
+    words = at.stack(I64, max(len(args), 1))
+    for position, arg in enumerate(args):
+        words[position] = arg.as_bits(I64)
+    template = words.new(at.builder.addrspacecast(text, BYTE.as_pointer()))
+    call(at.builder, "vprintf", I32, [template, words.as_bits(BYTE.as_pointer())])
 
 
 # Faults. A thread that has left counts as having arrived at every barrier.

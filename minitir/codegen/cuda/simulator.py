@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,11 +22,6 @@ if TYPE_CHECKING:
 
 _GARBAGE = 0xFF  # As a float it is a NaN, so a read of what was never stored shows.
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
-_SECONDS_BETWEEN_THREADS = 1e-4
-
-
-class _Aborted(Exception):
-    """Has the simulator end the other threads. It would reword the real exception."""
 
 
 class Simulator:
@@ -58,66 +53,98 @@ class Simulator:
         in_thread = FakeCUDAKernel(function, device=True)  # Its calls see the simulator's `cuda`.
 
         def launch(blocks: int, threads: int, args: Sequence[Pointer | int]) -> None:
-            surroundings = _Launch(self, entry.shared_bytes)
-            with _ONE_LAUNCH_AT_A_TIME, _quick_switches(), suppress(_Aborted):
-                FakeCUDAKernel(lambda: surroundings.run(in_thread, args), device=False)[blocks, threads]()
-            if surroundings.errors:
-                raise surroundings.errors[0]
+            running = _Launch(self, threads, entry.shared_bytes)
+            try:
+                with _ONE_LAUNCH_AT_A_TIME:
+                    FakeCUDAKernel(lambda: running.run(in_thread, args), device=False)[blocks, threads]()
+            finally:
+                running.is_over = True
+            if running.error:
+                raise running.error
 
         return launch
 
 
-class _Launch:
-    """The surroundings of its threads."""
+class _Block:
+    """Its threads take turns: each runs as far as the next barrier, and wakes the next one that has not left."""
 
-    def __init__(self, simulator: Simulator, shared_bytes: int) -> None:
-        self.errors: list[Exception] = []
+    def __init__(self, threads: int, shared: Pointer) -> None:
+        self.shared = shared
+        self.offers: dict[int, Any] = {}
+        self._waiting = deque(range(threads))
+        self._turns = [threading.Lock() for _ in range(threads)]
+        for turn in self._turns[1:]:
+            turn.acquire()
+
+    def wait(self, thread: int) -> None:
+        self._turns[thread].acquire()
+
+    def hand_on(self, comes_back: bool) -> None:
+        own = self._waiting.popleft()
+        self._waiting.extend([own] * comes_back)
+        if self._waiting:
+            self._turns[self._waiting[0]].release()
+
+
+class _Launch:
+    """The surroundings of its threads.
+
+    The simulator lets them all run at once, and spins while it waits for them, which takes a hundred times as long as
+    the work. So each thread is given a barrier that takes turns, and the spinning waits for it to end instead.
+    """
+
+    def __init__(self, simulator: Simulator, threads: int, shared_bytes: int) -> None:
+        self.error: Exception | None = None
+        self.is_over = False
         self._simulator = simulator
-        self._shared_bytes = shared_bytes
-        self._shared: dict[int, Pointer] = {}
-        self._offers: dict[int, Any] = {}
+        self._new_block = lambda: _Block(threads, simulator.allocate(shared_bytes))
+        self._blocks: dict[int, _Block] = {}
         self._lock = threading.Lock()
 
     def run(self, kernel: Callable[..., None], args: Sequence[Pointer | int]) -> None:
+        thread: Any = threading.current_thread()
+        thread.syncthreads, thread.is_alive = self._barrier, thread.join
         twins.running.surroundings = self
+        block = self._block()
         try:
+            block.wait(self.position()[1])
             with np.errstate(all="ignore"), suppress(twins.Stopped):
-                kernel(*args)
+                if not self.is_over:
+                    kernel(*args)
         except Exception as error:
-            self.errors.append(error)
-            raise _Aborted from None
+            self.error, self.is_over = error, True
+        finally:
+            block.hand_on(comes_back=False)
+
+    def _block(self) -> _Block:
+        number, _ = self.position()
+        with self._lock:
+            if number not in self._blocks:
+                self._blocks = {number: self._new_block()}
+            return self._blocks[number]
+
+    def _barrier(self) -> None:
+        block = self._block()
+        block.hand_on(comes_back=True)
+        block.wait(self.position()[1])
+        if self.is_over:
+            raise twins.Stopped
 
     def position(self) -> tuple[int, int]:
         thread: Any = threading.current_thread()
         return int(thread.blockIdx.x), int(thread.threadIdx.x)
 
     def shared_memory(self) -> Pointer:
-        block, _ = self.position()
-        with self._lock:
-            if block not in self._shared:
-                self._shared = {block: self._simulator.allocate(self._shared_bytes)}
-            return self._shared[block]
+        return self._block().shared
 
     def local_memory(self, size: int) -> Pointer:
         return self._simulator.allocate(size)
 
     def exchange(self, value: Any, lane: int) -> Any:
-        """The simulator has no shuffles. In lockstep all threads of the block come here, so its barrier will do."""
-        thread: Any = threading.current_thread()
-        _, number = self.position()
-        self._offers[number] = value
-        thread.syncthreads()
-        taken = self._offers.get(number - number % WARP + lane, value)
-        thread.syncthreads()
+        """The simulator has no shuffles. In lockstep all threads of the block come here, so a barrier will do."""
+        offers, (_, thread) = self._block().offers, self.position()
+        offers[thread] = value
+        self._barrier()
+        taken = offers.get(thread - thread % WARP + lane, value)
+        self._barrier()
         return taken
-
-
-@contextmanager
-def _quick_switches() -> Iterator[None]:
-    """The simulator's own thread spins while it waits, and by default would keep the others out for 5 ms at a time."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(_SECONDS_BETWEEN_THREADS)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(interval)

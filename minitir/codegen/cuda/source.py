@@ -6,12 +6,15 @@ the scratch memory, and the number of the launch's first block.
 
 from __future__ import annotations
 
+import re
+
 from minitir.codegen.cuda import twins
 from minitir.codegen.cuda.arena import Home
 from minitir.codegen.cuda.modules import PRELUDE
 from minitir.codegen.cuda.plan import Kernel, Launch, Plan
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import FORMATS
+from minitir.codegen.flat.jumps import leaves
 from minitir.codegen.flat.layout import bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     HIGHEST,
@@ -24,8 +27,11 @@ from minitir.codegen.flat.nodes import (
     Element,
     Extern,
     Fail,
+    Loop,
     Name,
     Number,
+    Print,
+    Read,
     Shuffle,
     Stmt,
     Storage,
@@ -38,6 +44,7 @@ from minitir.codegen.flat.nodes import (
 from minitir.codegen.flat.traversal import found, holds
 from minitir.codegen.writer import Writer
 from minitir.faults import CannotRun
+from minitir.ir import DType
 from minitir.source import NO_SPAN, Span
 
 _OWN_NAMES = ("cuda", "host", "fault", "scratch", "first_block", "shared")
@@ -153,31 +160,37 @@ class CudaWriter(Writer):
         """A GPU has no atomics on a thread's own memory."""
         return "plain" if self._kernel and self._kernel.arena.is_own(element.storage) else "atomic"
 
-    def read(self, element: Element) -> str:
+    def _bits(self, element: Element) -> str:
         dtype, pointer, offset = element.dtype, self._pointer(element), self._offset(element)
         if self._is_packed(element):
             byte = f"{pointer}[({offset}) >> {(8 // dtype.bits).bit_length() - 1}]"
             text = self.call(f"field_{dtype.bits}", byte, offset_of(element))
-            text = self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
-        else:
-            text = self.call("load_fenced", pointer, offset) if element.is_atomic else f"{pointer}[{offset}]"
+            return self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
+        return self.call("load_fenced", pointer, offset) if element.is_atomic else f"{pointer}[{offset}]"
+
+    def read(self, element: Element) -> str:
+        dtype, text = element.dtype, self._bits(element)
         if self._is_encoded(element):
             return self.call(f"decode_{dtype.element}", text)
         if dtype.kind == "bool":
             return self.call("is_true", text)
         return self.call("i64", text) if dtype.is_integer and 8 <= dtype.bits < 64 else text
 
+    def _encoded(self, value: Value, dtype: DType) -> str:
+        match value:
+            case Read(element=source) if source.dtype == dtype and self._is_encoded(source):
+                return self._bits(source)
+            case Apply(args=(exact,)) if value.op == f"round_{dtype.element}":
+                value = exact
+        return self.call(f"encode_{dtype.element}", value)
+
     def _write(self, element: Element, value: Value) -> None:
-        pointer, offset, name = self._pointer(element), self._offset(element), element.dtype.element
-        if self._is_encoded(element):
-            is_rounded = isinstance(value, Apply) and value.op == f"round_{name}"
-            value = Apply(
-                Type.INT, f"encode_{name}", value.args if isinstance(value, Apply) and is_rounded else (value,)
-            )
+        pointer, offset = self._pointer(element), self._offset(element)
+        text = self._encoded(value, element.dtype) if self._is_encoded(element) else self.value(value)
         if self._is_packed(element):
-            self.line(self.call(f"{self._manner(element)}_store_field_{element.dtype.bits}", pointer, offset, value))
+            self.line(self.call(f"{self._manner(element)}_store_field_{element.dtype.bits}", pointer, offset, text))
         else:
-            self._fenced(f"{pointer}[{offset}] = {self.value(value)}", element.is_atomic)
+            self._fenced(f"{pointer}[{offset}] = {text}", element.is_atomic)
 
     def _atomic(self, atomic: Atomic) -> None:
         element = atomic.element
@@ -193,12 +206,19 @@ class CudaWriter(Writer):
     # Statements
 
     def statement(self, statement: Stmt) -> None:
-        if isinstance(statement, While) and self._kernel and _can_fail(self._kernel):
-            with self.under(f"while {self.value(statement.condition)}"):
-                self.line(self.call("leave_if_failed", "fault"))  # It may be waiting for a thread that has left.
-                self.body(statement.body)
-        else:
-            super().statement(statement)
+        match statement:
+            case While() if self._kernel and _can_fail(self._kernel):
+                with self.under(f"while {self.value(statement.condition)}"):
+                    self.line(self.call("leave_if_failed", "fault"))  # It may be waiting for a thread that has left.
+                    self.body(statement.body)
+            case Loop() if self._kernel and values.is_fixed(statement.stop) and not leaves(statement.body, "continue"):
+                counter = self.value(statement.name)  # NVVM cannot count the turns of a `range`, and so not unroll it.
+                self.line(f"{counter} = {self.value(statement.start)}")
+                with self.under(f"while {self.value(values.call('<', Type.BOOL, statement.name, statement.stop))}"):
+                    self.body(statement.body)
+                    self.line(f"{counter} += 1")
+            case _:
+                super().statement(statement)
 
     def special(self, statement: Stmt) -> None:
         match statement:
@@ -222,6 +242,8 @@ class CudaWriter(Writer):
                 )
             case Shuffle():
                 self.line(f"{self.value(statement.name)} = {self.call('shuffle', statement.value, statement.lane)}")
+            case Print():
+                self.line(self.call(f"print_0x{_for_printf(statement).encode().hex()}x", *statement.args))
             case Extern():
                 self._extern(statement)
             case Launch():
@@ -255,3 +277,14 @@ class CudaWriter(Writer):
 def _can_fail(kernel: Kernel) -> bool:
     is_checked = any(each.check for each in found(kernel.body, Apply))
     return is_checked or holds(kernel.body, Fail) or any(each.bounds for each in found(kernel.body, Element))
+
+
+def _for_printf(line: Print) -> str:
+    """It reaches the code in hexadecimal, as a part of the operation's name, since it has the user's text."""
+    dtypes = iter(line.dtypes[1:])
+
+    def converted(field: re.Match[str]) -> str:
+        dtype = next(dtypes)
+        return {"%r": "%.17g", "%d": "%llu" if dtype.kind == "uint" else "%lld"}.get(field[0], field[0])
+
+    return re.sub(r"%[^a-z%]*[a-z%]", lambda field: "%%" if field[0] == "%%" else converted(field), line.symbol) + "\n"

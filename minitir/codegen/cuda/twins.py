@@ -17,7 +17,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
-from minitir.codegen.arrays import bits_of, dtype_named
+from minitir.codegen.arrays import Array, bits_of, dtype_named
 from minitir.codegen.cuda import record
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.flat.floats import FORMATS, Format
@@ -28,6 +28,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _ALL_BITS = (1 << 64) - 1
 UNITS = r"float32|float64|u?int(?:8|16|32|64)"
 NARROW = "|".join(FORMATS)
+PRINTS = r"print_0x([0-9a-f]+)x"
 UPDATES = rf"(atomic|plain)_(add|u?max|u?min|and|or|xor)_({UNITS}|{NARROW})"
 
 
@@ -146,7 +147,7 @@ def _truncate(is_unsigned: str | None, value: Any) -> int:
 
 @twin(r"(unsigned_to_)?f(32|64)")
 def _to_float(is_unsigned: str | None, bits: str, value: Any) -> Any:
-    if isinstance(value, int):  # By way of Python's `float`, it would be rounded twice.
+    if isinstance(value, int) and not 0 <= value < 1 << 53:  # By way of Python's `float`, it would be rounded twice.
         return (
             np.array(value & _ALL_BITS, np.uint64)
             .view(np.uint64 if is_unsigned else np.int64)
@@ -161,11 +162,11 @@ def _saturate(value: Any, largest: Any) -> Any:
 
 
 @cache
-def _types(name: str) -> tuple[Any, Any]:
-    """That of the float, and that of its bits."""
+def _types(name: str) -> tuple[Any, Any, int]:
+    """That of the float and that of its bits, and a mask of those."""
     dtype = dtype_named(name)
     assert dtype is not None
-    return dtype.type, np.dtype(f"u{dtype.itemsize}").type
+    return dtype.type, np.dtype(f"u{dtype.itemsize}").type, (1 << bits_of(dtype)) - 1
 
 
 def _scale(value: Any, form: Format) -> int:
@@ -180,15 +181,22 @@ def _scale(value: Any, form: Format) -> int:
 def _encode(name: str, value: Any) -> int:
     if name in FORMATS and not FORMATS[name].mantissa:
         return _scale(value, FORMATS[name])
-    kind, bits = _types(name)
-    return _signed(int(np.array(value).astype(kind).view(bits)))
+    kind, bits, _ = _types(name)
+    return _signed(int(kind(value).view(bits)))
 
 
 @twin(f"decode_(float32|float64|{NARROW})")
 def _decode(name: str, code: int) -> Any:
-    kind, bits = _types(name)
-    mask = (1 << bits_of(np.dtype(kind))) - 1
-    return np.array(code & mask, bits).view(kind).astype(np.float64 if name == "float64" else np.float32)[()]
+    if name in FORMATS:
+        return _values(name)[code & _types(name)[2]]
+    kind, bits, mask = _types(name)
+    return bits(code & mask).view(kind)
+
+
+@cache
+def _values(name: str) -> Array:
+    kind, bits, mask = _types(name)
+    return np.arange(mask + 1).astype(bits).view(kind).astype(np.float32)
 
 
 @twin(f"round_({NARROW})")
@@ -279,6 +287,18 @@ def _update(manner: str, action: str, dtype: str, pointer: Pointer, offset: int,
         new = _ACTIONS[action](old, value)
         pointer[offset] = _encode(dtype, new) if dtype in FORMATS else _signed(new) if "int" in dtype else new
     return old
+
+
+@twin(PRINTS)
+def _print(template: str, *args: Any) -> None:
+    given = iter(args)
+
+    def filled(field: re.Match[str]) -> str:
+        value = next(given)
+        return str(value & _ALL_BITS) if field[0] == "%llu" else field[0].replace("ll", "") % value
+
+    text = bytes.fromhex(template).decode()
+    print(re.sub(r"%%|%[^dgu]*[dgu]", lambda field: "%" if field[0] == "%%" else filled(field), text), end="")
 
 
 # Faults
