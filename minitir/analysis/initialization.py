@@ -185,9 +185,9 @@ class _Question:
         visit = _visit(read)
         if visit is None:
             return None
-        earlier = [write for write in writes if self._is_earlier(write)]
-        if any(write.reach is Reach.UNKNOWN or _is_whole(write) for write in earlier):
+        if any((write.reach is Reach.UNKNOWN or _is_whole(write)) and self._is_earlier(write) for write in writes):
             return None
+        earlier = [write for write in writes if self._is_earlier(write)]
         lockstep, serial = self._iterations()
         in_turn: Condition = FALSE
         for write in reversed(earlier):
@@ -246,15 +246,16 @@ class _Question:
 
     def _has_other_role(self, write: MemoryAccess) -> bool:
         """Whether a thread may reach the write while the reader waits, as a producer warp does."""
+        is_apart = any(fact not in write.context.facts for fact in self._role)
+        return is_apart and any(map(self.may_follow, self._history.waits))
+
+    @cached_property
+    def _role(self) -> list[Fact]:
+        """The guards that pick the reader from among the threads that share the buffer."""
         read = self._read
         sharers = self._history.sharers(read).intersection(read.place.variables(Level.THREAD, Level.BLOCK))
-        is_apart = bool(sharers) and any(
-            fact.role == "guard"
-            and fact not in write.context.facts
-            and not sharers.isdisjoint(read.context.variables(fact.condition))
-            for fact in read.context.facts
-        )
-        return is_apart and any(map(self.may_follow, self._history.waits))
+        guards = (fact for fact in read.context.facts if fact.role == "guard")
+        return [fact for fact in guards if not sharers.isdisjoint(read.context.variables(fact.condition))]
 
     def _may_overtake(self, write: MemoryAccess) -> bool:
         """Whether a pipeline with a schedule of its own holds both."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from operator import add, mul, sub, truediv
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -220,8 +221,16 @@ class Origins:
     def read_of(self, load: Load, user: MemoryAccess) -> MemoryAccess | None:
         """The access that gave `user` the value of `load`."""
         sharing = self._facts.flow.aliases.sharing(load.buffer)
-        reads = (x for buffer in sharing for x in reversed(self._accesses.get(buffer, ())) if x.operand is load)
+        reads = (x for x in reversed(self._by_operand.get(id(load), ())) if x.root in sharing)
         return next((read for read in reads if read.site.order < user.site.end), None)
+
+    @cached_property
+    def _by_operand(self) -> dict[int, list[MemoryAccess]]:
+        found: dict[int, list[MemoryAccess]] = {}
+        for accesses in self._accesses.values():
+            for access in accesses:
+                found.setdefault(id(access.operand), []).append(access)
+        return found
 
     def reads_for(self, write: MemoryAccess) -> list[MemoryAccess]:
         """The reads whose values go straight into what is written."""

@@ -22,13 +22,14 @@ from minitir.analysis.collisions import (
 from minitir.analysis.origins import IDEMPOTENT, Origins
 from minitir.analysis.places import Level, ParallelAxis
 from minitir.analysis.sharing import Sharing, by_root, statement_of, with_idle_threads
+from minitir.analysis.sites import Site
 from minitir.analysis.tiles import SHARED
 from minitir.architectures import WARP
 from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, any_of
 from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Substitution, Symbol
 from minitir.arith.witnesses import on_first_turn
-from minitir.ir import FRAGMENT, Binary, Buffer, Const, Load, Select
+from minitir.ir import FRAGMENT, Binary, Buffer, Const, Evaluate, Load, Node, Select, Store
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts
@@ -76,6 +77,10 @@ class Search:
             yield from (found for _, found in results if found)
             nests = [nest for nest, found in results if not found]
 
+    @property
+    def _is_spent(self) -> bool:
+        return self._questions >= _MOST_QUESTIONS or self._pairs >= _MOST_PAIRS
+
     def _nests(self) -> Iterator[_Nest]:
         for root, accesses in self._accesses.items():
             plain = [access for access in accesses if access.place.axes and not access.is_atomic]
@@ -88,7 +93,10 @@ class Search:
                 contested = [(x, self._sharing.rivals(x, root)) for x in group if x.mode is Mode.WRITE]
                 if writes := [(write, axes) for access, axes in contested if axes and (write := touch(access))]:
                     touches = [found for x in group if x.mode is not Mode.ADDRESS and (found := touch(x))]
-                    updates = {write.access: self._own_read(write, touches) for write, _ in writes}
+                    reads: dict[int, list[Touch]] = {}
+                    for read in (x for x in touches if x.access.mode is Mode.READ):
+                        reads.setdefault(id(read.access.operand), []).append(read)
+                    updates = {write.access: self._own_read(write, reads) for write, _ in writes}
                     yield _Nest(root, writes, touches, updates)
 
     def _updates(self, nest: _Nest) -> Iterator[Race | Scatter]:
@@ -104,9 +112,17 @@ class Search:
 
     def _pairs_in(self, nest: _Nest) -> Iterator[Race | Scatter]:
         root, writes, touches, updates = nest
-        for write, axes in writes:
+        by_statement: dict[Site[Node], list[Touch]] = {}
+        for other in touches if root.scope in SHARED else ():
+            by_statement.setdefault(statement_of(other.access.site), []).append(other)
+        for write, axes in writes if root.scope != FRAGMENT else ():
+            if self._is_spent:
+                return
             statement = statement_of(write.access.site)
-            for other in touches:
+            is_fenced = root.scope in SHARED and not any(_is_out_of_step(axis, write) for axis in axes)
+            for other in (
+                by_statement[statement] if is_fenced and isinstance(statement.node, Store | Evaluate) else touches
+            ):
                 is_write = other.access.mode is Mode.WRITE
                 if other is updates[write.access] or (is_write and other.access.site.order <= write.access.site.order):
                     continue
@@ -117,14 +133,14 @@ class Search:
                     races = (self._meet(clash, root, x, write, other) for x in axes if _is_out_of_step(x, write))
                     yield from (race._replace(excuse=Excuse.IN_STEP) for race in races if race)
 
-    def _own_read(self, write: Touch, touches: list[Touch]) -> Touch | None:
-        """The read of the same element from which the stored value is computed."""
-        alike = [x for x in touches if x.access.mode is Mode.READ and is_same_place(x, write)]
-        sources = [read.operand for read in self._origins.reads_for(write.access)] if alike else []
-        return next((read for read in alike if any(read.access.operand is x for x in sources)), None)
+    def _own_read(self, write: Touch, reads: dict[int, list[Touch]]) -> Touch | None:
+        """The read of the same element from which the stored value is computed. `reads` go by their operands' ids."""
+        sources = self._origins.reads_for(write.access) if reads else ()
+        alike = (x for source in sources for x in reads.get(id(source.operand), ()) if is_same_place(x, write))
+        return min(alike, key=lambda read: read.access.site.order, default=None)
 
     def _meet(self, clash: Clash, root: Buffer, axis: ParallelAxis, write: Touch, other: Touch) -> Race | None:
-        if self._questions >= _MOST_QUESTIONS or self._pairs >= _MOST_PAIRS or axis not in other.access.place.axes:
+        if self._is_spent or axis not in other.access.place.axes:
             return None
         if root.scope == FRAGMENT and not (clash is Clash.UPDATE and self._is_spread(write, axis)):
             return None

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from math import inf
 
 from minitir.arith.conditions import Condition
+from minitir.arith.maps import GrowingMap
 from minitir.arith.terms import Kind, Term, applied, as_term, bitwise, number, opaque, power_of_two, select, variable
 from minitir.ir import Binary, Buffer, Call, Cast, Const, DType, Expr, Load, Select, Unary, Var
 from minitir.ir.dtypes import promote
@@ -92,10 +93,10 @@ class Environment:
     __slots__ = ("_free", "_known", "iterations", "memory", "scalars", "values")
 
     def __init__(self) -> None:
-        self.values: dict[int, Term] = {}  # By `Var.id`.
+        self.values: GrowingMap[int, Term] = GrowingMap({}, {})  # By `Var.id`.
         self.iterations: tuple[Term, ...] = ()
         self.scalars: dict[Buffer, Term] = {}  # The buffers of one element whose value is known.
-        self.memory: dict[Buffer, Contents] = {}
+        self.memory: GrowingMap[Buffer, Contents] = GrowingMap({}, {})
         self._free: dict[int | Buffer, Term] = {}  # What is never bound or written, and so the same everywhere.
         self._known: dict[int, tuple[Expr, Term]] = {}
 
@@ -165,8 +166,8 @@ class Environment:
             case Load(buffer=buffer, indices=indices):
                 if buffer in self.scalars:
                     return self.scalars[buffer]
-                if buffer in self.memory:
-                    contents = self.memory[buffer].term
+                if changed := self.memory.get(buffer):
+                    contents = changed.term
                 else:
                     contents = self._free.get(buffer) or self._free.setdefault(buffer, opaque())
                 return applied((contents, *map(self.term, indices)), *limits(dtype))
