@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from minitir.api import check, check_source, load
+    from minitir.api.fixing import FixReport, fix
     from minitir.api.running import compile
     from minitir.api.transforming import apply_passes
-    from minitir.diagnostics import CheckedKernel, Diagnostic, Report
+    from minitir.diagnostics import CheckedKernel, Diagnostic, Edit, Fix, Report
     from minitir.errors import MinitirError
     from minitir.faults import CannotRun, KernelFault
     from minitir.findings import Severity
 
 __version__ = "0.1.0"
 __all__ = [
-    "CannotRun", "CheckedKernel", "Diagnostic", "KernelFault", "MinitirError", "Report", "Severity", "apply_passes",
-    "check", "check_source", "compile", "load",
+    "CannotRun", "CheckedKernel", "Diagnostic", "Edit", "Fix", "FixReport", "KernelFault", "MinitirError", "Report",
+    "Severity", "apply_passes", "check", "check_source", "compile", "fix", "load",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing one part of the package does not import all of it.
@@ -23,10 +24,14 @@ _HOMES = {
     "check": "api",
     "check_source": "api",
     "load": "api",
+    "fix": "api.fixing",
+    "FixReport": "api.fixing",
     "compile": "api.running",
     "apply_passes": "api.transforming",
     "CheckedKernel": "diagnostics",
     "Diagnostic": "diagnostics",
+    "Edit": "diagnostics",
+    "Fix": "diagnostics",
     "Report": "diagnostics",
     "MinitirError": "errors",
     "CannotRun": "faults",

@@ -117,13 +117,15 @@ class Scene:
         if grid is None or not grid.threads or number >= state.ALL_THREADS:
             return ""
         sizes = [values.evaluate(size, self._known) or 1 for size in grid.threads]
+        if all(size == values.ONE for size in grid.threads):
+            return ""
         if sizes[1:] == [1, 1]:
             return f"thread {number}"
         return f"thread {tuple(_unravelled(number, sizes[::-1])[::-1][: 2 + (sizes[2] > 1)])}"
 
     def _block(self, stamp: int) -> str:
         grid = self._region(Word.GRID)
-        if grid is None or not grid.names:
+        if grid is None or all(extent == values.ONE for extent in grid.extents):
             return ""
         word = "block" if grid.kind == "grid" else "turn"
         latest = self._words[Word.BLOCK]
