@@ -3,27 +3,43 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TypeVar
 
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Allocate, Body, Element, Grid, If, Loop, Name, Node, Space, Storage
+from minitir.codegen.flat.nodes import Allocate, Apply, Body, Element, Grid, If, Loop, Name, Node, Space, Storage
 from minitir.codegen.flat.traversal import found, rewrite, with_bodies
 from minitir.codegen.flat.windows import Scope
 
+N = TypeVar("N", bound=Node)
+
 
 def shrunk(grid: Grid) -> Grid:
+    plain = _unchecked(grid)
+
     def visit(body: Body) -> Body:
         body = tuple(with_bodies(statement, visit) for statement in body)
         for position in reversed(range(len(body))):
             statement = body[position]
             if isinstance(statement, Allocate) and statement.storage.may_shrink and not statement.storage.strides:
-                body = (*body[:position], *_sunk(statement.storage, body[position + 1 :], grid))
+                body = (*body[:position], *_sunk(statement.storage, body[position + 1 :], plain))
         return body
 
     return replace(grid, body=visit(grid.body))
 
 
+def _unchecked(root: N) -> N:
+    """A check leaves its value as it is, and must not hide that two indices are the same."""
+
+    def change(node: Node) -> Node:
+        if not isinstance(node, Apply) or not node.check:
+            return node
+        return values.maximum(node.args[0], values.ONE) if node.low > 0 else node.args[0]
+
+    return rewrite(root, change)
+
+
 def _elements(storage: Storage, root: object) -> list[Element]:
-    return [element for element in found(root, Element) if element.storage is storage]
+    return [_unchecked(element) for element in found(root, Element) if element.storage is storage]
 
 
 def _scope(storage: Storage, body: Body, grid: Grid) -> Scope:
