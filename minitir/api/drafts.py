@@ -51,6 +51,7 @@ class Revision:
         return [each.message if each.path == path else str(each) for each in troubles]
 
     def verified_fix(self, found: Diagnostic) -> Fix | None:
+        """It comes from a fresh check, which also sees how the spared kernels use a macro."""
         if found.fix and found not in self._fixes:
             self._fixes[found] = fixing.verified_fix(self.text, found, self._done.settings, unsaved=self._unsaved)
         return self._fixes.get(found)

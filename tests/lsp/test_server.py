@@ -102,9 +102,9 @@ async def test_typing_a_file_up_to_each_bracket_never_floods_it(editor, uri):
     most = 0
     for piece in re.findall(r"[^(]*\(|.+", LINEAR, re.DOTALL):
         editor.replace(uri, END, piece + END)
-        most = max(most, len(await editor.diagnostics(uri)))
+        most = max(most, [x.severity for x in await editor.diagnostics(uri)].count(types.DiagnosticSeverity.Error))
     assert await editor.diagnostics(uri) == []
-    assert 1 <= most <= 3
+    assert most == 1
 
 
 async def test_fast_typing_never_shows_the_result_of_an_older_text_last(editor, uri):
