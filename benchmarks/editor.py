@@ -5,7 +5,7 @@ latency: in files of 300 to 1,000 lines that hold kernels, the right-hand end of
     arrive, as a multiple of `ast.parse` of the file. The target is at most 20 at the 95th percentile.
 replay: files are typed from the first character to the last, a range at a time, with a hover, a definition, hints,
     code actions and the outline asked for on the way. Nothing may crash, and no state may be flooded with errors.
-agreement: after each of the edits of `latency`, and others, the result must equal that of a fresh check.
+agreement: in files with several factories, the result after each edit must equal that of a fresh check.
 
 It needs Linux, for the server's CPU time, and the files that `scripts/corpus` fetches.
 """
@@ -20,7 +20,7 @@ import random
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -72,7 +72,12 @@ def kernel_statements(text: str) -> list[tuple[int, int]]:
     return sorted((offset(x.lineno, x.col_offset), offset(x.end_lineno, x.end_col_offset)) for x in code)
 
 
-def real_files(count: int, seed: int) -> list[tuple[Path, str]]:
+def has_several_factories(text: str) -> bool:
+    functions = (node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef))
+    return sum("prim_func" in ast.unparse(node.body) for node in functions) > 1
+
+
+def real_files(count: int, seed: int, suits: Callable[[str], bool] = bool) -> list[tuple[Path, str]]:
     corpus = Path(subprocess.check_output([sys.executable, ROOT / "scripts" / "corpus"], text=True).strip())
     paths = sorted(corpus.rglob("*.py"))
     random.Random(seed).shuffle(paths)
@@ -80,7 +85,7 @@ def real_files(count: int, seed: int) -> list[tuple[Path, str]]:
     for path in paths:
         text = path.read_text(encoding="utf-8", errors="replace")
         try:
-            if 300 <= text.count("\n") <= 1000 and may_hold_kernel(text) and kernel_statements(text):
+            if 300 <= text.count("\n") <= 1000 and may_hold_kernel(text) and suits(text) and kernel_statements(text):
                 files.append((path, text))
         except SyntaxError:  # It is for a newer Python, so there is no `ast.parse` to compare with.
             continue
@@ -229,7 +234,7 @@ def outcome(done: api.CheckedText) -> object:
 
 async def agreement(options: argparse.Namespace) -> bool:
     chance, edits, sparing, wrong = random.Random(options.seed), 0, 0, 0
-    for path, text in real_files(options.files or 40, options.seed):
+    for path, text in real_files(options.files or 40, options.seed, has_several_factories):
         memory, lines = Memory(), [start for start, _ in kernel_statements(text)]
         api.check_text(text, str(path), None, memory)
         typed = list(retyping(text, chance, statements=2))
@@ -245,6 +250,7 @@ async def agreement(options: argparse.Namespace) -> bool:
                 if outcome(done) != outcome(api.check_text(text, str(path))):
                     wrong += 1
                     print(f"differs after {edit} in {path}", flush=True)
+        print(f"{sparing} compared so far  {path.name}", flush=True)
     print(f"{edits} edits; {sparing} spared a kernel; {wrong} differ from a fresh check")
     return sparing > 0 and not wrong
 
