@@ -14,6 +14,7 @@ from, the second part runs both in minitir, and compares those.
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
 import os
 import re
@@ -54,7 +55,7 @@ from minitir.faults import KernelFault
 
 SECONDS = 40  # Of CPU time, for one run here.
 MOST_TWIN_ELEMENTS = 20_000_000  # In one buffer.
-MOST_TWIN_TURNS = 150_000_000  # Of one statement.
+MOST_TWIN_TURNS = 20_000_000  # Of one statement.
 
 
 class NoInput(Exception):
@@ -272,6 +273,7 @@ def main() -> int:
     with api.deep_recursion():
         found = functions_in(options.paths or tvm_corpus(), "prim_func")
         functions = [each for each in found if isinstance(each, ir.PrimFunc)]
+        gc.freeze()  # Or each fork would copy the corpus, by collecting in it.
         agree = options.part == "twins" or compare_with_tvm(
             list(islice(samples_among(functions), options.most)), options
         )

@@ -155,10 +155,11 @@ def test_narrow_floats_round_to_even_and_keep_their_bits(assert_table):
 
 def test_only_the_chosen_side_of_a_lazy_choice_is_computed(evaluate):
     a, b = np.int32([7, 7]), np.int32([2, 0])
-    found = evaluate(a, b, {"T.if_then_else(b != 0, a // b, -1)": "int32"})
-    assert [each.tolist() for each in found.values()] == [[3, -1]]
-    with pytest.raises(KernelFault, match=r"the divisor `B\[i\]` is 0"):
-        evaluate(a, b, {"T.Select(b != 0, a // b, -1)": "int32"})
+    choices = "T.if_then_else(b != 0, a // b, -1)", "T.Select(i > 0, B[i - 1], B[i + 1])"
+    found = evaluate(a, b, dict.fromkeys(choices, "int32"))
+    assert [each.tolist() for each in found.values()] == [[3, -1], [0, 2]]
+    with pytest.raises(KernelFault, match="the divisor `i` is 0"):
+        evaluate(a, b, {"T.Select(i != 0, 7 // i, -1)": "int32"})
 
 
 def test_a_divisor_that_is_folded_is_quoted_as_written(evaluate):

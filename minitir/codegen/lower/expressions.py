@@ -226,6 +226,8 @@ def _select(lowering: Lowering, expr: ir.Select, lane: Value) -> Value:
     def arm(side: ir.Expr) -> Callable[[], Value]:
         return lambda: converted(lowering, side, dtype, lane)
 
-    if expr.lazy:
+    # TVM turns a `T.Select` between loads into a branch, and kernels rely on that to stay in bounds.
+    loads = any(isinstance(node, ir.Load) for node in ir.walk((expr.then, expr.otherwise)))
+    if expr.lazy or (loads and expr.condition.dtype.lanes == 1):
         return lazily(lowering, condition, arm(expr.then), arm(expr.otherwise))
     return values.select(condition, arm(expr.then)(), arm(expr.otherwise)(), lazy=False)
