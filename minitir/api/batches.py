@@ -103,12 +103,14 @@ def check_each(
     results = [FileResult(path_of(item)) for item in items]
     tasks = []
     for number, item in enumerate(items):
-        is_file = isinstance(item, str) and not unsaved and os.path.isfile(item)
+        is_file = isinstance(item, str) and os.path.isfile(item)
         if (size := _work_in(path_of(item)) if is_file else 0) is not None:
             tasks.append(_Task(number, item, discovery.settings_for(path_of(item)), size, is_file))
     # One small file is seldom checked twice unchanged, and is done sooner without the cache.
     sizes = [task.size for task in tasks if task.is_file]
-    cache = _opened_cache() if effort.caches and (len(sizes) > 1 or sum(sizes) > _BYTES_FOR_A_WORKER) else None
+    cache = (
+        _opened_cache(unsaved or ()) if effort.caches and (len(sizes) > 1 or sum(sizes) > _BYTES_FOR_A_WORKER) else None
+    )
     pending = []
     for task in tasks:
         if cache and task.is_file and (kept := cache.find(path_of(task.item), task.settings)):
@@ -144,10 +146,10 @@ def _work_in(path: str) -> int | None:
         return len(data)
 
 
-def _opened_cache() -> ResultCache:
+def _opened_cache(unsaved: Iterable[str]) -> ResultCache:
     from minitir.project.cache import ResultCache
 
-    return ResultCache()
+    return ResultCache(unsaved)
 
 
 def _worked_off(
@@ -165,7 +167,7 @@ def _worked_off(
     # Large files go first, so that none is left for the end. The rest stay in order, since neighbours share imports.
     large = total / jobs / _SHARES_FOR_A_WORKER
     shared.sort(key=lambda task: -task.size if task.size > large else 0)
-    with closing(workers.share_out(partial(_answer, shared, cache), range(len(shared)), jobs)) as answers:
+    with closing(workers.share_out(partial(_answer, shared, cache, unsaved), range(len(shared)), jobs)) as answers:
         for index, answer in answers:
             path = path_of(shared[index].item)
             if isinstance(answer, workers.Lost):
@@ -175,10 +177,12 @@ def _worked_off(
                 yield shared[index], encoding.decoded(answer)
 
 
-def _answer(tasks: Sequence[_Task], cache: ResultCache | None, index: int) -> dict[str, Any]:
+def _answer(
+    tasks: Sequence[_Task], cache: ResultCache | None, unsaved: Mapping[str, str] | None, index: int
+) -> dict[str, Any]:
     from minitir.project import encoding
 
-    return encoding.encoded(_checked(tasks[index], cache, None))
+    return encoding.encoded(_checked(tasks[index], cache, unsaved))
 
 
 def _checked(task: _Task, cache: ResultCache | None, unsaved: Mapping[str, str] | None) -> FileResult:
@@ -186,7 +190,7 @@ def _checked(task: _Task, cache: ResultCache | None, unsaved: Mapping[str, str] 
 
     disk = Disk(unsaved)
     result, _ = check_file(task.item, task.settings, disk)
-    if cache and task.is_file:
+    if cache and task.is_file and not unsaved:
         cache.keep(result, task.settings, disk)
     return result
 

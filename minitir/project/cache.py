@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
 
@@ -29,13 +29,14 @@ _LIFETIME = 30 * _DAY
 class ResultCache:
     """For one run. Make it before the checker is imported, so that no newer code is taken for the code that ran."""
 
-    def __init__(self) -> None:
+    def __init__(self, unsaved: Iterable[str] = ()) -> None:
+        """No result is found that rests on one of the `unsaved` paths."""
         self._folder = str(cache_folder(_FORMAT))
         package = os.path.dirname(os.path.dirname(__file__))
         self._code = _digest(repr((__version__, sys.version, sorted(_stamps(package)))))
         self._place = package, os.getcwd()  # Messages give paths from the current folder.
         self._disk = Disk()
-        self._digests: dict[str, str | None] = {}
+        self._digests: dict[str, str | None] = {os.path.abspath(path): "unsaved" for path in unsaved}
 
     def find(self, path: str, settings: Settings) -> FileResult | None:
         try:
@@ -57,6 +58,8 @@ class ResultCache:
         # A failure may pass. A `~` is left when there is no home folder, and would name one in the project.
         if result.report.failures or self._folder.startswith("~"):
             return
+        if os.path.realpath(result.path) != os.path.realpath(os.path.abspath(result.path)):
+            return  # As with `link/../k.py`: the entry would watch another file.
         contents = {path: None if content is None else _digest(content) for path, content in seen.contents.items()}
         entry = {"code": self._code, "contents": contents, "kinds": seen.kinds, "result": encoding.encoded(result)}
         body = json.dumps(entry, separators=(",", ":")).encode()

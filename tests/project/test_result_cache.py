@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -75,6 +76,22 @@ def test_only_what_changed_is_checked_again(run, misses):
     write({"sizes.py": "COUNT = 4", "other.py": GOOD, "unrelated.py": ""})
     run("check")
     assert misses == ["ops/k.py"]
+
+
+def test_a_diff_neither_trusts_nor_spoils_the_cache(run, misses):
+    write({"a.py": MISSPELT})
+    cold = run("check")
+    misses.clear()
+    status, out, err = run("check --diff --unsafe-fixes")
+    assert (status, misses) == (1, ["a.py"]) and "+        A[index] = index" in out and "fixable" not in err
+    assert run("check") == cold
+
+
+def test_the_front_end_sees_the_users_files_only_through_the_disk():
+    modules = (Path(minitir.__file__).parent / "parser").rglob("*.py")
+    look = r"(?<![\w.])open\(|os\.(?:path\.(?:is[dfl]|exists|get)|stat|listdir|scandir|environ)|pathlib"
+    lines = [line for path in modules for line in path.read_text(encoding="utf-8").splitlines()]
+    assert [line for line in lines if re.search(look, line) and "__file__" not in line] == []
 
 
 def test_a_change_in_minitir_itself_is_noticed(tmp_path):

@@ -184,6 +184,16 @@ def test_arguments_do_not_replace_those_of_the_file(run):
     assert "# checked with count=9, size=16 (shown below)" in run("show k.py")[1]
 
 
+def test_arguments_give_the_sizes_of_an_eager_kernel(run):
+    text = (
+        "import tilelang\nimport tilelang.language as T\n@tilelang.jit\ndef clear(A):\n    M = T.const('M')\n"
+        "    A: T.Tensor((M,), T.float32)\n    with T.Kernel(1, threads=32):\n        T.clear(A)\n"
+    )
+    write({"k.py": text, "minitir.toml": "arguments.clear = { M = 96 }"})
+    _, out, err = run("show k.py")
+    assert "(96,)" in out and err == ""
+
+
 def test_run_starts_from_the_arguments_of_the_settings(run):
     write({"k.py": FACTORY, "minitir.toml": "arguments.make = { count = 3, size = 3 }"})
     status, out, _ = run("run k.py")
