@@ -30,7 +30,7 @@ class Case(NamedTuple):
 
 
 def cases(shrink):
-    size, rows, columns, length = 8192 // shrink, 65536 // shrink**2, 4096, (1 << 28) // shrink**2
+    size, rows, width, length = 8192 // shrink, 65536 // shrink**2, 4096, (1 << 28) // shrink**2
 
     def gemm(torch, a, b, out):
         torch.matmul(a, b, out=out)
@@ -43,9 +43,9 @@ def cases(shrink):
 
     return [
         Case("gemm", {"size": size}, (size, size), 2, gemm, 2e-12 * size**3, "TFLOP/s", 0.25),
-        Case("softmax", {"rows": rows, "columns": columns}, (rows, columns), 1, softmax, 8e-9 * rows * columns, "GB/s", 0.7),
+        Case("softmax", {"rows": rows, "columns": width}, (rows, width), 1, softmax, 8e-9 * rows * width, "GB/s", 0.7),
         Case("add", {"length": length}, (length,), 2, add, 12e-9 * length, "GB/s", 0.7),
-    ]  # fmt: skip
+    ]
 
 
 def seconds(torch, repeats, function, *args):

@@ -14,6 +14,11 @@ TILES, LOOPS = HERE / "kernels" / "device_tiles.py", HERE / "kernels" / "device_
 SHARED = HERE.parent / "codegen" / "kernels"
 TILE_OPERATIONS, THREAD_OPERATIONS = SHARED / "tile_operations.py", SHARED / "thread_operations.py"
 
+
+def plain(path, names):
+    return {name: (path, name, {}) for name in names.split()}
+
+
 SAMPLES = {
     "gemm": (SHARED / "tile_gemm.py", None, {"M": 20, "N": 16, "K": 24, "tile": 16, "depth": 16}),
     "gemm_bfloat16": (SHARED / "tile_gemm.py", None, {"M": 16, "N": 9, "K": 8, "tile": 16, "dtype": "bfloat16"}),
@@ -21,25 +26,13 @@ SAMPLES = {
     "tree_reduction": (SHARED / "tree_reduction.py", None, {"rows": 2}),
     "histogram": (SHARED / "histogram.py", None, {"count": 300}),
     "transpose": (SHARED / "shared_transpose.py", None, {}),
-    **{
-        name: (TILE_OPERATIONS, name, {})
-        for name in ["copies", "products", "reductions", "reducers", "views", "persistent", "narrow_floats", "two_phases"]
-    },
-    **{
-        name: (THREAD_OPERATIONS, name, {})
-        for name in ["exchanges", "all_reduce", "own_values", "transfers", "producer_and_consumer"]
-    },
-    **{
-        name: (TILES, name, {})
-        for name in ["softmax", "one_after_another", "kept_through_a_loop", "large_tiles", "square_in_place", "wide_shuffles"]
-    },
+    **plain(TILE_OPERATIONS, "copies products reductions reducers views persistent narrow_floats two_phases"),
+    **plain(THREAD_OPERATIONS, "exchanges all_reduce own_values transfers producer_and_consumer"),
+    **plain(TILES, "softmax one_after_another kept_through_a_loop large_tiles square_in_place wide_shuffles"),
     **{f"atomics_{dtype}": (TILES, "narrow_atomics", {"dtype": dtype}) for dtype in ("float16", "bfloat16", "int8")},
     "spilled_tiles": (TILES, "large_tiles", {"length": 40000}),
     "relay": (TILES, "relay", {"Ready": np.zeros(1, "int32")}),
-    **{
-        name: (LOOPS, name, {})
-        for name in ["matmul", "running_sum", "diffusion", "counts", "across_threads", "large_own_arrays", "integers", "nibbles"]
-    },
+    **plain(LOOPS, "matmul running_sum diffusion counts across_threads large_own_arrays integers nibbles"),
     "normalized": (LOOPS, "normalized", {"n": 50}),
     "steered": (LOOPS, "steered", {"Steps": np.array([3], "int32")}),
     "steered_to_its_end": (LOOPS, "steered", {"Steps": np.array([40], "int32"), "A": np.ones(32, "int32")}),

@@ -66,6 +66,7 @@ def ordered(*body):
 
 
 ONCE = Write(cell(A, ZERO), ONE)
+SKIP = If(FLAG, (Jump("continue"),))
 PLACEMENTS = {
     "read after write": ((writes(A), reads(A)), ".|."),
     "write after read": ((reads(A), writes(A)), ".|."),
@@ -92,7 +93,7 @@ PLACEMENTS = {
     "the next turn": ((loop(writes(A), reads(A)),), "[|.|.]"),
     "a loop that may not run": ((writes(A), loop(Barrier()), reads(A)), ".[|]|."),
     "a break past a barrier": ((loop(writes(A), If(FLAG, (Jump("break"),)), Barrier()), reads(A)), "[|.[.]|]|."),
-    "a continue past a barrier": ((loop(reads(A), Barrier(), writes(A), If(FLAG, (Jump("continue"),)), Barrier()),), "[|.|.[.]|]"),
+    "a continue past a barrier": ((loop(reads(A), Barrier(), writes(A), SKIP, Barrier()),), "[|.|.[.]|]"),
     "each test of a while": ((While(is_set(A), (writes(A),)),), "[|[.]|.]"),
     "the next turn of an outer loop": ((loop(loop(reads(A)), Barrier(), writes(A)),), "[[|.]|.]"),
 }  # fmt: skip

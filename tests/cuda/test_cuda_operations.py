@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from minitir.architectures import architecture
-from minitir.codegen.cpu import compiler, machine
+from minitir.codegen.cpu import compiler, machine, vocabulary
 from minitir.codegen.cuda import toolkit, twins
 from minitir.codegen.cuda.machine import Entry
 from minitir.codegen.cuda.pointers import DirectPointer
@@ -38,7 +38,8 @@ UPDATES = [
 ]
 # An operation, its operands, and its result.
 SIGNATURES = [
-    *((name, "i", "i") for name in ["i64", "wrap_int4", "wrap_int32", "at_least_one", "absolute", "popcount", "leading_zeros"]),
+    *((name, "i", "i") for name in ("i64", "wrap_int4", "wrap_int32", "at_least_one", "absolute")),
+    *((name, "i", "i") for name in ("popcount", "leading_zeros")),
     *((f"wrapping_{name}", "ii", "i") for name in ("add", "sub", "mul")),
     *((name, "ii", "i") for name in ("truncdiv", "truncmod", "minimum", "maximum")),
     *((name, "in", "i") for name in ("udiv", "urem")),
@@ -128,10 +129,8 @@ def test_every_native_operation_is_among_those_tested():
 
 
 def test_every_operation_of_the_lowering_has_a_twin():
-    from minitir.codegen.cpu import vocabulary
-
-    of_the_cpu_alone = ["assume_no_overlap", "launch", "poll", "progress", "forget", "become", "pass_barrier", "next_block", "next_turn"]
-    assert [name for name in vocabulary._WORDS - set(of_the_cpu_alone) if not twins.has(name)] == []
+    of_the_cpu_alone = "assume_no_overlap launch poll progress forget become pass_barrier next_block next_turn"
+    assert [name for name in vocabulary._WORDS - set(of_the_cpu_alone.split()) if not twins.has(name)] == []
 
 
 def test_every_operation_assembles_for_a_gpu():
@@ -155,7 +154,8 @@ def test_every_atomic_update_assembles_for_a_gpu():
     calls = [f"atomic_{name}(as_{unit_of(name)}(words), 1, {operands[name]})" for name in UPDATES]
     calls += ["plain_add_float16(stack_uint16(4), 1, f32(2))", "atomic_store_field_4(as_uint8(words), 3, 5)"]
     names = {"int64_array", *re.findall(r"(\w+)\(", " ".join(calls))}
-    source = f"from minitir.codegen.cuda.prelude import {', '.join(names)}\ndef apply(words: int64_array):\n    {'; '.join(calls)}"
+    head = f"from minitir.codegen.cuda.prelude import {', '.join(names)}\ndef apply(words: int64_array):"
+    source = "\n    ".join([head, *calls])
     ptx = toolkit.ptx_of(Entry(source, "apply", 1, 0), architecture("sm_80"))
     assert len(re.findall(r"\b(atom|red)\.", ptx)) >= len(UPDATES)
     assert toolkit.cubin_of(ptx, architecture("sm_80"))

@@ -27,7 +27,7 @@ def places(name, **values):
     [
         ("matmul", [["j", "i"]]),
         ("normalized", [["i"], ["j", "i"]]),
-        ("diffusion", [["i_turn"]]),
+        ("diffusion", [["i"], ["i_turn"]]),
         ("running_sum", [[]]),
         ("counts", [[]]),
         ("shifted", [["i"]]),

@@ -56,6 +56,7 @@ class Host:
         """`fault` is a clear record, and is left so."""
         self._module, self._machine, self._fault = module, machine, fault
         self._scratch = fault.viewed("uint8").advanced(0, size=0)
+        self._in_use: dict[int, Sequence[object]] = {}  # Memory must outlive the launches that are under way.
 
     def run(self, args: Sequence[Any]) -> None:
         try:
@@ -69,6 +70,9 @@ class Host:
         """`size` may have wrapped, which `shape` shows."""
         if (least := max(size, prod(shape) // 8)) > _MORE_THAN_ANY_GPU:
             raise TooLarge(f"`{self._module.plan.program.name}` allocates {in_units(least)}; give it smaller sizes")
+        if self._in_use:
+            self._machine.synchronize()
+            self._in_use.clear()
         return self._machine.allocate(size)
 
     def launch(
@@ -89,6 +93,7 @@ class Host:
         at_once = 1 if kernel.is_sequential else min(blocks, most)
         if self._scratch.size < scratch * at_once:
             self._scratch = self.allocate(scratch * at_once, ())
+        self._in_use[number] = (self._scratch, *args)
         for first in range(0, blocks, at_once):
             module.launchers[number](min(at_once, blocks - first), count, (self._fault, self._scratch, first, *args))
             if module.writer.can_fail[number] and self._fault[record.CHECK]:

@@ -34,10 +34,13 @@ def running_sum(A: T.Buffer((20,), "int32")):
 
 
 @T.prim_func
-def diffusion(A: T.Buffer((3, 130), "float32")):
-    for step in range(1, 3):
+def diffusion(A: T.Buffer((130,), "float32")):
+    means = T.alloc_buffer((128,), "float32")
+    for _step in range(2):
+        for i in range(128):
+            means[i] = (A[i] + A[i + 2]) * T.float32(0.5)
         for i in range(1, 129):
-            A[step, i] = (A[step - 1, i - 1] + A[step - 1, i + 1]) * T.float32(0.5)
+            A[i] = means[i - 1]
 
 
 @T.prim_func
