@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, NamedTuple
 
 from minitir import ir
@@ -173,30 +174,39 @@ class _Evaluation(FileEvaluation):
         return super().undefined(name, env, at)
 
     def _instantiate_all(self, closure: Closure, instances: dict[str, Given], start: Path, outer: Context) -> None:
+        instantiate = partial(super()._instantiate_all, closure, instances, start, outer)
         if (number := self._numbers.get(closure.node)) is None:
-            return super()._instantiate_all(closure, instances, start, outer)
-        is_first_visit, limits = number not in self._visited, self._limits()
-        self._visited.add(number)
+            instantiate()
+            return
         sites = [(self._layout.place(site.node.start), site.kind) for site in self.survey.sites_in(closure.node)]
         arguments = [(key, given.is_placeholder) for key, given in instances.items()]
-        inputs = self._layout.bodies[number], sites, arguments, limits, self._overrun is None
-        if is_first_visit and (trace := self.known.get(number)) and trace.inputs == inputs and self._replay(trace):
+        inputs = self._layout.bodies[number], sites, arguments, self._limits(), self._overrun is None
+        if number in self._visited:  # A later factory has called it.
+            self._trace(number, inputs, instantiate)
+            self.traces.pop(number, None)
+        elif (trace := self.known.get(number)) and trace.inputs == inputs and self._replay(trace):
             self.reused.add(number)
             self.traces[number] = trace
-            return None
+        else:
+            self._trace(number, inputs, instantiate)
+        self._visited.add(number)
 
-        calls, undefined, earlier_symbols = self._calls_of_others(closure), self._undefined_names, set(self.symbols)
-        self.symbols.used, settable, self.settable = set(), self.settable, set()
-        super()._instantiate_all(closure, instances, start, outer)
-        used = {name: (self.symbols[name], name not in earlier_symbols) for name in list(self.symbols.used)}
-        self.traces[number] = _Trace(inputs, used, frozenset(self.settable), self._layout)
-        self.settable |= settable
-        if self._calls_of_others(closure) > calls:
+    def _trace(self, number: int, inputs: object, instantiate: Callable[[], None]) -> None:
+        """Evaluate a factory, and keep a trace if it leaves no mark that `_replay` could not."""
+        node, earlier_symbols, settable = self._layout.factories[number], set(self.symbols), self.settable
+        calls, marks = self._calls_outside(node), (self._limits(), self._undefined_names)
+        self.symbols.used, self.settable = set(), set()
+        instantiate()
+        if self._calls_outside(node) > calls:
             self.feeding.add(number)
-        left_a_mark = number in self.feeding or self._limits() != limits or self._undefined_names > undefined
-        if left_a_mark or not is_first_visit:
-            del self.traces[number]
-        return None
+        elif (self._limits(), self._undefined_names) == marks:
+            used = {
+                name: (var, name not in earlier_symbols)
+                for name, var in self.symbols.items()
+                if name in self.symbols.used
+            }
+            self.traces[number] = _Trace(inputs, used, frozenset(self.settable), self._layout)
+        self.settable |= settable
 
     def _replay(self, trace: _Trace) -> bool:
         """Whether its host variables would have the types that they had. If so, leave behind what it left."""
@@ -212,8 +222,8 @@ class _Evaluation(FileEvaluation):
         too_long = {self._layout.place(node.start) if node in self.survey.callers else node for node in self._too_long}
         return self._overruns, too_long
 
-    def _calls_of_others(self, closure: Closure) -> int:
+    def _calls_outside(self, node: tree.Node) -> int:
         def is_own(key: Closure | tree.Node) -> bool:
-            return closure.node.start <= (key.node if isinstance(key, Closure) else key).start < closure.node.end
+            return node.start <= (key.node if isinstance(key, Closure) else key).start < node.end
 
         return sum(len(calls) for key, calls in self._calls.items() if not is_own(key))

@@ -119,6 +119,13 @@ def test_a_name_that_only_another_factory_binds(typist):
     assert typist.replace("limit = 1", "limits = 1")[1] == {"undefined-name"}
 
 
+def test_a_parameter_whose_namesake_in_another_factory_is_a_float(typist):
+    typist.replace("A[first_i * scale]", "A[first_i]")
+    assert typist.replace("first(n, scale=1)", "first(n, scale: float = 1.0)")[1] == set()
+    assert typist.replace("A[first_i]", "A[first_i] * scale") == ([], set())
+    assert typist.replace("A[first_i] * scale", "A[first_i]")[1] == set()
+
+
 def test_a_hidden_finding_keeps_its_comment_in_use(typist):
     assert typist.replace("3] = A[first_i * scale]", "4] = 0  # minitir: ignore[out-of-bounds]")[1] == set()
     assert typist.replace("B[third_i, 3]", "B[third_i, 2]") == (["second"], set())
