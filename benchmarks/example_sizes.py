@@ -85,7 +85,7 @@ def _counting(shape: tuple[int, ...]) -> np.ndarray:
 INDEX_ARRAYS: dict[str, Callable[[tuple[int, ...]], np.ndarray]] = _each(
     {
         "cu_seqlens cu_seqlens_q cu_seqlens_k Offsets offsets": _offsets,
-        "Indices BlockIndices block_indices block_table TopkIndices": _counting,
+        "Indices BlockIndices block_indices block_table TopkIndices StateIndices": _counting,
         "tail_slot_mapping cache_loc loc": lambda shape: 4 * np.arange(np.prod(shape)).reshape(shape),
         "q_start_index_s": lambda shape: np.full(shape, 256),
     }
