@@ -16,13 +16,13 @@ def results(name, target, **options):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_kernel_gives_the_result_of_the_cpu(name, target, monkeypatch):
     watcher = Watcher(monkeypatch)
-    assert_same(results(name, target), results(name, "cpu"))
+    assert_same(results(name, target), results(name, "cpu", sanitize=False))
     assert watcher.problems == set()
 
 
 @pytest.mark.parametrize("name", ["softmax", "normalized"])
 def test_a_kernel_gives_the_same_without_the_sanitizer(name, target):
-    assert_same(results(name, target, sanitize=False), results(name, "cpu"))
+    assert_same(results(name, target, sanitize=False), results(name, "cpu", sanitize=False))
 
 
 @pytest.mark.parametrize("name", ["one_after_another", "softmax", "square_in_place"])

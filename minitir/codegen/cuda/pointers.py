@@ -21,7 +21,8 @@ class StrayAccess(MinitirError):
 
 
 def host_bytes(address: int, size: int) -> Array:
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8) if size else np.zeros(0, np.uint8)
+    memory: Any = (ctypes.c_uint8 * size).from_address(address)
+    return np.frombuffer(memory, np.uint8) if size else np.zeros(0, np.uint8)
 
 
 class Pointer:
@@ -62,7 +63,7 @@ class DirectPointer(Pointer):
     def __init__(self, machine: Machine, address: int, size: int, owner: object, unit: str = "uint8") -> None:
         super().__init__(machine, address, size, owner, unit)
         self._is_float = self.unit.kind == "f"
-        items = (_c_type(self.unit) * self._length).from_address(address)
+        items: Any = (_c_type(self.unit) * self._length).from_address(address)
         self._items: Any = np.frombuffer(items, self.unit) if self._is_float and self._length else items
 
     def __getitem__(self, index: int) -> Any:

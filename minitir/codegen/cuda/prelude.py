@@ -169,9 +169,9 @@ def _update(at: Emitting, pointer: Reg, change: Callable[[Reg], Reg], is_atomic:
     """Replace the integer at `pointer`, and give the old one. A narrow one is swapped with the word that it is in."""
     builder, kind = at.builder, pointer.type.pointee
     if not is_atomic:
-        old = pointer[0]
-        pointer[0] = change(old)
-        return old
+        own = pointer[0]
+        pointer[0] = change(own)
+        return own
     word = I64 if kind == I64 else I32
     within = pointer.emit("ptrtoint", I64) & (word.width - kind.width) // 8
     shift = (within * 8).resized(word)
@@ -182,7 +182,7 @@ def _update(at: Emitting, pointer: Reg, change: Callable[[Reg], Reg], is_atomic:
     builder.branch(attempt)
     builder.position_at_end(attempt)
     expected = pointer.new(builder.phi(word))
-    old = (expected >> shift).resized(kind)
+    old: Reg = (expected >> shift).resized(kind)
     wanted = expected ^ (old ^ change(old)).resized(word) << shift
     seen = _swapped(whole, expected, wanted)
     expected.value.add_incoming(first.value, before)

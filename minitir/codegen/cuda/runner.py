@@ -22,6 +22,7 @@ from minitir.ir import Buffer, Var
 
 class GpuRunner(KernelRunner):
     executable: CudaKernel
+    _last: tuple[object, Binding] | None = None  # Solving for the sizes takes longer than most launches.
 
     def __call__(self, /, *args: object, **keywords: object) -> Any:
         def returned(result: object) -> Any:
@@ -49,19 +50,29 @@ class GpuRunner(KernelRunner):
         if not any(isinstance(array, DeviceArray) for array in arrays.values()):
             return super().run(arrays, scalars, unset)
         numbers = {var: scalar_of(value, var.dtype, var.name) for var, value in scalars.items()}
-        buffers: dict[Buffer, Array] = {param: array for param, array in arrays.items() if isinstance(param, Buffer)}
-        sizes = self.signature.solve(buffers, numbers)
-        binding = self.signature.bind(buffers, sizes, self.signature.scalars)
-        for buffer, array in buffers.items():
-            self.signature.buffers[buffer].check_strides(array, sizes)
+        key = (
+            *((param.id, array.shape, array.strides, array.dtype) for param, array in arrays.items()),
+            *((var.id, None if var.dtype.is_float else value) for var, value in numbers.items()),
+        )
+        known, binding = self._last or (None, None)
+        if binding is None or known != key:
+            binding = self._bound({param: x for param, x in arrays.items() if isinstance(param, Buffer)}, numbers)
+            self._last = key, binding
         for param, array in arrays.items():
             self._check_usable(param, array, binding)
         made = {buffer: self._output(buffer, binding) for buffer in binding.layouts if buffer not in arrays}
-        self.executable.run(Arguments({**arrays, **made}, {**binding.scalars, **numbers}))
+        self.executable.run(Arguments(dict([*arrays.items(), *made.items()]), {**binding.scalars, **numbers}))
         return made
 
+    def _bound(self, arrays: Mapping[Buffer, Array], scalars: Mapping[Var, object]) -> Binding:
+        sizes = self.signature.solve(arrays, scalars)
+        binding = self.signature.bind(arrays, sizes, self.signature.scalars)
+        for buffer, array in arrays.items():
+            self.signature.buffers[buffer].check_strides(array, sizes)
+        return binding
+
     def _check_usable(self, param: Buffer | Var, array: Any, binding: Binding) -> None:
-        gpu, wanted = self.executable.machine, self.signature.buffers.get(param)  # type: ignore[call-overload]
+        gpu, wanted = self.executable.machine, self.signature.buffers[param] if isinstance(param, Buffer) else None
         if isinstance(gpu, Gpu) and array.device not in (None, gpu.number):
             raise MinitirError(
                 f"`{param.name}` is on GPU {array.device}, and this kernel was compiled for GPU {gpu.number}; "
@@ -69,8 +80,10 @@ class GpuRunner(KernelRunner):
             )
         if wanted and wanted.packed_bits and not wanted.is_given_packed(array):
             raise MinitirError(f"on the GPU, `{param.name}` needs packed bytes as uint8")
-        is_dense = wanted is None or wanted.packed_bits
-        if not (array.flags.c_contiguous if is_dense else wanted.can_take(array, binding.layouts[wanted.buffer])):
+        is_usable = array.flags.c_contiguous
+        if wanted and not wanted.packed_bits:
+            is_usable = wanted.can_take(array, binding.layouts[wanted.buffer])
+        if not is_usable:
             raise MinitirError(f"`{param.name}` needs to be contiguous, since an array on the GPU is not copied")
         if not array.flags.aligned:
             raise MinitirError(f"`{param.name}` needs an array whose elements are aligned to {array.itemsize} bytes")

@@ -97,7 +97,7 @@ class _Launch:
         self.error: Exception | None = None
         self.is_over = False
         self._simulator = simulator
-        self._new_block = lambda: _Block(threads, simulator.allocate(shared_bytes))
+        self._threads, self._shared_bytes = threads, shared_bytes
         self._blocks: dict[int, _Block] = {}
         self._lock = threading.Lock()
 
@@ -120,7 +120,7 @@ class _Launch:
         number, _ = self.position()
         with self._lock:
             if number not in self._blocks:
-                self._blocks = {number: self._new_block()}
+                self._blocks = {number: _Block(self._threads, self._simulator.allocate(self._shared_bytes))}
             return self._blocks[number]
 
     def _barrier(self) -> None:

@@ -80,8 +80,9 @@ def _kept(body: Body) -> list[Name]:
 def _strided(spread: Spread, thread: Name, threads: Value) -> Body:
     """Neighbouring threads take neighbouring turns. A tile that an edge cuts short is walked whole, under a guard."""
     extents = [values.maximum(extent, ZERO) for extent in spread.extents]
-    sizes = [x if isinstance(x, Number | Name) else values.name_for("extent", x) for x in extents]
-    made: list[Stmt] = [Assign(size, x) for size, x in zip(sizes, extents, strict=True) if size is not x]
+    named = {x: values.name_for("extent", x) for x in extents if not isinstance(x, Number | Name)}
+    made = [Assign(name, extent) for extent, name in named.items()]
+    sizes = [named.get(extent, extent) for extent in extents]
     is_small = values.product(sizes).high <= _LARGEST_BOX
     box = [integer(size.high) for size in sizes] if is_small else sizes
     total = values.product(box)

@@ -196,7 +196,7 @@ def _decode(name: str, code: int) -> Any:
 @cache
 def _values(name: str) -> Array:
     kind, bits, mask = _types(name)
-    return np.arange(mask + 1).astype(bits).view(kind).astype(np.float32)
+    return np.asarray(np.arange(mask + 1).astype(bits).view(kind), np.float32)
 
 
 @twin(f"round_({NARROW})")
