@@ -11,8 +11,8 @@ from functools import partial
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from minitir.architectures import DEFAULT_ARCHITECTURE
-from minitir.cli.arguments import add_reading_options, assigned_texts
+from minitir.architectures import ANY_NVIDIA, DEFAULT_ARCHITECTURE, Architecture
+from minitir.cli.arguments import add_reading_options, add_settings_options, assigned_texts
 from minitir.cli.terminal import Style, escaped
 from minitir.errors import MinitirError
 
@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help="a file, or - for standard input")
     add("kernel", nargs="?", metavar="KERNEL", help="a kernel, or the factory or module of one (default: the only one)")
     add_reading_options(parser)
+    add_settings_options(parser)
     add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array argument (default: random)")
     add("--output", metavar="FILE.npz", help="store every array argument, and a Relax function's `result`")
     add("--against", metavar="REF.py:FUNCTION", help="compare the outputs with those of a NumPy function")
@@ -58,17 +59,17 @@ def execute(options: Namespace) -> int:
 def _execute(options: Namespace) -> int:
     from minitir import api
     from minitir.api import running, trying
-    from minitir.cli.operands import given_values, named_input
+    from minitir.cli.operands import named_input, reading_settings
 
     paths = assigned_texts(options.input, "--input", "A=a.npy")
     _check_combination(options, list(paths.values()))
-    settings = api.make_settings(given_values(options.set), None, (), options.compiler, options.arch)
+    settings = api.Discovery(reading_settings(options)).settings_for(options.file)
     arrays = {name: trying.files.load(path, name) for name, path in paths.items()}
     chosen = trying.choose(named_input(options.file), options.kernel, settings, arrays, _advice)
     for guess in chosen.guesses:
         print(escaped(f"note: the file does not say, so this assumes that {guess}"), file=sys.stderr)
     with trying.asking_for_values(chosen, _advice), _progress(chosen.function.name) as progress:
-        target, arch = _target(options)
+        target, arch = _target(options, settings.architecture)
         how = running.make_options(target, not options.no_sanitize, options.link, options.jobs, progress, arch)
         runner = trying.runner(chosen.function, how)
         if options.emit == "ptx":
@@ -86,12 +87,14 @@ def _execute(options: Namespace) -> int:
     return status
 
 
-def _target(options: Namespace) -> tuple[str, str | None]:
+def _target(options: Namespace, chosen: Architecture) -> tuple[str, str | None]:
     """The target, and the GPU to make code for. A run on a GPU is made for that one."""
     target = options.target or ("cuda" if options.emit == "ptx" else "cpu")
     if options.emit == "ptx" and target == "cpu":
         raise MinitirError("`--emit ptx` is for a GPU, so it cannot go with `--target cpu`")
-    return target, None if target == "cuda" and not options.emit else options.arch or DEFAULT_ARCHITECTURE
+    if target == "cuda" and not options.emit:
+        return target, None
+    return target, DEFAULT_ARCHITECTURE if chosen is ANY_NVIDIA else chosen.name
 
 
 def _run(trial: Trial, chosen: Chosen, options: Namespace) -> tuple[int, str]:

@@ -198,6 +198,7 @@ def test_run_starts_from_the_arguments_of_the_settings(run):
     write({"k.py": FACTORY, "minitir.toml": "arguments.make = { count = 3, size = 3 }"})
     status, out, _ = run("run k.py")
     assert status == 0 and "count=3, size=3" in out and "[0, 1, 2]" in out
+    assert "count=3, size=3" not in run("run k.py --isolated")[1]
 
 
 def test_a_misspelt_argument_gets_a_notice(run):
