@@ -21,7 +21,7 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", ["usage.md", "ci.md"])
+@pytest.mark.parametrize("page", ["getting-started.md", "ci.md"])
 def test_a_session_shows_real_output(page):
     shutil.copytree(ROOT / "examples", "examples")
     (session,) = blocks(page, "console")
