@@ -6,6 +6,10 @@ import os
 
 
 def describe_crash(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "the memory ran out"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
     frame = error.__traceback__
     while frame and frame.tb_next:
         frame = frame.tb_next

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Mapping
-from typing import Literal
+from typing import BinaryIO, Literal
 
 Content = str | bytes
 Kind = Literal["file", "large file", "folder", "nothing"]
 
-_LARGE = 4_000_000  # Bytes.
+LARGEST_FILE = 100_000_000  # Bytes.
+_LARGE = 4_000_000
+_PIECE = 1 << 16
 
 
 class Disk:
@@ -44,8 +47,18 @@ class Disk:
         absolute = os.path.abspath(path)
         if (content := self.contents.setdefault(absolute, self._unsaved.get(absolute))) is None:
             with open(path, "rb") as file:
-                content = self.contents[absolute] = file.read()
+                content = self.contents[absolute] = read_all(file)
         return content
+
+
+def read_all(file: BinaryIO) -> bytes:
+    """In pieces, since a pipe or a device may never end. Past the limit it raises `OSError`."""
+    pieces = [file.read(_PIECE)]
+    while len(pieces[-1]) == _PIECE:
+        pieces.append(file.read(_PIECE))
+        if (len(pieces) - 1) * _PIECE + len(pieces[-1]) > LARGEST_FILE:
+            raise OSError(errno.EFBIG, f"it is larger than the limit of {LARGEST_FILE // 10**6} megabytes")
+    return b"".join(pieces)
 
 
 def _kind(path: str) -> Kind:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitir.diagnostics import Failure, Report
-from minitir.disk import Disk
+from minitir.disk import Disk, read_all
 from minitir.errors import MinitirError
 from minitir.inputs import Input, Pasted, files_in, path_of
 from minitir.project import exclusion
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _BYTES_FOR_A_WORKER = 40_000  # Less is checked sooner than a process is started.
 _SHARES_FOR_A_WORKER = 50
+_OTHER_CODING = re.compile(rb"coding[:=][ \t]*(?![uU][tT][fF]-?8)\w")
 
 Progress = Callable[[int, int], None]  # Is told how many files are done, of how many.
 
@@ -137,11 +139,12 @@ def _work_in(path: str) -> int | None:
     """The size of a file; None if it plainly holds no kernel. The checker gives the reason for what cannot be read."""
     try:
         with open(path, "rb") as file:
-            data = file.read()
+            data = read_all(file)
     except OSError:
         return 0
     try:
-        return len(data) if b"\0" in data or may_hold_kernel(data.decode()) else None
+        is_other_encoding = b"\0" in data or _OTHER_CODING.search(data, 0, 1024)
+        return len(data) if is_other_encoding or may_hold_kernel(data.decode()) else None
     except UnicodeError:
         return len(data)
 

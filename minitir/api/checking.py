@@ -16,11 +16,13 @@ from minitir.crashes import describe_crash
 from minitir.diagnostics import Diagnostic, Failure, Notice, Report
 from minitir.disk import Content, Disk
 from minitir.errors import MinitirError, MinitirWarning, suggestion
+from minitir.findings import Fault
 from minitir.inputs import Input, Pasted, path_of
 from minitir.ir import Function, PrimFunc
 from minitir.parser import Reader, deep_recursion
 from minitir.parser.program import Kernel, Program
 from minitir.parser.syntax import UnreadableSource, decode, from_text
+from minitir.parser.syntax.decoding import encoding_fault
 from minitir.project.choices import chosen_rules, nearest_compiler
 from minitir.project.discovery import Discovery
 from minitir.project.results import FileResult, unknown_names
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Input", "Pasted", "check_file", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
 
-_COMPILER_COMMENT = r"(?m)^# *minitir: *compiler *= *(\S+)"
+_COMPILER_COMMENT = r"(?m)^[ \t\xa0]*#\s*minitir:\s*compiler\s*=\s*(\S+)"
 
 
 def load(path: str | os.PathLike[str], /, kernel: str | None = None, **values: object) -> Function:
@@ -69,7 +71,9 @@ def check_file(
             source, program, notices = _read(item, settings, disk, memory)
             if not program.kernels and not program.faults:
                 return FileResult(path), program
-            return _judged(source, program, notices, settings, memory), program
+            data = disk.read(item) if isinstance(item, str) and item.endswith(".py") else None
+            refusal = encoding_fault(data, source) if isinstance(data, bytes) else None
+            return _judged(source, program, refusal, notices, settings, memory), program
     except _Unreadable as error:
         failure = Failure("unreadable", path, error.cause)
     except Exception as error:
@@ -78,12 +82,13 @@ def check_file(
 
 
 def _judged(
-    source: Source, program: Program, notices: tuple[Notice, ...], settings: Settings, memory: Memory | None
-) -> FileResult:
+    source: Source, program: Program, refusal: Fault | None, notices: tuple[Notice, ...], settings: Settings,
+    memory: Memory | None,
+) -> FileResult:  # fmt: skip
     rules, suppressions = chosen_rules(settings), Suppressions(settings)
     names = frozenset(rule.name for rule in rules)
     checker = Checker(rules, settings, suppressions.hides)
-    checker.add(program)
+    checker.add(program._replace(faults=(refusal, *program.faults)) if refusal else program)
     if memory:
         memory.settle(checker.clean)
     if checker.has_fix_requests and not program.faults:  # Text with a syntax error is not edited.

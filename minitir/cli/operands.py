@@ -7,6 +7,7 @@ from argparse import Namespace
 
 from minitir import api
 from minitir.cli.arguments import assigned_texts
+from minitir.disk import read_all
 from minitir.errors import MinitirError
 from minitir.settings import Settings
 
@@ -18,7 +19,7 @@ def named_input(path: str, stdin_name: str | None = None) -> api.Input:
         return path
     if sys.stdin is None:
         raise MinitirError("standard input is closed")
-    return api.Pasted(sys.stdin.buffer.read(), stdin_name or STDIN)
+    return api.Pasted(read_all(sys.stdin.buffer), stdin_name or STDIN)
 
 
 def reading_settings(options: Namespace) -> Settings:

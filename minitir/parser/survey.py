@@ -17,10 +17,11 @@ Definition = tree.FunctionDef | tree.ClassDef
 SiteKind = Literal["prim_func", "relax", "eager"]
 
 _COMMENTED_IMPORT = re.compile(
-    r"^\s*# (?:from (tvm[\w.]*|tilelang[\w.]*|typing) )?import ([\w.]+)(?: as (\w+))?$", re.M
+    r"# (?:from (tvm[\w.]*|tilelang[\w.]*|typing) )?import ([\w.]+)(?: as (\w+))?[ \t]*$", re.M
 )
 _NAMESPACE_TRICK = re.compile(r"\b(?:globals|exec)\(|\bNameError\b")
 _LAUNCH = re.compile(r"\.(?:Cluster|Mixed|CUDASourceCode)?Kernel\(|:\s*\w+\.(?:Strided)?Tensor\b")
+_DECORATORS = ("prim_func", "function", "jit", "lazy_jit")
 
 
 class Site(NamedTuple):
@@ -71,27 +72,44 @@ class Survey:
             elif isinstance(statement, tree.ImportFrom) and not statement.level:
                 for alias in statement.names:
                     self._note_import(alias, f"{statement.module}.{alias.name}")
-            elif isinstance(statement, tree.Assign) and isinstance(statement.value, tree.Attribute):
-                target, dotted = statement.targets[0], self.dotted(statement.value)
-                if isinstance(target, tree.Name) and dotted.startswith(("tvm.", "tilelang.")):
+            elif isinstance(statement, tree.Assign) and isinstance(target := statement.targets[0], tree.Name):
+                if (dotted := self._aliased(statement.value)).startswith(("tvm.", "tilelang.")):
                     self.imports.setdefault(target.id, dotted)
             elif isinstance(statement, (tree.FunctionDef, tree.ClassDef)):
                 self._definitions.append((statement, owners))
                 self._collect(statement.body, (*owners, statement))
 
+    def _aliased(self, value: tree.Expr) -> str:
+        """What an assigned value is another name for: `tvm.tir`, or a decorator that has been given its options."""
+        if not isinstance(value, tree.Call):
+            return self.dotted(value) if isinstance(value, (tree.Attribute, tree.Name)) else ""
+        if len(value.args) > 1 or (value.args and self.dotted(value) != "functools.partial"):
+            return ""
+        dotted = self.dotted(value.args[0] if value.args else value)
+        return dotted if dotted.rpartition(".")[2] in _DECORATORS else ""
+
     def _note_import(self, alias: tree.Alias, dotted: str) -> None:
-        if self.imports.setdefault(alias.asname or alias.name, dotted) != dotted:
+        if alias.name == "*" and (api := api_module(module := dotted.removesuffix(".*"))):
+            names = ("function",) if api[1] == "R" else ("Kernel",)
+            self.imports.update({module: module, **{name: f"{module}.{name}" for name in names}})
+        elif dotted == "tilelang.*":
+            self.imports.update({name: f"tilelang.{name}" for name in ("jit", "lazy_jit")})
+        elif self.imports.setdefault(alias.asname or alias.name, dotted) != dotted:
             self.imports[dotted] = dotted  # The alias is taken, but the module still tells what the file is for.
 
     def _implied_imports(self) -> dict[str, str]:
         """What printed or pasted text leaves out, or gives only as a comment."""
-        text = self.source.text
+        text = self.source.text.replace("\xa0", " ")
         if re.search(r"\bT\.(?:Kernel|Tensor|Parallel)\b|tilelang", text):
             script = "tilelang.language"
         else:
             script = "tvm.script.tirx" if re.search(r"T\.sblock|tirx|s_tir", text) else "tvm.script.tir"
         implied = {"T": script, "R": "tvm.script.relax", "I": "tvm.script.ir", "tvm": "tvm", "tilelang": "tilelang"}
-        implied = {name: dotted for name, dotted in implied.items() if f"@{name}." in text}
+        has_imports = any(dotted.startswith(("tvm", "tilelang")) for dotted in self.imports.values())
+        sign = "@{}." if has_imports or not re.search(r"@(?:[TRI]|tilelang)\.", text) else "{}."
+        implied = {name: dotted for name, dotted in implied.items() if sign.format(name) in text}
+        if "metadata = tvm.ir.load_json(" in text:
+            implied["tvm"] = "tvm"
         for module, name, alias in _COMMENTED_IMPORT.findall(text) if "# from " in text else ():
             implied[alias or name] = f"{module}.{name}" if module else name
         return {name: dotted for name, dotted in implied.items() if name not in self.imports}
@@ -109,7 +127,8 @@ class Survey:
     def _classify(self, node: Definition, owners: tuple[Definition, ...]) -> None:
         for decorator in node.decorator_list or self._applied_later.get(node.name, []):
             module, _, name = self.dotted(decorator).rpartition(".")
-            api = api_module(module)
+            if (api := api_module(module)) and module not in self.imports.values():
+                self.imports[module] = module  # It is reached through its package, as `script.tir` is.
             if isinstance(node, tree.ClassDef):
                 if name in ("ir_module", "rewriter"):
                     self.ir_modules.add(node)
@@ -117,7 +136,7 @@ class Survey:
                 self.sites[node] = Site(node, "prim_func", decorator, owners)
             elif name == "function" and (api == ("tvm", "R") or module.rpartition(".")[2] == "R"):
                 self.sites[node] = Site(node, "relax", decorator, owners)
-            elif name in ("jit", "lazy_jit") and (api or (module.startswith("tilelang") and self._is_eager(node))):
+            elif name.endswith("jit") and (api or self._is_eager(node, module.startswith("tilelang"))):
                 self.sites[node] = Site(node, "eager", decorator, owners)
 
     @cached_property
@@ -129,11 +148,17 @@ class Survey:
         wanted = (call for call in calls if self.dotted(call).endswith(".prim_func"))
         return {call.args[0].id: [call.func] for call in wanted if isinstance(call.args[0], tree.Name)}
 
-    def _is_eager(self, node: tree.FunctionDef) -> bool:
+    def _is_eager(self, node: tree.FunctionDef, is_tilelangs: bool) -> bool:
+        """Whether a function under some `jit` is itself a kernel. A project may have TileLang's under its own name."""
+        if not is_tilelangs and self.source.text.find("with T.Kernel(", node.start, node.end) < 0:
+            return False
         inner = (other for other, owners in self._definitions if node in owners)
         if any(self.dotted(each).endswith("prim_func") for other in inner for each in other.decorator_list):
             return False
-        return _LAUNCH.search(self.source.text, node.start, node.end) is not None
+        if _LAUNCH.search(self.source.text, node.start, node.end):
+            return True
+        withs = (each for each in bindings.statements(node.body) if isinstance(each, tree.With))
+        return any(self.dotted(item.context_expr).endswith(".Kernel") for each in withs for item in each.items)
 
     def _is_nested(self, site: Site) -> bool:
         """A function inside a kernel is part of that kernel."""

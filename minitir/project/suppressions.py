@@ -17,7 +17,7 @@ from minitir.source import Source, Span
 
 UNUSED = "unused-ignore"
 _NEVER_IGNORED = "syntax-error"
-_COMMENT = r"#[ \t]*minitir:[ \t]*(file-)?ignore\b(?:[ \t]*\[([^\]#\n]*)\])?"
+_COMMENT = r"#[ \t\xa0]*minitir:[ \t\xa0]*(file-)?ignore\b(?:[ \t\xa0]*\[([^\]#\n]*)\])?"
 
 
 class _Comment(NamedTuple):

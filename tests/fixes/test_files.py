@@ -116,7 +116,7 @@ def test_diff_shows_the_edit_and_writes_nothing(run):
 )
 def test_the_form_of_a_file_is_kept(run, store):
     KERNEL.write_bytes(store(LOST))
-    assert run("check k.py --fix --unsafe-fixes")[0] == 0
+    assert run("check k.py --fix --unsafe-fixes --ignore syntax-error")[0] == 0  # Python refuses UTF-16.
     assert KERNEL.read_bytes() == store(FIXED)
 
 

@@ -96,7 +96,9 @@ class Evaluator(Machine):
                 for part, item in zip(target.elts, self._unpack(target.elts, value, env.span(target)), strict=True):
                     self.assign(part.value if isinstance(part, tree.Starred) else part, item, env, bind)
             case tree.Attribute():
-                set_attribute(self, self.evaluate(target.value, env), target.attr, value)
+                set_attribute(
+                    self, self.evaluate(target.value, env), target.attr, self.bounded(value, env.span(target))
+                )
             case tree.Subscript():
                 container, index = self.evaluate(target.value, env), self.evaluate(target.slice, env)
                 self.store(container, index, value, env, env.span(target))
@@ -123,7 +125,7 @@ class Evaluator(Machine):
         else:
             self.journal.before_change(container)
             try:
-                container[unwrap(index)] = value
+                container[unwrap(index)] = self.bounded(value, at)
             except operations.PYTHON_ERRORS:
                 raise Raised from None
 

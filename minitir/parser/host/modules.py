@@ -16,7 +16,7 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.paths import Path
 from minitir.parser.host.values import External, Raised, Unknown, Value
 from minitir.parser.syntax import tree
-from minitir.source import Source, Span
+from minitir.source import NO_SPAN, Source, Span
 
 if TYPE_CHECKING:
     from minitir.parser.host.statements import Interpreter
@@ -77,8 +77,10 @@ class ModuleEnv(Env):
 def _exported(machine: Machine, module: Any, name: str) -> Any:
     if isinstance(module, Sibling):
         return module.env.own(name, None)
-    if isinstance(module, External) and not isinstance(value := machine.external(f"{module.text}.{name}"), External):
-        return value
+    if isinstance(module, Value) and not name.startswith("_"):
+        with machine.outside_kernel():  # Where a name that the module lacks is no fault.
+            value = module.attribute(machine, name, NO_SPAN)
+        return MISSING if isinstance(value, Unknown) else value
     return MISSING
 
 

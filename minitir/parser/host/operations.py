@@ -181,7 +181,7 @@ def attribute(machine: Machine, value: Any, name: str, at: Span) -> Any:
 
 
 def _call_method(machine: Machine, receiver: Any, name: str, call: Invocation) -> Any:
-    args = list(call.args)
+    args = [machine.bounded(arg, call.span) for arg in call.args]
     if name in ("extend", "join") and args and (items := elements(machine, args[0], call.span)) is not None:
         args[0] = items
     if name in ("get", "pop", "setdefault") and args and isinstance(receiver, dict):

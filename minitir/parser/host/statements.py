@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from minitir.parser.host import bindings, modules, operations
-from minitir.parser.host.budget import DEEPEST_CALL, TOO_DEEP, OverBudget
+from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, TOO_DEEP, OverBudget
 from minitir.parser.host.environment import Env, Lazy
 from minitir.parser.host.expressions import Evaluator
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Wrapper
@@ -171,6 +171,7 @@ class Interpreter(Evaluator):
                 return
             if not operations.truth(self, test, env.span(node.test)):
                 break
+            self.spend((node.end - node.start) // CHARACTERS_IN_A_STEP)  # It may never end, so its length counts.
             if not self.turn(lambda: self.execute(node.body, env)):
                 return
         self.execute(node.orelse, env)

@@ -102,12 +102,12 @@ _REPLACEMENTS = {
 
 
 def builtin(machine: Tracing, name: str, call: Invocation) -> Any:
-    if name == "isinstance":
+    if name == "isinstance" and len(call.args) == 2 and isinstance(call.args[1], str):
         return _is_instance(*call.args)
     operands = convert.ir_operands(call.operands)
     if name == "str":
-        return text_of(call.args[0])
-    if name == "len" and isinstance(whole := call.args[0], ir.Region) and whole.indices is None:
+        return text_of(call.operands[0])
+    if name == "len" and isinstance(whole := call.operands[0], ir.Region) and whole.indices is None:
         message, help = "Python's `len` does not work on a buffer", f"write `{whole.buffer.name}.shape[0]`"
         return machine.reject(_UNSUPPORTED, call.span, message, help, operands=operands)
     if name in _REPLACEMENTS and all(isinstance(each, ir.Expr) and each.dtype.kind != "unknown" for each in operands):
@@ -116,7 +116,7 @@ def builtin(machine: Tracing, name: str, call: Invocation) -> Any:
         if not any(isinstance(part, ir.Load | ir.Var) and not convert.is_host_term(part) for part in ir.walk(operands)):
             return library.unknown_result(name, operands)  # Such as `T.max_value(dtype)`, which the compiler folds.
         message = f"Python's `{name}` cannot work on `{text_of(operands[0])}`, which is known only at run time"
-        help, fix = f"write {_REPLACEMENTS[name]}", FixRequest("use-intrinsic", (name,))
+        help, fix = f"write {_REPLACEMENTS[name]}", FixRequest("use-intrinsic", (name, operands))
         return machine.reject(_UNSUPPORTED, call.span, message, help, operands=operands, fix=fix)
     return machine.not_understood(f"Python's `{name}` is handed a run-time value", call.span, *operands)
 

@@ -12,7 +12,7 @@ THREAD_INDEX = "T.launch_thread_idx"
 
 
 def is_printed_by_tilelang(text: str) -> bool:
-    return "# from tvm.script import" in text and f'"{ROOT_BLOCK}"' in text
+    return f'"{ROOT_BLOCK}"' in text and "# from tvm.script import" in text.replace("\xa0", " ")
 
 
 def restore(function: ir.PrimFunc) -> ir.PrimFunc:

@@ -7,7 +7,7 @@ import re
 from minitir.parser.syntax import tree
 from minitir.parser.syntax.builders import Header
 from minitir.parser.syntax.driver import Token
-from minitir.parser.syntax.errors import Errors, Invalid
+from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION, Errors, Invalid
 from minitir.parser.syntax.lines import Line
 
 # Each clause, with the clauses that it may follow.
@@ -232,7 +232,12 @@ class Outline:
         keyword = tokens[1] if tokens[0][0] == "async" and len(tokens) > 2 else tokens[0]
         node, word = header.node, "elif" if (keyword[0], tokens[1][0]) == ("else", "if") else keyword[1]
         if block.clause in _FOLLOWS.get(word, ()) and isinstance(block.chain[0], _WITH_BODY):
-            body = self._continue_statement(block, word, node, tokens[1][0] == "*")
+            if len(block.chain) <= DEEPEST_EXPRESSION:
+                body = self._continue_statement(block, word, node, tokens[1][0] == "*")
+            else:
+                message = f"this chain of `elif` runs past the limit of {DEEPEST_EXPRESSION:,}"
+                assert isinstance(last := block.chain[-1], tree.If)
+                body = self._left_out(last.orelse, Invalid(*keyword[2:], message, "split it into several `if`s"))
         elif isinstance(node, tree.MatchCase) and isinstance(block.header, tree.Match):
             self._end_statement(block, node)
             block.header.cases.append(node)
@@ -241,6 +246,9 @@ class Outline:
             if word in _FOLLOWS or isinstance(node, tree.MatchCase):
                 node = self._orphan(block, keyword, node)
             body = self._begin_statement(block, word, node)
+        if len(self._blocks) == DEEPEST_BLOCK + 1:
+            message = f"this block nests past the limit of {DEEPEST_BLOCK} levels"
+            body = self._left_out(body, Invalid(*keyword[2:], message, "move the inner blocks into a macro"))
         if header.inline is None:
             self._opening = _Block(node, keyword, body, indent)
         else:
@@ -249,6 +257,13 @@ class Outline:
             if isinstance(node, tree.Match):
                 message = "a `match` needs its `case` clauses on the lines below"
                 self._errors.found.append(Invalid(body[0].start, node.end, message, "indent each `case` under it"))
+
+    def _left_out(self, body: list[tree.Stmt], error: Invalid) -> list[tree.Stmt]:
+        """Puts a `BadStmt` in a body that is past a limit. Returns a list for its lines, which is no part of the tree."""
+        if not body:
+            self._errors.found.append(error)
+            body.append(tree.BadStmt(error.start, error.end, [], []))
+        return []
 
     def _begin_statement(self, block: _Block, word: str, node: tree.Node) -> list[tree.Stmt]:
         """Returns the list that takes the statement's body."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 
-from minitir.source import Source
+from minitir.findings import Fault, Finding
+from minitir.source import Source, Span
 
 # UTF-32 comes first because its little-endian mark begins with that of UTF-16.
 _BYTE_ORDER_MARKS = {
@@ -37,6 +38,15 @@ def decode(data: bytes, path: str) -> Source:
     if "\0" in text:
         raise UnreadableSource(f"{path}: this is binary data, not source text")
     return from_text(text, path)
+
+
+def encoding_fault(data: bytes, source: Source) -> Fault | None:
+    """What Python says to a file that `decode` has read, if it refuses the encoding."""
+    if (encoding := encoding_of(data)[:6].upper()) not in ("UTF-16", "UTF-32"):
+        return None
+    message = f"this file is saved as {encoding}, which Python refuses"
+    help = "save it as UTF-8; in PowerShell, write `| Out-File -Encoding utf8` in place of `>`"
+    return Fault("syntax-error", Finding(Span(source, 0, 1), message, help))
 
 
 def from_text(text: str, path: str) -> Source:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+DEEPEST_EXPRESSION = 2_000  # Each term of a sum is a level, and so is each `elif`.
+DEEPEST_BLOCK = 200
+
 
 class Invalid(Exception):
     """A syntax error at the characters `start` to `end`. `cause` is the extent and message of a second label."""

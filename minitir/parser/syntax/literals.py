@@ -66,6 +66,8 @@ def string(start: int, end: int, text: str) -> tree.Constant:
 
 
 def _unescape(start: int, end: int, body: str, pattern: str) -> str:
+    if body.count("\\") == body.count('\\"'):  # As in the megabytes of JSON that hold a printed module's constants.
+        return body.replace('\\"', '"')
     try:
         return re.sub(pattern, _escaped, body)
     except ValueError as error:

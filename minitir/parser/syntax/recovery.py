@@ -41,13 +41,13 @@ def recover(
     if header_end and header_end > tokens[-1][3]:  # A bracket too few has ended a long header early.
         tokens = tokens[:-1] + Lexer(text, header_end).lines(tokens[-1][3])
     if _is_header(tokens) or text[tokens[-2][3] - 1] == ":":
-        return tokens, Header(_bad_statement(tokens), None)
+        return tokens, Header(bad_statement(tokens), None)
     if not block_goes_on:
         tokens = _with_continuations(lexer, tokens)
-    return tokens, [_bad_statement(tokens)]
+    return tokens, [bad_statement(tokens)]
 
 
-def _bad_statement(tokens: list[Token]) -> tree.BadStmt:
+def bad_statement(tokens: list[Token]) -> tree.BadStmt:
     return tree.BadStmt(tokens[0][2], tokens[-2][3], _bound_names(tokens), [])
 
 
