@@ -3,23 +3,9 @@
 import sys
 import threading
 from collections import defaultdict
-from typing import NamedTuple
 
 from minitir.codegen.cuda import simulator, twins
 from minitir.codegen.cuda.pointers import DirectPointer
-
-
-class Access(NamedTuple):
-    block: int
-    thread: int
-    barriers: int  # How many its thread had passed.
-    kind: str
-    value: object
-
-    def races(self, other):
-        """Two threads may store the same value."""
-        is_unordered = self.block != other.block or (self.thread != other.thread and self.barriers == other.barriers)
-        return is_unordered and (self.kind, self.value) != (other.kind, other.value)
 
 
 class Watcher:
@@ -70,14 +56,18 @@ class Watcher:
         if not (position := self._position()):
             return
         self._kept[pointer.address] = pointer  # So that no other block gets the same addresses.
-        access = Access(*position, "atomic" if twins._ATOMICS._is_owned() else kind, value)
+        block, thread, barriers = position
+        kind, value = ("atomic", None) if twins._ATOMICS._is_owned() else (kind, value)
         first = pointer.address + index * pointer.unit.itemsize
         for address in range(first, first + pointer.unit.itemsize, min(pointer.unit.itemsize, 2)):
-            for other_kind, others in self._accesses[address].items():
-                commute = other_kind == access.kind != "write"
-                if not commute and any(map(access.races, others)):
-                    self.problems.add(("race", _line()))
-            self._accesses[address].setdefault(access.kind, set()).add(access)
+            self._compare(self._accesses[address], block, kind, value)
+            self._compare(self._accesses[address, block, barriers], thread, kind, value)
+
+    def _compare(self, unordered, who, kind, value):
+        """Reads commute with each other, as do atomics, and stores of one value."""
+        if any(others != {who} for action, others in unordered.items() if action != (kind, value)):
+            self.problems.add(("race", _line()))
+        unordered.setdefault((kind, value), set()).add(who)
 
 
 def _line():
