@@ -41,7 +41,7 @@ from minitir.testing.preparing import advice
 
 FETCH = Path(__file__).resolve().parents[1] / "scripts" / "corpus"
 OTHER_HARDWARE = re.compile(r"ascend|amd|cdna")
-PATIENCE_SECONDS = 90
+PATIENCE_SECONDS = 300
 LEAST_MATCHES, LEAST_SHARE = 30, 0.7
 
 

@@ -86,3 +86,8 @@ def test_a_tile_that_outlives_a_grid_barrier_is_refused_at_that_line():
     with pytest.raises(minitir.CannotRun, match="`tile` cannot keep its value") as refusal:
         minitir.compile(minitir.load(FILE, "kept_across_phases"))
     assert refusal.value.span.text == "T.sync_grid()"
+
+
+def test_a_tensor_at_a_loaded_address_is_refused():
+    with pytest.raises(minitir.CannotRun, match="`row` lies at an address that is data"):
+        minitir.compile(minitir.load(FILE, "table_of_addresses"))

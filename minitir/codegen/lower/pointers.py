@@ -114,6 +114,9 @@ def view(lowering: Lowering, statement: ir.View) -> None:
     if statement.via == "T.match_buffer" and isinstance(source, ir.Region):
         lowering.buffers[buffer] = _matched(lowering, buffer, source)
         return
+    is_loaded = isinstance(source, ir.Load) or (isinstance(source, ir.Expr) and source.dtype.is_integer)
+    if statement.via == "T.make_tensor" and is_loaded:
+        raise CannotRun(statement.span, f"`{buffer.name}` lies at an address that is data, and none exists in a run")
     is_reshaped = statement.via in ("T.view", "T.reshape")
     if isinstance(source, ir.Region) and source.indices is None and not is_reshaped:
         source = ir.BufferField(ir.dtypes.HANDLE, source.buffer, "data", span=source.span)

@@ -228,3 +228,14 @@ def kept_across_phases():
             T.copy(tile, B)
 
     return main
+
+
+@tilelang.jit
+def table_of_addresses():
+    @T.prim_func
+    def main(Addresses: T.Tensor((2,), T.ptr)):
+        with T.Kernel(2, threads=32) as block:
+            row = T.make_tensor(Addresses[block], (2,), "float32")
+            T.clear(row)
+
+    return main
