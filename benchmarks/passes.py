@@ -18,6 +18,7 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import replace
 from itertools import takewhile
 from multiprocessing import get_context
@@ -248,7 +249,9 @@ def measure(paths: list[str], folder: Path, options: argparse.Namespace, tally: 
     for number, (origin, kernel) in enumerate(kernel for path in paths for kernel in kernels_in(path)):
         trials += try_passes(origin, kernel, options.passes or PASSES, folder / f"kernel_{number}", tally)
     changed = [trial for trial in trials if trial.after is not trial.before]
-    print(f"{len(changed)} changes in {len(paths)} files are checked.", file=sys.stderr)
+    print(f"{len(changed)} changes in {len(paths)} files are checked. So far:", file=sys.stderr)
+    with redirect_stdout(sys.stderr):  # To load and run them takes far longer.
+        tally.show(options.top)
     compared = [trial for trial in trials if trial.name == FRAGMENTS and trial.before.compiler == "tilelang==0.1.16"]
     if compared := spread(compared, options.compare):
         compare_with_tilelang(compared, tally)

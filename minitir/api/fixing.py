@@ -16,7 +16,7 @@ from minitir.fixes.rounds import Check, Repair, Withheld, holds_alone, repair
 from minitir.inputs import Input, Pasted
 from minitir.parser.syntax.decoding import encoding_of
 from minitir.project.choices import RuleNames, chosen_rules, make_settings, rule_names
-from minitir.project.discovery import Discovery
+from minitir.project.discovery import Discovery, make_lookup
 from minitir.project.results import FileResult, combined
 from minitir.project.suppressions import UNUSED
 from minitir.settings import Settings
@@ -53,12 +53,15 @@ def fix(
     ignore: RuleNames = (),
     compiler: str | None = None,
     arch: str | None = None,
+    config: str | os.PathLike[str] | None = None,
+    isolated: bool = False,
 ) -> FixReport:
     """Make the safe fixes in files, and with `unsafe` the others too. Otherwise like `check`.
 
     With `write=False` no file is touched, and the result says what would change.
     """
-    settings = make_settings(set, select, ignore, compiler, arch)
+    lookup = make_lookup([] if config is None else [os.fspath(config)], isolated)
+    settings = make_settings(set, select, ignore, compiler, arch, lookup=lookup)
     return fix_inputs([os.fspath(path) for path in paths], settings, unsafe=unsafe, write=write)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from minitir.analysis.facts import Facts
 from minitir.analysis.sites import Site
 from minitir.diagnostics import Fix
 from minitir.fixes.document import NoFix, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.ir import FRAGMENT, For, Launch, Store
 from minitir.parser.syntax import tree
+from minitir.transform.wrap_stores import ThreadDependence
 
 
 def serial_loop(case: Case, site: Site[For]) -> Fix:
@@ -21,10 +23,10 @@ def serial_loop(case: Case, site: Site[For]) -> Fix:
     raise NoFix
 
 
-def wrap_store(case: Case, site: Site[Store]) -> Fix:
+def wrap_store(case: Case, facts: Facts, site: Site[Store]) -> Fix:
     document, buffer = case.document, site.node.buffer
     case.require_fault_in_every_use(site.node)
-    require(any(site.inside(Launch)))
+    require(any(site.inside(Launch)) and not ThreadDependence(facts).obstacle(site))
     statement = document.find(site.node.span, tree.Stmt)
     match statement:
         case tree.Assign([tree.Subscript()]) | tree.AugAssign(tree.Subscript()):

@@ -12,6 +12,7 @@ from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Load, Region, Store, 
 from minitir.ir.build import integer_value
 from minitir.parser.syntax import tree
 from minitir.transform.extent_bounds import NoBound, bound_extents
+from minitir.transform.resizing import obstacle_to_growth
 
 _IGNORE_THE_SIZE = ("T.clear", "T.fill")
 
@@ -24,7 +25,7 @@ def bound_allocation(case: Case, facts: Facts, site: Site[Alloc]) -> Fix:
     written, bounds = written_shape(document, buffer), bound_extents(facts, site)
     if written is None or isinstance(bounds, NoBound):
         raise NoFix
-    require(not _size_matters(case, buffer, statement, facts))
+    require(not obstacle_to_growth(buffer, bounds.shape, facts) and not _size_matters(case, buffer, statement, facts))
     wording = Wording(case, facts, statement)
     sizes = zip(written, buffer.shape or (), bounds.shape, strict=True)
     edits = [
@@ -43,11 +44,11 @@ def _size_matters(case: Case, buffer: Buffer, declaration: tree.Stmt, facts: Fac
             continue
         if not isinstance(use.node, Load | Store | Region) or use.node.indices is None:
             return True
-    # The IR does not show `buffer.shape[0]`, the end of `buffer[2:]`, or the uses on other paths.
+    # The IR does not show `buffer.shape[0]`, the end of `buffer[2:]` or `buffer[:-1]`, or the uses on other paths.
     for name in (x for statement in document.rest(declaration)[1:] for x in mentions(statement, buffer.name)):
         match document.parent(name):
             case tree.Subscript(_, indices):
-                if any(isinstance(index, tree.Slice) and index.upper is None for index in items_of(indices)):
+                if any(map(_rests_on_the_end, items_of(indices))):
                     return True
             case tree.Attribute(_, "dtype") | tree.Call(tree.Attribute(_, "clear" | "fill")):
                 pass
@@ -57,6 +58,11 @@ def _size_matters(case: Case, buffer: Buffer, declaration: tree.Stmt, facts: Fac
             case _:
                 return True
     return False
+
+
+def _rests_on_the_end(index: tree.Expr) -> bool:
+    ends = (index.lower, index.upper) if isinstance(index, tree.Slice) else (index,)
+    return ends[-1] is None or any(isinstance(end, tree.UnaryOp) and end.op == "-" for end in ends)
 
 
 def bound_loop(case: Case, facts: Facts, site: Site[For]) -> Fix:

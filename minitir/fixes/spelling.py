@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from minitir import intrinsics
@@ -10,6 +10,7 @@ from minitir.compilers import COMPILERS, Compiler
 from minitir.diagnostics import Edit, Fix
 from minitir.fixes.document import Document, NoFix, callee, mentions, require
 from minitir.fixes.planning import Case, make_fix
+from minitir.ir import Expr
 from minitir.parser.syntax import tree
 from minitir.spelling import nearest_spelling
 
@@ -19,6 +20,17 @@ _SYNONYMS = {"maximum": "max", "minimum": "min", "absolute": "abs", "power": "po
 # Python's `round`, `int` and `float` take a dtype or round otherwise, so they are left to the author.
 _UNARY = ("abs", "fabs", "sqrt", "log", "log2", "log10", "exp", "sin", "cos", "tanh")
 _GIVE_INTEGERS = ("ceil", "floor")
+_KEEP_INTEGERS = ("min", "max", "abs", *_GIVE_INTEGERS)
+# Words that name an operation in C, CUDA, NumPy or PyTorch. One that a compiler lacks is no misspelling of another.
+_OPERATIONS = frozenset({
+    "add", "sub", "mul", "div", "mod", "rem", "neg", "inc", "dec", "cas", "exch", "and", "or", "xor", "not", "nand",
+    "nor", "xnor", "any", "all", "min", "max", "absmin", "absmax", "argmin", "argmax", "sum", "prod", "mean", "norm",
+    "cumsum", "cumprod", "cummin", "cummax", "abs", "sign", "ceil", "floor", "rint", "pow", "sqrt", "rsqrt", "isqrt",
+    "cbrt", "exp", "exp2", "expm", "expm1", "frexp", "ldexp", "log", "log2", "logb", "ilogb", "ilog2", "logit", "erf",
+    "erfc", "erfcx", "erfinv", "sin", "cos", "tan", "cot", "sec", "sinc", "sinh", "cosh", "tanh", "coth", "sech",
+    "asin", "acos", "atan", "sinpi", "cospi", "fma", "fms", "fmod", "modf", "rand", "randn", "gemm", "gemv", "elu",
+    "relu", "celu", "gelu", "selu", "silu", "prelu", "rrelu", "softmin", "softmax", "fft", "ifft", "rfft", "clz", "ctz",
+})  # fmt: skip
 
 
 def respell(case: Case, wrong: str, options: Collection[str], meant: str | None = None, namespace: str = "") -> Fix:
@@ -33,6 +45,7 @@ def respell(case: Case, wrong: str, options: Collection[str], meant: str | None 
         meant = slips[0]
     if (meant := meant or nearest_spelling(wrong, options)) is None:
         raise NoFix
+    require(not (namespace and _operations_only_in(wrong, meant)))
     match node:
         case tree.Keyword(arg) if arg == wrong:
             require(all(other.arg != meant for other in document.enclosing(node, tree.Call).keywords))
@@ -43,8 +56,19 @@ def respell(case: Case, wrong: str, options: Collection[str], meant: str | None 
             edit = document.edit(node.end - len(wrong), node.end, meant)
         case _:
             raise NoFix
-    is_sure = slips == [meant] or meant.endswith(f".{wrong}")
+    # The short names of operations lie close together, so a letter more or less may well name another.
+    is_crowded = any(len(word) <= _SHORTEST_SURE for word in _words(meant) & _OPERATIONS - _words(wrong))
+    has_same_letters = set(wrong.lower()) | {"_"} == set(meant.lower()) | {"_"}
+    is_sure = (slips == [meant] and (has_same_letters or not is_crowded)) or meant.endswith(f".{wrong}")
     return make_fix(f"write `{meant}`", [edit], None if is_sure else f"`{wrong}` stands for `{meant}`")
+
+
+def _words(name: str) -> set[str]:
+    return set(name.lower().replace(".", "_").split("_"))
+
+
+def _operations_only_in(name: str, other: str) -> set[str]:
+    return {word for word in _words(name) & _OPERATIONS if word not in other.lower().replace("_", "")}
 
 
 def _releases_like(case: Case) -> list[Compiler]:
@@ -81,9 +105,11 @@ def rename(case: Case, wrong: str, visible: Collection[str]) -> Fix:
     return make_fix(f"write `{meant}`", edits, f"`{wrong}` stands for `{meant}`")
 
 
-def use_intrinsic(case: Case, builtin: str) -> Fix:
+def use_intrinsic(case: Case, builtin: str, operands: Sequence[Expr]) -> Fix:
     document, name = case.document, builtin.removeprefix("math.")
     call = document.find(case.span, tree.Call)
+    # Python makes a float of an integer, and `T.sqrt` keeps its operand's type.
+    require(name in _KEEP_INTEGERS or any(operand.dtype.is_float for operand in operands))
     # Reached under another name, as an argument of a helper is, it may be something else in other calls.
     require(callee(call) == name)
     edits = _as_intrinsic(document, call)

@@ -17,7 +17,6 @@ from minitir.ir import (
     Block,
     Body,
     Buffer,
-    BufferField,
     Call,
     Const,
     Expr,
@@ -44,6 +43,7 @@ from minitir.transform.extent_bounds import (
 )
 from minitir.transform.motion import Changes
 from minitir.transform.outcomes import Outcome, Refusal, Unfit, loop_level
+from minitir.transform.resizing import is_flat, obstacle_to_growth
 
 _FILLS = frozenset({"T.fill", "T.clear"})
 
@@ -139,24 +139,12 @@ class _Hoisting:
         return None if is_past_threads and not self._facts.semantics.has_tile_loops else target
 
     def _check_layout(self) -> None:
-        """A pointer sees where the elements lie, and that changes with any axis but the first."""
-        name = self._old.name
-        flat = [use for use in self._uses if self._is_flat(use)]
-        indexed = [use for use in self._uses if not isinstance(use.node, BufferField)]
-        if self._old.strides:
-            raise Refusal(f"`{name}` has strides of its own, which a new size would not fit")
-        if self._bounds.slices and any(getattr(use.node, "indices", None) is None for use in flat):
+        if obstacle := obstacle_to_growth(self._old, self._bounds.shape, self._facts):
+            raise Refusal(obstacle)
+        whole = (use for use in self._uses if getattr(use.node, "indices", None) is None)
+        if self._bounds.slices and any(is_flat(use, self._facts) for use in whole):
+            name = self._old.name
             raise Refusal(f"`{name}` is used through a pointer, so a parallel loop cannot be given slices of it")
-        if flat and indexed and self._bounds.shape[1:] != (self._old.shape or ())[1:]:
-            raise Refusal(f"`{name}` is used through a pointer or a view, which would see its rows grow")
-
-    def _is_flat(self, use: Site[BufferUse]) -> bool:
-        is_viewed = use.parent is not None and isinstance(use.parent.node, View)
-        is_pointed_at = any(
-            access.buffer == self._old and access.site.holds(use) and access.region is None
-            for access in self._facts.accesses
-        )
-        return is_viewed or is_pointed_at or isinstance(use.node, BufferField)
 
     def _change(self, site: Site[Any], node: Any) -> Node | Body:
         outermost, alloc = self._bounds.outermost, replace(self._site.node, buffer=self._new)
@@ -178,7 +166,7 @@ class _Hoisting:
         if node.indices is not None:
             return replace(node, indices=(*turns, *node.indices))  # type: ignore[arg-type]
         user = site.parent.node if site.parent else None
-        if not turns and (self._is_flat(site) or (isinstance(user, Call) and user.op in _FILLS)):
+        if not turns and (is_flat(site, self._facts) or (isinstance(user, Call) and user.op in _FILLS)):
             return node
         changes = Changes(self._facts)
         for load in walk(self._old.shape):

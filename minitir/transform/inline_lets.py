@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from minitir.analysis.bindings import reaches
 from minitir.analysis.facts import Facts
 from minitir.analysis.sites import Site
+from minitir.analysis.sizes import inputs
 from minitir.arith import constant_difference, simplify
+from minitir.arith.terms import Kind
 from minitir.ir import (
     Alloc,
     Axis,
@@ -47,6 +50,7 @@ Definition = Site[Let] | Site[Store]
 _LARGEST_VALUE = 200  # In nodes. A chain of lets that each use the last twice would grow without end.
 # The fields that hold positions and lengths, whose arithmetic the compilers take not to overflow.
 _INDEX_FIELDS = frozenset({"indices", "shape", "start", "stop", "step", "grid"})
+_EXACT_WHEN_WRAPPED = frozenset({"+", "-", "*"})
 # The fields that describe, and are evaluated at some other time than where they stand.
 _DESCRIPTIONS = frozenset({"attrs", "header", "threads", "grid", "reads", "writes"})
 
@@ -69,6 +73,7 @@ class _Inliner:
         self.kept: dict[str, str] = {}
         self._facts = facts
         self._changes = Changes(facts)
+        self._times_bound = Counter(site.node for site in facts.index.in_order if site.field == "var")
         self._values: dict[tuple[Definition, Site[Node]], Expr | _Stays] = {}
 
     def change(self, site: Site[Any], node: Node) -> Node:
@@ -77,7 +82,7 @@ class _Inliner:
         except _Stays as reason:
             named = site.node if isinstance(site.node, Var) else site.node.buffer
             self.kept.setdefault(named.name, str(reason))
-        return node if node is site.node else _tidied(site, node)
+        return node if node is site.node else _tidied(site, node, self._facts)
 
     def _value_at(self, name: Site[Node], use: Site[Node]) -> Expr | None:
         """What the variable or load at `name` stands for, as it can be written at `use`. None if it is neither."""
@@ -99,7 +104,11 @@ class _Inliner:
         node = name.node
         if isinstance(node, Var):
             binder: Site[Any] | None = self._facts.bindings.binder(node)
-            return binder if binder and isinstance(binder.node, Let) and reaches(binder, name) else None
+            if name.field == "var" or not (binder and isinstance(binder.node, Let) and reaches(binder, name)):
+                return None
+            if self._times_bound[node] > 1:
+                raise _Stays("it is bound more than once")
+            return binder
         if not (isinstance(node, Load) and self._changes.is_private_scalar(node.buffer)):
             return None
         stores: list[Site[Any]] = self._changes.of(node.buffer)
@@ -185,17 +194,17 @@ def _check_role(value: Expr, use: Site[Node], facts: Facts) -> None:
         raise _Stays("it is 0, and the compilers reject a literal 0 as a divisor")
 
 
-def _tidied(site: Site[Node], node: Node) -> Node:
+def _tidied(site: Site[Node], node: Node, facts: Facts) -> Node:
     """A changed node in its simplest form. Only in an index is that more than folding constants: data may overflow."""
     if isinstance(node, Slice):
-        length = None if _shifts_left(node) else constant_difference(node.stop, node.start)
+        length = None if _rests_on_wrapping(node, site, facts) else constant_difference(node.stop, node.start)
         if length is not None and node.start.dtype == node.stop.dtype:
             return replace(node, stop=build.binary("+", node.start, Const(node.start.dtype, length)))
     if not isinstance(node, Expr):
         return node
     parent = site.parent.node if site.parent else None
     if site.field in _INDEX_FIELDS or isinstance(parent, Axis):
-        return node if _shifts_left(node) else simplify(node)
+        return node if _rests_on_wrapping(node, site, facts) else simplify(node)
     match node:
         case Binary(left=Const() as left, right=Const() as right):
             return build.binary(node.op, left, right, node.span)
@@ -203,14 +212,30 @@ def _tidied(site: Site[Node], node: Node) -> Node:
             return build.unary(node.op, operand, node.span)
         case Cast(value=Const() as value):
             return build.cast(value, node.dtype, node.span)
-        case Select(condition=Const()):
-            return simplify(node) if not _shifts_left(node) else node
+        case Select(condition=Const(value=holds)):
+            return build.cast(node.then if holds else node.otherwise, node.dtype, node.span)
     return node
 
 
-def _shifts_left(root: Node) -> bool:
-    """Kernels shift bits out on purpose, as in `(x << 28) >> 28`, which is not `x`."""
-    return any(isinstance(node, Binary) and node.op == "<<" for node in walk(root))
+def _rests_on_wrapping(root: Node, site: Site[Node], facts: Facts) -> bool:
+    """Kernels overflow on purpose: `(x << 28) >> 28` is not `x`, and the hash `key * 1103515245 % 7` is not 0."""
+
+    def may_wrap(product: Binary) -> bool:
+        if any(isinstance(part, Load) for part in inputs(product, facts.bindings)):
+            return True
+        # A product of the signature's sizes has no bound, and is a position all the same.
+        term = facts.flow.place_of(site).context.term(product)
+        sizes = any(leaf.kind in (Kind.SIZE, Kind.HOST) for leaf in term.leaves)
+        return not sizes and max(-term.low, term.high) >= 2 ** (product.dtype.bits - 1)
+
+    for node in walk(root):
+        if isinstance(node, Binary) and node.op == "<<":
+            return True
+        if isinstance(node, Cast | Call) or (isinstance(node, Binary) and node.op not in _EXACT_WHEN_WRAPPED):
+            products = (part for part in walk(node) if isinstance(part, Binary) and part.op == "*")
+            if any(product.dtype.is_integer and may_wrap(product) for product in products):
+                return True
+    return False
 
 
 def _without_unused(function: PrimFunc, before: Facts) -> PrimFunc:

@@ -17,6 +17,7 @@ from minitir.ir import (
     FunctionCall,
     If,
     Launch,
+    Load,
     Node,
     Opaque,
     Persistent,
@@ -91,11 +92,22 @@ class Changes:
         """Whether `buffer` may change after `origin` has run and before `use`, which it always precedes, has."""
         repeated = _repeated_until(origin, use)
         horizon = max(repeated, _statement_end(use))
+        # The compilers put a barrier between a load and a store of shared memory, but only between whole statements.
+        is_shared = (self.root(buffer) or buffer).scope.startswith("shared")
+        if is_shared:
+            horizon = max((horizon, *(outer.end for outer, _ in use.ancestors() if not outer.holds(origin))))
+
+        def comes_last(change: Site[Node]) -> bool:
+            """A store is made after its own operands are read, at least those of the same thread."""
+            store = change.node
+            if repeated or not (isinstance(store, Store) and change.holds(use)):
+                return False
+            load = origin.node
+            is_own = isinstance(load, Load) and (load.buffer, load.indices) == (store.buffer, store.indices)
+            return is_own or not is_shared
+
         return any(
-            change is not origin
-            and origin.order < change.end
-            and change.order < horizon
-            and not (isinstance(change.node, Store) and change.holds(use) and not repeated)
+            change is not origin and origin.order < change.end and change.order < horizon and not comes_last(change)
             for change in self.of(buffer)
         )
 

@@ -48,7 +48,7 @@ def wrap_stores(facts: Facts, arguments: str) -> Outcome:
     loop_level(facts)
     if not facts.semantics.has_tile_loops:
         raise Unfit("it is a TVM kernel, and only TileLang has `T.Parallel`")
-    threads = _ThreadDependence(facts)
+    threads = ThreadDependence(facts)
     chosen, notes = set(), []
     for site in facts.lone_stores:
         # Each thread has its own mutable scalar, and in a parallel loop only the first would be given the value.
@@ -68,7 +68,7 @@ def _wrapped(store: Store) -> For:
     return For(Var(INT32, "_"), build.const(0), build.const(1), LoopKind.TILE, (store,), span=store.span)
 
 
-class _ThreadDependence:
+class ThreadDependence:
     """What may differ between the threads of a block. One thread cannot stand for all in a store that rests on it."""
 
     def __init__(self, facts: Facts) -> None:

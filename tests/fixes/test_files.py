@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+from inspect import signature
 from pathlib import Path
 
 import pytest
@@ -234,3 +235,18 @@ def test_a_check_that_has_nothing_to_fix_does_not_load_the_fixers():
     KERNEL.write_bytes(FIXED.encode())
     code = "import sys; from minitir.cli import main; main(['check', 'k.py']); print('minitir.fixes' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("False\n")
+
+
+def test_the_function_has_the_options_and_the_settings_of_a_check():
+    assert {*signature(minitir.fix).parameters} == {*signature(minitir.check).parameters, "unsafe", "write"}
+    Path("pyproject.toml").write_text('[tool.minitir]\nignore = ["lost-update"]\n')
+    Path("other.toml").write_text('ignore = ["unknown-intrinsic"]\n')
+
+    def fixed(**options):
+        (file,) = minitir.fix(unsafe=True, write=False, **options).files
+        return file.after
+
+    assert fixed() == LOST.replace("sqtr", "sqrt")
+    assert fixed(isolated=True) == FIXED
+    KERNEL.write_bytes(LOST.replace("sqtr", "sqrt").encode())
+    assert fixed(config="other.toml") == FIXED

@@ -148,3 +148,9 @@ def main(A: T.Buffer((8, 8), "int32"), lengths: T.Buffer((8,), "int32")):
             A[r, t] = S[t] + 1
 """)
     assert shape_of(transformed(kernel, "hoist-allocs").kernel) == ["8"]
+
+
+def test_an_index_from_the_end_keeps_the_size():
+    body = "for r in range(1, 8):\n    S = T.alloc_local((r,), T.int32)\n    T.fill(S, 0)\n    S[r - 1] = r\n"
+    with pytest.raises(minitir.MinitirError, match="`-1` counts from the end of `S`"):
+        apply_passes(tilelang(f"{body}    B[tx] += S[-1]"), "hoist-allocs")

@@ -1,5 +1,5 @@
 import pytest
-from transform_helpers import CORE, tilelang, tir, transformed
+from transform_helpers import CORE, kernel_of, tilelang, tir, transformed
 
 import minitir
 
@@ -30,6 +30,27 @@ INLINED = {
         tir,
         "x = B[0, 0] << 29\nC[0, (x >> 29) + 4] = 1",
         "C[0, (B[0, 0] << 29 >> 29) + 4] = 1",
+    ),
+    "nor a hash of data": (tir, "h = B[0, 0] * 21 + 5\nC[h % 7, 0] = 1", "C[(B[0, 0] * 21 + 5) % 7, 0] = 1"),
+    "nor a hash of a loop variable": (
+        tir,
+        "for i in range(8):\n    h = i * 1103515245\n    C[h % 7, 0] = 1",
+        "for i in range(8):\n    C[i * 1103515245 % 7, 0] = 1",
+    ),
+    "but a product that fits is": (
+        tir,
+        "for i in range(8):\n    k = i * 64\n    C[k // 64, 0] = 1",
+        "for i in range(8):\n    C[i, 0] = 1",
+    ),
+    "the arm of a constant choice is data": (
+        tir,
+        "m = T.int32(1)\nC[0, 0] = T.Select(m > 0, B[0, 0] * 65536 // 256, 0)",
+        "C[0, 0] = B[0, 0] * 65536 // 256",
+    ),
+    "a thread's own element of shared memory": (
+        tilelang,
+        "S = T.alloc_shared((64,), T.int32)\nT.copy(A, S)\nx = S[tx]\nS[tx] = x + 1\nT.copy(S, B)",
+        "S = T.alloc_shared((64,), T.int32)\nT.copy(A, S)\nS[tx] = S[tx] + 1\nT.copy(S, B)",
     ),
     "a constant keeps its width": (
         tir,
@@ -75,6 +96,16 @@ KEPT = {
     "a tile operation that writes what it reads": (
         tilelang,
         "S = T.alloc_shared((64,), T.int32)\nT.copy(A, S)\nx = S[0]\nT.fill(S, x)\nT.copy(S, B)",
+        "`S` may change",
+    ),
+    "the barrier that the compiler puts before a store": (
+        tilelang,
+        "S = T.alloc_shared((64,), T.int32)\nT.copy(A, S)\nx = S[tx + 1]\nS[tx] = x\nT.copy(S, B)",
+        "`S` may change",
+    ),
+    "or before a branch that stores": (
+        tilelang,
+        "S = T.alloc_shared((64,), T.int32)\nT.copy(A, S)\nx = S[tx + 1]\nif x > 0:\n    S[tx] = 0\nT.copy(S, B)",
         "`S` may change",
     ),
     "a barrier": (tilelang, "B[tx] = 1\nx = B[tx]\nT.sync_threads()\nC[tx] = x", "`B` may change"),
@@ -134,3 +165,18 @@ def test_a_name_is_not_captured():
     body = "for i in range(8):\n    x = i\n    for {j} in range(8):\n        B[{x}, {j}] = 1"
     expected = tir(body.format(j="j", x="i").replace("    x = i\n", ""))
     assert transformed(tir(body.format(j="i", x="x")), "inline-lets").kernel == expected
+
+
+def test_a_variable_that_is_bound_twice_stays():
+    kernel = kernel_of(
+        "from tvm.script import tirx as T\n"
+        "@T.prim_func(check_well_formed=False)\n"
+        'def main(B: T.Buffer((1,), "int32")):\n'
+        "    x = T.int32()\n"
+        "    T.bind(1, var=x)\n"
+        "    T.bind(2, var=x)\n"
+        "    B[0] = x\n"
+    )
+    result = minitir.apply_passes(kernel, "inline-lets")
+    assert result.kernel == kernel
+    assert "bound more than once" in result.notes[0]

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from transform_helpers import CORE, tilelang, tir, transformed
 
@@ -69,3 +70,12 @@ def test_fragments_takes_only_what_touches_one():
 def test_it_does_not_fit_tvm():
     with pytest.raises(minitir.MinitirError, match="only TileLang has"):
         apply_passes(tir("B[0, 0] = 1"), "wrap-stores")
+
+
+def test_every_thread_still_gets_its_copy_of_a_fragment_element():
+    body = "F = T.alloc_fragment((1,), T.int32)\ns = T.alloc_var(T.int32)\nF[0] = A[3]\ns = F[0]\nB[tx] = s"
+    kernel = transformed(tilelang(body), "wrap-stores:fragments").kernel
+    assert wrapped(kernel) == ["F[0] = A[3]", "s = F[0]"]
+    a, b, c = np.arange(64, dtype="int32"), np.zeros(64, "int32"), np.zeros(64, "int32")
+    minitir.compile(kernel)(a, b, c)
+    assert b[:32].tolist() == [3] * 32

@@ -136,5 +136,5 @@ def unwrapped_store(facts: Facts) -> Iterator[Finding]:
                 site.node.span,
                 f"this store to `{buffer.name}` is in no tile loop and uses no thread or block index",
                 "put it inside `for _ in T.Parallel(1):`",
-                fix=FixRequest("wrap-store", (site,)),
+                fix=FixRequest("wrap-store", (facts, site)),
             )

@@ -130,9 +130,13 @@ def _spread(lowering: Lowering, loop: ir.For) -> None:
 
 
 def _is_private(lowering: Lowering, body: ir.Body) -> bool:
-    """A `T.Parallel` that stores only in a thread's own memory, and reads no fragment, is run whole by each thread."""
+    """A `T.Parallel` that stores only in a thread's own memory, and reads no fragment, is run whole by each thread.
+
+    Every thread holds an element of a fragment that is read at a constant index, so that does not count.
+    """
     for node in ir.walk(body):
-        if isinstance(node, ir.Evaluate) or (isinstance(node, ir.Load) and node.buffer.scope == ir.FRAGMENT):
+        is_fragment = isinstance(node, ir.Load) and node.buffer.scope == ir.FRAGMENT
+        if isinstance(node, ir.Evaluate) or (is_fragment and any(isinstance(x, ir.Var) for x in ir.walk(node))):
             return False
         if isinstance(node, ir.Call) and node.op.startswith("T.atomic"):
             return False
