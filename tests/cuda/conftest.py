@@ -1,3 +1,4 @@
+import gc
 from importlib.util import find_spec
 
 import pytest
@@ -9,6 +10,14 @@ import minitir
 def cuda_extra():
     if find_spec("numba_cuda") is None:
         pytest.skip("numba-cuda is not installed; NVIDIA has no build of it for every platform")
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Numba makes so much garbage that looking through all older objects would take a fifth of the time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

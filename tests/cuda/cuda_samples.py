@@ -33,6 +33,7 @@ SAMPLES = {
     "spilled_tiles": (TILES, "large_tiles", {"length": 40000}),
     "relay": (TILES, "relay", {"Ready": np.zeros(1, "int32")}),
     **plain(LOOPS, "matmul running_sum diffusion counts across_threads large_own_arrays integers nibbles"),
+    "sized_by_data": (LOOPS, "sized_by_data", {"Counts": np.array([1, 40, 7], "int32")}),
     "normalized": (LOOPS, "normalized", {"n": 50}),
     "steered": (LOOPS, "steered", {"Steps": np.array([3], "int32")}),
     "steered_to_its_end": (LOOPS, "steered", {"Steps": np.array([40], "int32"), "A": np.ones(32, "int32")}),

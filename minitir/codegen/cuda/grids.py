@@ -13,11 +13,12 @@ from minitir.codegen.flat.values import ZERO
 from minitir.codegen.flat.windows import Scope
 
 _TURNS_WORTH_A_LAUNCH = 128
+_FEW_ELEMENTS = 1 << 16
 _JUMPS = ("break", "continue", "return")
 
 
 def in_grids(program: Program, may_overlap: bool) -> Body:
-    """Afterwards the host touches memory only to steer: for an extent, a condition or a `return`."""
+    """Afterwards the host touches memory only to steer: for a size, a condition or a `return`."""
     return _Mapper(program, may_overlap).block(program.body)
 
 
@@ -41,7 +42,7 @@ class _Mapper:
             return statement if statement.thread else self._widened(statement)
         if not holds(statement, Element, Grid):
             return statement
-        if holds(statement, Grid) or not self._is_closed(statement):
+        if holds(statement, Grid) or _finds_own_sizes(statement) or not self._is_closed(statement):
             return with_bodies(statement, self.block)
         serial = Grid((), (), (statement,))
         if (grid := self._widened(serial)).names:
@@ -90,6 +91,13 @@ class _Mapper:
 
     def _may_meet(self, written: set[Storage], used: set[Storage]) -> bool:
         return not written.isdisjoint(self._overlapping) and len(used & self._overlapping) > 1
+
+
+def _finds_own_sizes(statement: Stmt) -> bool:
+    """Whether it allocates what may be large, by a size that it works out itself. Only the host can do that."""
+    assigned = {name for each in statements((statement,)) for name in assigned_by(each)}
+    shapes = (each.shape for each in found(statement, Allocate) if values.product(each.shape).high > _FEW_ELEMENTS)
+    return any(not assigned.isdisjoint(found(shape, Name)) for shape in shapes)
 
 
 def _is_serial(statement: Stmt) -> bool:

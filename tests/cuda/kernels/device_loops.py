@@ -130,3 +130,13 @@ def any_threads(a: T.handle):
 def foreign(A: T.Buffer((4,), "float32")):
     for i in range(4):
         A[i] = T.call_extern("float32", "cbrtf", A[i])
+
+
+@T.prim_func
+def sized_by_data(Counts: T.Buffer((3,), "int32"), Out: T.Buffer((3,), "int32")):
+    for i in range(3):
+        count = Counts[i]
+        squares = T.decl_buffer((count,), "int32")
+        for j in range(count):
+            squares[j] = j * j
+        Out[i] = squares[count - 1]
