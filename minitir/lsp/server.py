@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from lsprotocol import types
@@ -56,7 +56,10 @@ class Server(LanguageServer):
         self.feature(method, options)(partial(handler))  # pygls sets attributes on it, which a method refuses.
 
     def _can(self, capability: str) -> Any:
-        return reduce(lambda owner, name: getattr(owner, name, None), capability.split("."), self.client_capabilities)
+        found: Any = self.client_capabilities
+        for name in capability.split("."):
+            found = getattr(found, name, None)
+        return found
 
     def _initialize(self, params: types.InitializeParams) -> None:
         encoding = self.workspace.position_encoding or "utf-16"
