@@ -65,13 +65,16 @@ class Document:
         top = next((node for node in self.module.body if _first_offset(node) <= span.start < node.end), None)
         if top is None:
             raise NoFix
-        if top not in self._parents:
-            self._parents[top] = self.module
-            self._parents.update((child, node) for node in tree.walk(top) for child in tree.children(node))
+        self._learn_parents(top)
         node: tree.Node = top
         while inner := [x for x in tree.children(node) if _first_offset(x) <= span.start and span.end <= x.end]:
             node = inner[0]
         return self.upward(node)
+
+    def _learn_parents(self, top: tree.Stmt) -> None:
+        if top not in self._parents:
+            self._parents[top] = self.module
+            self._parents.update((child, node) for node in tree.walk(top) for child in tree.children(node))
 
     def upward(self, node: tree.Node) -> Iterator[tree.Node]:
         """`node`, and then its ancestors."""
@@ -94,6 +97,8 @@ class Document:
         return node if node and (node.start, node.end) == (span.start, span.end) else None
 
     def parent(self, node: tree.Node) -> tree.Node:
+        if node not in self._parents:
+            self._learn_parents(next(top for top in self.module.body if _first_offset(top) <= node.start < top.end))
         return self._parents[node]
 
     def enclosing(self, node: tree.Node, kind: type[N]) -> N:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from minitir.analysis.facts import Facts
 from minitir.analysis.sites import Site
 from minitir.diagnostics import Fix
-from minitir.fixes.document import NoFix, items_of, mentions, require
+from minitir.fixes.document import Document, NoFix, items_of, mentions, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording, written_shape
 from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Load, Region, Store, walk
@@ -15,6 +17,7 @@ from minitir.transform.extent_bounds import NoBound, bound_extents
 from minitir.transform.resizing import obstacle_to_growth
 
 _IGNORE_THE_SIZE = ("T.clear", "T.fill")
+_DEEPEST_CALL = 8  # A macro may call itself.
 
 
 def bound_allocation(case: Case, facts: Facts, site: Site[Alloc]) -> Fix:
@@ -37,23 +40,30 @@ def bound_allocation(case: Case, facts: Facts, site: Site[Alloc]) -> Fix:
 
 def _size_matters(case: Case, buffer: Buffer, declaration: tree.Stmt, facts: Facts) -> bool:
     """Whether the kernel would compute something else with a larger buffer, as it would in a copy of all of it."""
-    document = case.document
     for use in facts.bindings.buffer_uses[buffer]:
         call = use.parent and use.parent.node
         if isinstance(call, Call) and call.op in _IGNORE_THE_SIZE:
             continue
         if not isinstance(use.node, Load | Store | Region) or use.node.indices is None:
             return True
-    # The IR does not show `buffer.shape[0]`, the end of `buffer[2:]` or `buffer[:-1]`, or the uses on other paths.
-    for name in (x for statement in document.rest(declaration)[1:] for x in mentions(statement, buffer.name)):
-        match document.parent(name):
+    return _asks_for_size(case.document, buffer.name, case.document.rest(declaration)[1:])
+
+
+def _asks_for_size(document: Document, buffer: str, body: Sequence[tree.Stmt], depth: int = 0) -> bool:
+    """The IR does not show `buffer.shape[0]`, the end of `buffer[2:]` or `buffer[:-1]`, or the uses on other paths."""
+    for name in (x for statement in body for x in mentions(statement, buffer)):
+        match parent := document.parent(name):
             case tree.Subscript(_, indices):
                 if any(map(_rests_on_the_end, items_of(indices))):
                     return True
             case tree.Attribute(_, "dtype") | tree.Call(tree.Attribute(_, "clear" | "fill")):
                 pass
-            case tree.Call(tree.Name(macro)) if isinstance(defined := document.binder(macro, name), tree.FunctionDef):
-                if any(isinstance(node, tree.Attribute) and node.attr == "shape" for node in tree.walk(defined)):
+            case tree.Call(tree.Name(called), args) if name in args and depth < _DEEPEST_CALL:
+                macro = document.binder(called, parent)
+                if not isinstance(macro, tree.FunctionDef) or any(isinstance(arg, tree.Starred) for arg in args):
+                    return True
+                given = [*macro.args.posonlyargs, *macro.args.args][args.index(name) :]
+                if not given or _asks_for_size(document, given[0].arg, macro.body, depth + 1):
                     return True
             case _:
                 return True

@@ -189,6 +189,11 @@ def _check_role(value: Expr, use: Site[Node], facts: Facts) -> None:
         is_unknown = effects is None and isinstance(parent.node, Call) and isinstance(value, Load)
         if is_unknown or any(access.operand is use.node for access in memory):
             raise _Stays("a call may take it for an address")
+    if isinstance(use.node, Load) and facts.semantics.wraps_negative_indices:
+        context = facts.flow.place_of(use).context
+        indices: list[Site[Any]] = [x for x in (use, *(x for x, _ in use.ancestors())) if x.field == "indices"]
+        if any(isinstance(x.node, Expr) and context.proves(context.term(x.node) < 0) for x in indices):
+            raise _Stays("an index that is plainly negative would count from the end")
     is_divisor = isinstance(parent.node, Binary) and parent.node.op in build.DIVISIONS and use.field == "right"
     if is_divisor and isinstance(folded := simplify(value), Const) and not folded.value:
         raise _Stays("it is 0, and the compilers reject a literal 0 as a divisor")

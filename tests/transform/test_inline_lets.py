@@ -132,6 +132,7 @@ KEPT = {
         "        v = T.axis.spatial(4, i)\n        C[v, 0] = x",
         "may not use `i`",
     ),
+    "an index of -1": (tilelang, "s = T.alloc_var(T.int32)\ns = -1\nB[tx] = A[s]", "count from the end"),
     "a divisor of 0": (tir, "x = 0\nif n < 0:\n    B[0, 0] = n // x", "literal 0"),
 }
 
@@ -180,3 +181,9 @@ def test_a_variable_that_is_bound_twice_stays():
     result = minitir.apply_passes(kernel, "inline-lets")
     assert result.kernel == kernel
     assert "bound more than once" in result.notes[0]
+
+
+def test_a_stray_keyword_is_not_dropped():
+    kernel = tilelang("x = A[0]\nfor i in T.serial(0, 8, stpe=2):\n    B[tx] += x")
+    with pytest.raises(minitir.MinitirError, match=r"line 8, .* has no parameter `stpe`"):
+        minitir.apply_passes(kernel, "inline-lets")

@@ -120,8 +120,8 @@ def _unknown_intrinsic(machine: Tracing, namespace: Api, name: str, at: Span) ->
     compiler = machine.reading(namespace.package).compiler
     members = intrinsics.members(namespace.path, compiler)
     # `R.relu` is `R.nn.relu`.
-    below = (f"{inner}.{name}" for inner in ("nn", "image", "axis") if inner in members)
-    nearest = next((path for path in below if intrinsics.kind_of(f"{namespace.path}.{path}", compiler)), None)
+    below = (x for x in ("nn", "image", "axis") if name in intrinsics.members(f"{namespace.path}.{x}", compiler))
+    nearest = next((f"{inner}.{name}" for inner in below), None)
     nearest = nearest or nearest_spelling(name, members)
     written = at.text.rpartition(".")[0].strip() or namespace.path
     owner = "TileLang" if compiler.package == "tilelang" else "TVM"
