@@ -4,9 +4,9 @@
     python benchmarks/fuzz.py FOLDER [--minutes N] [--seed N]
     python benchmarks/fuzz.py FOLDER --replay
 
-A crash is an exception, an internal failure in the report, a finding that lies outside its text, or a hang. The run goes
-on after one, and keeps the shortest input of each kind in FOLDER/crashes. FOLDER/inputs has those that reached new code,
-from which the next run goes on. `--minutes` counts CPU time. `--replay` tries the crashes again, without atheris.
+A crash is an exception, an internal failure in the report, a finding that lies outside its text, or a hang. The run
+goes on after one, and keeps the shortest input of each kind in FOLDER/crashes. FOLDER/inputs has those that reached new
+code, from which the next run goes on. `--minutes` counts CPU time. `--replay` tries the crashes without atheris.
 """
 
 from __future__ import annotations
@@ -33,13 +33,15 @@ OPERAND = re.compile(r"""(?<![\w.])(?:[\w.]+(?:\([^()\n]*\)|\[[^][\n]*\])?|"[^"\
 CALLEE = re.compile(r"\b[TRI]\.[\w.]+(?=\()")
 ARGUMENT = re.compile(r"(?<=[(,\[])[^(),\[\]\n]*(?:\([^()\n]*\)|\[[^][\n]*\])?(?=[,)\]])")
 VALUES = (
-    "0", "-1", "1", "2**31", "2**64", "10**400", "1.5", "1e999", 'float("nan")', "1j", "True", "None", "...", '""', 'b"x"',
+    "0", "-1", "1", "2**31", "2**64", "10**400", "1.5", "1e999", 'float("nan")', "1j", "True", "None", "...", '""',
     '"n"', '"n +"', '"int0"', '"float32x4"', '"handle"', "()", "[]", "{}", "{1}", "[[]]", "T", "T.int32", "T.int32()",
     "unknown", "torch.unknown", "range(0)", "slice(None)", "T.float32(0)", "T.int64(1)", "(lambda: 0)", "print",
+    'b"x"',
 )  # fmt: skip
 FORMS = (
-    "-$", "~$", "(not $)", "($, $)", "[$] * $", "*$", "**$", "$[$]", "$[$:$]", "$[::$]", "$[$, $]", "$()", "$($)", "{$: $}",
+    "-$", "~$", "(not $)", "($, $)", "[$] * $", "*$", "**$", "$[$]", "$[$:$]", "$[::$]", "$[$, $]", "$()", "$($)",
     "($ if $ else $)", "[$ for i in $]", "(lambda i, j: $)", "(x := $)", 'f"{$:{$}}"', "$.shape", "$.dtype", "$.data",
+    "{$: $}",
     *(f"($ {op} $)" for op in "+ - * / // % ** << >> & | ^ @ < == in is and or".split()),  # noqa: SIM905
     *(f"{name}($)" for name in "int float len range sum list dict sorted str abs type".split()),  # noqa: SIM905
     *(f"{name}($, $)" for name in "min range zip round isinstance getattr divmod T.ceildiv T.Cast".split()),  # noqa: SIM905
@@ -63,8 +65,8 @@ class Mutator:
         self.random = random.Random()
         self.changes = [
             *[self.replace_operand] * 4, *[self.replace_argument] * 2, self.replace_callee, self.replace_callee,
-            self.replace_token, self.add_statement, self.add_header, self.borrow_line, self.move_line, self.swap_imports,
-            *[self.add_call] * 4,
+            self.replace_token, self.add_statement, self.add_header, self.borrow_line, self.move_line,
+            self.swap_imports, *[self.add_call] * 4,
         ]  # fmt: skip
 
     def __call__(self, text: str, seed: int) -> str:

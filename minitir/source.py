@@ -12,9 +12,10 @@ from typing import NamedTuple
 class Source:
     """Decoded text whose lines end in `\\n`, with the path that messages call it by."""
 
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, text: str, had_colours: bool = False) -> None:
         self.path = path
         self.text = text
+        self.had_colours = had_colours  # A terminal's codes were taken out, so no edit of the text fits the file.
 
     @cached_property
     def lines(self) -> list[str]:

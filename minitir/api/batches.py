@@ -143,7 +143,7 @@ def _work_in(path: str) -> int | None:
     except OSError:
         return 0
     try:
-        is_other_encoding = b"\0" in data or _OTHER_CODING.search(data, 0, 1024)
+        is_other_encoding = b"\0" in data or b"\x1b" in data or _OTHER_CODING.search(data, 0, 1024)
         return len(data) if is_other_encoding or may_hold_kernel(data.decode()) else None
     except UnicodeError:
         return len(data)

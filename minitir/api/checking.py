@@ -91,13 +91,14 @@ def _judged(
     checker.add(program._replace(faults=(refusal, *program.faults)) if refusal else program)
     if memory:
         memory.settle(checker.clean)
-    if checker.has_fix_requests and not program.faults:  # Text with a syntax error is not edited.
+    is_editable = not program.faults and not source.had_colours
+    if checker.has_fix_requests and is_editable:
         from minitir.fixes.planning import Planner
 
         checker.offer_fixes(Planner(program).plan)
     report = checker.report()
     diagnostics = list(report.diagnostics)
-    if UNUSED in names and not program.faults and program.settable.isdisjoint(settings.values):
+    if UNUSED in names and is_editable and program.settable.isdisjoint(settings.values):
         diagnostics += suppressions.unused(source, report.kernels, names)
     severities = dict(settings.severities)
 

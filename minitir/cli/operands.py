@@ -19,7 +19,10 @@ def named_input(path: str, stdin_name: str | None = None) -> api.Input:
         return path
     if sys.stdin is None:
         raise MinitirError("standard input is closed")
-    return api.Pasted(read_all(sys.stdin.buffer), stdin_name or STDIN)
+    try:
+        return api.Pasted(read_all(sys.stdin.buffer), stdin_name or STDIN)
+    except OSError as error:
+        raise MinitirError(f"standard input: {(error.strerror or str(error)).lower()}") from None
 
 
 def reading_settings(options: Namespace) -> Settings:

@@ -63,6 +63,7 @@ SAVED = {
 }
 REFUSED_BY_PYTHON = {
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "colours": lambda text: re.sub(r"@?\w+|[.=]", "\x1b[38;5;129m\\g<0>\x1b[39m", text),
     "extra indent": lambda text: indent(text, "    "),
     "non-breaking spaces": lambda text: text.replace(" ", "\xa0"),
     "log": lambda text: (
@@ -120,6 +121,14 @@ def test_what_python_refuses_is_one_more_error_in_a_python_file_and_none_in_a_pa
     assert len(findings) == len(expected[0]) + 1
 
 
+def test_coloured_text_is_not_edited(tmp_path):
+    misspelt = TIR.replace("T.serial", "T.seriall")
+    for text, is_fixed in (misspelt, True), (REFUSED_BY_PYTHON["colours"](misspelt), False):
+        (tmp_path / "dump.txt").write_text(text)
+        main(["check", "--fix", "--unsafe-fixes", str(tmp_path / "dump.txt")])
+        assert (tmp_path / "dump.txt").read_text() == (TIR if is_fixed else text)
+
+
 def test_an_indented_comment_still_names_the_compiler(check):
     text = "# minitir: compiler=tvm==0.17\n" + TIR.replace("A[i + 1]", "1 if A[i] > 0 else 0")
     assert check(indent(text, "  "), "-")[0] == [(8, "unsupported-construct")]
@@ -172,12 +181,12 @@ ALIASES = [
     ("tilelang", "tilelang.", "", LANGUAGE + "from tilelang import *"),
     ("tilelang", "tilelang.jit", "compiled", LANGUAGE + "from tilelang import jit as compiled"),
     ("tilelang", "tilelang.jit", "fast", LANGUAGE + "import tilelang; fast = tilelang.jit(target='cuda')"),
-    ("tilelang", "tilelang.jit", "fast()", LANGUAGE + "import functools, tilelang; fast = functools.partial(tilelang.jit)"),
+    ("tilelang", "tilelang.jit", "go()", LANGUAGE + "import functools, tilelang; go = functools.partial(tilelang.jit)"),
     ("tilelang", "tilelang.jit", "our_jit", "from common import T, our_jit"),
     ("tilelang", "T.", "T.", "from common import *"),
     ("relax", "R.", "relax.", "from tvm.script import relax"),
     ("relax", "R.", "", "from tvm.script.relax import *"),
-    ("relax", "R.function", "graph", "from tvm.script import relax as R; from tvm.script.relax import function as graph"),
+    ("relax", "R.function", "fn", "from tvm.script import relax as R; from tvm.script.relax import function as fn"),
 ]  # fmt: skip
 
 

@@ -236,7 +236,8 @@ class Outline:
                 body = self._continue_statement(block, word, node, tokens[1][0] == "*")
             else:
                 message = f"this chain of `elif` runs past the limit of {DEEPEST_EXPRESSION:,}"
-                assert isinstance(last := block.chain[-1], tree.If)
+                last = block.chain[-1]
+                assert isinstance(last, tree.If)
                 body = self._left_out(last.orelse, Invalid(*keyword[2:], message, "split it into several `if`s"))
         elif isinstance(node, tree.MatchCase) and isinstance(block.header, tree.Match):
             self._end_statement(block, node)
@@ -259,7 +260,7 @@ class Outline:
                 self._errors.found.append(Invalid(body[0].start, node.end, message, "indent each `case` under it"))
 
     def _left_out(self, body: list[tree.Stmt], error: Invalid) -> list[tree.Stmt]:
-        """Puts a `BadStmt` in a body that is past a limit. Returns a list for its lines, which is no part of the tree."""
+        """Puts a `BadStmt` in a body that is past a limit. Returns a list for its lines, outside the tree."""
         if not body:
             self._errors.found.append(error)
             body.append(tree.BadStmt(error.start, error.end, [], []))

@@ -17,6 +17,8 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 _CODING_LINE = rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
+_COLOUR = r"\x1b\[[\d;]*m"
+_COLOURED_DECORATOR = rf"(?m)^[ \t]*(?:{_COLOUR}[ \t]*)+@"
 _SAMPLE_BYTES = 1024
 
 
@@ -42,15 +44,21 @@ def decode(data: bytes, path: str) -> Source:
 
 def encoding_fault(data: bytes, source: Source) -> Fault | None:
     """What Python says to a file that `decode` has read, if it refuses the encoding."""
-    if (encoding := encoding_of(data)[:6].upper()) not in ("UTF-16", "UTF-32"):
+    if (encoding := encoding_of(data)[:6].upper()) in ("UTF-16", "UTF-32"):
+        message = f"this file is saved as {encoding}, which Python refuses"
+        help = "save it as UTF-8; in PowerShell, write `| Out-File -Encoding utf8` in place of `>`"
+    elif source.had_colours:
+        message, help = "this file holds a terminal's colour codes, which Python refuses", "print `script()` instead"
+    else:
         return None
-    message = f"this file is saved as {encoding}, which Python refuses"
-    help = "save it as UTF-8; in PowerShell, write `| Out-File -Encoding utf8` in place of `>`"
     return Fault("syntax-error", Finding(Span(source, 0, 1), message, help))
 
 
 def from_text(text: str, path: str) -> Source:
-    return Source(path, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if "\x1b" in text and re.search(_COLOURED_DECORATOR, text):  # As TVM's `show()` prints it.
+        return Source(path, re.sub(_COLOUR, "", text), had_colours=True)
+    return Source(path, text)
 
 
 def encoding_of(data: bytes) -> str:

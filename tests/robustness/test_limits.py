@@ -1,0 +1,174 @@
+"""Past each limit in docs/limits.md the refusal names it, and short of it the check is whole."""
+
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import indent
+
+import pytest
+
+import minitir
+from minitir import disk
+from minitir.cli import main
+from minitir.parser.host import budget
+from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION
+
+ROOT = Path(__file__).parents[2]
+FAULT = "A[8] = 0"
+
+
+def module(before="", body="A[0] = size"):
+    """Each kernel ends in a fault, which shows that the check got that far."""
+    head = '@T.prim_func\ndef main(A: T.Buffer((8,), "int32"), n: T.int32):\n'
+    return f"import tilelang.language as T\n{before}\n{head}" + indent(f"{body}\n{FAULT}\n", "    ")
+
+
+def checked(text):
+    report = minitir.check_source(text)
+    assert report.failures == ()
+    assert report.diagnostics[-1].span.text.startswith("A[8]")
+    return report
+
+
+@pytest.mark.parametrize(
+    ("program", "reason"),
+    [
+        ("size = 10**10**10", budget.TOO_WIDE),
+        ("size = 1 << 10**12", budget.TOO_WIDE),
+        ("size = 0x" + "f" * 5000, budget.TOO_WIDE),
+        ("size = int('f' * 5000, 16)", budget.TOO_WIDE),
+        ("size = len('x' * 10**12)", budget.TOO_MANY_ITEMS),
+        ("size = len([0 for _ in range(10**12)])", budget.TOO_MANY_ITEMS),
+        ("size = 1.5 in range(10**15)", budget.TOO_MANY_ITEMS),
+        ("size = range(10**15).count(1.5)", budget.TOO_MANY_ITEMS),
+        ("size = len('%999999999999d' % 1)", budget.TOO_MANY_ITEMS),
+        ("size = len(b'%999999999999d' % 1)", budget.TOO_MANY_ITEMS),
+        ("size = len('%9999d' * 9999 % ((1,) * 9999))", budget.TOO_MANY_ITEMS),
+        ("size = len('{:{}}'.format(1, 10**12))", budget.TOO_MANY_ITEMS),
+        ("size = len(''.join(['x' * 99999] * 99999))", budget.TOO_MANY_ITEMS),
+        ("text = b'x' * 99999\nsize = len(text.replace(b'x', text))", budget.TOO_MANY_ITEMS),
+        ("size = 'ab'\nwhile True:\n    size += size", budget.TOO_MANY_ITEMS),
+        ("a, b = [1], [1]\nfor _ in range(60):\n    a, b = [a, a], [b, b]\nsize = a == b", budget.TOO_MANY_ITEMS),
+        ("size = len(sorted([[[0] * 99999] * 99999] * 99999))", budget.TOO_MANY_ITEMS),
+        ("size = 1\nwhile True:\n    size += 1", budget.TOO_MANY_STEPS),
+        ("size = len([[0] * 99999 for _ in range(40000)])", budget.TOO_MANY_STEPS),
+        ("def again(n):\n    return again(n + 1)\nsize = again(0)", budget.TOO_DEEP),
+        ("def twice(n):\n    return twice(n) + twice(n)\nsize = twice(0)", budget.TOO_DEEP),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_host_code_past_a_limit_makes_the_kernel_partial(program, reason):
+    (kernel,) = checked(module(program)).kernels
+    assert (kernel.analysis, [each.partition(": ")[2] for each in kernel.reasons]) == ("partial", [reason])
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "reason"),
+    [
+        ("", "A[0] = 10**10**10", budget.TOO_WIDE),
+        ("@T.macro\ndef forever(A):\n    forever(A)\n    forever(A)", "forever(A)", budget.TOO_DEEP),
+        ("@T.macro\ndef ping(A): pong(A)\n@T.macro\ndef pong(A): ping(A)", "ping(A)", budget.TOO_DEEP),
+        (
+            "def power(x):\n    xs = [x]\n    for _ in range(80): xs.append(xs[-1] * xs[-1])\n    return xs[-1]",
+            "A[0] = power(n)",
+            budget.TOO_MANY_NODES,
+        ),
+    ],
+)
+def test_a_statement_of_a_kernel_past_a_limit_spares_the_others(before, body, reason):
+    (kernel,) = checked(module(before, body)).kernels
+    assert [each.partition(": ")[2] for each in kernel.reasons] == [reason]
+
+
+def test_host_code_short_of_the_limits_is_followed():
+    program = (
+        "table = []\nfor i in range(3000):\n    table += [i * 2**4000]\nsize = (table[8] >> 4000) + len('x' * 99999)"
+    )
+    report = minitir.check_source(module(program, "A[size] = 0"))
+    assert "`A[100007]`" in report.diagnostics[0].message
+    assert report.kernels[0].analysis == "full"
+
+
+def blocks(depth):
+    return (
+        "".join(" " * level + f"for i{level} in range(1):\n" for level in range(depth - 1)) + " " * depth + "A[0] = 0"
+    )
+
+
+DEEP = {
+    "sum": (DEEPEST_EXPRESSION, lambda count: "A[0] = " + " + ".join(["n"] * count)),
+    "index": (DEEPEST_EXPRESSION, lambda count: "A[0" + " + n - n" * (count // 2) + "] = 0"),
+    "calls": (DEEPEST_EXPRESSION, lambda count: "A[0] = " + "T.max(1, " * count + "n" + ")" * count),
+    "header": (DEEPEST_EXPRESSION, lambda count: "if " + " and ".join(["True"] * count) + ":\n    A[0] = 0"),
+    "elif": (DEEPEST_EXPRESSION, lambda count: "if False: pass\n" + "elif False: pass\n" * count),
+    "blocks": (DEEPEST_BLOCK, blocks),
+}
+
+
+@pytest.mark.parametrize("kind", DEEP)
+def test_nesting_is_checked_up_to_its_limit_and_refused_past_it(kind):
+    limit, body = DEEP[kind]
+    within = checked(module(body=body(limit - 5)))
+    assert (len(within.diagnostics), within.kernels[0].analysis) == (1, "full")
+    refusal, _ = checked(module(body=body(limit + 5))).diagnostics
+    assert refusal.rule == "syntax-error"
+    assert f"past the limit of {limit:,}" in refusal.message
+
+
+def test_a_file_past_the_limit_is_refused_and_the_others_are_checked(tmp_path):
+    with open(tmp_path / "huge.py", "wb") as file:
+        file.truncate(disk.LARGEST_FILE + 1)
+    (tmp_path / "kernel.py").write_text(module("size = 0"))
+    report = minitir.check(tmp_path)
+    assert [failure.message for failure in report.failures] == ["it is larger than the limit of 100 megabytes"]
+    assert [found.rule for found in report.diagnostics] == ["out-of-bounds"]
+
+
+def test_standard_input_that_never_ends_is_refused(monkeypatch, capsys):
+    class Endless(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            return len(buffer)
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Endless())))
+    assert main(["check", "-"]) == 2
+    assert "larger than the limit of 100 megabytes" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs symbolic links and limits on resources")
+def test_a_project_of_cycles_and_endless_code_is_checked_in_little_memory_and_time(tmp_path):
+    files = {
+        "kernel.py": module("from first import size"),
+        "first.py": "from second import *\nfrom second import size\nimport kernel\n",
+        "second.py": "from first import *\nfrom first import size\n",
+        "power.py": module("size = 10**10**10"),
+        "text.py": module("size = len('x' * 10**12)"),
+        "macro.py": module("@T.macro\ndef again(): again()", "again()"),
+        "looped.py": module("from loop.loop.itself import size"),
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    os.symlink(tmp_path, tmp_path / "loop")
+    os.symlink("itself.py", tmp_path / "itself.py")
+    script = 'ulimit -v 300000 -t 60; exec "$0" -m minitir check --output-format concise "$1"'
+    done = subprocess.run(["bash", "-c", script, sys.executable, tmp_path], capture_output=True, text=True, cwd=ROOT)
+    assert (done.returncode, done.stderr, done.stdout.count("[out-of-bounds]")) == (1, "", 5)
+
+
+def test_the_page_of_limits_is_current():
+    page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+    for limit, unit in [
+        (disk.LARGEST_FILE // 10**6, "MB"),
+        (DEEPEST_EXPRESSION, "levels"),
+        (DEEPEST_BLOCK, "levels"),
+        (budget.STEP_BUDGET, "steps"),
+        (budget.DEEPEST_CALL, "deep"),
+        (budget.LARGEST_CONTAINER, "items"),
+        (budget.LARGEST_EXPRESSION, "nodes"),
+        (budget.WIDEST_INTEGER, "bits"),
+    ]:
+        assert f"{limit:,} {unit}" in page
