@@ -7,6 +7,7 @@ import textwrap
 import threading
 
 import ml_dtypes
+import numba
 import numpy as np
 import pytest
 
@@ -70,6 +71,15 @@ def test_a_damaged_entry_is_replaced(load, compilations, tmp_path, damage):
 def test_a_cache_that_cannot_be_written_is_done_without(load, compilations, tmp_path):
     (tmp_path / "cache").write_text("a file, where the folder should be")
     assert filled(load, 2) == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize("has_hook", [True, False])
+def test_code_compiles_with_and_without_numbas_private_classes(load, compilations, monkeypatch, has_hook):
+    if not has_hook:
+        monkeypatch.setitem(sys.modules, "minitir.codegen.cpu.unoptimized", None)
+    hooked, real = [], numba.cfunc
+    monkeypatch.setattr(numba, "cfunc", lambda **options: hooked.append("pipeline_class" in options) or real(**options))
+    assert (filled(load, 2), hooked) == ([0, 2, 4, 6], [has_hook])
 
 
 def test_runs_that_start_together_share_the_cache_and_a_cached_one_needs_no_numba(load, compilations, tmp_path):

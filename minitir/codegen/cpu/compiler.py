@@ -29,8 +29,13 @@ def compiled(source: str, functions: Sequence[str]) -> bytes:
 
 
 def _translated(function: Any, number: int) -> Any:
-    signature = numba.void(*function.__annotations__.values())
-    wrapped = numba.cfunc(signature, error_model="numpy", _nrt=False)(function)
+    options = {"sig": numba.void(*function.__annotations__.values()), "error_model": "numpy", "_nrt": False}
+    try:
+        from minitir.codegen.cpu.unoptimized import Pipeline
+
+        wrapped = numba.cfunc(**options, pipeline_class=Pipeline)(function)
+    except (ImportError, AttributeError, TypeError):
+        wrapped = numba.cfunc(**options)(function)
     module = binding.parse_assembly(wrapped.inspect_llvm())
     for each in module.functions:
         if each.name == wrapped.native_name:

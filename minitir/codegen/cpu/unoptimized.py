@@ -1,0 +1,31 @@
+"""The only use of Numba's private classes: it spares Numba optimizing and loading code that is compiled again anyway.
+
+If a release of Numba changes them, this module fails to import or to compile, and `compiler.py` does without it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+
+class _Library(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class Pipeline(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any, **options: Any) -> None:
+        super().__init__(typing, target, _Library(target.codegen(), "minitir"), *rest, **options)
