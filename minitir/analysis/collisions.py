@@ -23,7 +23,7 @@ class Touch(NamedTuple):
 
     @property
     def iterations(self) -> list[Symbol]:
-        return iterations_of(self.context)
+        return self.context.counters
 
     @property
     def leaves(self) -> frozenset[Symbol]:
@@ -39,12 +39,8 @@ def touch(access: MemoryAccess) -> Touch | None:
     return None if any(leaf.kind is Kind.OPAQUE and leaf.var for leaf in found.leaves) else found
 
 
-def iterations_of(context: Context) -> list[Symbol]:
-    return [symbol for term in context.iterations for symbol in term.parts]
-
-
 def symbol_of(axis: ParallelAxis, context: Context) -> Symbol:
-    return next(symbol for symbol in reversed(iterations_of(context)) if symbol.var == axis.var)
+    return next(symbol for symbol in reversed(context.counters) if symbol.var == axis.var)
 
 
 def twins(symbols: Iterable[Symbol]) -> Substitution:

@@ -49,4 +49,4 @@ def is_inside(indices: Sequence[Term], buffer: Buffer, context: Context) -> Cond
 
 
 def iterations(context: Context) -> set[Symbol]:
-    return {symbol for term in context.iterations for symbol in term.parts}
+    return set(context.counters)

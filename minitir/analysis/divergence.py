@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir.analysis.accesses import Barrier
-from minitir.analysis.collisions import iterations_of, symbol_of, twins
+from minitir.analysis.collisions import symbol_of, twins
 from minitir.analysis.origins import DataTest, Origins
 from minitir.analysis.places import Level
 from minitir.analysis.sharing import by_root, gpu_axes
@@ -45,7 +45,7 @@ def divergence(barrier: Barrier, facts: Facts) -> Divergence | None:
     known = [(fact, fact.condition.map(first)) for fact in context.facts]
     is_unclear = any(x.is_opaque and fact.role != "assumption" and x.leaves.intersection(threads) for fact, x in known)
     known = [(fact, condition) for fact, condition in known if not condition.is_opaque]
-    loops = [x for x in iterations_of(context) if x not in threads and not first(x.last - x.first).is_opaque]
+    loops = [x for x in context.counters if x not in threads and not first(x.last - x.first).is_opaque]
 
     reaches = [fact.condition for fact, _ in known if fact.role != "assumption"] + [x.term <= x.last for x in loops]
     passes = all_of(x.map(second) for x in reaches if not x.leaves.isdisjoint(threads))
@@ -72,7 +72,7 @@ def _choice(leaf: Symbol) -> Term:
 def _other_thread(context: Context, threads: list[Symbol], choices: dict[Symbol, Term]) -> Substitution:
     """The same turn of each loop, as another thread of the block sees it."""
     values = choices | {thread: twins([thread])(thread.term) for thread in threads}
-    for loop in iterations_of(context):
+    for loop in context.counters:
         if loop not in threads and not loop.first.leaves.isdisjoint(threads):
             values[loop] = loop.term - Substitution(choices)(loop.first) + Substitution(values)(loop.first)
     return Substitution(values)

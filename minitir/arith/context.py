@@ -151,6 +151,11 @@ class Context(Environment):
 
     # Questions
 
+    @property
+    def counters(self) -> list[Symbol]:
+        """The symbols of the iterations around this point, outermost first."""
+        return [symbol for term in self.iterations for symbol in term.parts]
+
     def proves(self, claim: Expr | Condition) -> bool:
         """Whether `claim` is sure to hold on every visit."""
         return witnesses.proves(self.facts, self.condition(claim))
@@ -195,15 +200,6 @@ class Context(Environment):
         symbols = sorted((leaf for leaf in leaves if leaf.kind is Kind.ITERATION), key=lambda leaf: leaf.order)
         return [symbol.var for symbol in symbols if symbol.var]
 
-    def is_uniform(self, value: Value, over: Collection[Var]) -> bool:
-        """Whether two visits that differ only in the variables `over` are sure to give it the same value."""
-        term = self.term(value)
-        if term.leaves.isdisjoint(self._iterations_of(over)):
-            return True
-        others = [symbol.var for term in self.iterations for symbol in term.parts if symbol.var]
-        both, second = self.beside(self, [var for var in others if var not in over])
-        return both.proves(term.equals(second(term)))
-
     def bounds(self, value: Value, over: Iterable[Var] | None = None) -> Bounds:
         """Its extremes while the variables `over` (by default all) run, as terms in the others. Guards are not used."""
         term = self.term(value)
@@ -220,4 +216,4 @@ class Context(Environment):
 
     def _iterations_of(self, variables: Iterable[Var]) -> set[Symbol]:
         ids = {var.id for var in variables}
-        return {symbol for term in self.iterations for symbol in term.parts if symbol.var and symbol.var.id in ids}
+        return {symbol for symbol in self.counters if symbol.var and symbol.var.id in ids}

@@ -132,13 +132,11 @@ def test_bounds_over_some_variables(root):
     assert not context.guard(c < 2).bounds(c, [k]).is_exact
 
 
-def test_constant_and_uniform(root):
-    context = root.loop(i, 0, 4).loop(j, 0, 64)
-    a, b = terms(context, i, j)
+def test_constant(root):
+    context = root.loop(j, 0, 64)
+    b = context.term(j)
     assert context.constant(b // 8 * 8 + b % 8 - b + 3) == 3
     assert context.constant(b) is None
-    assert context.is_uniform((a * 64 + b) // 128, [j])
-    assert not context.is_uniform((a * 64 + b) // 32, [j])
 
 
 def test_narrow_and_unsigned_types_wrap(root):

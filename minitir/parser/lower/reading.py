@@ -141,7 +141,6 @@ class Abilities(NamedTuple):
     run_time_ternary: bool = True
     integer_condition: bool = True
     hoists_alloc_buffer: bool = False
-    string_dimensions: bool = False
 
 
 _CLASSIC = Abilities(loop_step=False, jumps=False, chained_assignment=False, hoists_alloc_buffer=True)
@@ -150,7 +149,7 @@ _ABILITIES = {
     ("tvm", "0.17"): _CLASSIC._replace(run_time_ternary=False),
     ("tvm", "0.22"): _CLASSIC._replace(jumps=True),
     ("tvm", "0.25"): _TIRX,
-    ("tvm", "0.27"): _TIRX._replace(string_dimensions=True),
+    ("tvm", "0.27"): _TIRX,
     ("tilelang", "0.1.6"): _CLASSIC._replace(chained_assignment=True, integer_condition=False),
     ("tilelang", "0.1.7"): Abilities(hoists_alloc_buffer=True),
     ("tilelang", "0.1.16"): Abilities(),
