@@ -22,6 +22,7 @@ from minitir.ir import (
     Call,
     Cast,
     Const,
+    DType,
     Expr,
     For,
     FunctionCall,
@@ -41,6 +42,7 @@ from minitir.ir import (
     build,
     walk,
 )
+from minitir.source import NO_SPAN, Span
 from minitir.transform.editing import edited, rebuilt
 from minitir.transform.motion import Changes, is_plain_value
 from minitir.transform.outcomes import Outcome, loop_level, no_arguments
@@ -141,7 +143,7 @@ class _Inliner:
         assert isinstance(value, Expr)
         if sum(1 for _ in walk(value)) > _LARGEST_VALUE:
             raise _Stays("its value is too long to repeat")
-        return value if value.dtype == dtype else build.cast(value, dtype)
+        return value if value.dtype == dtype else _cast(value, dtype)
 
 
 def _is_value_of(part: Site[Node], definition: Definition) -> bool:
@@ -216,9 +218,9 @@ def _tidied(site: Site[Node], node: Node, facts: Facts) -> Node:
         case Unary(operand=Const() as operand):
             return build.unary(node.op, operand, node.span)
         case Cast(value=Const() as value):
-            return build.cast(value, node.dtype, node.span)
+            return _cast(value, node.dtype, node.span)
         case Select(condition=Const(value=holds)):
-            return build.cast(node.then if holds else node.otherwise, node.dtype, node.span)
+            return _cast(node.then if holds else node.otherwise, node.dtype, node.span)
     return node
 
 
@@ -269,3 +271,9 @@ def _unused(facts: Facts, before: Facts) -> set[Site[Any]]:
         if buffer in before.bindings.buffer_uses and (is_unread or not uses):
             unused.update((alloc, *uses))
     return unused
+
+
+def _cast(value: Expr, dtype: DType, span: Span = NO_SPAN) -> Expr:
+    """A float constant holds more digits than its type does, so a cast of one is not folded."""
+    is_inexact = isinstance(value, Const) and value.dtype.is_float and value.dtype != dtype
+    return Cast(dtype, value, span=span) if is_inexact else build.cast(value, dtype, span)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from transform_helpers import CORE, kernel_of, tilelang, tir, transformed
 
@@ -187,3 +188,16 @@ def test_a_stray_keyword_is_not_dropped():
     kernel = tilelang("x = A[0]\nfor i in T.serial(0, 8, stpe=2):\n    B[tx] += x")
     with pytest.raises(minitir.MinitirError, match=r"line 8, .* has no parameter `stpe`"):
         minitir.apply_passes(kernel, "inline-lets")
+
+
+def test_a_narrow_constant_is_still_rounded():
+    kernel = kernel_of(
+        "from tvm.script import tir as T\n"
+        "@T.prim_func\n"
+        'def main(B: T.Buffer((1,), "float32")):\n'
+        "    tenth: T.float16 = T.float16(0.1)\n"
+        '    B[0] = T.Cast("float32", tenth)\n'
+    )
+    result, out = minitir.apply_passes(kernel, "inline-lets"), np.zeros(1, "float32")
+    minitir.compile(result.kernel)(out)
+    assert ("tenth" in str(result), out[0]) == (False, np.float16(0.1))
