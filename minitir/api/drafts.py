@@ -27,9 +27,10 @@ class Draft:
         """`unsaved` has the text of the other open files, by absolute path."""
         is_settings = os.path.basename(self.path) in SETTINGS_FILES
         done = check_text("" if is_settings else text, self.path, unsaved, self._memory)
-        if is_excluded(self.path, unsaved):
+        disk = Disk(unsaved)
+        if is_excluded(self.path, disk):
             done = done._replace(report=Report((), ()))
-        return Revision(self.path, text, unsaved, done)
+        return Revision(self.path, text, unsaved, done._replace(dependencies=done.dependencies | disk.consulted))
 
 
 class Revision:

@@ -48,9 +48,9 @@ def settings_for(path: str, unsaved: Mapping[str, str] | None = None) -> Setting
     return Discovery(_NEAREST, Disk(unsaved)).settings_for(path)
 
 
-def is_excluded(path: str, unsaved: Mapping[str, str] | None = None) -> bool:
-    """Whether the settings exclude a file. Faulty settings exclude none."""
+def is_excluded(path: str, disk: Disk | None = None) -> bool:
+    """Whether the settings exclude a file; also those above its nearest can. Faulty settings exclude none."""
     try:
-        return exclusion.is_covered(path, Discovery(_NEAREST, Disk(unsaved)))
+        return exclusion.is_covered(path, Discovery(_NEAREST, disk))
     except SettingsError:
         return False

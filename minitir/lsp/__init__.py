@@ -18,5 +18,7 @@ def serve() -> int:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     server = Server()
     gc.freeze()
-    server.start_io(sys.stdin.buffer, sys.stdout.buffer)
+    # pygls closes its stream when the editor says `exit`, and standard output is still to be flushed after that.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        server.start_io(sys.stdin.buffer, output)
     return 0 if server.was_shut_down else 1

@@ -101,7 +101,8 @@ class Server(LanguageServer):
             self.workspace_inlay_hint_refresh(None)
         self._published[document.uri] = document.version
 
-    def _complain(self, error: Exception) -> None:
+    def _complain(self, document: Document, error: Exception) -> None:
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(document.uri, []))
         message = f"minitir: internal error: {describe_crash(error)}"
         self.window_show_message(types.ShowMessageParams(types.MessageType.Error, message))
 

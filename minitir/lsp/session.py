@@ -24,7 +24,9 @@ _FILE_CLOCK_TICK_NS = 20_000_000
 
 
 class Session:
-    def __init__(self, publish: Callable[[Document, Revision], None], complain: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, publish: Callable[[Document, Revision], None], complain: Callable[[Document, Exception], None]
+    ) -> None:
         self.documents: dict[str, Document] = {}  # By URI, in the order in which they were last edited.
         self._publish, self._complain = publish, complain
         self._worker = ThreadPoolExecutor(1)
@@ -92,11 +94,12 @@ class Session:
     async def _keep_checking(self) -> None:
         while True:
             if document := next((each for each in reversed(self.documents.values()) if each.is_stale), None):
+                text = document.text
                 try:
                     await self._check(document)
-                except Exception as error:  # A fault of ours must not end the checks of later edits.
-                    document.revision, document.is_stale = None, False
-                    self._complain(error)
+                except Exception as error:  # A fault of ours must neither end the checks nor leave old results shown.
+                    document.revision, document.is_stale = None, document.text is not text
+                    self._complain(document, error)
                 self._announce_progress()
                 continue
             self._has_work.clear()

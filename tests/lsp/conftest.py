@@ -102,6 +102,7 @@ async def _launched(capabilities, options=None):
 async def _ended(editor):
     await editor.client.shutdown_session()
     await editor.client.stop()
+    assert editor.client._server.returncode == 0
     assert [message.message for message in editor.client.messages] == []
 
 

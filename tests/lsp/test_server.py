@@ -178,6 +178,15 @@ async def test_settings_take_effect_as_they_change(editor, uri, tmp_path):
     assert await editor.diagnostics(uri, until=lambda found: not found) == []
 
 
+async def test_an_exclusion_in_the_settings_above_the_nearest_takes_effect_too(editor, tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner" / "minitir.toml").write_text("")
+    uri = (tmp_path / "inner" / "kernel.py").as_uri()
+    assert rules(await editor.open(uri, OVERRUN)) == ["out-of-bounds"]
+    (tmp_path / "minitir.toml").write_text('exclude = ["inner"]')
+    assert await editor.diagnostics(uri, until=lambda found: not found) == []
+
+
 async def test_a_fault_in_an_imported_macro_is_shown_and_ignored_at_its_call(editor, uri, tmp_path):
     (tmp_path / "macros.py").write_text(MACROS)
     (found,) = await editor.open(uri, CALLING)

@@ -1,0 +1,29 @@
+import asyncio
+import threading
+
+import pytest
+
+from minitir.lsp.documents import Document
+from minitir.lsp.session import Session
+
+
+@pytest.mark.asyncio
+async def test_an_edit_during_a_check_that_crashes_is_still_checked(tmp_path):
+    told, has_begun, was_edited = asyncio.Queue(), threading.Event(), threading.Event()
+    session = Session(lambda _, revision: told.put_nowait(revision.text), lambda _, error: told.put_nowait(str(error)))
+    document = Document((tmp_path / "kernel.py").as_uri(), "old", 1)
+
+    def crash(text, unsaved):
+        del document.draft.check
+        has_begun.set()
+        was_edited.wait(120)
+        raise RuntimeError("crashed")
+
+    document.draft.check = crash
+    session.edited(document)
+    await asyncio.to_thread(has_begun.wait, 120)
+    document.text = "new"
+    session.edited(document)
+    was_edited.set()
+    assert [await asyncio.wait_for(told.get(), 120) for _ in range(2)] == ["crashed", "new"]
+    session.stop()
