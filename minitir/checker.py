@@ -54,6 +54,7 @@ class Checker:
         hides: Hides = hides_nothing,
     ) -> None:
         self._hides = hides
+        self._may_hide: Hides = (lambda rule, span: True) if settings.has_baseline else hides
         self._settings = settings
         self._rules = {rule.name: rule for rule in rules}
         self._diagnostics: dict[Key, Diagnostic] = {}
@@ -119,11 +120,11 @@ class Checker:
 
     def _check_instance(self, kernel: Kernel, instance: Instance, crashes: list[str]) -> Iterator[tuple[Key, _Verdict]]:
         sightings: dict[Key, list[_Sighting]] = {}
-        rules = self._rules.values()
+        rules, architecture = self._rules.values(), self._settings.architecture
         is_general = not (instance.arguments or self._has_set_values)
         for function, path, module in instance.evaluations:
             try:
-                for rule, finding in check_function(function, module, rules, self._settings.architecture, self._hides):
+                for rule, finding in check_function(function, module, rules, architecture, self._may_hide):
                     if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):
                         continue
                     if rule.name in _RULES_OF_FIT and instance.symbolic and self._shown(instance):

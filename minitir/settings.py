@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     architecture: Architecture = ANY_NVIDIA
     keeps_variables: bool = False  # Whether a kernel's own variables stay so, for a run to bind them to `values`.
     extend_select: frozenset[str] = frozenset()
+    has_baseline: bool = False  # Any finding may be left out later, so none can stand for others of its cause.
     lookup: Lookup | None = None  # None: there is nothing more to look up.
 
     # These come from a settings file.

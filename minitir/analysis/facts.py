@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TypeVar
 
@@ -39,6 +39,13 @@ class Facts:
     def recorded(self, rule_name: str) -> list[Finding]:
         """What the front end found under this rule's name, in text that has no form in the IR."""
         return [fault.finding for fault in self.function.faults if fault.rule == rule_name]
+
+    def first_shown(self, rule_name: str, findings: Iterable[Finding]) -> Iterator[Finding]:
+        """Of findings that have one cause, the first that the user will hear of, and the hidden ones before it."""
+        for finding in findings:
+            yield finding
+            if not self.hides(rule_name, finding.span):
+                return
 
     @cached_property
     def index(self) -> Index:

@@ -127,7 +127,8 @@ class History:
             start -= 1
         return [x for x in accesses[start:stop] if not any(is_shuffle(outer.node) for outer, _ in x.site.ancestors())]
 
-    def first_unwritten(self, buffer: Buffer, reads: Sequence[MemoryAccess]) -> UnwrittenRead | None:
+    def unwritten(self, buffer: Buffer, reads: Sequence[MemoryAccess]) -> Iterator[UnwrittenRead]:
+        """An update that is among them counts as a write for the reads after it, which have no fault of their own."""
         instructions = [read.site for read in reads if _is_warp_instruction(read)]
         writes = [
             write
@@ -145,8 +146,8 @@ class History:
             if (write := alike.get(_subscript(read))) and question.is_settled_by(write):
                 continue
             if not any(map(question.may_follow, escapes)) and (found := question.answer(writes)):
-                return found
-        return None
+                yield found
+                writes += (write for write in self._writes[buffer] if self.source_of(write) is read)
 
     def _escapes(self, buffer: Buffer) -> Iterator[Site[Node]]:
         """Where it may be written without being an operand: through a saved pointer, or by text that has a fault."""

@@ -24,7 +24,7 @@ _MOST_NOTICES = 5
 def execute(options: Namespace) -> int:
     paths = list(dict.fromkeys(options.paths)) or ([] if options.stdin_filename is None else [STDIN])
     _check_combination(options, paths)
-    settings = _settings(options)
+    settings = _settings(options)._replace(has_baseline=options.baseline is not None)
     baseline = None if options.baseline is None else api.Baseline(options.baseline, may_be_new=options.update_baseline)
     inputs = [named_input(path, options.stdin_filename) for path in paths]
     if options.fix or options.diff:

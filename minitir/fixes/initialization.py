@@ -144,7 +144,7 @@ def _init_block(case: Case, facts: Facts, history: History, block: Site[Block], 
     reducing = {axis.var for axis in block.node.axes if axis.kind == "reduce"}
     lines: dict[str, None] = {}
     started = []
-    for _, root, _ in (finding.fix.subject for finding in uninitialized_read(facts) if finding.fix):
+    for root in dict.fromkeys(finding.fix.subject[1] for finding in uninitialized_read(facts) if finding.fix):
         accumulation = _Accumulation(root, history, facts)
         own = [write for write, _ in accumulation.updates if block.holds(write.site)]
         if not own or block.holds(accumulation.binder) or history.writes(root)[0] is not own[0]:

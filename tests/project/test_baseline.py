@@ -48,6 +48,16 @@ def test_new_findings_are_reported(run):
     assert findings(run, USE) == ["c.py:6 out-of-bounds", "ops/a.py:6 out-of-bounds", "ops/a.py:18 out-of-bounds"]
 
 
+def test_a_known_finding_does_not_stand_for_another_of_the_same_cause(run):
+    second = "        A[index + 1] = 0\n"
+    write({"ops/a.py": OVERRUN + second})
+    assert findings(run, "ops/a.py ops/b.py")[:2] == ["ops/a.py:6 out-of-bounds", "ops/b.py:6 undefined-name"]
+    assert findings(run, USE) == ["ops/a.py:7 out-of-bounds"]
+    run(UPDATE)
+    write({"ops/a.py": GOOD + second})
+    assert findings(run, USE) == []
+
+
 def test_a_new_caller_of_a_known_macro_is_new(run):
     write({"macros.py": MACRO, "old.py": CALLER})
     run(UPDATE)

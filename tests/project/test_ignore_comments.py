@@ -55,6 +55,44 @@ def test_a_hidden_finding_does_not_stand_for_another_of_the_same_cause():
     assert (found.rule, found.line) == ("out-of-bounds", 7)
 
 
+SCRATCH = GOOD.replace("    for", '    spare = T.alloc_buffer((8,), "int32")\n    for').replace(
+    "A[index] = index", "{}"
+)
+
+
+@pytest.mark.parametrize(
+    ("rule", "body"),
+    [
+        ("uninitialized-read", ["A[index] = spare[index]", "A[0] = spare[1]", "A[1] = spare[2]"]),
+        (
+            "out-of-scope",
+            ['with T.block("b"):', "    v = T.axis.S(8, index)", *(f"    A[{n}] = index" for n in range(3))],
+        ),
+        (
+            "block-region",
+            [
+                'with T.block("b"):',
+                "    T.writes(spare[0])",
+                "    spare[1] = 0",
+                "    spare[2] = 0",
+                "    spare[3] = 0",
+            ],
+        ),
+    ],
+)
+def test_a_rule_that_tells_a_cause_once_tells_the_first_that_is_not_hidden(rule, body):
+    def lines(text):
+        return [found.line for found in minitir.check_source(text).diagnostics if found.rule == rule]
+
+    text = SCRATCH.format("\n        ".join(body))
+    (first,) = lines(text)
+    assert lines(text.replace(body[-3], f"{body[-3]}  # minitir: ignore[{rule}]")) == [first + 1]
+
+
+def test_an_accepted_sum_into_unwritten_memory_can_be_read():
+    assert rules(SCRATCH.format("spare[0] += 1  # minitir: ignore[uninitialized-read]\n        A[0] = spare[0]")) == []
+
+
 def test_a_string_is_no_comment():
     assert rules('"""\n# minitir: file-ignore[out-of-bounds]\n"""\n' + OVERRUN) == ["out-of-bounds"]
 

@@ -255,7 +255,8 @@ def block_region(facts: Facts) -> Iterator[Finding]:
         for access in accesses:
             key = block, access.root, access.mode
             if key not in reported and (finding := undeclared(block, access, facts)):
-                reported.add(key)
+                if not facts.hides("block-region", finding.span):
+                    reported.add(key)
                 if access not in told:
                     told.add(access)
                     yield finding._replace(fix=FixRequest("widen-region", (facts, access)))

@@ -56,14 +56,14 @@ def uninitialized_read(facts: Facts) -> Iterator[Finding]:
         return
     history = History(facts)
     for buffer in dict.fromkeys(scratch):
-        if found := history.first_unwritten(buffer, history.reads(buffer)):
-            yield _scratch_finding(buffer, found, facts)
+        reads = history.unwritten(buffer, history.reads(buffer))
+        yield from facts.first_shown("uninitialized-read", (_scratch_finding(buffer, found, facts) for found in reads))
     for param in function.params if has_bare_reduction else ():
         if isinstance(param, Buffer) and not _is_operand_of_intrinsic(param):
             updates = filter(None, map(history.source_of, history.writes(param)))
             sums = [read for read in updates if _reduction_around(read) and not _is_declared_input(read)]
-            if found := history.first_unwritten(param, sums):
-                yield _argument_finding(param, found, facts)
+            findings = (_argument_finding(param, found, facts) for found in history.unwritten(param, sums))
+            yield from facts.first_shown("uninitialized-read", findings)
 
 
 def _is_bare_reduction(block: Block) -> bool:

@@ -71,9 +71,9 @@ def out_of_scope(facts: Facts) -> Iterator[Finding]:
     """
     bindings = facts.bindings
     for var, uses in bindings.var_uses.items():
-        yield from _escapes(var, uses, facts)
+        yield from facts.first_shown("out-of-scope", _escapes(var, uses, facts))
     for buffer, accesses in bindings.buffer_uses.items():
-        yield from _escapes(buffer, accesses, facts)
+        yield from facts.first_shown("out-of-scope", _escapes(buffer, accesses, facts))
     if facts.semantics.seals_blocks and facts.is_verified:
         yield from _hidden_loop_variables(facts)
     if facts.semantics.infers_local_regions and facts.is_verified:
@@ -89,7 +89,8 @@ def _locals_in_inferred_regions(facts: Facts) -> Iterator[Finding]:
             continue
         uses = {type(use.node) for use in facts.bindings.buffer_uses.get(buffer, ())}
         if (block.writes is None and Store in uses) or (block.reads is None and Load in uses):
-            reported.add(id(block))
+            if not facts.hides("out-of-scope", site.node.span):
+                reported.add(id(block))
             is_scalar = buffer.scope == MUTABLE_SCALAR
             cure = (
                 f"write `{buffer.name}: T.let = ...` if it never changes"
@@ -117,7 +118,6 @@ def _escapes(name: Var | Buffer, uses: Sequence[Site[Node]], facts: Facts) -> It
         if facts.semantics.has_flat_lets and _leaves_only_with(binder, use):
             continue
         yield _escape(name, binder, use, facts)
-        return
 
 
 def _escape(name: Var | Buffer, binder: Site[Node], use: Site[Node], facts: Facts) -> Finding:
@@ -189,7 +189,8 @@ def _hidden_loop_variables(facts: Facts) -> Iterator[Finding]:
         reported = set()
         for use in facts.bindings.var_uses.get(var, ()) if loop.node.kind is not LoopKind.LAUNCH else ():
             if loop.holds(use) and (block := _sealing_block(use, loop)) and block not in reported:
-                reported.add(block)
+                if not facts.hides("out-of-scope", use.node.span):
+                    reported.add(block)
                 assert isinstance(block.node, Block)
                 axis = next((axis.var.name for axis in block.node.axes if axis.value == var), None)
                 cure = f"bind an axis with `v{var.name} = T.axis.spatial(extent, {var.name})`, and use that"
