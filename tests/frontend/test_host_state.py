@@ -3,6 +3,8 @@
 import pytest
 from frontend_helpers import only_kernel, read, shapes
 
+from minitir import ir
+
 KERNEL = """
     @T.prim_func
     def main(A: T.Tensor(shape, "float32")):
@@ -61,3 +63,16 @@ def test_an_expression_that_doubles_at_each_step_ends_as_partial():
             A[0] = refine(A[0])
     """)
     assert [gap.reason for gap in kernel.gaps] == ["an expression grows past the limit of 5,000 nodes"]
+
+
+def test_a_sum_that_grows_in_a_loop_is_not_counted_anew_at_each_turn(monkeypatch):
+    visited, children = [], ir.children
+    monkeypatch.setattr(ir, "children", lambda node: visited.append(node) or children(node))
+    kernel = only_kernel(f"def make(n):\n    for _ in range(300):\n        n += 1\n    shape = (n * 1,){KERNEL}")
+    assert not kernel.gaps and 300 < len(visited) < 300 * 20
+
+
+def test_an_endless_loop_that_tests_an_unknown_at_each_turn_is_given_up():
+    loop = "    while True:\n        if n > 3:\n            n -= 1\n        n += 2\n"
+    kernel = only_kernel(f"def make(n):\n{loop}    shape = (8,){KERNEL}")
+    assert set(shapes(kernel)) == {"8"}

@@ -7,17 +7,17 @@ from typing import Any
 
 from minitir import ir
 from minitir.parser.host import library, operations, symbolic
-from minitir.parser.host.budget import TOO_MANY_NODES
+from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP, LARGEST_EXPRESSION, LARGEST_NEST, TOO_MANY_NODES
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.objects import set_attribute
-from minitir.parser.host.snapshots import is_too_large
 from minitir.parser.host.values import Invocation, Raised, Unknown, Value, is_plain, text_of, unwrap
 from minitir.parser.syntax import tree
 from minitir.source import Span
 
 _COMPOUND = (ir.Binary, ir.Call, ir.Select, ir.Unary, ir.Cast, ir.Opaque, Unknown, tuple)
+_WORTH_REMEMBERING = 16  # Nodes.
 
 Binder = Callable[[tree.Name, Any], None]
 
@@ -105,11 +105,31 @@ class Evaluator(Machine):
 
     def bounded(self, value: Any, at: Span) -> Any:
         """`value`, unless it has grown too large to be given a name, by which it could be doubled again."""
-        if not isinstance(value, _COMPOUND) or not is_too_large(value):
+        if not isinstance(value, _COMPOUND) or not self._is_too_large(value):
             return value
         if isinstance(value, ir.Node):
             return self.not_understood(TOO_MANY_NODES, at)
         return self.path.fresh("value", from_parameter=True)
+
+    def _is_too_large(self, value: Any) -> bool:
+        """Whether `value` is huge once written out. A value that is used twice at each step doubles at each step."""
+        root = value.term if isinstance(value, Unknown) else value
+        pending, nodes, items, visits = [root], 0, 0, 0
+        while pending and nodes <= LARGEST_EXPRESSION and items <= LARGEST_NEST:
+            part = pending.pop()
+            visits += 1
+            if type(part) is tuple:
+                items += len(part)
+                pending += (item for item in part if isinstance(item, (tuple, ir.Expr)))
+            elif measured := self.sizes.get(id(part)):
+                nodes += measured[1]
+            elif isinstance(part, ir.Node):
+                nodes += 1
+                pending += ir.children(part)
+        self.spend((visits + items) // ITEMS_VISITED_IN_A_STEP)
+        if isinstance(root, ir.Node) and _WORTH_REMEMBERING < nodes <= LARGEST_EXPRESSION:
+            self.sizes[id(root)] = root, nodes
+        return nodes > LARGEST_EXPRESSION or items > LARGEST_NEST
 
     def store(self, container: Any, index: Any, value: Any, env: Env, at: Span) -> None:
         if isinstance(container, ir.Node):

@@ -25,6 +25,7 @@ class Machine(ABC):
         self.path = Path()
         self.journal = Journal()
         self.symbols: dict[str, ir.Var] = {}
+        self.sizes: dict[int, tuple[ir.Node, int]] = {}  # By `id`. A loop that adds to a sum need not count it anew.
         self.steps_left = budget.STEP_BUDGET
         self.depth = 0
         self.stores_to_unknowns = 0

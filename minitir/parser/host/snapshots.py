@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from minitir import ir
-from minitir.parser.host.budget import LARGEST_EXPRESSION, LARGEST_NEST
-from minitir.parser.host.values import Unknown, Value
+from minitir.parser.host.values import Value
 
 Container = list[Any] | dict[Any, Any] | set[Any]
 
@@ -62,21 +60,3 @@ def snapshot(value: Any, copies: dict[int, Any]) -> Any:
         entries.update((key, snapshot(item, copies)) for key, item in value.items())
         return entries
     return value.copy() if isinstance(value, set) else value
-
-
-def is_too_large(value: Any) -> bool:
-    """Whether `value` is huge once written out. A value that is used twice at each step doubles at each step."""
-    pending, nodes, items = [value], 0, 0
-    while pending:
-        part = pending.pop()
-        if type(part) is tuple:
-            items += len(part)
-            pending += (item for item in part if isinstance(item, (tuple, ir.Expr)))
-        elif isinstance(part, ir.Node):
-            nodes += 1
-            pending += ir.children(part)
-        elif isinstance(part, Unknown) and part.term is not None:
-            pending.append(part.term)
-        if nodes > LARGEST_EXPRESSION or items > LARGEST_NEST:
-            return True
-    return False

@@ -164,9 +164,11 @@ class Interpreter(Evaluator):
         self.execute(node.orelse, env)
 
     def _while(self, node: tree.While, env: Env) -> None:
+        most_choices = len(self.path.choices) + _MOST_CHOICES_IN_LOOP  # Past that, unknowns decide how it goes on.
         while True:
             test = self.evaluate(node.test, env)
-            if isinstance(test, Unknown) or self.loop_is_skipped(node, env):
+            keeps_forking = len(self.path.choices) > most_choices and not self.in_kernel
+            if isinstance(test, Unknown) or self.loop_is_skipped(node, env) or keeps_forking:
                 self._unknown_loop(node, test, env)
                 return
             if not operations.truth(self, test, env.span(node.test)):
