@@ -54,16 +54,20 @@ class Span(NamedTuple):
 
 NO_SPAN = Span(Source("<generated>", ""), 0, 0)
 
-# Where it is applied, taken from its module, or imported under another name.
-_DECORATOR_IN_USE = r"{0}(?:(?<=[@._]{0})\b|\s+as\s+\w+\s*[,;)#\n\r])"
+# Where one is applied, assigned to a name, or imported under another.
+_DECORATORS = (
+    r"@\s*[\w.]*(?:function|jit)\b",
+    r"= (?:R\.function|relax\.function|tilelang\.jit)\b",
+    r" as (?:(?<=function as )|(?<=jit as ))\w+\s*[,;)#\n\r]",
+)
 
 
 def may_hold_kernel(text: str) -> bool:
     """Whether a text is worth parsing. This must hold wherever `parser.survey` would find a kernel."""
     if "@" not in text:
         return "prim_func(" in text
-    if "prim_func" in text or "R.function" in text or "T.jit" in text or ("jit" in text and ".Kernel(" in text):
+    if "prim_func" in text or "@R.function" in text or "@T.jit" in text or ("jit" in text and ".Kernel" in text):
         return True
     if "tvm" not in text and "tilelang" not in text:
         return False
-    return any(re.search(_DECORATOR_IN_USE.format(name), text) for name in ("jit", "function") if name in text)
+    return any(re.search(sign, text) for sign in _DECORATORS)

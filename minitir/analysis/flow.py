@@ -138,7 +138,12 @@ class Flow:
         match node := site.node:
             case Binary(op="and" | "or"):
                 self._evaluate(site, place, "left")
-                self._under(site, "right", place, node.left, node.op == "and")
+                test = node.left
+                if isinstance(test, Binary) and test.op == node.op:  # A chain goes on from where its last term stands.
+                    (left,) = self._children(site, "left")
+                    (last,) = self._children(left, "right")
+                    place, test = self._places[last], test.right
+                self._under(site, "right", place, test, node.op == "and")
             case Select():  # `T.Select` may compute both sides, but drops one.
                 self._evaluate(site, place, "condition")
                 self._under(site, "then", place, node.condition, True)

@@ -79,7 +79,7 @@ class Configuration(NamedTuple):
 def _as(kind: type[_T], value: object, wanted: str) -> _T:
     if type(value) is not kind:
         found = "a table" if isinstance(value, dict) else "a list" if isinstance(value, list) else f"`{value}`"
-        raise MinitirError(f"expected {wanted}, but found {found}")
+        raise MinitirError(f"expected {wanted}, but found {'the string ' * isinstance(value, str)}{found}")
     return value
 
 

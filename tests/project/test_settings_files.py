@@ -104,7 +104,7 @@ def test_a_per_file_ignore_covers_a_macro_from_either_end(run, name):
         ("per_file_ignores = {}", "did you mean `per-file-ignores`?"),
         ('ignore = ["rase"]', "in `ignore`: there is no rule `rase`; did you mean `race`?"),
         ('ignore = ["failed-assertion"]', "`failed-assertion` is reported only by `minitir run`"),
-        ('select = "race"', 'expected a list of strings, such as `["race"]`, but found `race`'),
+        ('select = "race"', 'expected a list of strings, such as `["race"]`, but found the string `race`'),
         ('severity = { race = "off" }', "`off` is no severity"),
         ("severity = { race = [] }", "is no severity"),
         ("force-exclude = 1", "expected `true` or `false`"),

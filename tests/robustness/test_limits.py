@@ -52,7 +52,7 @@ def checked(text):
         ("size = 'ab'\nwhile True:\n    size += size", budget.TOO_MANY_ITEMS),
         ("a, b = [1], [1]\nfor _ in range(60):\n    a, b = [a, a], [b, b]\nsize = a == b", budget.TOO_MANY_ITEMS),
         ("size = len(sorted([[[0] * 99999] * 99999] * 99999))", budget.TOO_MANY_ITEMS),
-        ("size = 1\nwhile True:\n    size += 1", budget.TOO_MANY_STEPS),
+        (f"while True:\n    size = {10**1000}", budget.TOO_MANY_STEPS),
         ("size = len([[0] * 99999 for _ in range(40000)])", budget.TOO_MANY_STEPS),
         ("def again(n):\n    return again(n + 1)\nsize = again(0)", budget.TOO_DEEP),
         ("def twice(n):\n    return twice(n) + twice(n)\nsize = twice(0)", budget.TOO_DEEP),
@@ -172,3 +172,16 @@ def test_the_page_of_limits_is_current():
         (budget.WIDEST_INTEGER, "bits"),
     ]:
         assert f"{limit:,} {unit}" in page
+
+
+@pytest.mark.parametrize(("op", "test", "faults"), [("and", "!=", 0), ("or", "==", 0), ("and", "==", 1)])
+def test_each_term_of_a_long_condition_guards_those_after_it(op, test, faults):
+    terms = [f"i {test} 8", *(f"n < {number + 100}" for number in range(300)), "A[i] > 0"]
+    text = module(body=f"for i in range(9):\n    if {f' {op} '.join(terms)}:\n        A[0] = 0").replace(FAULT, "pass")
+    text = text.replace("import tilelang.language", "from tvm.script import tir")  # TileLang would guard the load.
+    assert [found.rule for found in minitir.check_source(text).diagnostics] == ["out-of-bounds"] * faults
+
+
+@pytest.mark.parametrize("call", ["isinstance(A[0])", "str(object=A[0])", "len(obj=A)"])
+def test_a_builtin_with_the_wrong_arguments_is_no_fault_of_minitirs(call):
+    assert minitir.check_source(module(body=f"x = {call}")).failures == ()

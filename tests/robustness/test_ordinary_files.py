@@ -185,6 +185,7 @@ ALIASES = [
     ("tilelang", "tilelang.jit", "our_jit", "from common import T, our_jit"),
     ("tilelang", "T.", "T.", "from common import *"),
     ("relax", "R.", "relax.", "from tvm.script import relax"),
+    ("relax", "R.function", "fn", "from tvm.script import relax as R; fn = R.function(pure=True)"),
     ("relax", "R.", "", "from tvm.script.relax import *"),
     ("relax", "R.function", "fn", "from tvm.script import relax as R; from tvm.script.relax import function as fn"),
 ]  # fmt: skip

@@ -33,6 +33,8 @@ from minitir.parser.host.values import (
     unwrap,
 )
 
+_MOST_ARGUMENTS = 64  # `math.lcm` of thousands of numbers takes minutes.
+
 
 def _apply(machine: Machine, call: Invocation, function: Any, *args: Any) -> Any:
     machine.spend()
@@ -43,7 +45,7 @@ def _native(name: str, function: Callable[..., Any], kind: Kind) -> None:
     @define(name, kind)
     def compute(machine: Machine, call: Invocation, *args: Any) -> Any:
         values = [machine.ir_as_host(arg) if isinstance(arg, ir.Node) else arg for arg in args]
-        if is_plain(values):
+        if len(values) <= _MOST_ARGUMENTS and is_plain(values):
             try:
                 result = function(*values)
             except operations.PYTHON_ERRORS:
