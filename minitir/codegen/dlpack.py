@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import POINTER, Structure, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from math import prod
 from typing import Any, NamedTuple
@@ -85,14 +87,29 @@ def borrow(value: Any, name: str) -> Array:
     return np.asarray(_Loan(capsule, interface)).view(dtype)
 
 
+def device_of(value: Any, name: str) -> tuple[int, int]:
+    """Its kind and its number."""
+    with _sharing(name):
+        kind, number = value.__dlpack_device__()
+    return kind, number
+
+
 def _export(value: Any, name: str) -> object:
     if getattr(value, "requires_grad", False):
         value = value.detach()
-    try:
+    if hasattr(value, "is_neg") and value.is_neg():  # PyTorch would export it without its sign.
+        raise MinitirError(f"`{name}` is a negated view, which DLPack cannot describe; pass `tensor.resolve_neg()`")
+    with _sharing(name):
         try:
             return value.__dlpack__(max_version=(1, 1))
         except TypeError:
             return value.__dlpack__()
+
+
+@contextmanager
+def _sharing(name: str) -> Iterator[None]:
+    try:
+        yield
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise MinitirError(f"`{name}` cannot be shared through DLPack: {' '.join(str(error).split())}") from None
 

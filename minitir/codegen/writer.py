@@ -1,4 +1,4 @@
-"""Writes flat code as Python. Each target adds its own memory, threads and checks.
+"""Writes flat code as Python. Each target adds its own allocations, stores and threads.
 
 No text from the user's file reaches the output, except names, of which only ASCII letters and digits are kept.
 """
@@ -10,16 +10,19 @@ import keyword
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from minitir.codegen.flat import values
+from minitir.codegen.flat.floats import FORMATS
+from minitir.codegen.flat.layout import Layout, bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     Apply,
     Assign,
     Body,
     Check,
     Element,
+    Fail,
     If,
     Jump,
     Loop,
@@ -27,6 +30,7 @@ from minitir.codegen.flat.nodes import (
     Number,
     Read,
     Stmt,
+    Storage,
     Type,
     Value,
     While,
@@ -35,16 +39,22 @@ from minitir.codegen.flat.nodes import (
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _UNARY, _ATOM = 1, 2, 3, 4, 5, 12, 13
 _PRECEDENCE = {
     "or": _OR, "and": _AND, **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARISON),
-    "|": 6, "^": 7, "&": 8, "<<": 9, ">>": 9, "+": 10, "-": 10, "*": 11, "/": 11, "//": 11, "%": 11,
+    "|": 6, "^": 7, "&": 8, "<<": 9, ">>": 9, "+": 10, "-": 10, "*": 11, "/": 11,
 }  # fmt: skip
+_FROM_WORD = {Type.F32: "decode_float32", Type.F64: "decode_float64", Type.BOOL: "is_true"}
+_TO_WORD = {Type.F32: "encode_float32", Type.F64: "encode_float64", Type.BOOL: "i64"}
+_FLOORED = {"//": "floor_divide", "%": "floor_remainder"}  # Python's own would raise, or not wrap.
 _LONGEST_NAME = 40
 
 
 class Writer(ABC):
-    def __init__(self, is_reserved: Callable[[str], bool]) -> None:
+    def __init__(self, layout: Layout, record: str, is_reserved: Callable[[str], bool]) -> None:
+        """`record` names the array in which a failed check leaves its facts."""
         self.lines: list[str] = []
         self.imports: set[str] = set()  # What the code needs from the target's prelude.
         self.checks: dict[Check, int] = {}
+        self._layout = layout
+        self._record = record
         self._is_reserved = is_reserved
         self._names: dict[object, str] = {}
         self._taken: set[str] = set()
@@ -55,12 +65,8 @@ class Writer(ABC):
         """An atom."""
 
     @abstractmethod
-    def checked(self, value: Apply, check: Check) -> str:
-        """An atom."""
-
-    @abstractmethod
     def special(self, statement: Stmt) -> None:
-        """Any statement but an assignment, a branch, a loop and a jump."""
+        """Any statement but an assignment, a branch, a loop, a jump and a failure."""
 
     def name(self, owner: object, wanted: str) -> str:
         if owner not in self._names:
@@ -117,7 +123,9 @@ class Writer(ABC):
             case Read():
                 return self.read(value.element), _ATOM
             case Apply(check=Check() as check):
-                return self.checked(value, check), _ATOM
+                return self.call(value.op, self._record, self.number_of(check), *value.args), _ATOM
+            case Apply(type=Type.INT, op="//" | "%"):
+                return self.call(_FLOORED[value.op], *value.args), _ATOM
             case Apply(op="if", args=(condition, then, otherwise)):
                 parts = self.value(then, _OR), self.value(condition, _OR), self.value(otherwise, _CONDITIONAL)
                 return "{} if {} else {}".format(*parts), _CONDITIONAL
@@ -151,6 +159,8 @@ class Writer(ABC):
                     self.body(statement.body)
             case Jump():
                 self.line(statement.kind)
+            case Fail(check=check):
+                self.line(self.call("fail", self._record, self.number_of(check), self._tuple(statement.values)))
             case _:
                 self.special(statement)
 
@@ -163,3 +173,58 @@ class Writer(ABC):
             case (_, *_):
                 with self.under("else"):
                     self.body(branch.otherwise)
+
+    def _tuple(self, items: Sequence[str | Value]) -> str:
+        texts = [item if isinstance(item, str) else self.value(item) for item in items]
+        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+
+    # A scalar is handed to a function as a 64-bit word.
+
+    def _word(self, name: Name) -> str:
+        return self.value(name) if name.type is Type.INT else self.name((name, "bits"), f"{name.text}_bits")
+
+    def _as_word(self, name: Name) -> str | Value:
+        return self.call(_TO_WORD[name.type], name) if name.type in _TO_WORD else name
+
+    def _write_from_words(self, names: Sequence[Name]) -> None:
+        for name in names:
+            if name.type is not Type.INT:
+                self.line(f"{self.value(name)} = {self.call(_FROM_WORD[name.type], self._word(name))}")
+
+    # Memory
+
+    def _storage(self, storage: Storage) -> str:
+        return self.name(storage, storage.name)
+
+    def _pointer(self, element: Element) -> str:
+        unit, name = self._layout.unit(element.storage, element.dtype), self._storage(element.storage)
+        return name if unit == self._layout.unit(element.storage) else self.call(f"as_{unit}", name)
+
+    def _offset(self, element: Element) -> str:
+        text = self.value(offset_of(element))
+        for check, indices, shape in reversed(element.bounds):
+            limits = self._tuple(indices), self._tuple(shape)
+            text = self.call("inside", self._record, self.number_of(check), text, *limits)
+        return text
+
+    def _is_packed(self, element: Element) -> bool:
+        return bits_of(element.dtype) < 8 and not self._layout.is_widened(element.storage)
+
+    def _is_encoded(self, element: Element) -> bool:
+        return element.dtype.element in FORMATS and not self._layout.is_widened(element.storage)
+
+    def _byte_of(self, element: Element, offset: str) -> str:
+        return f"({offset}) >> {(8 // element.dtype.bits).bit_length() - 1}"
+
+    def _field(self, element: Element, byte: str) -> str:
+        dtype = element.dtype
+        text = self.call(f"field_{dtype.bits}", byte, offset_of(element))
+        return self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
+
+    def _decoded(self, element: Element, text: str) -> str:
+        dtype = element.dtype
+        if self._is_encoded(element):
+            return self.call(f"decode_{dtype.element}", text)
+        if dtype.kind == "bool":
+            return self.call("is_true", text)
+        return self.call("i64", text) if dtype.is_integer and 8 <= dtype.bits < 64 else text

@@ -82,3 +82,16 @@ def test_each_thread_prints_a_value_and_one_prints_a_shared_tile(capsys):
         "block (0, 0, 0), thread (0, 0, 0): 100% 'ten' = 0",
         "block (0, 0, 0), thread (1, 0, 0): 100% 'ten' = 10",
     ]
+
+
+def test_two_warps_hand_each_other_values_at_numbered_barriers():
+    assert_matches(FILE, lambda A: A[::-1], np.arange(64, dtype="int32"), kernel="numbered_barriers")
+
+
+def test_a_numbered_barrier_that_never_fills_stops_the_run():
+    with pytest.raises(minitir.KernelFault, match="wait here for ever"):
+        minitir.compile(minitir.load(FILE, "numbered_barriers", awaited=96))(np.zeros(64, "int32"))
+
+
+def test_dp4a_adds_the_products_of_four_signed_bytes():
+    assert_matches(FILE, lambda A, B: (A.astype("int32") * B).sum(1) + 5, kernel="byte_products")

@@ -28,6 +28,8 @@ SAMPLES = {
     "transpose": (SHARED / "shared_transpose.py", None, {}),
     **plain(TILE_OPERATIONS, "copies products reductions reducers views persistent narrow_floats two_phases"),
     **plain(THREAD_OPERATIONS, "exchanges all_reduce own_values transfers producer_and_consumer"),
+    **plain(THREAD_OPERATIONS, "numbered_barriers byte_products"),
+    **plain(SHARED / "edges.py", "safe_values window"),
     **plain(TILES, "softmax one_after_another kept_through_a_loop large_tiles square_in_place wide_shuffles"),
     **{f"atomics_{dtype}": (TILES, "narrow_atomics", {"dtype": dtype}) for dtype in ("float16", "bfloat16", "int8")},
     "spilled_tiles": (TILES, "large_tiles", {"length": 40000}),

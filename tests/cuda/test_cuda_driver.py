@@ -180,3 +180,26 @@ def test_an_error_of_the_driver_is_named(driver):
     driver.status = driver._api.CUresult.CUDA_ERROR_OUT_OF_MEMORY
     with pytest.raises(minitir.MinitirError, match="the GPU reports an error: CUDA_ERROR_OUT_OF_MEMORY"):
         run(np.zeros(20, "int32"))
+
+
+def test_a_gpu_that_is_taken_is_named_as_the_cause(driver, monkeypatch):
+    from numba import cuda
+
+    class CUDAError(Exception):
+        """As in cuda.core, it is none of numba-cuda's."""
+
+    def taken():
+        raise CUDAError("CUDA_ERROR_DEVICE_UNAVAILABLE")
+
+    monkeypatch.setattr(cuda, "current_context", taken)
+    with pytest.raises(minitir.MinitirError, match=r"cannot be used \(CUDA_ERROR_DEVICE_UNAVAILABLE\); use `--target"):
+        compiled(LOOPS, "running_sum")
+
+
+def test_a_tensor_that_is_on_no_device_is_refused(driver):
+    class Meta:
+        def __dlpack_device__(self):
+            raise ValueError("Unknown device type meta")
+
+    with pytest.raises(minitir.MinitirError, match="cannot be shared through DLPack: Unknown device type meta"):
+        compiled(LOOPS, "running_sum")(Meta())

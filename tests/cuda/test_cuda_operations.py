@@ -50,12 +50,12 @@ SIGNATURES = [
     ("saturate", "dp", "d"), ("field_4", "cs", "i"), ("field_1", "cs", "i"), ("select", "sff", "f"),
     ("floor_divide", "ii", "i"), ("floor_remainder", "ii", "i"), ("wrapping_shl", "is", "i"),
     ("encode_float64", "d", "i"), ("decode_float64", "i", "d"), ("encode_float32", "f", "i"),
-    ("decode_float32", "i", "f"), ("fma", "fff", "f"), ("fma", "ddd", "d"),
+    ("decode_float32", "i", "f"), ("f32_to_odd", "d", "f"), ("fma", "fff", "f"), ("fma", "ddd", "d"),
     *(each for name in FORMATS for each in ((f"round_{name}", "f", "f"), (f"encode_{name}", "f", "i"))),
     *((f"decode_{name}", "c", "f") for name in FORMATS),
 ]  # fmt: skip
 OF_LIBM = [(name, "u" * count, "f") for name, count in twins.ARITIES.items() if name != "fma"]
-ON_THE_CPU = {"floor_divide": "{} // {}", "floor_remainder": "{} % {}", "wrapping_shl": "{} << {}"}
+ON_THE_CPU = {"wrapping_shl": "{} << {}"}
 
 
 def module(home, signatures, spellings):
@@ -105,8 +105,7 @@ def test_a_twin_gives_the_bits_of_its_native_form(signature, on_cpu):
             ours, theirs = getattr(twins, name)(*operands), on_cpu(signature, operands)
         if result == "i":
             is_of_nan = name.startswith("encode") and np.isnan(operands[0])
-            is_undefined = name == "floor_divide" and operands == [-(1 << 63), -1]
-            assert ours == int(theirs) or is_of_nan or is_undefined, operands
+            assert ours == int(theirs) or is_of_nan, operands
         else:
             assert type(ours) is type(theirs)
             assert ours.tobytes() == theirs.tobytes() or (np.isnan(ours) and np.isnan(theirs)), operands

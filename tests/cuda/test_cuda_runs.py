@@ -82,3 +82,16 @@ def test_the_simulator_prints_what_the_cpu_does(capsys):
         compiled(THREAD_OPERATIONS, "printing", target)(np.array([1.5, -2], "float16"))
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1] != ""
+
+
+def test_a_fault_that_ctrl_c_left_unread_is_not_blamed_on_the_next_run(target, monkeypatch):
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    run, table = compiled(LOOPS, "lookup", target), np.ones(4, "int32")
+    at, out = np.ones((3, 100), "int32"), np.zeros((3, 100), "int32")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(host.Host, "_recorded", interrupt)
+        run(table, -at, out)
+    run(table, at, out)
+    assert out.all()

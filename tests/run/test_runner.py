@@ -157,6 +157,13 @@ def test_dlpack_tensors_are_changed_in_place():
     assert np.array_equal(b, -floats(2, 4))
 
 
+def test_a_tensor_whose_sign_dlpack_would_lose_is_refused():
+    negated = Foreign(floats(2, 4))
+    negated.is_neg = lambda: True
+    with pytest.raises(minitir.MinitirError, match="`A` is a negated view"):
+        compiled("scale")(negated, floats(2, 4), 1)
+
+
 def test_a_borrowed_array_outlives_its_tensor():
     borrowed = as_array(Foreign(floats(1000, 4)[1::2]), "A")
     np.zeros((1000, 4), np.float32)  # It would take the same memory.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import struct
 import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -26,8 +25,8 @@ from minitir.codegen.flat.layout import Layout, bits_of
 from minitir.codegen.flat.nodes import Body, Grid, Name, Storage, Type, While
 from minitir.codegen.flat.traversal import holds, read_in, rewrite, written_in
 from minitir.codegen.lower import lower
+from minitir.codegen.scalars import scalar_for
 from minitir.codegen.threads import in_lockstep
-from minitir.errors import MinitirError
 from minitir.faults import CannotRun
 from minitir.findings import Finding
 
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from minitir.codegen.arrays import Array
 
 _BRIEF_SECONDS = 0.02
+_BITS = {Type.F32: np.uint32, Type.F64: np.int64}
 
 
 def _each_grid(body: Body, change: Callable[[Grid], Grid]) -> Body:
@@ -103,22 +103,8 @@ class CpuKernel:
 
     def _known(self, scalars: Mapping[ir.Var, int | float]) -> dict[Name, int]:
         """Each scalar as the word in which it is passed."""
-        known = {}
-        for var, name in self._program.scalars.items():
-            if var not in scalars:
-                raise CannotRun(var.span, f"`{var.name}` has no value; give it one, as in `--set {var.name}=64`")
-            value = scalars[var]
-            if name.type in (Type.F32, Type.F64):
-                with np.errstate(over="ignore"):
-                    single = np.float32(value).view(np.uint32)
-                known[name] = int(single) if name.type is Type.F32 else struct.unpack("q", struct.pack("d", value))[0]
-                continue
-            known[name] = values.integer(int(value)).low
-            if value != int(value) or not name.low <= known[name] <= name.high:
-                raise MinitirError(
-                    f"`{var.name}` is {value}, but needs to be an integer from {name.low} to {name.high}"
-                )
-        return known
+        given = {name: scalar_for(var, name, scalars) for var, name in self._program.scalars.items()}
+        return {name: int(x.view(_BITS[name.type]) if name.type in _BITS else x) for name, x in given.items()}
 
     def memory_needed(self, scalars: Mapping[ir.Var, int | float]) -> int:
         known, (entry, *grids) = self._known(scalars), self._writer.interfaces

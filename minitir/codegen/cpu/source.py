@@ -9,22 +9,18 @@ from minitir.codegen.cpu import vocabulary
 from minitir.codegen.cpu.functions import Function
 from minitir.codegen.cpu.nodes import Invoke, Launch, Multiply, Watched
 from minitir.codegen.flat import values
-from minitir.codegen.flat.floats import FORMATS
 from minitir.codegen.flat.layout import Layout, bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     Address,
     Allocate,
     Apply,
     Atomic,
-    Check,
     Element,
     Extern,
-    Fail,
     Name,
     Space,
     Stmt,
     Storage,
-    Type,
     Value,
     Write,
 )
@@ -33,8 +29,6 @@ from minitir.codegen.writer import Writer
 
 _LARGEST_ON_STACK, _STACK_BUDGET = 128, 4096  # In elements.
 _SHADOW_UNITS = {"set": "uint8", "raced": "int64"}
-_FROM_WORD = {Type.F32: "decode_float32", Type.F64: "decode_float64", Type.BOOL: "is_true"}
-_TO_WORD = {Type.F32: "encode_float32", Type.F64: "encode_float64", Type.BOOL: "i64"}
 
 
 class Area(NamedTuple):
@@ -57,11 +51,10 @@ class CpuWriter(Writer):
         self, layout: Layout, shadows: Mapping[Storage, str], given: Collection[Name], may_overlap: bool
     ) -> None:
         """The host can work out any size that names only what is `given`."""
-        super().__init__(lambda name: name == "run" or vocabulary.has(name))
+        super().__init__(layout, "run", lambda name: name == "run" or vocabulary.has(name))
         self.interfaces: list[Interface] = []
         self.symbols: dict[str, Extern] = {}
         self.slots: list[Area] = []  # What is allocated while the kernel runs.
-        self._layout = layout
         self._shadows = shadows
         self._given = given
         self._may_overlap = may_overlap
@@ -117,38 +110,18 @@ class CpuWriter(Writer):
         with self.under(f"def {interface.symbol}({listed if len(parameters) > 4 else ', '.join(parameters)})"):
             if not self._may_overlap:
                 self.line(self.call("assume_no_overlap"))
-            for name in function.names:
-                if name.type is not Type.INT:
-                    self.line(f"{self.value(name)} = {self.call(_FROM_WORD[name.type], self._word(name))}")
+            self._write_from_words(function.names)
             for area in on_stack:
                 self.line(
                     f"{self._area(area)} = {self.call(f'stack_{area.unit}', values.integer(max(area.length.high, 1)))}"
                 )
             self.body(function.body)
 
-    def _word(self, name: Name) -> str:
-        return self.value(name) if name.type is Type.INT else self.name((name, "bits"), f"{name.text}_bits")
-
     def _area(self, area: Area) -> str:
-        return self._shadow(area.storage) if area.is_shadow else self.name(area.storage, area.storage.name)
+        return self._shadow(area.storage) if area.is_shadow else self._storage(area.storage)
 
     def _shadow(self, storage: Storage) -> str:
         return self.name((storage, "shadow"), f"{storage.name}_shadow")
-
-    def _pointer(self, element: Element) -> str:
-        storage = element.storage
-        unit, name = self._layout.unit(storage, element.dtype), self.name(storage, storage.name)
-        return name if unit == self._layout.unit(storage) else self.call(f"as_{unit}", name)
-
-    def _offset(self, element: Element) -> str:
-        text = self.value(offset_of(element))
-        for check, indices, shape in reversed(element.bounds):
-            text = self.call("inside", "run", self.number_of(check), text, self._tuple(indices), self._tuple(shape))
-        return text
-
-    def _tuple(self, items: Sequence[str | Value]) -> str:
-        texts = [item if isinstance(item, str) else self.value(item) for item in items]
-        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
 
     def _watched(self, action: str, element: Watched, offset: str, *more: str) -> str:
         width = max(bits_of(element.dtype), 8) // self._layout.finest(element.storage)
@@ -156,31 +129,11 @@ class CpuWriter(Writer):
         shadow = self._shadow(element.storage)
         return self.call(op, "run", self.number_of(element.check), self._pointer(element), shadow, offset, *more)
 
-    def _is_packed(self, element: Element) -> bool:
-        return bits_of(element.dtype) < 8 and not self._layout.is_widened(element.storage)
-
-    def _is_encoded(self, element: Element) -> bool:
-        return element.dtype.element in FORMATS and not self._layout.is_widened(element.storage)
-
-    def _byte_of(self, element: Element, offset: str) -> str:
-        return f"({offset}) >> {(8 // element.dtype.bits).bit_length() - 1}"
-
     def read(self, element: Element) -> str:
-        dtype, offset = element.dtype, self._offset(element)
-        at = self._byte_of(element, offset) if bits_of(dtype) < 8 and self._is_packed(element) else offset
+        offset, is_packed = self._offset(element), self._is_packed(element)
+        at = self._byte_of(element, offset) if is_packed else offset
         text = self._watched("read", element, at) if isinstance(element, Watched) else f"{self._pointer(element)}[{at}]"
-        if self._is_packed(element):
-            text = self.call(f"field_{dtype.bits}", text, offset_of(element))
-            text = self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
-        return self._decoded(element, text)
-
-    def _decoded(self, element: Element, text: str) -> str:
-        dtype = element.dtype
-        if self._is_encoded(element):
-            return self.call(f"decode_{dtype.element}", text)
-        if dtype.kind == "bool":
-            return self.call("is_true", text)
-        return self.call("i64", text) if dtype.is_integer and 8 <= dtype.bits < 64 else text
+        return self._decoded(element, self._field(element, text) if is_packed else text)
 
     def _write(self, element: Element, value: Value) -> None:
         text, offset = self.value(value), self._offset(element)
@@ -208,9 +161,6 @@ class CpuWriter(Writer):
         text = self.call(op, self._pointer(element), offset, statement.value)
         self.line(f"{self.value(statement.previous)} = {text}" if statement.previous else text)
 
-    def checked(self, value: Apply, check: Check) -> str:
-        return self.call(value.op, "run", self.number_of(check), *value.args)
-
     def special(self, statement: Stmt) -> None:
         match statement:
             case Write():
@@ -219,8 +169,6 @@ class CpuWriter(Writer):
                 self._atomic(statement)
             case Allocate():
                 self._allocate(statement.storage)
-            case Fail():
-                self.line(self.call("fail", "run", self.number_of(statement.check), self._tuple(statement.values)))
             case Invoke():
                 self.line(self.call(statement.op, "run", *statement.args))
             case Multiply():
@@ -229,14 +177,8 @@ class CpuWriter(Writer):
             case Extern():
                 self._extern(statement)
             case Launch():
-                words = [
-                    self._area(x)
-                    if isinstance(x, Area)
-                    else self.call(_TO_WORD[x.type], x)
-                    if x.type in _TO_WORD
-                    else x
-                    for x in self.interfaces[statement.function].handed
-                ]
+                handed = self.interfaces[statement.function].handed
+                words = [self._area(x) if isinstance(x, Area) else self._as_word(x) for x in handed]
                 self.line(self.call("launch", "run", str(statement.function), statement.count, self._tuple(words)))
             case _:
                 raise TypeError(f"cannot write {statement!r}")

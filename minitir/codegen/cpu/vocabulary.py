@@ -9,6 +9,7 @@ from minitir.codegen.lower.calls.math import LIBRARY
 _WORDS = frozenset(
     f"{LIBRARY} fabs fmin fmax f32 f64 i64 int64 inf nan is_true select minimum maximum absolute saturate udiv urem"
     " truncdiv truncmod truncated logical_shift at_least_one popcount leading_zeros advanced assume_no_overlap launch"
+    " floor_divide floor_remainder f32_to_odd"
     " poll progress fail inside nonzero fits_int32 forget become pass_barrier next_block next_turn".split()
 )
 _FAMILIES = re.compile(

@@ -73,7 +73,7 @@ def _compact(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
 def on_device(value: Any, name: str) -> DeviceArray | None:
     """`value`, without a copy, if it is in a GPU's memory. DLPack comes first, since it knows the narrow types."""
     if hasattr(value, "__dlpack_device__"):
-        kind, device = value.__dlpack_device__()
+        kind, device = dlpack.device_of(value, name)
         if kind not in dlpack.CUDA_DEVICES:
             return None
         tensor = dlpack.exported(value, name)

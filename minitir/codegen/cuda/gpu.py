@@ -41,11 +41,14 @@ class Gpu:
         from cuda.bindings import driver
 
         self._cuda, self._driver = cuda, driver
-        with self._reporting():
+        try:
             device = cuda.current_context().device
             major, minor = device.compute_capability
             self.number: int = device.id
             shared = device.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        except Exception as error:  # Such as of a GPU that is taken. cuda.core does not export the class of its errors.
+            cause = toolkit.one_line(error)
+            raise MinitirError(f"the GPU cannot be used ({cause}); {_INSTEAD}") from None
         self.architecture = Architecture(f"sm_{major}{minor}", 10 * major + minor, shared)
 
     @contextmanager

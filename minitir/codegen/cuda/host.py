@@ -53,12 +53,12 @@ class Module:
 
 class Host:
     def __init__(self, module: Module, machine: Machine, fault: Pointer) -> None:
-        """`fault` is a clear record, and is left so."""
         self._module, self._machine, self._fault = module, machine, fault
         self._scratch = fault.viewed("uint8").advanced(0, size=0)
         self._in_use: dict[int, Sequence[object]] = {}  # Memory must outlive the launches that are under way.
 
     def run(self, args: Sequence[Any]) -> None:
+        self._machine.clear(self._fault.address, self._fault.size)  # Ctrl-C may have left the last run's fault unread.
         try:
             with np.errstate(all="ignore"):
                 self._module.function(self, self._fault, *args)
@@ -105,7 +105,6 @@ class Host:
     def _recorded(self) -> list[int]:
         words = np.empty(record.WORDS, np.int64)
         self._machine.download(self._fault.address, words.view(np.uint8))
-        self._machine.clear(self._fault.address, self._fault.size)
         return list(map(int, words))
 
     def _error(self, words: Sequence[int], block: str, thread: str = "") -> MinitirError:

@@ -19,13 +19,12 @@ from minitir.codegen.cuda.machine import Machine
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.cuda.simulator import Simulator
 from minitir.codegen.executable import Arguments, Options
-from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Name, Storage, Type
+from minitir.codegen.flat.nodes import Name, Storage
 from minitir.codegen.flat.traversal import read_in, written_in
 from minitir.codegen.lower import lower
+from minitir.codegen.scalars import scalar_for
 from minitir.codegen.threads import in_lockstep
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun, KernelFault
+from minitir.faults import KernelFault
 from minitir.findings import Finding
 
 _NOTHING = np.zeros(0, np.uint8)
@@ -53,9 +52,7 @@ class CudaKernel:
 
     @cached_property
     def _fault(self) -> Pointer:
-        memory = self.machine.allocate(8 * record.WORDS)
-        self.machine.clear(memory.address, memory.size)
-        return memory.viewed("int64")
+        return self.machine.allocate(8 * record.WORDS).viewed("int64")
 
     def module(self, may_overlap: bool = False) -> Module:
         if may_overlap not in self._modules:
@@ -89,7 +86,7 @@ class CudaKernel:
         if result := program.result:
             given[result] = np.zeros(1, plan.layout.unit(result))
             written.append(result)
-        known = {name: _scalar(var, name, arguments.scalars) for var, name in program.scalars.items()}
+        known = {name: scalar_for(var, name, arguments.scalars) for var, name in program.scalars.items()}
         for param, storage in program.arrays.items():
             if isinstance(param, ir.Var) and isinstance(length := storage.shape[0], Name):
                 known[length] = len(arrays.extent(given[storage]))
@@ -105,15 +102,3 @@ class CudaKernel:
         arrays.fetch(machine, outputs)
         if result:
             self.result = given[result].item()
-
-
-def _scalar(var: ir.Var, name: Name, scalars: Mapping[ir.Var, int | float]) -> Any:
-    if var not in scalars:
-        raise CannotRun(var.span, f"`{var.name}` has no value; give it one, as in `--set {var.name}=64`")
-    value = scalars[var]
-    if name.type in (Type.F32, Type.F64):
-        with np.errstate(over="ignore"):
-            return np.float32(value) if name.type is Type.F32 else np.float64(value)
-    if value != int(value) or not name.low <= (word := values.integer(int(value)).low) <= name.high:
-        raise MinitirError(f"`{var.name}` is {value}, but needs to be an integer from {name.low} to {name.high}")
-    return bool(word) if name.type is Type.BOOL else word

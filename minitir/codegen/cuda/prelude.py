@@ -13,8 +13,10 @@ from numba import types
 from minitir.codegen.cuda import record
 from minitir.codegen.cuda.twins import ARITIES, PRINTS, UNITS, UPDATES
 from minitir.codegen.native import arithmetic, floats
+from minitir.codegen.native.checks import enter_checks
 from minitir.codegen.native.registers import BIT, BYTE, F32, F64, I32, I64, VOID, Reg, call
 from minitir.codegen.native.table import Emitting, Table, like, named
+from minitir.codegen.native.updates import computed_as, updated, with_field
 
 __all__ = ["inf", "int64", "nan"]
 
@@ -50,19 +52,6 @@ def _ptx(at: Emitting, text: str, constraints: str, result: Any, *args: Reg) -> 
 @op("wrapping_shl", types.int64)
 def _shift(at: Emitting, value: Reg, count: Reg) -> Reg:
     return value << count
-
-
-@op("floor_(divide|remainder)", types.int64)
-def _floored(at: Emitting, left: Reg, right: Reg) -> Reg:
-    """A divisor of 0 gives 0."""
-    traps = right.equals(0) | right.equals(-1)
-    divisor = traps.pick(1, right)
-    quotient = left.emit("sdiv", divisor)
-    rest = left - quotient * divisor
-    is_above = rest.differs(0) & ((rest ^ divisor) < 0)
-    if at.parts[0] == "remainder":
-        return is_above.pick(rest + divisor, rest)
-    return traps.pick(left * right, is_above.pick(quotient - 1, quotient))
 
 
 @op(f"({'|'.join(ARITIES)})", like(0))
@@ -200,17 +189,10 @@ def _swapped(pointer: Reg, expected: Reg, wanted: Reg) -> Reg:
 @op(r"(atomic|plain)_store_field_(\d)")
 def _store_field(at: Emitting, pointer: Reg, position: Reg, value: Reg) -> None:
     bits = int(at.parts[1])
-    shift = (position * bits & 7).resized(BYTE)
-    mask = shift.like((1 << bits) - 1) << shift
-    field = value.resized(BYTE) << shift & mask
-    _update(at, pointer.plus(position * bits >> 3), lambda old: old & ~mask | field, at.parts[0] == "atomic")
+    _update(at, pointer.plus(position * bits >> 3), with_field(bits, position, value), at.parts[0] == "atomic")
 
 
-def _computed_as(parts: tuple[str, ...], given: object) -> object:
-    return types.int64 if "int" in parts[2] else types.float64 if parts[2] == "float64" else types.float32
-
-
-@op(UPDATES, _computed_as)
+@op(UPDATES, computed_as)
 def _atomic(at: Emitting, pointer: Reg, offset: Reg, value: Reg) -> Reg:
     manner, action, dtype = at.parts
     pointer, unit = pointer.plus(offset), pointer.type.pointee
@@ -220,12 +202,7 @@ def _atomic(at: Emitting, pointer: Reg, offset: Reg, value: Reg) -> Reg:
         return _decoded(at, bits, dtype) if value.is_float else bits.resized(I64, signed=dtype.startswith("int"))
 
     def change(bits: Reg) -> Reg:
-        old = decoded(bits)
-        if action in ("add", "and", "or", "xor"):
-            new = old + value if action == "add" else old.emit(action if action == "xor" else f"{action}_", value)
-        else:
-            smaller, larger = (value, old) if action.endswith("min") else (old, value)
-            new = (smaller.is_below(larger) if action[0] == "u" else smaller < larger).pick(value, old)
+        new = updated(action, decoded(bits), value)
         return (_encoded(at, new, dtype) if value.is_float else new).resized(word)
 
     if manner == "atomic" and unit in (I32, I64):
@@ -268,9 +245,7 @@ def _stop_if(at: Emitting, condition: Reg, fault: Reg, check: Reg, facts: Sequen
         _leave(at)
 
 
-@op("fail")
-def _fail(at: Emitting, fault: Reg, check: Reg, facts: list[Reg]) -> None:
-    _stop_if(at, check.equals(check), fault, check, facts)
+enter_checks(TABLE, _stop_if)
 
 
 @op("leave_if_failed")
@@ -278,24 +253,3 @@ def _leave_if_failed(at: Emitting, fault: Reg) -> None:
     check = _ptx(at, "ld.volatile.u64 $0, [$1];", "=l,l,~{memory}", I64, fault.plus(record.CHECK))
     with check.differs(0).holds(rarely=True):
         _leave(at)
-
-
-@op("inside", types.int64)
-def _inside(at: Emitting, fault: Reg, check: Reg, offset: Reg, indices: list[Reg], shape: list[Reg]) -> Reg:
-    is_inside = indices[0].is_below(shape[0])
-    for index, size in zip(indices[1:], shape[1:], strict=True):
-        is_inside &= index.is_below(size)
-    _stop_if(at, ~is_inside, fault, check, [*indices, *shape])
-    return offset
-
-
-@op("nonzero", types.int64)
-def _nonzero(at: Emitting, fault: Reg, check: Reg, value: Reg) -> Reg:
-    _stop_if(at, value.equals(0), fault, check)
-    return value
-
-
-@op("fits_int32", types.int64)
-def _fits(at: Emitting, fault: Reg, check: Reg, value: Reg) -> Reg:
-    _stop_if(at, ~(value + (1 << 31)).is_below(1 << 32), fault, check, [value])
-    return value

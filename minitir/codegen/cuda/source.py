@@ -13,9 +13,7 @@ from minitir.codegen.cuda.arena import Home
 from minitir.codegen.cuda.modules import PRELUDE
 from minitir.codegen.cuda.plan import Kernel, Launch, Plan
 from minitir.codegen.flat import values
-from minitir.codegen.flat.floats import FORMATS
 from minitir.codegen.flat.jumps import leaves
-from minitir.codegen.flat.layout import bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     HIGHEST,
     LOWEST,
@@ -23,18 +21,15 @@ from minitir.codegen.flat.nodes import (
     Apply,
     Atomic,
     Barrier,
-    Check,
     Element,
     Extern,
     Fail,
     Loop,
-    Name,
     Number,
     Print,
     Read,
     Shuffle,
     Stmt,
-    Storage,
     Type,
     Value,
     Vote,
@@ -48,15 +43,12 @@ from minitir.ir import DType
 from minitir.source import NO_SPAN, Span
 
 _OWN_NAMES = ("cuda", "host", "fault", "scratch", "first_block", "shared")
-_FROM_WORD = {Type.F32: "decode_float32", Type.F64: "decode_float64", Type.BOOL: "is_true"}
-_TO_WORD = {Type.F32: "encode_float32", Type.F64: "encode_float64", Type.BOOL: "i64"}
-_FLOORED = {"//": "floor_divide", "%": "floor_remainder"}
 
 
 class CudaWriter(Writer):
     def __init__(self, plan: Plan, span: Span) -> None:
-        super().__init__(lambda name: name in _OWN_NAMES or twins.has(name))
-        self._plan, self._layout, self._span = plan, plan.layout, span
+        super().__init__(plan.layout, "fault", lambda name: name in _OWN_NAMES or twins.has(name))
+        self._plan, self._span = plan, span
         self._kernel: Kernel | None = None
         self.entry = self.name(plan, plan.program.name)
         self.symbols = [self.name(id(kernel), f"{plan.program.name}_kernel") for kernel in plan.kernels]
@@ -90,9 +82,7 @@ class CudaWriter(Writer):
         with self.under(f"def {symbol}({listed}\n)"):
             if kernel.unchanged:
                 self.line(self.call("assume_last_arrays_unchanged", str(kernel.unchanged)))
-            for name in kernel.names:
-                if name.type is not Type.INT:
-                    self.line(f"{self.value(name)} = {self.call(_FROM_WORD[name.type], self._word(name))}")
+            self._write_from_words(kernel.names)
             self.line(f"{self.value(kernel.block)} = first_block + {self.call('i64', 'cuda.blockIdx.x')}")
             self.line(f"{self.value(kernel.thread)} = {self.call('i64', 'cuda.threadIdx.x')}")
             self._write_places(kernel)
@@ -114,67 +104,29 @@ class CudaWriter(Writer):
                 memory = self.call(f"as_{unit}", self.call("advanced", home.value, offset))
             self.line(f"{self._storage(storage)} = {memory}")
 
-    def _storage(self, storage: Storage) -> str:
-        return self.name(storage, storage.name)
-
-    def _word(self, name: Name) -> str:
-        return self.value(name) if name.type is Type.INT else self.name((name, "bits"), f"{name.text}_bits")
-
     def value(self, value: Value, tightness: int = 0) -> str:
-        """Where Python's own arithmetic would raise, or not wrap, this calls the prelude."""
+        """Where Python's own arithmetic would not round or wrap, this calls the prelude."""
         match value:
             case Number(type=Type.F64):
                 return self.call("f64", super().value(value))
-            case Apply(type=Type.INT, op="//" | "%"):
-                return self.call(_FLOORED[value.op], *value.args)
             case Apply(op="<<") if (value.low, value.high) == (LOWEST, HIGHEST):
                 return self.call("wrapping_shl", *value.args)
         return super().value(value, tightness)
 
-    def checked(self, value: Apply, check: Check) -> str:
-        return self.call(value.op, "fault", self.number_of(check), *value.args)
-
-    def _tuple(self, items: tuple[str | Value, ...]) -> str:
-        texts = [item if isinstance(item, str) else self.value(item) for item in items]
-        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
-
     # Memory
-
-    def _pointer(self, element: Element) -> str:
-        unit, name = self._layout.unit(element.storage, element.dtype), self._storage(element.storage)
-        return name if unit == self._layout.unit(element.storage) else self.call(f"as_{unit}", name)
-
-    def _offset(self, element: Element) -> str:
-        text = self.value(offset_of(element))
-        for check, indices, shape in reversed(element.bounds):
-            text = self.call("inside", "fault", self.number_of(check), text, self._tuple(indices), self._tuple(shape))
-        return text
-
-    def _is_packed(self, element: Element) -> bool:
-        return bits_of(element.dtype) < 8 and not self._layout.is_widened(element.storage)
-
-    def _is_encoded(self, element: Element) -> bool:
-        return element.dtype.element in FORMATS and not self._layout.is_widened(element.storage)
 
     def _manner(self, element: Element) -> str:
         """A GPU has no atomics on a thread's own memory."""
         return "plain" if self._kernel and self._kernel.arena.is_own(element.storage) else "atomic"
 
     def _bits(self, element: Element) -> str:
-        dtype, pointer, offset = element.dtype, self._pointer(element), self._offset(element)
+        pointer, offset = self._pointer(element), self._offset(element)
         if self._is_packed(element):
-            byte = f"{pointer}[({offset}) >> {(8 // dtype.bits).bit_length() - 1}]"
-            text = self.call(f"field_{dtype.bits}", byte, offset_of(element))
-            return self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
+            return self._field(element, f"{pointer}[{self._byte_of(element, offset)}]")
         return self.call("load_fenced", pointer, offset) if element.is_atomic else f"{pointer}[{offset}]"
 
     def read(self, element: Element) -> str:
-        dtype, text = element.dtype, self._bits(element)
-        if self._is_encoded(element):
-            return self.call(f"decode_{dtype.element}", text)
-        if dtype.kind == "bool":
-            return self.call("is_true", text)
-        return self.call("i64", text) if dtype.is_integer and 8 <= dtype.bits < 64 else text
+        return self._decoded(element, self._bits(element))
 
     def _encoded(self, value: Value, dtype: DType) -> str:
         match value:
@@ -232,8 +184,6 @@ class CudaWriter(Writer):
                 self.line(f"{self._storage(storage)} = {self.call(f'as_{unit}', memory)}")
             case Allocate():
                 pass
-            case Fail():
-                self.line(self.call("fail", "fault", self.number_of(statement.check), self._tuple(statement.values)))
             case Barrier():
                 self.line("cuda.syncthreads()")
             case Vote():
@@ -264,7 +214,7 @@ class CudaWriter(Writer):
 
     def _launch(self, number: int) -> None:
         kernel = self._plan.kernels[number]
-        words = (self.call(_TO_WORD[name.type], name) if name.type in _TO_WORD else name for name in kernel.names)
+        words = map(self._as_word, kernel.names)
         parts = {
             "extents": self._tuple(kernel.grid.extents),
             "threads": self._tuple(kernel.grid.threads or (kernel.threads,)),

@@ -156,6 +156,14 @@ def _to_float(is_unsigned: str | None, bits: str, value: Any) -> Any:
     return _float_type(bits)(value)
 
 
+@twin("f32_to_odd")
+def _to_odd(value: Any) -> Any:
+    nearest = np.float32(value)
+    if not (nearest > value or nearest < value):
+        return nearest
+    return np.uint32(int(nearest.view(np.uint32)) - int(abs(nearest) > abs(value)) | 1).view(np.float32)
+
+
 @twin("saturate")
 def _saturate(value: Any, largest: Any) -> Any:
     return type(value)(largest if value > largest else -largest if value < -largest else value)

@@ -306,7 +306,10 @@ _MEANINGS: dict[str, Callable[..., int]] = {
 
 
 def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
-    """A size, from the values of a kernel's arguments; None if it needs more. It does not wrap at 64 bits."""
+    """A size, from the values of a kernel's arguments; None if it needs more.
+
+    If any step overflows 64 bits, so does the result. The kernel's own would wrap, and might then be the larger.
+    """
     match value:
         case Number(value=int() as number):
             return number
@@ -314,5 +317,9 @@ def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
             return known.get(value)
         case Apply(op=op, check=None) if op in _MEANINGS:
             args = [evaluate(arg, known) for arg in value.args]
-            return None if None in args else _MEANINGS[op](*args)
+            if None in args:
+                return None
+            result = _MEANINGS[op](*args)
+            fits_64_bits = all(LOWEST <= (each or 0) <= HIGHEST for each in (*args, result))
+            return result if fits_64_bits else max(abs(result), HIGHEST + 1)
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from minitir import ir
@@ -101,7 +101,9 @@ def _grid(lowering: Lowering, loop: ir.For) -> None:
     nest = _perfect_nest(loop, [LoopKind.PARALLEL])[::-1]
     ranges = [extent_of(lowering, each) for each in nest]
     extents = [lowering.bind("turns", values.maximum(extent, ZERO)) for _, extent in ranges]
-    names = [values.counter(each.var.name, extent) for each, extent in zip(nest, extents, strict=True)]
+    # Reports name these counters, which are the loop's own variables only if it starts at 0.
+    texts = [each.var.name + "_turn" * (start != ZERO) for each, (start, _) in zip(nest, ranges, strict=True)]
+    names = list(map(values.counter, texts, extents))
     with lowering.collecting(in_grid=True) as body, lowering.hoisting():
         for each, (start, _), name in zip(nest, ranges, names, strict=True):
             lowering.scalars[each.var] = lowering.bind(each.var.name, values.add(start, name))
@@ -146,8 +148,8 @@ def _is_private(lowering: Lowering, body: ir.Body) -> bool:
 
 
 def _fragment_size(var: ir.Var, body: ir.Body) -> Value:
-    """A fragment's layout gives no thread the turns beyond its edge."""
-    accesses = (node for node in ir.walk(body) if isinstance(node, ir.Load | ir.Store))
+    """A fragment's layout gives no thread the turns beyond its edge, unless a condition keeps them from it."""
+    accesses = (node for node in _in_every_turn(body) if isinstance(node, ir.Load | ir.Store))
     sizes = [
         ir.build.integer_value(size)
         for access in accesses
@@ -156,6 +158,17 @@ def _fragment_size(var: ir.Var, body: ir.Body) -> Value:
         if index == var
     ]
     return values.integer(max((size for size in sizes if size is not None), default=flat.HIGHEST))
+
+
+def _in_every_turn(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
+    for node in nodes:
+        yield node
+        if isinstance(node, ir.If | ir.Select):
+            yield from _in_every_turn([node.condition])
+        elif isinstance(node, ir.Binary) and node.op in ("and", "or"):
+            yield from _in_every_turn([node.left])
+        else:
+            yield from _in_every_turn(ir.children(node))
 
 
 def lower_while(lowering: Lowering, loop: ir.While) -> None:
@@ -177,7 +190,8 @@ def lower_while(lowering: Lowering, loop: ir.While) -> None:
 
 def lower_persistent(lowering: Lowering, loop: ir.Persistent) -> None:
     """The last axis is walked in groups, so that blocks which run together share rows."""
-    *outer, last = domain = [lowering.bind("tiles", lowering.index(extent)) for extent in loop.domain]
+    domain = [lowering.bind("tiles", values.maximum(lowering.index(extent), ZERO)) for extent in loop.domain]
+    *outer, last = domain
     wave, block = lowering.bind("wave", lowering.index(loop.wave_size)), lowering.index(loop.index)
     wanted = dict(loop.keywords).get("group_size")
     group = values.minimum(values.integer(_DEFAULT_GROUP) if wanted is None else lowering.index(wanted), last)

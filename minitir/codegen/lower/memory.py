@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
 _INT32_LIMIT = 1 << 31
+_MORE_THAN_ANY_MEMORY = 1 << 52  # In elements.
 
 
 class Placement(NamedTuple):
@@ -196,7 +197,7 @@ def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None
     buffer, context = statement.buffer, lowering.context
     dtype = numbers.element_type(buffer.dtype, buffer.span)
     shape, space = shape_of(lowering, buffer), _space(lowering, statement)
-    storage = Storage(buffer.name, dtype, shape, space, strides_of(lowering, buffer), buffer)
+    storage = Storage(buffer.name, dtype, shape, space, _own_strides(lowering, buffer, shape), buffer)
     storage.may_shrink = statement.hoisted and lowering.semantics.compacts_allocations
     lowering.buffers[buffer] = whole(storage)
     is_scalar = buffer.scope == ir.MUTABLE_SCALAR
@@ -214,6 +215,20 @@ def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None
     persists = statement.hoisted and context.in_loop and not context.in_spread and not (is_scalar and is_set_next)
     is_static = all(values.constant(size) is not None for size in (*shape, *storage.strides))
     (context.hoisted if persists and is_static else lowering.body).extend(made)
+
+
+def _own_strides(lowering: Lowering, buffer: ir.Buffer, shape: Sequence[Value]) -> tuple[Value, ...]:
+    """Those of an allocation. Its size follows from them, so they must neither point backwards nor overflow."""
+
+    def explain(stride: int) -> Verdict:
+        return Verdict(None, f"`{buffer.name}` cannot be allocated with a stride of {stride}")
+
+    strides = strides_of(lowering, buffer)
+    for stride, size in zip(strides, shape, strict=False):
+        limit = values.divide(integer(_MORE_THAN_ANY_MEMORY), values.maximum(size, ONE))
+        is_unusable = values.some(values.compare("<", stride, ZERO), values.compare(">", stride, limit))
+        lowering.fail_if(is_unusable, buffer.span, explain, stride)
+    return tuple(values.maximum(stride, ZERO) for stride in strides)
 
 
 def _fill(lowering: Lowering, storage: Storage, contents: tuple[ir.Argument, ...], span: Span) -> None:

@@ -86,6 +86,8 @@ def convert(value: Value, source: DType, target: DType, on_gpu: bool = False) ->
         value = number(value.value, replace(target, element=f"float{max(target.bits, 32)}"))
     elif source.element == "uint64" and value.low < 0:
         value = call(f"unsigned_to_{kind.value}", kind, value)
+    elif value.type is Type.F64 and target.element == "float16":  # The compilers round it once.
+        value = call("f32_to_odd", kind, value)
     elif value.type is not kind:
         value = call(kind.value, kind, value)
     if on_gpu and target.bits <= 8:

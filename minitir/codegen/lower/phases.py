@@ -16,6 +16,8 @@ def phases(body: ir.Body) -> Iterator[ir.Body]:
     for position, statement in enumerate((*body, None)):
         if statement is None or _is_grid_barrier(statement):
             own = body[start:position]
+            if statement and any(map(_ends_a_thread, ir.walk(own))):  # The next launch would bring it back.
+                raise CannotRun(statement.span, "a barrier of the whole grid cannot run after a thread has returned")
             yield (*_needed(body[:start], own, body[start - 1]), *own) if start else own
             start = position + 1
 
@@ -23,6 +25,10 @@ def phases(body: ir.Body) -> Iterator[ir.Body]:
 def _is_grid_barrier(statement: ir.Stmt) -> bool:
     call = statement.value if isinstance(statement, ir.Evaluate) else None
     return isinstance(call, ir.Call) and call.op in _GRID_BARRIERS
+
+
+def _ends_a_thread(node: ir.Node) -> bool:
+    return isinstance(node, ir.Return) or (isinstance(node, ir.Call) and node.op == "T.thread_return")
 
 
 def _named_in(root: object) -> set[ir.Var | ir.Buffer]:

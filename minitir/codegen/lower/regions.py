@@ -9,7 +9,7 @@ from minitir import ir
 from minitir.analysis.wording import quote
 from minitir.arith import linear
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Element, Space, Value
+from minitir.codegen.flat.nodes import Element, Space, Value, Verdict
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import memory
 from minitir.faults import CannotRun
@@ -18,6 +18,8 @@ from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
+
+_FAR = 1 << 61
 
 
 class Tile(NamedTuple):
@@ -114,10 +116,25 @@ def tiles(lowering: Lowering, call: ir.Call, *given: ir.Argument) -> list[Tile]:
     def bind(text: str, value: Value) -> Value:
         return lowering.bind(text, value) if Space.PRIVATE in spaces else lowering.agreed(text, value, call.span)
 
-    return [
+    made = [
         region(lowering, each, bind)._replace(span=call.span, is_point=_is_point(each, operand))
         for each, operand in zip(found, given, strict=True)
     ]
+    for tile in made if lowering.checked else ():
+        _require_near(lowering, tile)
+    return made
+
+
+def _require_near(lowering: Lowering, tile: Tile) -> None:
+    """A tile is cut to its buffer by sums of its starts and extents, which must not wrap."""
+
+    def explain(value: int) -> Verdict:
+        message = f"this part of `{tile.buffer.name}` has a start or a length of {value}, at which its indices overflow"
+        return Verdict("index-overflow", message, "keep it near the buffer")
+
+    for value in (*tile.starts, *tile.extents):
+        ends = values.compare("<", value, values.integer(-_FAR)), values.compare(">", value, values.integer(_FAR))
+        lowering.fail_if(values.some(*ends), tile.span, explain, value)
 
 
 def _is_point(selected: ir.Region, operand: ir.Argument) -> bool:

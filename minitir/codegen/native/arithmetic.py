@@ -5,7 +5,7 @@ from __future__ import annotations
 from llvmlite import ir
 from numba import types
 
-from minitir.codegen.native.registers import BIT, F32, F64, I64, Reg, call, suffix
+from minitir.codegen.native.registers import BIT, F32, F64, I32, I64, Reg, call, suffix
 from minitir.codegen.native.table import Emitting, Table, like
 
 TABLE = Table()
@@ -34,6 +34,16 @@ def _to_float(at: Emitting, value: Reg) -> Reg:
     if not value.is_float:
         return value.emit("uitofp" if at.parts[0] else "sitofp", kind)
     return value if value.type == kind else value.emit("fptrunc" if kind == F32 else "fpext", kind)
+
+
+@op("f32_to_odd", types.float32)
+def _to_odd(at: Emitting, value: Reg) -> Reg:
+    """An odd last bit stands for all that was dropped, so that rounding again, to a narrower type, is right."""
+    nearest = value.emit("fptrunc", F32)
+    bits, back = nearest.as_bits(I32), nearest.emit("fpext", F64)
+    is_beyond = (value > 0.0).pick(back > value, back < value)
+    is_inexact = (back > value) | (back < value)
+    return is_inexact.pick(bits - is_beyond.resized(I32) | 1, bits).as_bits(F32)
 
 
 @op(r"truncated(_unsigned)?", types.int64)
@@ -67,6 +77,19 @@ def _truncating(at: Emitting, left: Reg, right: Reg) -> Reg:
     traps = right.equals(0) | right.equals(-1)
     result = left.emit("sdiv" if at.parts[0] == "div" else "srem", traps.pick(1, right))
     return traps.pick(left * right, result) if at.parts[0] == "div" else result
+
+
+@op("floor_(divide|remainder)", types.int64)
+def _floored(at: Emitting, left: Reg, right: Reg) -> Reg:
+    """A divisor of 0 gives 0."""
+    traps = right.equals(0) | right.equals(-1)
+    divisor = traps.pick(1, right)
+    quotient = left.emit("sdiv", divisor)
+    rest = left - quotient * divisor
+    is_above = rest.differs(0) & ((rest ^ divisor) < 0)
+    if at.parts[0] == "remainder":
+        return is_above.pick(rest + divisor, rest)
+    return traps.pick(left * right, is_above.pick(quotient - 1, quotient))
 
 
 @op("select", like(1))

@@ -160,3 +160,42 @@ def printing():
             T.print(thread * 10, msg="100% 'ten'")
 
     return main
+
+
+@tilelang.jit(out_idx=[-1])
+def numbered_barriers(awaited=64):
+    @T.prim_func
+    def main(A: T.Tensor((64,), "int32"), Out: T.Tensor((64,), "int32")):
+        with T.Kernel(1, threads=64):
+            mail = T.alloc_shared((2, 32), "int32")
+            thread = T.get_thread_binding()
+            if thread >= 32:  # It comes first, and has to wait for the other warp.
+                T.sync_threads(1, awaited)
+                Out[thread] = mail[0, 63 - thread]
+                mail[1, thread - 32] = A[thread]
+                T.named_barrier_arrive(2, 64)
+            else:
+                mail[0, thread] = A[thread]
+                T.named_barrier_arrive(1, awaited)
+                T.sync_threads(2, 64)
+                Out[thread] = mail[1, 31 - thread]
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1])
+def byte_products():
+    @T.prim_func
+    def main(A: T.Tensor((32, 8), "int8"), B: T.Tensor((32, 8), "int8"), Out: T.Tensor((32,), "int32")):
+        with T.Kernel(1, threads=32):
+            left = T.alloc_local((8,), "int8")
+            total = T.alloc_local((1,), "int32")
+            thread = T.get_thread_binding()
+            for k in T.vectorized(8):
+                left[k] = A[thread, k]
+            total[0] = 5
+            for word in T.serial(2):
+                T.dp4a(left[word * 4], B[thread, word * 4], total[0])
+            Out[thread] = total[0]
+
+    return main

@@ -10,6 +10,7 @@ from numba import types
 
 from minitir.codegen.cpu.state import MOST_FACTS, Word
 from minitir.codegen.lower.calls.math import LIBRARY
+from minitir.codegen.native.checks import enter_checks
 from minitir.codegen.native.registers import BYTE, F32, F64, I64, VOID, Reg, call, suffix
 from minitir.codegen.native.table import Emitting, Table, like, named
 
@@ -35,35 +36,12 @@ def stop_if(at: Emitting, condition: Reg, run: Reg, check: Reg, facts: Sequence[
         leave(at)
 
 
+enter_checks(TABLE, stop_if)
+
+
 def _call_word(at: Emitting, address: Reg, result: Any, args: Sequence[Reg]) -> Reg:
     function = address.emit("inttoptr", ir.FunctionType(result, [arg.type for arg in args]).as_pointer())
     return address.new(at.builder.call(function.value, [arg.value for arg in args]))
-
-
-@op("fail")
-def _fail(at: Emitting, run: Reg, check: Reg, facts: list[Reg]) -> None:
-    stop_if(at, check.equals(check), run, check, facts)
-
-
-@op("inside", types.int64)
-def _inside(at: Emitting, run: Reg, check: Reg, offset: Reg, indices: list[Reg], shape: list[Reg]) -> Reg:
-    is_inside = indices[0].is_below(shape[0])
-    for index, size in zip(indices[1:], shape[1:], strict=True):
-        is_inside &= index.is_below(size)
-    stop_if(at, ~is_inside, run, check, [*indices, *shape])
-    return offset
-
-
-@op("nonzero", types.int64)
-def _nonzero(at: Emitting, run: Reg, check: Reg, value: Reg) -> Reg:
-    stop_if(at, value.equals(0), run, check)
-    return value
-
-
-@op("fits_int32", types.int64)
-def _fits(at: Emitting, run: Reg, check: Reg, value: Reg) -> Reg:
-    stop_if(at, ~(value + (1 << 31)).is_below(1 << 32), run, check, [value])
-    return value
 
 
 @op("poll")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from llvmlite import ir
-from numba import types
 
 from minitir.codegen.cpu.prelude.host import UNITS
 from minitir.codegen.native import floats
 from minitir.codegen.native.registers import BIT, BYTE, I64, VOID, Reg, call
 from minitir.codegen.native.table import Emitting, Table, like, named
+from minitir.codegen.native.updates import computed_as, updated, with_field
 
 TABLE = Table()
 op = TABLE.op
@@ -76,17 +76,10 @@ def _update(at: Emitting, pointer: Reg, change: Callable[[Reg], Reg], is_atomic:
 def _store_field(at: Emitting, pointer: Reg, position: Reg, value: Reg) -> None:
     """Another core may be storing in the rest of the byte."""
     bits = int(at.parts[0])
-    shift = (position * bits & 7).resized(BYTE)
-    mask = shift.like((1 << bits) - 1) << shift
-    field = value.resized(BYTE) << shift & mask
-    _update(at, pointer.plus(position * bits >> 3), lambda old: old & ~mask | field, is_atomic=True)
+    _update(at, pointer.plus(position * bits >> 3), with_field(bits, position, value), is_atomic=True)
 
 
-def _computed_as(parts: tuple[str, ...], given: object) -> object:
-    return types.int64 if "int" in parts[2] else types.float64 if parts[2] == "float64" else types.float32
-
-
-@op(r"(atomic|plain)_([a-z]+)_(\w+)", _computed_as)
+@op(r"(atomic|plain)_([a-z]+)_(\w+)", computed_as)
 def _atomic(at: Emitting, pointer: Reg, offset: Reg, value: Reg) -> Reg:
     manner, action, dtype = at.parts
     word = ir.IntType(8 * bytes_in(pointer.type.pointee))
@@ -95,12 +88,7 @@ def _atomic(at: Emitting, pointer: Reg, offset: Reg, value: Reg) -> Reg:
         return floats.decoded(bits, dtype) if value.is_float else bits.resized(I64, signed=dtype.startswith("int"))
 
     def change(bits: Reg) -> Reg:
-        old = decoded(bits)
-        if action in ("add", "and", "or", "xor"):
-            new = old + value if action == "add" else old.emit(action if action == "xor" else f"{action}_", value)
-        else:
-            smaller, larger = (value, old) if action.endswith("min") else (old, value)
-            new = (smaller.is_below(larger) if action[0] == "u" else smaller < larger).pick(value, old)
+        new = updated(action, decoded(bits), value)
         return (floats.encoded(new, dtype) if value.is_float else new).resized(word)
 
     return decoded(_update(at, pointer.plus(offset).as_bits(word.as_pointer()), change, manner == "atomic"))

@@ -121,8 +121,20 @@ def _transpose(at: Invocation) -> None:
     if len(source.shape) != 2 or source.shape != target.shape[::-1]:
         at.refuse("needs two matrices, of which one has the other's shape reversed")
     with lowering.nest(source.shape, shared=not (source.is_private or target.is_private)) as offsets:
-        value = converted(lowering, source.at(lowering, offsets, "reads"), target.dtype)
-        lowering.emit(flat.Write(target.at(lowering, offsets[::-1], "writes"), value))
+        element, is_there = _guarded(lowering, source, offsets, "reads")
+        value = values.select(is_there, values.read(element), memory.safe_value(lowering, source.buffer))
+        value = numbers.convert(value, source.dtype, target.dtype, at.on_gpu)
+        element, is_there = _guarded(lowering, target, offsets[::-1], "writes")
+        with lowering.when(is_there):
+            lowering.emit(flat.Write(element, value))
+
+
+def _guarded(lowering: Lowering, tile: Tile, offsets: Sequence[Value], verb: str) -> tuple[Element, Value]:
+    """An element, and the condition under which it is touched at all."""
+    if not memory.is_guarded(lowering, tile.buffer, tile.span):
+        return tile.at(lowering, offsets, verb), values.TRUE
+    is_inside = values.every(*map(values.within, tile.indices(offsets), tile.place.shape))
+    return tile.at(lowering, offsets, verb, known_inside=True), is_inside
 
 
 @meaning("im2col c2d_im2col")
