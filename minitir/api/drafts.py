@@ -59,7 +59,9 @@ class Revision:
 
     @cached_property
     def fixed_text(self) -> str:
-        """With all the safe fixes made."""
+        """With all the safe fixes made; none while the settings are faulty, since they may well rule them out."""
+        if any(failure.kind == "settings" for failure in self._done.report.failures):
+            return self.text
         if not any(found.fix and found.fix.applicability == "safe" for found in self.diagnostics):
             return self.text
         return fixing.fix_all(self.text, self.source.path, self._done.settings, unsaved=self._unsaved)

@@ -83,9 +83,9 @@ def place_of(span: Span) -> tuple[str, int]:
 
 def ignoring(found: Diagnostic, *, whole_file: bool = False, at: Span | None = None) -> Fix | None:
     """The edit that hides a diagnostic by a comment, where it stands or `at` a call that leads to it."""
-    if found.rule in (UNUSED, _NEVER_IGNORED):
-        return None
     source, start, *_ = at or found.span
+    if found.rule in (UNUSED, _NEVER_IGNORED) or source.had_colours:
+        return None
     lines = Lines(source)
     alike = (each for each in _comments(source, lines) if each.is_for_file == whole_file and each.rules)
     if comment := next((each for each in alike if start in each.covered), None):

@@ -248,6 +248,12 @@ async def test_ignoring_a_rule_silences_it(editor, uri, where):
     assert rules(await editor.diagnostics(uri)) == ["unused-ignore"]
 
 
+async def test_fix_all_changes_nothing_while_the_settings_are_faulty(editor, uri, tmp_path):
+    (tmp_path / "minitir.toml").write_text('exclude = ["*.py"]\narch =')
+    assert "unknown-intrinsic" in rules(await editor.open(uri, MISSPELT))
+    assert await editor.actions(uri, only=["source.fixAll"]) == {}
+
+
 async def test_saving_makes_the_safe_fixes_only(editor, uri):
     mended = DOUBLE.replace("A[i] * 2.0", "T.sqrt(A[i])") + "    total = A[0]\n    B[0] = totl\n    B[1] = T.exp(total)"
     editor.start_with(uri, mended.replace("sqrt", "sqrtt").replace("T.exp", "T.expp"))  # It saves before any result.

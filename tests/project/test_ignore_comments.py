@@ -180,3 +180,8 @@ def test_the_offered_comment_hides_the_finding(text, whole_file):
     compile(after, "k.py", "exec")
     assert rules(after) == []
     assert after.startswith("#!") == text.startswith("#!")
+
+
+def test_no_comment_is_offered_for_coloured_text_whose_places_are_not_the_files():
+    (found,) = minitir.check_source(OVERRUN.replace("@T", "\x1b[35m@T\x1b[0m")).diagnostics
+    assert api.ignoring(found) is None
