@@ -68,6 +68,7 @@ def test_host_code_past_a_limit_makes_the_kernel_partial(program, reason):
     ("before", "body", "reason"),
     [
         ("", "A[0] = 10**10**10", budget.TOO_WIDE),
+        ("", "A[10**400 + n] = 0", "an integer in a kernel is past the limit of 128 bits"),
         ("@T.macro\ndef forever(A):\n    forever(A)\n    forever(A)", "forever(A)", budget.TOO_DEEP),
         ("@T.macro\ndef ping(A): pong(A)\n@T.macro\ndef pong(A): ping(A)", "ping(A)", budget.TOO_DEEP),
         (

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 ZERO = build.const(0)
 ONE = build.const(1)
+_WIDEST_CONSTANT = 128  # Bits. The reasoner's bounds have to fit a float.
 
 
 class Convertible(Value):
@@ -61,7 +62,7 @@ def to_expr(machine: Tracing, value: Any, at: Span) -> ir.Expr:
     if isinstance(value, ir.Expr):
         return value
     if isinstance(value, (int, float)):
-        return build.const(value, at)
+        return _constant(machine, value, at)
     if isinstance(value, Unknown):
         return replace(symbolic.term_of(machine, value), span=at)
     if isinstance(value, MetaVar):
@@ -75,6 +76,12 @@ def to_expr(machine: Tracing, value: Any, at: Span) -> ir.Expr:
     if value is None and machine.has_arguments:
         raise machine.path.misused_none(at.text)  # These arguments build no kernel.
     return machine.opaque(f"`{text_of(value)}` is used as a number", at, value)
+
+
+def _constant(machine: Tracing, value: float, at: Span) -> ir.Expr:
+    if isinstance(value, int) and value.bit_length() > _WIDEST_CONSTANT:
+        return machine.opaque(f"an integer in a kernel is past the limit of {_WIDEST_CONSTANT} bits", at)
+    return build.const(value, at)
 
 
 def _region_as_value(machine: Tracing, region: ir.Region, at: Span) -> ir.Expr:
@@ -171,7 +178,7 @@ def to_argument(machine: Tracing, value: Any, at: Span, depth: int = 8) -> ir.Ar
     if isinstance(value, str):
         return value
     if isinstance(value, (int, float)):
-        return build.const(value, at)
+        return _constant(machine, value, at)
     if isinstance(value, (list, tuple, range)) and depth:
         return tuple(
             to_argument(machine, item, at, depth - 1) for item in operations.elements(machine, value, at) or ()
