@@ -13,10 +13,10 @@ LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
 
 @pytest.fixture
 def compiled(tmp_path):
-    def compiled(*lines):
+    def compiled(*lines, **options):
         path = tmp_path / "kernel.py"
         path.write_text("from tvm.script import tir as T\n@T.prim_func\n" + "\n    ".join(lines), "utf-8")
-        return minitir.compile(minitir.load(path))
+        return minitir.compile(minitir.load(path), **options)
 
     return compiled
 
@@ -107,3 +107,10 @@ def test_a_report_does_not_pass_the_number_of_a_turn_off_as_its_index(compiled):
     run = compiled("def fill(A: T.Buffer((4,), 'int32')):", "for i in T.parallel(2, 5): A[i] = 1")
     with pytest.raises(minitir.KernelFault, match=r"`A\[4\]`.*`i_turn=2`"):
         run(np.zeros(4, "int32"))
+
+
+def test_far_more_jobs_than_there_can_be_threads_cost_nothing(compiled):
+    lines = "def fill(A: T.Buffer((4,), 'int32')):", "for i in T.parallel(4): A[i] = i"
+    array = np.zeros(4, "int32")
+    compiled(*lines, sanitize=False, jobs=10**12)(array)
+    assert array.tolist() == [0, 1, 2, 3]

@@ -18,7 +18,7 @@ from minitir.codegen.cpu.reports import Reports, Scene, never_written
 from minitir.codegen.cpu.sanitizer import Sanitizer
 from minitir.codegen.cpu.source import Area, CpuWriter
 from minitir.codegen.cpu.unfusing import unfused
-from minitir.codegen.cpu.workers import Crew, Native, cores, size_of
+from minitir.codegen.cpu.workers import MOST_THREADS, Crew, Native, cores, size_of
 from minitir.codegen.executable import Arguments, Options
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import Layout, bits_of
@@ -99,7 +99,7 @@ class CpuKernel:
 
     @cached_property
     def _jobs(self) -> int:
-        return self._options.jobs or cores()
+        return min(self._options.jobs or cores(), MOST_THREADS)
 
     def _known(self, scalars: Mapping[ir.Var, int | float]) -> dict[Name, int]:
         """Each scalar as the word in which it is passed."""

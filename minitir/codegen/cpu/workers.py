@@ -23,6 +23,7 @@ from minitir.codegen.memory import require_memory
 if TYPE_CHECKING:
     from minitir.codegen.arrays import Array
 
+MOST_THREADS = 1024
 _ALIGNMENT = 64
 _SECONDS_BETWEEN_LOOKS = 0.1
 _SECONDS_WORTH_SHARING = 0.0003
@@ -49,7 +50,7 @@ def cores() -> int:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's threads, so it gets a pool of its own."""
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="minitir")
+    return ThreadPoolExecutor(max_workers=MOST_THREADS, thread_name_prefix="minitir")
 
 
 def size_of(area: Area, known: Mapping[Name, int]) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 
 from minitir.codegen.cuda import twins
-from minitir.codegen.cuda.arena import Home
+from minitir.codegen.cuda.arena import DeviceLayout, Home
 from minitir.codegen.cuda.modules import PRELUDE
 from minitir.codegen.cuda.plan import Kernel, Launch, Plan
 from minitir.codegen.flat import values
@@ -46,6 +46,8 @@ _OWN_NAMES = ("cuda", "host", "fault", "scratch", "first_block", "shared")
 
 
 class CudaWriter(Writer):
+    _layout: DeviceLayout
+
     def __init__(self, plan: Plan, span: Span) -> None:
         super().__init__(plan.layout, "fault", lambda name: name in _OWN_NAMES or twins.has(name))
         self._plan, self._span = plan, span
