@@ -10,7 +10,7 @@ from minitir.api import definitions, fixing, hints, hovers, outline
 from minitir.api.checking import check_file
 from minitir.api.editing import CheckedText, check_text, is_excluded
 from minitir.api.inspecting import Inspection
-from minitir.diagnostics import Diagnostic, Fix, Report
+from minitir.diagnostics import Diagnostic, Failure, Fix, Notice, Report
 from minitir.disk import Disk
 from minitir.parser import deep_recursion, syntax
 from minitir.parser.memory import Memory
@@ -48,7 +48,9 @@ class Revision:
     def troubles(self) -> list[str]:
         """What kept the check from being whole. A file without kernels has nothing to miss."""
         report, path = self._done.report, self.source.path
-        troubles = [*report.failures, *report.notices] if may_hold_kernel(self.source.text) else []
+        troubles: list[Failure | Notice] = [*report.failures, *report.notices]
+        if not may_hold_kernel(self.source.text):
+            return []
         return [each.message if each.path == path else str(each) for each in troubles]
 
     def verified_fix(self, found: Diagnostic) -> Fix | None:

@@ -53,7 +53,7 @@ class Symbol:
         self.derived: dict[Hashable, Symbol] = {}  # The operations whose youngest symbol this is.
         self.var: Var | None = None
         self.leaves: frozenset[Symbol] = condition.leaves.union(*[x.leaves for x in operands], (self,) if kind else ())
-        self.is_opaque: bool = kind is Kind.OPAQUE or any(x.is_opaque for x in (condition, *operands))
+        self.is_opaque: bool = kind is Kind.OPAQUE or condition.is_opaque or any(map(_is_opaque, operands))
         self.term = Term({self: 1})
         self.first = self.last = self.term  # The ends of an iteration's range.
         self.shown = self.term  # The value of `var`. It differs where the symbol counts the turns of a loop.
