@@ -114,3 +114,16 @@ def test_far_more_jobs_than_there_can_be_threads_cost_nothing(compiled):
     array = np.zeros(4, "int32")
     compiled(*lines, sanitize=False, jobs=10**12)(array)
     assert array.tolist() == [0, 1, 2, 3]
+
+
+def test_a_named_vector_of_negative_indices_counts_from_the_end(tmp_path):
+    (tmp_path / "kernel.py").write_text(
+        "import tilelang.language as T\n"
+        "@T.prim_func\n"
+        'def main(A: T.Tensor((6,), "int32")):\n'
+        "    last = T.Ramp(-4, 1, 4)\n"
+        "    A[last] = T.Ramp(5, 1, 4)\n"
+    )
+    array = np.zeros(6, "int32")
+    minitir.compile(minitir.load(tmp_path / "kernel.py"))(array)
+    assert array.tolist() == [0, 0, 5, 6, 7, 8]

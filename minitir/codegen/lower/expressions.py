@@ -122,7 +122,10 @@ def materialized(lowering: Lowering, argument: ir.Argument, text: str, dtype: ir
     lanes = values.integer(expr.dtype.lanes)
     storage = lowering.scratch(text, dtype or type_of(expr), [lanes])
     with lowering.loop(lanes, "lane") as lane:
-        lowering.emit(flat.Write(values.cell(storage, lane), converted(lowering, expr, dtype, lane)))
+        value = converted(lowering, expr, dtype, lane)
+        lowering.emit(flat.Write(values.cell(storage, lane), value))
+    if value.type is Type.INT and values.fits(value, storage.dtype):
+        lowering.lane_bounds[storage] = value.low, value.high
     return storage
 
 
@@ -146,7 +149,9 @@ def _variable(lowering: Lowering, var: ir.Var, lane: Value) -> Value:
     if var in lowering.scalars:
         return lowering.scalars[var]
     if var in lowering.vectors:
-        return values.read(values.cell(lowering.vectors[var], lane))
+        read = values.read(values.cell(lowering.vectors[var], lane))
+        low, high = lowering.lane_bounds.get(lowering.vectors[var], (read.low, read.high))
+        return flat.Read(read.type, read.element, low=low, high=high)
     if var.host:
         return functions.argument(lowering, var, is_size=False)
     kind = "is a pointer, where a number is needed" if var in lowering.pointers else "has no value here"

@@ -44,6 +44,7 @@ class Lowering:
         self.checked = checked
         self.scalars: dict[ir.Var, Value] = {}
         self.vectors: dict[ir.Var, Storage] = {}
+        self.lane_bounds: dict[Storage, tuple[int, int]] = {}  # They show that an index counts from the end.
         self.pointers: dict[ir.Var, Pointer] = {}
         self.definitions: dict[ir.Var, ir.Expr] = {}
         self.buffers: dict[ir.Buffer, Placement] = {}
