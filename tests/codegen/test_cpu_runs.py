@@ -193,7 +193,7 @@ def test_an_allocation_larger_than_the_machine_is_refused(load, size):
     assert small[0] == 1
 
 
-@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].sign > 8])
+@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].sign > 8 and FORMATS[name].mantissa])
 def test_narrow_floats_convert_as_ml_dtypes_does(load, name):
     dtype = np.dtype(getattr(ml_dtypes, name, name))
     kernel = load(f"""

@@ -8,7 +8,7 @@ from typing import Any
 
 from numba import types
 
-from minitir.codegen.cpu.prelude import host, memory, multiply, shadow
+from minitir.codegen.cpu.prelude import halves, host, memory, multiply, shadow
 from minitir.codegen.native import arithmetic, floats
 from minitir.codegen.native.table import Table
 
@@ -21,5 +21,5 @@ int64 = types.int64
 def __getattr__(name: str) -> Any:
     if name.endswith("_array") and hasattr(types, name.removesuffix("_array")):
         return types.CPointer(getattr(types, name.removesuffix("_array")))
-    tables = (arithmetic.TABLE, floats.TABLE, memory.TABLE, shadow.TABLE, host.TABLE, multiply.TABLE)
+    tables = (halves.TABLE, arithmetic.TABLE, floats.TABLE, memory.TABLE, shadow.TABLE, host.TABLE, multiply.TABLE)
     return Table.intrinsic(tables, name)

@@ -13,7 +13,7 @@ from minitir.codegen.native.table import Emitting, Table
 
 TABLE = Table()
 
-_ROWS, _VECTORS = 6, 2  # Twelve sums, two factors and a broadcast fill sixteen registers.
+_ROWS = 6
 
 
 def _pieces(length: int, size: int) -> list[tuple[int, int, int]]:
@@ -33,7 +33,8 @@ def _multiply(at: Emitting, out: Reg, left: Reg, right: Reg, *strides: Reg) -> N
     rows, columns, depth = map(int, at.parts)
     out_row, left_row, left_column, right_row = strides
     lanes = machine.vector_lanes()
-    for column_piece in _pieces(columns, lanes * _VECTORS):
+    # Twelve sums, two factors and a broadcast fill sixteen registers. AVX-512 has twice as many.
+    for column_piece in _pieces(columns, lanes * (4 if lanes == 16 else 2)):
         with _over(at, *column_piece) as j:
             vectors = [
                 (start + n * size, size) for start, size, count in _pieces(column_piece[1], lanes) for n in range(count)
