@@ -55,7 +55,7 @@ _ALIASES = {"int": "int32", "uint": "uint32", "float": "float32", "uint1": "bool
 # The types that are stored and computed as another is.
 STORED_AS = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2", "tfloat32": "float32"}
 _SPELLING = re.compile(
-    r"(?P<element>(?P<family>u?int|b?float|tfloat|custom\[\w+\])(?P<bits>\d{1,4})(?:_e\dm\d[a-wyz0-9_]*?)?"
+    r"(?P<element>(?P<family>u?int|b?float|tfloat|custom\[\w+\])(?P<bits>[1-9]\d{0,3})(?:_e\dm\d[a-wyz0-9_]*?)?"
     r"|e[45]m[23]_float8|bool|handle|void|u?int|float)(?:x(?P<scalable>vscalex)?(?P<lanes>\d{1,6}))?"
 )
 _SPECIAL: dict[str, tuple[Kind, int]] = {"bool": ("bool", 1), "handle": ("handle", 64), "void": ("void", 0)}

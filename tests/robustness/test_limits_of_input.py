@@ -186,3 +186,9 @@ def test_each_term_of_a_long_condition_guards_those_after_it(op, test, faults):
 @pytest.mark.parametrize("call", ["isinstance(A[0])", "str(object=A[0])", "len(obj=A)"])
 def test_a_builtin_with_the_wrong_arguments_is_no_fault_of_minitirs(call):
     assert minitir.check_source(module(body=f"x = {call}")).failures == ()
+
+
+def test_a_type_of_no_bits_is_no_type():
+    kernel = '@T.prim_func\ndef bump(A: T.Buffer((4,), "int0")):\n    A[A[0]] += 1\n'
+    report = minitir.check_source(kernel)
+    assert (report.failures, [found.line for found in report.errors]) == ((), [2])
