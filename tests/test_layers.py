@@ -14,6 +14,7 @@ PACKAGE = Path(minitir.__file__).parent
 LEAVES = {
     "architectures",
     "compilers",
+    "cores",
     "crashes",
     "diagnostics",
     "disk",

@@ -112,10 +112,12 @@ class Search:
 
     def _pairs_in(self, nest: _Nest) -> Iterator[Race | Scatter]:
         root, writes, touches, updates = nest
+        if root.scope == FRAGMENT:  # Only its updates can race.
+            return
         by_statement: dict[Site[Node], list[Touch]] = {}
         for other in touches if root.scope in SHARED else ():
             by_statement.setdefault(statement_of(other.access.site), []).append(other)
-        for write, axes in writes if root.scope != FRAGMENT else ():
+        for write, axes in writes:
             if self._is_spent:
                 return
             statement = statement_of(write.access.site)

@@ -9,6 +9,7 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from minitir.cores import cores
 from minitir.diagnostics import Failure, Report
 from minitir.disk import Disk, read_all
 from minitir.errors import MinitirError
@@ -160,7 +161,7 @@ def _worked_off(
 ) -> Generator[tuple[_Task, FileResult], None, None]:
     shared = [task for task in tasks if task.is_file]
     total = sum(task.size for task in shared)
-    jobs = min(jobs or min(_cores(), total // _BYTES_FOR_A_WORKER), len(shared))
+    jobs = min(jobs or min(cores(), total // _BYTES_FOR_A_WORKER), len(shared))
     yield from ((task, _checked(task, cache, unsaved)) for task in tasks if jobs < 2 or not task.is_file)
     if jobs < 2:
         return
@@ -196,7 +197,3 @@ def _checked(task: _Task, cache: ResultCache | None, unsaved: Mapping[str, str] 
     if cache and task.is_file and not unsaved:
         cache.keep(result, task.settings, disk)
     return result
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

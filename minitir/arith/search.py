@@ -120,9 +120,9 @@ class _Problem:
                 if (other := cofactor(symbol, (factor,))) is not None:
                     multiplied.setdefault(factor, set()).add(other.symbol)
                     multiplied.setdefault(other, set()).add(factor.symbol)
-        known = {(comparison.op, comparison.term) for comparison in self.comparisons}
-        ends = [("<=", end) for factor in multiplied for end in _distances_to_ends(factor)]
-        claims = [*((comparison.op, comparison.term) for comparison in self.comparisons), *ends]
+        claims: list[tuple[str, Term]] = [(comparison.op, comparison.term) for comparison in self.comparisons]
+        known = set(claims)
+        claims += [("<=", end) for factor in multiplied for end in _distances_to_ends(factor)]
         candidates: list[tuple[int, Comparison]] = []
         for factor, partners in multiplied.items():
             if factor.low == -inf:

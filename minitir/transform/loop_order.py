@@ -133,7 +133,7 @@ def _meeting(
     ours, theirs = first.element, second.element
     if not (ours and theirs and ours.root_indices is not None and theirs.root_indices is not None):
         return ""
-    outside = [symbol.var for term in ours.context.iterations for symbol in term.parts if symbol.var]
+    outside = [symbol.var for symbol in ours.context.counters if symbol.var]
     equal = [*old[: old.index(earlier)], *new[: new.index(later)]]
     both, other = ours.context.beside(theirs.context, outside[: _position(old[0].node.var, outside)])
 

@@ -18,7 +18,7 @@ from minitir.codegen.cpu.reports import Reports, Scene, never_written
 from minitir.codegen.cpu.sanitizer import Sanitizer
 from minitir.codegen.cpu.source import Area, CpuWriter
 from minitir.codegen.cpu.unfusing import unfused
-from minitir.codegen.cpu.workers import MOST_THREADS, Crew, Native, cores, size_of
+from minitir.codegen.cpu.workers import MOST_THREADS, Crew, Native, size_of
 from minitir.codegen.executable import Arguments, Options
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import Layout, bits_of
@@ -27,6 +27,7 @@ from minitir.codegen.flat.traversal import holds, read_in, rewrite, written_in
 from minitir.codegen.lower import lower
 from minitir.codegen.scalars import scalar_for
 from minitir.codegen.threads import in_lockstep
+from minitir.cores import cores
 from minitir.faults import CannotRun
 from minitir.findings import Finding
 

@@ -43,10 +43,6 @@ class Native(NamedTuple):
     code: object  # Kept, because the functions live in it.
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's threads, so it gets a pool of its own."""
