@@ -31,7 +31,7 @@ from corpus import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of
 
 import minitir
 from minitir.api.fixing import fix
-from minitir.fixes.files import diff
+from minitir.fixes.diffs import diff
 
 ROOT = Path(__file__).resolve().parents[1]
 PEER_RUNS = Path(__file__).with_name("fixes_peer.py")

@@ -23,6 +23,7 @@ LEAVES = {
     "findings",
     "folders",
     "patterns",
+    "saving",
     "settings",
     "source",
     "spelling",

@@ -109,11 +109,7 @@ def check_each(
         is_file = isinstance(item, str) and os.path.isfile(item)
         if (size := _work_in(path_of(item)) if is_file else 0) is not None:
             tasks.append(_Task(number, item, discovery.settings_for(path_of(item)), size, is_file))
-    # One small file is seldom checked twice unchanged, and is done sooner without the cache.
-    sizes = [task.size for task in tasks if task.is_file]
-    cache = (
-        _opened_cache(unsaved or ()) if effort.caches and (len(sizes) > 1 or sum(sizes) > _BYTES_FOR_A_WORKER) else None
-    )
+    cache = _cache_for(tasks, unsaved or ()) if effort.caches else None
     pending = []
     for task in tasks:
         if cache and task.is_file and (kept := cache.find(path_of(task.item), task.settings)):
@@ -150,10 +146,13 @@ def _work_in(path: str) -> int | None:
         return len(data)
 
 
-def _opened_cache(unsaved: Iterable[str]) -> ResultCache:
-    from minitir.project.cache import ResultCache
+def _cache_for(tasks: list[_Task], unsaved: Iterable[str]) -> ResultCache | None:
+    sizes = [task.size for task in tasks if task.is_file]
+    if len(sizes) < 2 and sum(sizes) <= _BYTES_FOR_A_WORKER:
+        return None  # One small file is seldom checked twice unchanged, and is done sooner without the cache.
+    from minitir.project.cache import open_cache
 
-    return ResultCache(unsaved)
+    return open_cache(unsaved)
 
 
 def _worked_off(
@@ -166,7 +165,7 @@ def _worked_off(
     if jobs < 2:
         return
     import minitir.api.checking  # noqa: F401 - once, for the workers to inherit
-    from minitir.project import encoding, workers
+    from minitir.project import packing, workers
 
     # Large files go first, so that none is left for the end. The rest stay in order, since neighbours share imports.
     large = total / jobs / _SHARES_FOR_A_WORKER
@@ -178,15 +177,15 @@ def _worked_off(
                 failure = Failure("internal", path, f"not checked, because the process that tried {answer.cause}")
                 yield shared[index], FileResult(path, Report((), (), (failure,)))
             else:
-                yield shared[index], encoding.decoded(answer)
+                yield shared[index], packing.unpacked(answer)
 
 
 def _answer(
     tasks: Sequence[_Task], cache: ResultCache | None, unsaved: Mapping[str, str] | None, index: int
 ) -> dict[str, Any]:
-    from minitir.project import encoding
+    from minitir.project import packing
 
-    return encoding.encoded(_checked(tasks[index], cache, unsaved))
+    return packing.packed(_checked(tasks[index], cache, unsaved))
 
 
 def _checked(task: _Task, cache: ResultCache | None, unsaved: Mapping[str, str] | None) -> FileResult:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from minitir.api.batches import Effort, check_each
 from minitir.api.checking import check_file
 from minitir.diagnostics import Diagnostic, Failure, Fix, Report
-from minitir.disk import Disk
-from minitir.fixes import files
+from minitir.disk import Disk, read_all
+from minitir.errors import cause_of
+from minitir.fixes.diffs import diff
 from minitir.fixes.rounds import Check, Repair, Withheld, holds_alone, repair
 from minitir.inputs import Input, Pasted
 from minitir.parser.syntax.decoding import encoding_of
@@ -19,6 +20,7 @@ from minitir.project.choices import RuleNames, chosen_rules, make_settings, rule
 from minitir.project.discovery import Discovery, make_lookup
 from minitir.project.results import FileResult, combined
 from minitir.project.suppressions import UNUSED
+from minitir.saving import replacing
 from minitir.settings import Settings
 
 Screen = Callable[[FileResult], FileResult]  # Takes out the findings that are to be neither reported nor fixed.
@@ -35,7 +37,7 @@ class FixedFile(NamedTuple):
 
     @property
     def diff(self) -> str:
-        return files.diff(self.path, self.before, self.after)
+        return diff(self.path, self.before, self.after)
 
 
 class FixReport(NamedTuple):
@@ -120,13 +122,15 @@ def fix_inputs(
             done = _repair(text, check, own, unsafe)
             if done.text != text:
                 if text.encode(encoding) != data:
-                    raise files.NotReplaced(f"writing it as {encoding} would change other bytes too")
+                    raise UnicodeError(f"writing it as {encoding} would change other bytes too")
                 if write and path not in unsaved:
-                    files.replace_file(path, data, done.text.encode(encoding))
+                    with replacing(path, expected=data) as draft:
+                        draft.write(done.text.encode(encoding))
                 changed[path] = FixedFile(path, text, done.text, encoding, done.fixed)
             withheld += done.withheld
-        except (files.NotReplaced, OSError, UnicodeError) as error:
-            failures.append(Failure("unwritable", path, f"not fixed: {getattr(error, 'strerror', None) or error}"))
+        except (OSError, UnicodeError) as error:
+            cause = cause_of(error) if isinstance(error, OSError) else error
+            failures.append(Failure("unwritable", path, f"not fixed: {cause}"))
     if changed:
         after = {path: file.after for path, file in changed.items()}
         inputs = [Pasted(after.pop(x.path, x.content), x.path) if isinstance(x, Pasted) else x for x in inputs]
@@ -141,7 +145,8 @@ def fix_inputs(
 def _contents(item: Input) -> bytes:
     if isinstance(item, Pasted):
         return item.content.encode() if isinstance(item.content, str) else item.content
-    return Path(item).read_bytes()
+    with open(item, "rb") as file:
+        return read_all(file)
 
 
 def _is_allowed(found: Diagnostic, unsafe: bool) -> bool:

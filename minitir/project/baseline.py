@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import stat
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,9 +16,11 @@ from functools import cache
 from typing import NamedTuple
 
 from minitir.diagnostics import Diagnostic
-from minitir.errors import MinitirError
+from minitir.disk import read_all
+from minitir.errors import MinitirError, cause_of
 from minitir.project.lines import Lines
 from minitir.project.results import FileResult
+from minitir.saving import replacing
 
 VERSION = 1
 
@@ -35,17 +36,19 @@ class Baseline:
         self.path = path
         self._folder = os.path.realpath(os.path.dirname(path))
         self._files: dict[str, Counter[_Entry]] = {}
+        self._stored = b""
         try:
             with open(path, "rb") as file:
-                self._stored = file.read()
-        except OSError as error:
-            if not isinstance(error, FileNotFoundError):
-                raise MinitirError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from None
+                self._stored = read_all(file)
+        except FileNotFoundError:
             if not may_be_new:
                 raise MinitirError(f"{path}: there is no such baseline; `--update-baseline` writes one") from None
-            self._stored = b""
+        except OSError as error:
+            raise MinitirError(f"{path}: {cause_of(error)}") from None
         if self._stored.strip():
             self._load()
+        elif path.endswith(".py"):  # With its own name left out, `--baseline ops/*.py` takes an empty `__init__.py`.
+            raise MinitirError(f"{path}: a baseline is JSON, and not Python; name another file")
 
     def __len__(self) -> int:
         return sum(entries.total() for entries in self._files.values())
@@ -72,9 +75,10 @@ class Baseline:
         self._files = {name: entries for name, entries in (files | dict(self._present(results))).items() if entries}
         if (data := self._text().encode()) != self._stored.replace(b"\r\n", b"\n"):
             try:
-                _replace(os.path.realpath(self.path), data)
+                with replacing(self.path) as file:
+                    file.write(data)
             except OSError as error:
-                raise MinitirError(f"cannot write {self.path}: {(error.strerror or str(error)).lower()}") from None
+                raise MinitirError(f"cannot write {self.path}: {cause_of(error)}") from None
 
     def _present(self, results: Sequence[FileResult]) -> Iterator[tuple[str, Counter[_Entry]]]:
         for result in results:
@@ -138,22 +142,3 @@ def _unformatted(code: str) -> str:
     """The same before and after a formatter has been at it."""
     code = " ".join(code.replace("\\\n", " ").replace("'", '"').split())
     return re.sub(r",(?=[)\]}])", "", re.sub(r"(?<!\w) | (?!\w)", "", code))
-
-
-def _replace(path: str, data: bytes) -> None:
-    """The file is either as it was or whole, whenever this is stopped."""
-    mode = os.stat(path).st_mode if os.path.exists(path) else None
-    if mode is not None and not (stat.S_ISREG(mode) and mode & 0o222):
-        raise OSError("it is read-only" if stat.S_ISREG(mode) else "it is not a regular file")
-    draft = f"{path}.{os.urandom(4).hex()}.tmp"
-    try:
-        with open(draft, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if mode is not None:
-            os.chmod(draft, stat.S_IMODE(mode))
-        os.replace(draft, path)
-    finally:
-        with suppress(OSError):
-            os.unlink(draft)

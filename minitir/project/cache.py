@@ -17,8 +17,9 @@ from hashlib import blake2b
 from minitir import __version__
 from minitir.disk import Content, Disk
 from minitir.folders import cache_folder
-from minitir.project import encoding
+from minitir.project import packing
 from minitir.project.results import FileResult
+from minitir.saving import save_in_cache
 from minitir.settings import Settings
 
 _FORMAT = "results-1"
@@ -26,12 +27,17 @@ _DAY = 24 * 60 * 60
 _LIFETIME = 30 * _DAY
 
 
+def open_cache(unsaved: Iterable[str]) -> ResultCache | None:
+    """None if there is no place for one. No result is found that rests on one of the `unsaved` paths."""
+    folder = cache_folder(_FORMAT)
+    return None if folder is None else ResultCache(folder, unsaved)
+
+
 class ResultCache:
     """For one run. Make it before the checker is imported, so that no newer code is taken for the code that ran."""
 
-    def __init__(self, unsaved: Iterable[str] = ()) -> None:
-        """No result is found that rests on one of the `unsaved` paths."""
-        self._folder = str(cache_folder(_FORMAT))
+    def __init__(self, folder: str, unsaved: Iterable[str]) -> None:
+        self._folder = folder
         package = os.path.dirname(os.path.dirname(__file__))
         self._code = _digest(repr((__version__, sys.version, sorted(_stamps(package)))))
         self._place = package, os.getcwd()  # Messages give paths from the current folder.
@@ -50,30 +56,20 @@ class ResultCache:
                 and all(self._current_digest(each) == digest for each, digest in entry["contents"].items())
                 and all(self._disk.kind(each) == kind for each, kind in entry["kinds"].items())
             )
-            return encoding.decoded(entry["result"]) if is_current else None
+            return packing.unpacked(entry["result"]) if is_current else None
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             return None
 
     def keep(self, result: FileResult, settings: Settings, seen: Disk) -> None:
-        # A failure may pass. A `~` is left when there is no home folder, and would name one in the project.
-        if result.report.failures or self._folder.startswith("~"):
-            return
+        if result.report.failures:
+            return  # They may pass.
         if os.path.realpath(result.path) != os.path.realpath(os.path.abspath(result.path)):
             return  # As with `link/../k.py`: the entry would watch another file.
         contents = {path: None if content is None else _digest(content) for path, content in seen.contents.items()}
-        entry = {"code": self._code, "contents": contents, "kinds": seen.kinds, "result": encoding.encoded(result)}
+        entry = {"code": self._code, "contents": contents, "kinds": seen.kinds, "result": packing.packed(result)}
         body = json.dumps(entry, separators=(",", ":")).encode()
-        final = self._entry(result.path, settings)
-        draft = f"{final}.{os.getpid()}"
-        try:
-            with suppress(OSError):
-                os.makedirs(self._folder, mode=0o700, exist_ok=True)  # Entries quote the user's code.
-                with open(draft, "wb") as file:
-                    file.write(_digest(body).encode() + b"\n" + body)
-                os.replace(draft, final)
-        finally:
-            with suppress(OSError):
-                os.unlink(draft)
+        with suppress(OSError):
+            save_in_cache(self._entry(result.path, settings), _digest(body).encode() + b"\n" + body)
 
     def prune(self) -> None:
         """Once a day, remove the old entries."""

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from minitir.disk import Content, Disk
-from minitir.errors import MinitirError
+from minitir.errors import MinitirError, cause_of
 from minitir.project.configuration import Configuration
 from minitir.settings import Lookup, Settings
 
@@ -71,7 +71,7 @@ class Discovery:
                 return None
             table = _parsed(_decoded(content, "strict"))
         except OSError as error:
-            raise SettingsError(path, (error.strerror or "cannot be read").lower()) from None
+            raise SettingsError(path, cause_of(error)) from None
         except UnicodeError:
             raise SettingsError(path, "this is not valid text; save the file as UTF-8") from None
         except (ValueError, RecursionError) as error:

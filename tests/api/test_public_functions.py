@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import pytest
@@ -148,3 +149,12 @@ def test_load_says_what_it_could_have_loaded(factories, name, values, message):
 
 def test_every_public_name_exists():
     assert [getattr(minitir, name).__name__ for name in minitir.__all__] == minitir.__all__
+
+
+def test_an_error_can_leave_a_worker_process(tmp_path):
+    with pytest.raises(minitir.MinitirError) as caught:
+        minitir.load(tmp_path / "gone.py")
+    (found,) = minitir.check_source(MISSPELT).errors
+    for error in caught.value, minitir.CannotRun(found.span, "it has no meaning"):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), vars(copy).keys()) == (type(error), str(error), vars(error).keys())

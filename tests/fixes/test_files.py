@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from inspect import signature
@@ -250,3 +251,10 @@ def test_the_function_has_the_options_and_the_settings_of_a_check():
     assert fixed(isolated=True) == FIXED
     KERNEL.write_bytes(LOST.replace("sqtr", "sqrt").encode())
     assert fixed(config="other.toml") == FIXED
+
+
+@pytest.mark.skipif(not shutil.which("patch"), reason="there is no `patch`")
+def test_patch_applies_the_diff_of_a_name_with_a_space(run):
+    KERNEL.rename("my kernel.py")
+    subprocess.run(["patch", "-p0", "--batch"], input=run("check --diff --unsafe-fixes")[1].encode(), check=True)
+    assert contents("my kernel.py") == FIXED

@@ -131,3 +131,10 @@ def test_a_failed_write_leaves_the_old_file(run, monkeypatch):
 def test_a_wrong_use(run, line, message):
     status, _, err = run(line)
     assert status == 2 and message in err
+
+
+def test_an_empty_file_becomes_a_baseline_unless_it_is_a_module(run):
+    write({"known.json": "", "ops/__init__.py": ""})
+    assert run(UPDATE)[0] == 0 and len(known()) == 2
+    status, _, err = run("check --update-baseline --baseline ops/__init__.py ops/a.py ops/b.py")
+    assert (status, Path("ops/__init__.py").read_text()) == (2, "") and "a baseline is JSON" in err

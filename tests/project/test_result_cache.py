@@ -152,3 +152,14 @@ def test_old_entries_are_removed(run):
         os.utime(path, (0, 0))
     run("check --select race")
     assert len(entries()) == 2 and all(entry.stat().st_mtime for entry in entries())
+
+
+@pytest.mark.parametrize("has_home", [True, False])
+def test_the_cache_never_lands_in_the_project(run, monkeypatch, tmp_path, has_home):
+    home = str(tmp_path / "home") if has_home else "~"
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path.replace("~", home))
+    monkeypatch.delenv("MINITIR_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", "relative")
+    files = sorted(Path().rglob("*"))
+    assert run("check")[0] == 0
+    assert (sorted(Path().rglob("*")), (tmp_path / "home").exists()) == (files, has_home)

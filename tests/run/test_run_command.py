@@ -173,6 +173,13 @@ def test_a_failed_write_keeps_the_old_file(run, monkeypatch):
     assert os.listdir() == ["out.npz"] and Path("out.npz").read_text() == "old"
 
 
+def test_an_output_keeps_its_mode_and_a_read_only_one_stays(run):
+    Path("own.npz").touch(0o600)
+    Path("golden.npz").touch(0o444)
+    assert run("plain.py accumulate --output own.npz")[0] == 0 and os.stat("own.npz").st_mode & 0o777 == 0o600
+    assert run("plain.py accumulate --output golden.npz") == (2, "minitir: cannot write golden.npz: it is read-only\n")
+
+
 def test_an_interrupt(run):
     Path("ref.py").write_text("def stops(a):\n    raise KeyboardInterrupt\n")
     assert run("plain.py accumulate --against ref.py:stops") == (130, "")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -16,6 +15,7 @@ import llvmlite
 
 from minitir.codegen.cpu import machine
 from minitir.folders import cache_folder
+from minitir.saving import save_in_cache
 
 _MOST_ENTRIES = 2000
 _DIGEST = hashlib.sha256().digest_size
@@ -37,14 +37,16 @@ def _toolchain() -> bytes:
 
 def code_for(source: str, functions: Sequence[str]) -> machine.Code:
     key = hashlib.sha256(_toolchain() + source.encode())
-    path = cache_folder("code") / f"{key.hexdigest()[:40]}.o"
-    content = _load(path, key.digest())
+    folder = cache_folder("code")
+    path = None if folder is None else Path(folder, f"{key.hexdigest()[:40]}.o")
+    content = _load(path, key.digest()) if path else None
     if content is None:
         from minitir.codegen.cpu.compiler import compiled
 
         content = compiled(source, functions)
-        with suppress(OSError):
-            _store(path, hashlib.sha256(key.digest() + content).digest() + content)
+        if path:
+            with suppress(OSError):
+                _store(path, hashlib.sha256(key.digest() + content).digest() + content)
     return machine.Code([content], [f"minitir_{number}" for number in range(len(functions))])
 
 
@@ -59,14 +61,7 @@ def _load(path: Path, key: bytes) -> bytes | None:
 
 
 def _store(path: Path, entry: bytes) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(entry)
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    save_in_cache(str(path), entry)
     entries = list(path.parent.iterdir())
     if len(entries) > _MOST_ENTRIES:
         for old in sorted(entries, key=os.path.getmtime)[: len(entries) - _MOST_ENTRIES * 3 // 4]:

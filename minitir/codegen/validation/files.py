@@ -7,7 +7,6 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from tokenize import TokenError
 from typing import IO
 
@@ -16,7 +15,8 @@ import numpy as np
 from minitir.codegen.arrays import Array, bits_of, is_float
 from minitir.codegen.memory import in_units, machine_memory
 from minitir.codegen.sizes import listed
-from minitir.errors import MinitirError
+from minitir.errors import MinitirError, cause_of
+from minitir.saving import replacing
 
 _HEADER = 128
 _DAMAGED = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, RuntimeError)
@@ -35,7 +35,7 @@ def load(path: str, name: str) -> Array:
             stream.seek(0)
             return _from_archive(stream, name, path, not separator) if is_archive else _read(stream, size, path)
     except OSError as error:
-        raise MinitirError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from None
+        raise MinitirError(f"{path}: {cause_of(error)}") from None
     except MemoryError:
         raise MinitirError(f"{path}: its header describes more data than this machine can hold") from None
     except _DAMAGED as error:
@@ -97,11 +97,9 @@ def _widened(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
 
 def save(path: str, arrays: Mapping[str, Array]) -> None:
     """All or nothing: what was at `path` stays if this fails. A path that ends in `.npy` takes one array."""
-    target = os.path.realpath(path)
     is_special = os.path.exists(path) and not os.path.isfile(path)  # Such as a pipe, which must not be replaced.
-    draft = path if is_special else f"{target}.{os.urandom(4).hex()}.part"
     try:
-        with open(draft, "wb" if is_special else "xb") as file:
+        with open(path, "wb") if is_special else replacing(path) as file:
             if path.endswith(".npy"):
                 _write(file, *arrays.values())
             else:
@@ -109,14 +107,8 @@ def save(path: str, arrays: Mapping[str, Array]) -> None:
                     for name, array in arrays.items():
                         with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                             _write(member, array)
-        if not is_special:
-            os.replace(draft, target)
     except OSError as error:
-        raise MinitirError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from None
-    finally:
-        if not is_special:
-            with suppress(OSError):
-                os.remove(draft)
+        raise MinitirError(f"cannot write {path}: {cause_of(error)}") from None
 
 
 def _write(stream: IO[bytes], array: Array) -> None:

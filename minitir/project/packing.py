@@ -10,7 +10,7 @@ from minitir.project.results import FileResult
 from minitir.source import Source, Span
 
 
-def encoded(result: FileResult) -> dict[str, Any]:
+def packed(result: FileResult) -> dict[str, Any]:
     sources: dict[Source, int] = {}
 
     def span(at: Span) -> list[Any]:
@@ -38,7 +38,7 @@ def encoded(result: FileResult) -> dict[str, Any]:
     }
 
 
-def decoded(data: dict[str, Any]) -> FileResult:
+def unpacked(data: dict[str, Any]) -> FileResult:
     sources = [Source(*source) for source in data["sources"]]
 
     def span(at: list[Any]) -> Span:

@@ -1,0 +1,62 @@
+"""What becomes of a file that `--fix`, `--update-baseline` or `--output` replaces."""
+
+import os
+import stat
+from pathlib import Path
+
+import pytest
+
+from minitir.saving import replacing, save_in_cache
+
+
+def save(path):
+    with replacing(path) as file:
+        file.write(b"new")
+
+
+def mode_of(path):
+    return stat.S_IMODE(os.stat(path).st_mode)
+
+
+def test_a_new_file_has_the_usual_mode_and_may_have_the_longest_name():
+    Path("usual").touch()
+    save(name := "n" * 255)
+    assert (Path(name).read_bytes(), mode_of(name)) == (b"new", mode_of("usual"))
+
+
+def test_a_private_file_is_private_throughout_and_its_link_stays():
+    Path("old").touch(0o600)
+    os.symlink("old", "link")
+    with replacing("link") as file:
+        assert mode_of(file.name) == 0o600
+        file.write(b"new")
+    assert (os.readlink("link"), Path("old").read_bytes(), mode_of("old")) == ("old", b"new", 0o600)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"), [(lambda name: Path(name).touch(0o444), "read-only"), (os.mkdir, "not a regular file")]
+)
+def test_what_may_not_be_written_is_not_replaced(make, cause):
+    make("old")
+    before = os.stat("old")
+    with pytest.raises(OSError, match=cause):
+        save("old")
+    assert os.stat("old") == before
+
+
+def test_an_interrupt_leaves_the_old_file_and_no_other():
+    Path("old").write_bytes(b"old")
+    files = sorted(os.listdir())
+    with pytest.raises(KeyboardInterrupt), replacing("old") as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert (Path("old").read_bytes(), sorted(os.listdir())) == (b"old", files)
+
+
+def test_a_cache_entry_is_private_and_is_never_written_through_a_link():
+    save_in_cache("cache/first", b"new")
+    assert (mode_of("cache"), mode_of("cache/first")) == (0o700, 0o600)
+    Path("other").write_bytes(b"old")
+    os.symlink("../other", "cache/second")
+    save_in_cache("cache/second", b"new")
+    assert (Path("cache/second").read_bytes(), Path("other").read_bytes()) == (b"new", b"old")
