@@ -25,7 +25,14 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
-from minitir.codegen.flat.traversal import assigned_by, bodies, found, rewrite, statements, with_bodies
+from minitir.codegen.flat.traversal import (
+    assigned_in,
+    bodies,
+    found,
+    rewrite,
+    statements,
+    with_bodies,
+)
 from minitir.codegen.flat.values import ZERO
 
 _WORTH_THREADS = 200_000  # Statements run; handing less to other cores takes longer than doing it.
@@ -94,7 +101,7 @@ def _blocks(grid: Grid, first: Value, last: Value) -> Loop:
 
 
 def _free(body: Body) -> tuple[tuple[Name, ...], tuple[Storage, ...]]:
-    own = {name for each in statements(body) for name in assigned_by(each)}
+    own = set(assigned_in(body))
     allocated = {each.storage for each in statements(body) if isinstance(each, Allocate)}
     storages = dict.fromkeys(element.storage for element in found(body, Element))
     names = found((body, [(each.shape, each.strides) for each in (*storages, *allocated)]), Name)

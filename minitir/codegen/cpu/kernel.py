@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING
@@ -18,12 +18,14 @@ from minitir.codegen.cpu.reports import Reports, Scene, never_written
 from minitir.codegen.cpu.sanitizer import Sanitizer
 from minitir.codegen.cpu.source import Area, CpuWriter
 from minitir.codegen.cpu.unfusing import unfused
-from minitir.codegen.cpu.workers import MOST_THREADS, Crew, Native, size_of
+from minitir.codegen.cpu.workers import MOST_JOBS, Crew, Native, size_of
 from minitir.codegen.executable import Arguments, Options
 from minitir.codegen.flat import values
+from minitir.codegen.flat.evaluation import evaluate
 from minitir.codegen.flat.layout import Layout, bits_of
-from minitir.codegen.flat.nodes import Body, Grid, Name, Storage, Type, While
-from minitir.codegen.flat.traversal import holds, read_in, rewrite, written_in
+from minitir.codegen.flat.nests import without_spreads
+from minitir.codegen.flat.nodes import Name, Storage, Type, While
+from minitir.codegen.flat.traversal import holds, read_in, with_grids, written_in
 from minitir.codegen.lower import lower
 from minitir.codegen.scalars import scalar_for
 from minitir.codegen.threads import in_lockstep
@@ -36,10 +38,6 @@ if TYPE_CHECKING:
 
 _BRIEF_SECONDS = 0.02
 _BITS = {Type.F32: np.uint32, Type.F64: np.int64}
-
-
-def _each_grid(body: Body, change: Callable[[Grid], Grid]) -> Body:
-    return rewrite(body, lambda node: change(node) if isinstance(node, Grid) else node)
 
 
 class CpuKernel:
@@ -67,12 +65,12 @@ class CpuKernel:
 
     def _for_cpu(self) -> list[functions.Function]:
         program, sanitize = self._program, self._options.sanitize
-        body = _each_grid(products.expanded(program.body, self._layout, sanitize), threads.with_copies)
+        body = with_grids(products.expanded(program.body, self._layout, sanitize), threads.with_copies)
         if sanitize:
             outputs = [program.arrays[self._function.params[position]] for position in self._function.outputs]
             sanitizer = Sanitizer(program._replace(body=body), self._layout, outputs, self._reports)
             body, self._shadows = sanitizer.instrumented(), sanitizer.shadows
-        body = unfused(threads.without_spreads(_each_grid(body, threads.in_loops)))
+        body = unfused(without_spreads(with_grids(body, threads.in_loops)))
         storages = [*program.arrays.values(), *filter(None, [program.result])]
         return functions.split(program.name, body, self._names, storages, in_parallel=not sanitize)
 
@@ -100,7 +98,7 @@ class CpuKernel:
 
     @cached_property
     def _jobs(self) -> int:
-        return min(self._options.jobs or cores(), MOST_THREADS)
+        return min(self._options.jobs or cores(), MOST_JOBS)
 
     def _known(self, scalars: Mapping[ir.Var, int | float]) -> dict[Name, int]:
         """Each scalar as the word in which it is passed."""
@@ -126,7 +124,7 @@ class CpuKernel:
         for each in native.interfaces[0].handed:
             if isinstance(each, Area) and each.is_shadow:
                 start = state.UNSET if each.storage.origin in arguments.unset else state.GIVEN
-                count = values.evaluate(each.length, known) or 0
+                count = evaluate(each.length, known) or 0
                 shadows[each.storage] = np.full(count, start, each.unit) if start else np.zeros(count, each.unit)
             memory = shadows if isinstance(each, Area) and each.is_shadow else arrays
             words.append(memory[each.storage].ctypes.data if isinstance(each, Area) else known[each])
@@ -163,8 +161,8 @@ class CpuKernel:
         if isinstance(storage.origin, ir.Var) or bits_of(storage.dtype) < 8 or not shadow.size:
             return None
         step = bits_of(storage.dtype) // self._layout.finest(storage) * (1 + (self._shadows[storage] == "raced"))
-        shape = [values.evaluate(size, known) or 0 for size in storage.shape]
-        strides = [values.evaluate(each, known) or 0 for each in storage.strides or values.dense_strides(storage.shape)]
+        shape = [evaluate(size, known) or 0 for size in storage.shape]
+        strides = [evaluate(each, known) or 0 for each in values.strides_of(storage)]
         stamps = np.lib.stride_tricks.as_strided(shadow, shape, [each * step * shadow.itemsize for each in strides])
         return never_written(storage, stamps)
 

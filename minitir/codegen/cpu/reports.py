@@ -12,6 +12,7 @@ from minitir.analysis.wording import label
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.state import Trouble, Word
 from minitir.codegen.flat import values
+from minitir.codegen.flat.evaluation import evaluate
 from minitir.codegen.flat.nodes import Check, Element, Name, Storage, Value, Verdict
 from minitir.codegen.lower.memory import declaration
 from minitir.errors import MinitirError
@@ -116,7 +117,7 @@ class Scene:
         grid, number = self._region(Word.GRID), (stamp & state.THREAD_MASK) >> state.CHECK_BITS
         if grid is None or not grid.threads or number >= state.ALL_THREADS:
             return ""
-        sizes = [values.evaluate(size, self._known) or 1 for size in grid.threads]
+        sizes = [evaluate(size, self._known) or 1 for size in grid.threads]
         if all(size == values.ONE for size in grid.threads):
             return ""
         if sizes[1:] == [1, 1]:
@@ -135,7 +136,7 @@ class Scene:
         return f"an earlier {word}"
 
     def _coordinates(self, region: Region, number: int) -> str:
-        start, *sizes = (values.evaluate(each, self._known) for each in (region.start, *region.extents[1:]))
+        start, *sizes = (evaluate(each, self._known) for each in (region.start, *region.extents[1:]))
         if start is None or None in sizes:
             return f"number {number}"
         indices = _unravelled(number + start, [1, *filter(None, sizes)])
@@ -154,7 +155,7 @@ def _unravelled(number: int, sizes: Sequence[int]) -> list[int]:
 def element_name(storage: Storage, offset: int | None, known: Mapping[Name, int]) -> str:
     if isinstance(storage.origin, ir.Buffer) and storage.origin.scope == ir.MUTABLE_SCALAR:
         return f"`{storage.name}`"
-    strides = [values.evaluate(each, known) for each in storage.strides or values.dense_strides(storage.shape)]
+    strides = [evaluate(each, known) for each in values.strides_of(storage)]
     if offset is None or storage.is_shrunk or not all(strides):
         return f"an element of `{storage.name}`"
     indices = [0] * len(strides)

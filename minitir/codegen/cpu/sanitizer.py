@@ -35,19 +35,25 @@ from minitir.codegen.flat.nodes import (
     Storage,
     Write,
 )
-from minitir.codegen.flat.traversal import accesses, bodies, found, header, rewrite, with_bodies, written_in
+from minitir.codegen.flat.traversal import (
+    accesses,
+    bodies,
+    found,
+    header,
+    rewrite,
+    seen_atomically,
+    with_bodies,
+    written_in,
+)
 from minitir.codegen.flat.values import integer
 from minitir.codegen.flat.windows import Scope
 
 _Storages = frozenset[Storage]
 
 
-def learns_from_others(grid: Grid) -> set[Space]:
+def _ordering_spaces(grid: Grid) -> set[Space]:
     """The memory through which its workers may put each other in order: by a counter, a flag or a lock."""
-    learnt = [each.element for each in found(grid, Atomic) if each.previous]
-    learnt += [each.element for each in found(grid, Read) if each.element.is_atomic]
-    spaces = {element.storage.space for element in learnt if element.storage.origin}
-    return spaces | ({Space.GLOBAL} if grid.polls else set())
+    return {element.storage.space for element in seen_atomically(grid)} | ({Space.GLOBAL} if grid.polls else set())
 
 
 class Sanitizer:
@@ -116,7 +122,7 @@ class Sanitizer:
         return start, replace(loop, body=(Invoke("next_turn"), *body)), Invoke("close_loop")
 
     def _grid(self, grid: Grid) -> Body:
-        ordered = learns_from_others(grid)
+        ordered = _ordering_spaces(grid)
         raced = frozenset() if Space.GLOBAL in ordered else self._rivals(grid.names, grid.body)
         by_threads: _Storages = frozenset()
         if grid.thread and grid.thread.high > 0 and not ordered:

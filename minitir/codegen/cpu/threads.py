@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from minitir.architectures import WARP
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import (
-    WARP,
     Allocate,
     Assign,
     Atomic,
@@ -25,10 +25,8 @@ from minitir.codegen.flat.nodes import (
     Number,
     Shuffle,
     Space,
-    Spread,
     Stmt,
     Storage,
-    Type,
     Value,
     Vote,
     Write,
@@ -44,11 +42,7 @@ from minitir.codegen.flat.traversal import (
 )
 from minitir.codegen.flat.values import FALSE, TRUE, ZERO
 from minitir.faults import CannotRun
-from minitir.ir import DType
-from minitir.ir.dtypes import BOOL, FLOAT32, INT64
 from minitir.source import NO_SPAN, Span
-
-_HELD_AS = {Type.BOOL: BOOL, Type.INT: INT64, Type.F32: FLOAT32, Type.F64: DType("float64", "float", 64)}
 
 
 def with_copies(grid: Grid) -> Grid:
@@ -59,7 +53,7 @@ def with_copies(grid: Grid) -> Grid:
     in_warps = values.multiply(values.ceildiv(count, values.integer(WARP)), values.integer(WARP))
     kept = _kept(grid.body)
     arrays = {
-        name: Storage(name.text, _HELD_AS[name.type], (in_warps,), Space.SHARED)
+        name: Storage(name.text, values.HELD_AS[name.type], (in_warps,), Space.SHARED)
         for name in kept
         if isinstance(name, Name)
     }
@@ -158,15 +152,3 @@ def in_loops(grid: Grid) -> Grid:
         return node
 
     return replace(grid, body=rewrite(grid.body, change))
-
-
-def without_spreads(body: Body) -> Body:
-    def change(node: Node) -> Node | Body:
-        if not isinstance(node, Spread):
-            return node
-        nest = node.body
-        for name, extent in reversed(list(zip(node.names, node.extents, strict=True))):
-            nest = (Loop(name, ZERO, extent, nest),)
-        return nest
-
-    return rewrite(body, change)

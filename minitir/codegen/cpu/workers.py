@@ -16,14 +16,14 @@ import numpy as np
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.source import Area, Interface
 from minitir.codegen.cpu.state import Word
-from minitir.codegen.flat import values
+from minitir.codegen.flat.evaluation import evaluate
 from minitir.codegen.flat.nodes import Name
 from minitir.codegen.memory import require_memory
 
 if TYPE_CHECKING:
     from minitir.codegen.arrays import Array
 
-MOST_THREADS = 1024
+MOST_JOBS = 1024
 _ALIGNMENT = 64
 _SECONDS_BETWEEN_LOOKS = 0.1
 _SECONDS_WORTH_SHARING = 0.0003
@@ -46,12 +46,12 @@ class Native(NamedTuple):
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's threads, so it gets a pool of its own."""
-    return ThreadPoolExecutor(max_workers=MOST_THREADS, thread_name_prefix="minitir")
+    return ThreadPoolExecutor(max_workers=MOST_JOBS, thread_name_prefix="minitir")
 
 
 def size_of(area: Area, known: Mapping[Name, int]) -> int:
     """In bytes."""
-    return (values.evaluate(area.length, known) or 0) * np.dtype(area.unit).itemsize
+    return (evaluate(area.length, known) or 0) * np.dtype(area.unit).itemsize
 
 
 def _aligned(size: int) -> tuple[Array, int]:

@@ -25,7 +25,7 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
-from minitir.codegen.flat.traversal import assigned_by, bodies, found, header, statements
+from minitir.codegen.flat.traversal import assigned_in, bodies, found, header
 from minitir.codegen.flat.values import ZERO, integer
 from minitir.faults import CannotRun
 
@@ -73,7 +73,7 @@ class Arena:
         self.shared_bytes = 0
         self.scratch_bytes: Value = ZERO  # For each block.
         self._grid, self._threads, self._layout = grid, threads, layout
-        self._inner = {name for each in statements((grid,)) for name in assigned_by(each)}
+        self._inner = set(assigned_in((grid,)))
         allocated = dict.fromkeys(each.storage for each in found(grid, Allocate))
         of_block = set(_of_block(grid.body)) if grid.thread else set()
         self._place_own([storage for storage in allocated if storage not in of_block])

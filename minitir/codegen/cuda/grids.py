@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat.nodes import Allocate, Assign, Body, Element, Grid, Loop, Name, Print, Program, Stmt, Storage
-from minitir.codegen.flat.traversal import assigned_by, found, header, holds, statements, with_bodies, written_in
+from minitir.codegen.flat.traversal import assigned_in, found, header, holds, with_bodies, written_in
 from minitir.codegen.flat.values import ZERO
 from minitir.codegen.flat.windows import Scope
 
@@ -55,8 +55,7 @@ class _Mapper:
     def _is_closed(self, statement: Stmt) -> bool:
         """Whether it leaves nothing behind but what it stores. A loop that does so passes no variable between turns."""
         inside = Counter(found(statement, Name))
-        assigned = (name for each in statements((statement,)) for name in assigned_by(each))
-        is_local = all(inside[name] >= self._mentions[name] for name in assigned)
+        is_local = all(inside[name] >= self._mentions[name] for name in assigned_in((statement,)))
         return is_local and not isinstance(statement, Assign) and not jumps.leaves((statement,), *_JUMPS)
 
     def _widened(self, grid: Grid) -> Grid:
@@ -95,7 +94,7 @@ class _Mapper:
 
 def _finds_own_sizes(statement: Stmt) -> bool:
     """Whether it allocates what may be large, by a size that it works out itself. Only the host can do that."""
-    assigned = {name for each in statements((statement,)) for name in assigned_by(each)}
+    assigned = set(assigned_in((statement,)))
     shapes = (each.shape for each in found(statement, Allocate) if values.product(each.shape).high > _FEW_ELEMENTS)
     return any(not assigned.isdisjoint(found(shape, Name)) for shape in shapes)
 

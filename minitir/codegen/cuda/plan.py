@@ -14,9 +14,9 @@ from minitir.codegen.cuda.ordering import Ordering
 from minitir.codegen.cuda.products import register_tiled
 from minitir.codegen.cuda.reductions import as_tree
 from minitir.codegen.flat import values
+from minitir.codegen.flat.nests import without_spreads
 from minitir.codegen.flat.nodes import (
     Assign,
-    Atomic,
     Body,
     Element,
     Grid,
@@ -35,7 +35,15 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
-from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, with_bodies, written_in
+from minitir.codegen.flat.traversal import (
+    assigned_in,
+    found,
+    rewrite,
+    seen_atomically,
+    with_bodies,
+    with_grids,
+    written_in,
+)
 from minitir.codegen.flat.values import ONE, integer
 from minitir.faults import CannotRun
 from minitir.source import Span
@@ -77,7 +85,7 @@ class Plan:
         self._shared_limit = shared_limit
         self._overlapping: Collection[Storage] = self.storages if may_overlap else ()
         body = in_grids(program._replace(body=_on_host(program.body)), may_overlap)
-        self.host = rewrite(body, lambda node: self._launch(node) if isinstance(node, Grid) else node)
+        self.host = with_grids(body, self._launch)
 
     def _launch(self, grid: Grid) -> Launch:
         total = values.product(grid.extents)
@@ -95,7 +103,7 @@ class Plan:
             body = _one_turn(expanded, values.add(values.multiply(block, count), thread))
         used = dict.fromkeys(element.storage for element in found(body, Element))
         sizes = [(storage.shape, storage.strides) for storage in used], [x[1:3] for x in arena.places.values()]
-        own = {block, thread, *(name for each in statements(body) for name in assigned_by(each))}
+        own = {block, thread, *assigned_in(body)}
         names = (x for x in dict.fromkeys(found((body, sizes, arena.scratch_bytes), Name)) if x not in own)
         handed = [storage for storage in used if storage not in arena.places]
         written = written_in(body)
@@ -103,7 +111,7 @@ class Plan:
         storages = (*(storage for storage in handed if storage not in unchanged), *unchanged)
         kernel = Kernel(
             grid, block, thread, blocks, count, body, arena, tuple(names), storages, len(unchanged),
-            _is_fenced(body), grid.polls or _looks_at_other_blocks(body, written),
+            bool(seen_atomically(body)), grid.polls or _looks_at_other_blocks(body, written),
         )  # fmt: skip
         self.kernels.append(kernel)
         return Launch(len(self.kernels) - 1)
@@ -124,7 +132,7 @@ def _on_host(body: Body) -> Body:
     made: list[Stmt] = []
     for statement in body:
         if isinstance(statement, Product | Spread):
-            made += threads.in_order(_shared_out((statement,), 1))
+            made += without_spreads(_shared_out((statement,), 1))
         else:
             made.append(statement if isinstance(statement, Grid) else with_bodies(statement, _on_host))
     return tuple(made)
@@ -151,16 +159,10 @@ def _shared_out(body: Body, count: int) -> Body:
 
 def _one_turn(grid: Grid, number: Value) -> Body:
     if values.product(grid.extents) == ONE:
-        return (*(Assign(name, values.ZERO) for name in grid.names), *threads.in_order(grid.body))
+        return (*(Assign(name, values.ZERO) for name in grid.names), *without_spreads(grid.body))
     turn = Name(Type.INT, "turn", low=0, high=number.high)
-    body = (*threads.indices(grid.names[::-1], grid.extents[::-1], turn), *threads.in_order(grid.body))
+    body = (*threads.indices(grid.names[::-1], grid.extents[::-1], turn), *without_spreads(grid.body))
     return Assign(turn, number), If(values.compare("<", turn, values.product(grid.extents)), body)
-
-
-def _is_fenced(body: Body) -> bool:
-    learnt = [each.element for each in found(body, Atomic) if each.previous]
-    learnt += [each.element for each in found(body, Read) if each.element.is_atomic]
-    return any(element.storage.origin for element in learnt)
 
 
 def _looks_at_other_blocks(body: Body, written: Collection[Storage]) -> bool:

@@ -22,9 +22,7 @@ from minitir.codegen.flat.nodes import (
 )
 from minitir.codegen.flat.traversal import found, substitute
 from minitir.codegen.flat.values import ONE, ZERO, cell, integer
-from minitir.ir import DType
 
-_FLOATS = {Type.F32: DType("float32", "float", 32), Type.F64: DType("float64", "float", 64)}
 _SHORTEST_PART = 8
 
 
@@ -37,7 +35,7 @@ def as_tree(spread: Spread, threads: int) -> Body:
                 start=Number(value=0), stop=Number(low=length), body=(Assign(value=Apply() as step) as update,)
             ) as loop,
             Write() as finish,
-        ) if spread.is_disjoint and running.type in _FLOATS and step.op in ("+", "fmax", "fmin"):
+        ) if spread.is_disjoint and running.type in (Type.F32, Type.F64) and step.op in ("+", "fmax", "fmin"):
             is_fold = update.name is running is step.args[0] and running not in found(step.args[1], Name)
         case _:
             return (spread,)
@@ -46,7 +44,7 @@ def as_tree(spread: Spread, threads: int) -> Body:
     if not is_fold or parts < 2:
         return (spread,)
     count, term = integer(parts), step.args[1]
-    partial = Storage(f"{running.text}_parts", _FLOATS[running.type], (*spread.extents, count), Space.SHARED)
+    partial = Storage(f"{running.text}_parts", values.HELD_AS[running.type], (*spread.extents, count), Space.SHARED)
     part, turn = values.counter("part", count), values.counter("turn", integer(-(-length // parts)))
     position, own = values.add(values.multiply(turn, count), part), cell(partial, *spread.names, part)
     fold = If(values.compare("<", position, loop.stop), substitute((update,), {loop.name: position}))

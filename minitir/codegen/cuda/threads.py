@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from minitir.codegen.flat import values
+from minitir.codegen.flat.nests import under, without_spreads
 from minitir.codegen.flat.nodes import (
     Assign,
     Barrier,
@@ -22,8 +23,8 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
-from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, with_bodies
-from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
+from minitir.codegen.flat.traversal import assigned_in, found, statements, with_bodies
+from minitir.codegen.flat.values import ONE, ZERO, integer
 
 _LARGEST_BOX = 1 << 16
 
@@ -32,10 +33,10 @@ def for_one_thread(body: Body, thread: Name, threads: Value) -> Body:
     def change(statement: Stmt) -> Body:
         match statement:
             case Each():
-                return in_order(statement.body)
+                return without_spreads(statement.body)
             case InTurn():
                 turn = values.counter("whose_turn", threads)
-                own = _under(values.compare("==", thread, turn), in_order(statement.body))
+                own = under(values.compare("==", thread, turn), without_spreads(statement.body))
                 return (Loop(turn, ZERO, threads, (*own, Barrier())),)
             case Spread():
                 return _strided(statement, thread, threads)
@@ -49,18 +50,6 @@ def for_one_thread(body: Body, thread: Name, threads: Value) -> Body:
     return (*(Assign(name, values.zero_of(name.type)) for name in _kept(body)), *block(body))
 
 
-def in_order(body: Body) -> Body:
-    """For code that one thread runs alone."""
-
-    def nest(spread: Spread) -> Body:
-        loops = spread.body
-        for name, extent in reversed(list(zip(spread.names, spread.extents, strict=True))):
-            loops = (Loop(name, ZERO, extent, loops),)
-        return loops
-
-    return rewrite(body, lambda node: nest(node) if isinstance(node, Spread) else node)
-
-
 def indices(names: Sequence[Name], extents: Sequence[Value], number: Value) -> Body:
     """Gives `names` the coordinates of `number`. The last is the fastest."""
     return tuple(map(Assign, names, values.unravel(number, [values.maximum(extent, ONE) for extent in extents])))
@@ -72,8 +61,7 @@ def _kept(body: Body) -> list[Name]:
     kept: dict[Name, None] = {}
     for part in (each for each in statements(body) if isinstance(each, Each | InTurn)):
         inside = Counter(found(part, Name))
-        assigned = (name for each in statements(part.body) for name in assigned_by(each))
-        kept.update((name, None) for name in assigned if inside[name] < mentions[name])
+        kept.update((name, None) for name in assigned_in(part.body) if inside[name] < mentions[name])
     return list(kept)
 
 
@@ -96,10 +84,6 @@ def _strided(spread: Spread, thread: Name, threads: Value) -> Body:
         for name, size, side in zip(spread.names, sizes, box, strict=True)
         if size != side
     )
-    inner = (*indices(spread.names, box, turn), *_under(values.every(*guards), in_order(spread.body)))
-    one_round = (Assign(turn, number), *_under(values.compare("<", turn, total), inner))
+    inner = (*indices(spread.names, box, turn), *under(values.every(*guards), without_spreads(spread.body)))
+    one_round = (Assign(turn, number), *under(values.compare("<", turn, total), inner))
     return (*made, *(one_round if rounds == ONE else (Loop(current, ZERO, rounds, one_round),)))
-
-
-def _under(condition: Value, body: Body) -> Body:
-    return body if condition == TRUE else (If(condition, body),)

@@ -65,13 +65,13 @@ def twin(pattern: str) -> Callable[[F], F]:
 
 
 def has(name: str) -> bool:
-    return name in _CONSTANTS or any(pattern.fullmatch(name) for pattern, _ in _TWINS)
+    return name in _BY_NAME or any(pattern.fullmatch(name) for pattern, _ in _TWINS)
 
 
 @cache
 def __getattr__(name: str) -> Any:
-    if name in _CONSTANTS:
-        return _CONSTANTS[name]
+    if name in _BY_NAME:
+        return _BY_NAME[name]
     for pattern, function in _TWINS:
         if found := pattern.fullmatch(name):
             return partial(function, *found.groups()) if found.groups() else function
@@ -89,7 +89,7 @@ def _float_type(bits: str) -> Any:
 
 # Integers
 
-_CONSTANTS: dict[str, Any] = {
+_BY_NAME: dict[str, Any] = {
     "inf": math.inf,
     "nan": math.nan,
     "int64": int,
@@ -232,7 +232,7 @@ _IN_DOUBLE: dict[str, Callable[..., Any]] = {
 }
 # The functions of libm, with the number of their arguments.
 ARITIES = {**{name: getattr(function, "nin", 1) for name, function in _IN_DOUBLE.items()}, "nextafter": 2, "fma": 3}
-_CONSTANTS["nextafter"] = np.nextafter
+_BY_NAME["nextafter"] = np.nextafter
 
 
 @twin(f"({'|'.join(_IN_DOUBLE)})")

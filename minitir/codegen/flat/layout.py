@@ -19,7 +19,7 @@ def offset_of(element: Element) -> Value:
     """In elements of its own type."""
     if element.is_flat:
         return element.indices[0]
-    strides = element.storage.strides or values.dense_strides(element.storage.shape)
+    strides = values.strides_of(element.storage)
     return _sum([values.multiply(index, stride) for index, stride in zip(element.indices, strides, strict=True)])
 
 

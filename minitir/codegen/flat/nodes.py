@@ -16,7 +16,6 @@ from minitir.ir import Buffer, DType, Var
 from minitir.source import NO_SPAN, Span
 
 LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
-WARP = 32
 
 
 class Type(Enum):

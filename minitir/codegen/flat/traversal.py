@@ -108,6 +108,10 @@ def rewrite(root: T, change: Callable[[Node], Node | Body]) -> T:
     return cast(T, visit(root))
 
 
+def with_grids(body: Body, change: Callable[[Grid], Stmt]) -> Body:
+    return rewrite(body, lambda node: change(node) if isinstance(node, Grid) else node)
+
+
 def substitute(root: T, values: Mapping[Name, Value]) -> T:
     return rewrite(root, lambda node: values.get(node, node) if isinstance(node, Name) else node)
 
@@ -124,6 +128,11 @@ def assigned_by(statement: Stmt) -> tuple[Name, ...]:
         case Atomic(previous=Name() as name) | Extern(result=Name() as name):
             return (name,)
     return ()
+
+
+def assigned_in(body: Body) -> list[Name]:
+    """The names that get values anywhere in `body`, in order."""
+    return list(dict.fromkeys(name for statement in statements(body) for name in assigned_by(statement)))
 
 
 def accesses(root: object) -> Iterator[tuple[Element, bool]]:
@@ -146,3 +155,10 @@ def written_in(root: object) -> set[Storage]:
 
 def read_in(root: object) -> set[Storage]:
     return {element.storage for element, is_write in accesses(root) if not is_write}
+
+
+def seen_atomically(root: object) -> list[Element]:
+    """The author's elements from which an atomic operation gives a value: a counter, a flag or a lock."""
+    seen = [each.element for each in found(root, Atomic) if each.previous]
+    seen += [each.element for each in found(root, Read) if each.element.is_atomic]
+    return [element for element in seen if element.storage.origin]

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST, Apply, Element, Name, Number, Read, Storage, Type, Value
 from minitir.codegen.flat.traversal import walk
 from minitir.ir import DType
+from minitir.ir.build import INTEGER_OPERATORS
 from minitir.ir.build import wrap as wrapped
-from minitir.ir.dtypes import INT64
+from minitir.ir.dtypes import BOOL, FLOAT32, INT64
 
-_COMPARISONS: dict[str, Callable[[int, int], bool]] = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
+# The element type that holds any value of each type.
+HELD_AS = {Type.BOOL: BOOL, Type.INT: INT64, Type.F32: FLOAT32, Type.F64: DType("float64", "float", 64)}
 # What an operator becomes where 64 bits may overflow, which Numba leaves undefined.
 _WRAPPING = {"+": "wrapping_add", "-": "wrapping_sub", "*": "wrapping_mul"}
 
@@ -181,7 +181,7 @@ def shift_right(value: Value, count: Value, unsigned: bool = False) -> Value:
 
 def bitwise(op: str, left: Value, right: Value) -> Value:
     if (a := constant(left)) is not None and (b := constant(right)) is not None:
-        return integer({"&": a & b, "|": a | b, "^": a ^ b}[op])
+        return integer(INTEGER_OPERATORS[op](a, b))
     if op == "&" and max(left.low, right.low) >= 0:
         return bounded(op, (left, right), (0, min(side.high for side in (left, right) if side.low >= 0)))
     bits = max((end if end >= 0 else ~end).bit_length() for side in (left, right) for end in (side.low, side.high))
@@ -223,7 +223,7 @@ def compare(op: str, left: Value, right: Value) -> Value:
         low, high = left.low - right.high, left.high - right.low
         if isinstance(left, Name) and left.below == right:
             high = min(high, -1)
-        outcomes = {_COMPARISONS[op](gap, 0) for gap in (low, high, min(max(low, 0), high))}
+        outcomes = {bool(INTEGER_OPERATORS[op](gap, 0)) for gap in (low, high, min(max(low, 0), high))}
         if len(outcomes) == 1:
             return boolean(outcomes.pop())
     return call(op, Type.BOOL, left, right)
@@ -286,40 +286,13 @@ def dense_strides(shape: Sequence[Value]) -> tuple[Value, ...]:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def strides_of(storage: Storage) -> tuple[Value, ...]:
+    return storage.strides or dense_strides(storage.shape)
+
+
 def extent_in_memory(storage: Storage) -> Value:
     """How many elements lie between the first and the last, both included."""
     if not storage.strides:
         return product(storage.shape)
     last = total(multiply(subtract(n, ONE), stride) for n, stride in zip(storage.shape, storage.strides, strict=True))
     return select(every(*(compare(">", n, ZERO) for n in storage.shape)), add(last, ONE), ZERO)
-
-
-_MEANINGS: dict[str, Callable[..., int]] = {
-    **_COMPARISONS,
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "<<": operator.lshift, ">>": operator.rshift,
-    "wrapping_add": operator.add, "wrapping_sub": operator.sub, "wrapping_mul": operator.mul,
-    "udiv": operator.floordiv, "urem": operator.mod, "//": lambda a, b: b and a // b, "%": lambda a, b: b and a % b,
-    "&": operator.and_, "|": operator.or_, "minimum": min, "maximum": max,
-    "select": lambda condition, then, otherwise: then if condition else otherwise,
-    "wrap_int32": lambda value: (value + (1 << 31)) % (1 << 32) - (1 << 31),
-}  # fmt: skip
-
-
-def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
-    """A size, from the values of a kernel's arguments; None if it needs more.
-
-    If any step overflows 64 bits, so does the result. The kernel's own would wrap, and might then be the larger.
-    """
-    match value:
-        case Number(value=int() as number):
-            return number
-        case Name():
-            return known.get(value)
-        case Apply(op=op, check=None) if op in _MEANINGS:
-            args = [evaluate(arg, known) for arg in value.args]
-            if None in args:
-                return None
-            result = _MEANINGS[op](*args)
-            fits_64_bits = all(LOWEST <= (each or 0) <= HIGHEST for each in (*args, result))
-            return result if fits_64_bits else max(abs(result), HIGHEST + 1)
-    return None

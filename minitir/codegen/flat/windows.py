@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Apply, Assign, Body, Element, Name, Number, Read, Value
-from minitir.codegen.flat.traversal import assigned_by, statements, substitute, walk
+from minitir.codegen.flat.traversal import assigned_in, statements, substitute, walk
 
 
 class Window(NamedTuple):
@@ -32,7 +32,7 @@ class Scope:
     """Some code. The names that it assigns vary within it, as do those in `varying`; all others are fixed."""
 
     def __init__(self, body: Body, outside: Body = (), varying: Collection[Name] = ()) -> None:
-        self._varying = {*varying, *(name for each in statements(body) for name in assigned_by(each))}
+        self._varying = {*varying, *assigned_in(body)}
         self._definitions: dict[Name, Value] = {}
         for each in statements(outside or body):
             if isinstance(each, Assign) and not each.name.mutable and values.is_fixed(each.value):

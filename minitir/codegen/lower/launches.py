@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat.nests import nested
 from minitir.codegen.flat.nodes import Name, Storage, Value
 from minitir.codegen.flat.traversal import found, read_in, written_in
 from minitir.codegen.flat.values import ONE, ZERO
@@ -20,6 +21,7 @@ from minitir.source import Span
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
+WARPS_IN_GROUP = 4
 _DEFAULT_THREADS = 128
 _THREAD_TAGS = tuple(f"threadIdx.{axis}" for axis in "xyz")
 _BLOCK_TAGS = tuple(f"blockIdx.{axis}" for axis in "xyz")
@@ -67,9 +69,7 @@ def lower_kernel(lowering: Lowering, launch: ir.Launch) -> None:
         lowering.scalars.update(dict.fromkeys(launch.thread_vars, ZERO))
         with lowering.collecting() as made, lowering.hoisting():
             lowering.statements(launch.body)
-        for name, extent in reversed(list(zip(names, blocks, strict=True))):
-            made = [flat.Loop(name, ZERO, extent, tuple(made))]
-        lowering.emit(*made)
+        lowering.emit(*nested(names, blocks, made))
         return
     sizes = [_extent(lowering, "threads", extent) for extent in launch.threads] or [values.integer(_DEFAULT_THREADS)]
     threads = _threads(sizes, dict(zip(_BLOCK_TAGS, names, strict=False)), is_tiled=True)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat.nests import nested, under
 from minitir.codegen.flat.nodes import Check, Name, Space, Storage, Value, Verdict
 from minitir.codegen.lower import calls, expressions, numbers, statements
 from minitir.source import Span
@@ -91,7 +93,7 @@ class Lowering:
         with self.collecting() as body:
             yield
         if condition != values.FALSE:
-            self.emit(*(body if condition == values.TRUE else [flat.If(condition, tuple(body))]))
+            self.emit(*under(condition, body))
 
     @contextmanager
     def loop(self, extent: Value, text: str = "i") -> Iterator[Value]:
@@ -108,17 +110,14 @@ class Lowering:
         self, extents: Sequence[Value], texts: Sequence[str] = (), shared: bool = True, is_disjoint: bool = True
     ) -> Iterator[list[Value]]:
         """Loops whose turns are independent. If `shared`, the threads of a block share them out."""
-        named = [values.counter(text, extent) for text, extent in zip(texts or "ijklmnpqrs", extents, strict=False)]
-        axes = [(name, extent) for name, extent in zip(named, extents, strict=True) if extent != values.ONE]
+        named = list(map(values.counter, texts or cycle("ijklmnpqrs"), extents))
+        names = tuple(name for name, extent in zip(named, extents, strict=True) if extent != values.ONE)
+        lengths = tuple(extent for extent in extents if extent != values.ONE)
         spreads = shared and self.context.threads is not None and not self.context.in_spread
         with self.collecting(in_spread=spreads or self.context.in_spread, in_loop=True) as made:
             yield [values.ZERO if extent == values.ONE else name for name, extent in zip(named, extents, strict=True)]
         body = jumps.without_continues(tuple(made))
-        if spreads:
-            body = (flat.Spread(tuple(a for a, _ in axes), tuple(n for _, n in axes), body, is_disjoint),)
-        for name, extent in [] if spreads else reversed(axes):
-            body = (flat.Loop(name, values.ZERO, extent, body),)
-        self.emit(*body)
+        self.emit(*([flat.Spread(names, lengths, body, is_disjoint)] if spreads else nested(names, lengths, body)))
 
     # Names and memory
 

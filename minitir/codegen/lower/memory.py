@@ -42,7 +42,7 @@ class Placement(NamedTuple):
 
 
 def whole(storage: Storage) -> Placement:
-    strides = storage.strides or values.dense_strides(storage.shape)
+    strides = values.strides_of(storage)
     return Placement(storage, storage.dtype, storage.shape, strides, (ZERO,) * len(storage.shape))
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.analysis.wording import quote
+from minitir.architectures import WARP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value, Verdict
@@ -20,7 +21,6 @@ from minitir.source import NO_SPAN
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
-_WARP_GROUP = 128
 # The keys of `T.attr` that change what its body computes. All others are advice to some pass.
 _MEANINGFUL_KEYS = ("thread_extent", "virtual_thread", "buffer_bind_scope")
 
@@ -186,7 +186,9 @@ def _scope(lowering: Lowering, scope: ir.Scope) -> None:
     given = arguments(header, lowering.compiler)
     key = given.get("attr_key")
     if header.op in ("T.ws", "T.WarpSpecialize"):
-        group = values.divide(launches.threads_at(lowering, header).number, values.integer(_WARP_GROUP))
+        group = values.divide(
+            launches.threads_at(lowering, header).number, values.integer(WARP * launches.WARPS_IN_GROUP)
+        )
         with lowering.when(values.some(*(values.compare("==", group, lowering.index(n)) for n in header.args))):
             lowering.statements(scope.body)
     elif header.op == "T.attr" and key == "reduce_scope" and isinstance(header.args[0], ir.Call):

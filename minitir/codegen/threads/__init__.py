@@ -11,14 +11,14 @@ from dataclasses import replace
 from minitir.codegen.flat import jumps
 from minitir.codegen.flat.nodes import Body, Grid, Loop, Node, Program, While
 from minitir.codegen.flat.shrinking import shrunk
-from minitir.codegen.flat.traversal import rewrite
+from minitir.codegen.flat.traversal import rewrite, with_grids
 from minitir.codegen.threads.barriers import with_barriers
 from minitir.codegen.threads.lockstep import Lockstep
 from minitir.codegen.threads.uniformity import is_collective
 
 
 def in_lockstep(program: Program) -> Program:
-    return program._replace(body=rewrite(program.body, lambda node: _grid(node) if isinstance(node, Grid) else node))
+    return program._replace(body=with_grids(program.body, _grid))
 
 
 def _grid(grid: Grid) -> Grid:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from minitir.architectures import WARP
 from minitir.codegen.flat import jumps, values
+from minitir.codegen.flat.nests import under
 from minitir.codegen.flat.nodes import (
-    WARP,
     Agree,
     Allocate,
     Assign,
@@ -92,13 +93,13 @@ class Lockstep:
                 held, source = Name(value.type, "offered", True), Name(Type.INT, "lane", True, low=0, high=WARP - 1)
                 cleared = (Assign(held, values.zero_of(value.type)), Assign(source, ZERO))
                 return (
-                    Each((*cleared, *_under(mask, [Assign(held, value), Assign(source, lane)]))),
+                    Each((*cleared, *under(mask, [Assign(held, value), Assign(source, lane)]))),
                     Shuffle(name, held, source),
                 )
             case Agree():
                 return self._agreed(statement, mask)
             case InTurn():
-                return (InTurn(_under(mask, statement.body)),)
+                return (InTurn(under(mask, statement.body)),)
             case Wait():
                 blocked, poll = self._any(mask, statement.is_blocked)
                 return (Wait(blocked, statement.give_up, (Barrier(), *self._block(statement.poll, mask), *poll)),)
@@ -142,7 +143,7 @@ class Lockstep:
         looping, in_any = jumps.flag("looping"), jumps.flag("in_any")
         test = Assign(looping, plain.condition)
         again = (Each((If(looping, (test,)),)), Vote(in_any, looping))
-        first = (Each((Assign(looping, FALSE), *_under(mask, [*start, test]))), Vote(in_any, looping))
+        first = (Each((Assign(looping, FALSE), *under(mask, [*start, test]))), Vote(in_any, looping))
         return (*first, While(in_any, (*self._block(plain.body, looping), *again)))
 
     def _roles(self, group: Sequence[Stmt], mask: Value) -> Body:
@@ -168,7 +169,7 @@ class Lockstep:
         return (Allocate(warps, warps.shape), *(each for step in steps for each in (Each((step,)), Barrier())))
 
     def _agreed(self, agree: Agree, mask: Value) -> Body:
-        slot = Storage("agreed", BOOL if agree.value.type is Type.BOOL else INT64, (), Space.SHARED)
+        slot = Storage("agreed", values.HELD_AS[agree.value.type], (), Space.SHARED)
         differs = If(values.compare("!=", agree.value, agree.name), (Fail(agree.check),))
         return (
             Allocate(slot, ()),
@@ -215,12 +216,8 @@ class Lockstep:
         return setup, values.read(values.cell(ranks, self._thread)), count
 
 
-def _under(mask: Value, body: Sequence[Stmt]) -> Body:
-    return tuple(body) if mask == TRUE else (If(mask, tuple(body)),)
-
-
 def _each(mask: Value, body: Sequence[Stmt]) -> Body:
-    return (Each(_under(mask, body)),) if body else ()
+    return (Each(under(mask, body)),) if body else ()
 
 
 def _given_up(node: Node) -> Node | Body:

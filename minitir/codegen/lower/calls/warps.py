@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from minitir import ir
+from minitir.architectures import WARP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import WARP, Space, Storage, Value
+from minitir.codegen.flat.nodes import Space, Storage, Value
 from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import expressions, launches, memory, numbers
 from minitir.codegen.lower.calls import barriers, reductions
@@ -15,7 +16,6 @@ from minitir.codegen.lower.calls.registry import Invocation, meaning
 from minitir.ir.dtypes import INT32, INT64
 
 _WARP = integer(WARP)
-_WARPS_IN_GROUP = 4
 
 
 @meaning("get_lane_idx get_warp_idx get_warp_idx_sync get_warp_group_idx")
@@ -23,7 +23,7 @@ def _position(at: Invocation) -> Value:
     thread, warp = launches.threads_at(at.lowering, at.call).number, at.constant("warp_size", WARP)
     if at.name == "get_lane_idx":
         return values.remainder(thread, integer(warp))
-    warps = at.constant("warps_per_group", _WARPS_IN_GROUP) if at.name == "get_warp_group_idx" else 1
+    warps = at.constant("warps_per_group", launches.WARPS_IN_GROUP) if at.name == "get_warp_group_idx" else 1
     return values.divide(thread, integer(warp * warps))
 
 

@@ -1,0 +1,39 @@
+"""What the host can work out of a kernel's values, before or after a run."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+
+from minitir.codegen.flat.nodes import HIGHEST, LOWEST, Apply, Name, Number, Value
+from minitir.ir.build import COMPARISONS, INTEGER_OPERATORS, wrap
+from minitir.ir.dtypes import INT32
+
+_MEANINGS: dict[str, Callable[..., int]] = {
+    **{op: INTEGER_OPERATORS[op] for op in (*COMPARISONS, "+", "-", "*", "<<", ">>", "&", "|")},
+    "wrapping_add": operator.add, "wrapping_sub": operator.sub, "wrapping_mul": operator.mul,
+    "udiv": operator.floordiv, "urem": operator.mod, "//": lambda a, b: b and a // b, "%": lambda a, b: b and a % b,
+    "minimum": min, "maximum": max,
+    "select": lambda condition, then, otherwise: then if condition else otherwise,
+    "wrap_int32": lambda value: wrap(value, INT32),
+}  # fmt: skip
+
+
+def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
+    """A size, from the values of a kernel's arguments; None if it needs more.
+
+    If any step overflows 64 bits, so does the result. The kernel's own would wrap, and might then be the larger.
+    """
+    match value:
+        case Number(value=int() as number):
+            return number
+        case Name():
+            return known.get(value)
+        case Apply(op=op, check=None) if op in _MEANINGS:
+            args = [evaluate(arg, known) for arg in value.args]
+            if None in args:
+                return None
+            result = _MEANINGS[op](*args)
+            fits_64_bits = all(LOWEST <= (each or 0) <= HIGHEST for each in (*args, result))
+            return result if fits_64_bits else max(abs(result), HIGHEST + 1)
+    return None

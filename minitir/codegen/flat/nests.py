@@ -1,0 +1,25 @@
+"""Branches and nests of loops around a body."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from minitir.codegen.flat.nodes import Body, If, Loop, Name, Spread, Stmt, Value
+from minitir.codegen.flat.traversal import rewrite
+from minitir.codegen.flat.values import TRUE, ZERO
+
+
+def under(condition: Value, body: Sequence[Stmt]) -> Body:
+    return tuple(body) if condition == TRUE else (If(condition, tuple(body)),)
+
+
+def nested(names: Sequence[Name], extents: Sequence[Value], body: Sequence[Stmt]) -> Body:
+    """The last of `names` is the innermost."""
+    for name, extent in zip(reversed(names), reversed(extents), strict=True):
+        body = (Loop(name, ZERO, extent, tuple(body)),)
+    return tuple(body)
+
+
+def without_spreads(body: Body) -> Body:
+    """For code that one thread runs alone."""
+    return rewrite(body, lambda node: nested(node.names, node.extents, node.body) if isinstance(node, Spread) else node)
