@@ -12,8 +12,7 @@ from minitir.codegen.cpu import compiler, machine, vocabulary
 from minitir.codegen.cuda import toolkit, twins
 from minitir.codegen.cuda.machine import Entry
 from minitir.codegen.cuda.pointers import DirectPointer
-from minitir.codegen.flat.floats import FORMATS
-from minitir.codegen.lower.calls.math import LIBRARY
+from minitir.codegen.flat.floats import FORMATS, LIBM
 from minitir.codegen.native import arithmetic, floats
 
 NEAR_POWERS = [sign * (1 << bits) + step for bits in (7, 24, 31, 32, 53, 62) for sign in (1, -1) for step in (-1, 1)]
@@ -54,7 +53,7 @@ SIGNATURES = [
     *(each for name in FORMATS for each in ((f"round_{name}", "f", "f"), (f"encode_{name}", "f", "i"))),
     *((f"decode_{name}", "c", "f") for name in FORMATS),
 ]  # fmt: skip
-OF_LIBM = [(name, "u" * count, "f") for name, count in twins.ARITIES.items() if name != "fma"]
+OF_LIBM = [(name, "u" * count, "f") for name, count in LIBM.items() if name != "fma"]
 ON_THE_CPU = {"wrapping_shl": "{} << {}"}
 
 
@@ -124,7 +123,6 @@ def test_every_native_operation_is_among_those_tested():
     names = [name for name, _, _ in SIGNATURES]
     patterns = [entry.pattern for table in (arithmetic.TABLE, floats.TABLE) for entry in table._entries]
     assert [pattern.pattern for pattern in patterns if not any(map(pattern.fullmatch, names))] == []
-    assert set(LIBRARY.split()) <= set(twins.ARITIES)
 
 
 def test_every_operation_of_the_lowering_has_a_twin():

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Extern, Print
-from minitir.codegen.lower.calls.math import LIBRARY
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun
 
 _C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_MATHS = {*LIBRARY.split(), "fabs", "fmin", "fmax", "cbrt", "expm1", "erfc", "rint", "tgamma", "lgamma"}
+_MATHS = {**LIBM, **dict.fromkeys(("cbrt", "expm1", "erfc", "rint", "tgamma", "lgamma"), 1)}
 
 
 class Libraries:

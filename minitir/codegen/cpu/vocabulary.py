@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 
-from minitir.codegen.lower.calls.math import LIBRARY
+from minitir.codegen.flat.floats import LIBM
 
-_WORDS = frozenset(
-    f"{LIBRARY} fabs fmin fmax f32 f64 i64 int64 inf nan is_true select minimum maximum absolute saturate udiv urem"
-    " truncdiv truncmod truncated logical_shift at_least_one popcount leading_zeros advanced assume_no_overlap launch"
-    " floor_divide floor_remainder f32_to_odd"
-    " poll progress fail inside nonzero fits_int32 forget become pass_barrier next_block next_turn".split()
+_OTHERS = (
+    "f32 f64 i64 int64 inf nan is_true select minimum maximum absolute saturate udiv urem floor_divide floor_remainder"
+    " truncdiv truncmod truncated logical_shift at_least_one popcount leading_zeros f32_to_odd advanced"
+    " assume_no_overlap launch poll progress fail inside nonzero fits_int32 forget become pass_barrier next_block"
+    " next_turn"
 )
+_WORDS = frozenset((*LIBM, *_OTHERS.split()))
 _FAMILIES = re.compile(
     r"(wrap|wrapping|round|encode|decode|truncated|unsigned_to|stack|reserve|as|field|store_field|atomic|plain|call"
     r"|multiply|open|close)_\w+|(read|write|post|update)(_raced)?(_x\d+)?|\w+_array"

@@ -11,7 +11,8 @@ from llvmlite import ir
 from numba import types
 
 from minitir.codegen.cuda import record
-from minitir.codegen.cuda.twins import ARITIES, PRINTS, UNITS, UPDATES
+from minitir.codegen.cuda.twins import PRINTS, UNITS, UPDATES
+from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.native import arithmetic, floats
 from minitir.codegen.native.checks import enter_checks
 from minitir.codegen.native.registers import BIT, BYTE, F32, F64, I32, I64, VOID, Reg, call
@@ -54,7 +55,7 @@ def _shift(at: Emitting, value: Reg, count: Reg) -> Reg:
     return value << count
 
 
-@op(f"({'|'.join(ARITIES)})", like(0))
+@op(f"({'|'.join(LIBM)})", like(0))
 def _library(at: Emitting, *args: Reg) -> Reg:
     return call(at.builder, f"__nv_{at.parts[0]}{'f' * (args[0].type == F32)}", args[0].type, args)
 

@@ -13,6 +13,7 @@ from minitir.codegen.cuda.arena import DeviceLayout, Home
 from minitir.codegen.cuda.modules import PRELUDE
 from minitir.codegen.cuda.plan import Kernel, Launch, Plan
 from minitir.codegen.flat import values
+from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.jumps import leaves
 from minitir.codegen.flat.nodes import (
     HIGHEST,
@@ -210,7 +211,7 @@ class CudaWriter(Writer):
         types = {dtype.element for dtype in call.dtypes}
         name = call.symbol.removesuffix("f") if types == {"float32"} else call.symbol
         is_typed = types == {"float64"} or (types == {"float32"} and name != call.symbol)
-        if not (is_typed and call.result and twins.ARITIES.get(name) == len(call.args)):
+        if not (is_typed and call.result and LIBM.get(name) == len(call.args)):
             raise CannotRun(call.span, f"a GPU cannot call the C function `{call.symbol}`; the `cpu` target can")
         self.line(f"{self.value(call.result)} = {self.call(name, *call.args)}")
 

@@ -87,7 +87,7 @@ def _float_type(bits: str) -> Any:
     return np.float32 if bits == "32" else np.float64
 
 
-# Integers
+# Those that have one name, and need no function of their own
 
 _BY_NAME: dict[str, Any] = {
     "inf": math.inf,
@@ -122,6 +122,9 @@ _BY_NAME: dict[str, Any] = {
     "shared_memory": lambda: running.surroundings.shared_memory(),
     "shuffle": lambda value, lane: running.surroundings.exchange(value, lane),
 }
+
+
+# Integers
 
 
 @twin(r"wrap_int(\d+)")
@@ -230,8 +233,6 @@ _IN_DOUBLE: dict[str, Callable[..., Any]] = {
     "erf": math.erf,
     "round": _half_away_from_zero,
 }
-# The functions of libm, with the number of their arguments.
-ARITIES = {**{name: getattr(function, "nin", 1) for name, function in _IN_DOUBLE.items()}, "nextafter": 2, "fma": 3}
 _BY_NAME["nextafter"] = np.nextafter
 
 

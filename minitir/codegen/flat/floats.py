@@ -1,4 +1,4 @@
-"""The floating-point formats narrower than `float32`."""
+"""The floating-point formats narrower than `float32`, and the functions of floats that every target has."""
 
 from __future__ import annotations
 
@@ -39,4 +39,16 @@ FORMATS = {
     "float8_e5m2fnuz": Format(5, 2, 16, "sign"),
     "float8_e8m0fnu": Format(8, 0, 127, "top"),  # A scale: a power of two, with no sign and no zero.
     "float4_e2m1fn": Format(2, 1, 1, "none"),
+}
+
+
+# By the name that C gives them, with the number of their arguments.
+LIBM = {
+    **dict.fromkeys(("exp", "exp2", "exp10", "log", "log2", "log10", "log1p", "sqrt", "erf", "fabs"), 1),
+    **dict.fromkeys(
+        ("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh"), 1
+    ),
+    **dict.fromkeys(("floor", "ceil", "trunc", "round", "nearbyint"), 1),
+    **dict.fromkeys(("atan2", "copysign", "hypot", "nextafter", "pow", "fmod", "fmin", "fmax"), 2),
+    "fma": 3,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from minitir import ir
@@ -169,12 +169,12 @@ def _wrapped(lowering: Lowering, value: Value, expr: ir.Expr) -> Value:
     if not (lowering.checked and lowering.context.is_indexing and dtype == INT32) or values.fits(value, dtype):
         return values.wrap(value, dtype)
 
-    def explain(recorded: list[int]) -> Verdict:
+    def explain(recorded: Sequence[int]) -> Verdict:
         message = f"{quote(expr)} reaches {recorded[0]}, which does not fit `int32`, and it is used in an index"
         return Verdict("index-overflow", message, "compute it in 64 bits, as in `T.int64(a) * b`")
 
     low, high = values.range_of(dtype)
-    check = Check(expr.span, lambda recorded: explain(list(recorded)))
+    check = Check(expr.span, explain)
     return Apply(Type.INT, "fits_int32", (value,), check, low=max(low, value.low), high=min(high, value.high))
 
 

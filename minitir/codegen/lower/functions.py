@@ -9,13 +9,13 @@ from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nodes import Name, Program, Space, Storage, Type, Value
-from minitir.codegen.lower import memory, numbers, placement, pointers
+from minitir.codegen.lower import memory, numbers, planning, pointers
 from minitir.faults import CannotRun
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
-LARGEST_SIZE = 1 << 40
+_LARGEST_SIZE = 1 << 40
 _ADDITIVE = ("+", "-", "*", "//", "<<", "min", "max")
 
 
@@ -25,7 +25,7 @@ def argument(lowering: Lowering, var: ir.Var, is_size: bool) -> Name:
         dtype = numbers.element_type(var.dtype if var.dtype.kind != "unknown" else ir.dtypes.INT32, var.span)
         name = values.any_of_type(var.name, dtype)
         if is_size and name.type is Type.INT:
-            name = replace(name, low=0, high=min(name.high, LARGEST_SIZE))
+            name = replace(name, low=0, high=min(name.high, _LARGEST_SIZE))
         lowering.arguments[var] = name
         is_narrow = dtype.is_float and dtype.bits < 32
         lowering.scalars[var] = numbers.rounded(name, dtype) if is_narrow else name
@@ -46,7 +46,7 @@ def lower_entry(lowering: Lowering, function: ir.PrimFunc) -> Program:
         if isinstance(param, ir.Var) and param.dtype.kind != "handle":
             argument(lowering, param, is_size=False)
         elif isinstance(param, ir.Var):
-            length = Name(Type.INT, f"{param.name}_bytes", low=0, high=LARGEST_SIZE)
+            length = Name(Type.INT, f"{param.name}_bytes", low=0, high=_LARGEST_SIZE)
             arrays[param] = Storage(param.name, pointers.BYTE, (length,), Space.GLOBAL, origin=param)
             lowering.pointers[param] = pointers.Pointer(arrays[param], pointers.BYTE, values.ZERO)
     for buffer in buffers:
@@ -71,7 +71,8 @@ def _require_meaning(function: ir.PrimFunc) -> None:
     for rule, finding in function.faults:
         if rule in ("syntax-error", "unsupported-construct", "undefined-name", "out-of-scope"):
             raise CannotRun(finding.span, finding.message)
-    for gap in function.gaps:
+    if function.gaps:
+        gap = function.gaps[0]
         advice = "; give its factory's arguments values with `--set`" if gap.from_parameter else ""
         raise CannotRun(gap.span, f"{gap.reason}{advice}")
 
@@ -87,8 +88,8 @@ def _result(function: ir.PrimFunc) -> Storage | None:
 
 
 def _body(lowering: Lowering, function: ir.PrimFunc, result: Storage | None) -> None:
-    body = placement.placed(function.body) if lowering.semantics.compacts_allocations else function.body
-    lowering.thread_axes |= placement.thread_axes(body)
+    body = planning.planned(function.body) if lowering.semantics.compacts_allocations else function.body
+    lowering.thread_axes |= planning.thread_axes(body)
     lowering.index_parts |= _index_parts(body)
     with lowering.where(result=result, callers=(*lowering.context.callers, function.name)), lowering.hoisting():
         lowering.statements(body)

@@ -49,13 +49,6 @@ def threads_at(lowering: Lowering, call: ir.Call) -> Threads:
     return lowering.context.threads
 
 
-def grid(names: Sequence[Name], extents: Sequence[Value], body: Sequence[flat.Stmt], span: Span) -> flat.Grid:
-    """A CPU's parallel loop."""
-    if jumps.leaves(tuple(body), "break", "return"):
-        raise CannotRun(span, "one turn of a parallel loop cannot end the others")
-    return flat.Grid(tuple(names), tuple(extents), jumps.without_continues(tuple(body)), span=span)
-
-
 def lower_kernel(lowering: Lowering, launch: ir.Launch) -> None:
     if lowering.context.in_grid:
         raise CannotRun(launch.span, "a launch inside another cannot run")
@@ -133,8 +126,7 @@ def _length(lowering: Lowering, loop: ir.For) -> Value:
 
 
 def _extent(lowering: Lowering, text: str, extent: ir.Expr) -> Value:
-    value = values.maximum(lowering.index(extent), ZERO)
-    return value if values.is_fixed(value) else lowering.bind(text, value)
+    return lowering.fixed(text, values.maximum(lowering.index(extent), ZERO))
 
 
 def _threads(sizes: Sequence[Value], blocks: dict[str, Value], is_tiled: bool) -> Threads:

@@ -26,19 +26,19 @@ def lower_for(lowering: Lowering, loop: ir.For) -> None:
     is_parallel = loop.kind in (LoopKind.PARALLEL, LoopKind.TILE)
     if loop.thread.startswith(("blockIdx", "threadIdx")):
         launches.lower_thread_loop(lowering, loop)
-    elif is_parallel and context.threads and context.threads.is_tiled and not context.in_spread and is_plain(loop):
+    elif is_parallel and context.threads and context.threads.is_tiled and not context.in_spread and _is_plain(loop):
         _spread(lowering, loop)
-    elif loop.kind is LoopKind.PARALLEL and not context.in_grid and is_plain(loop):
+    elif loop.kind is LoopKind.PARALLEL and not context.in_grid and _is_plain(loop):
         _grid(lowering, loop)
     else:
         _in_order(lowering, loop)
 
 
-def is_plain(loop: ir.For) -> bool:
+def _is_plain(loop: ir.For) -> bool:
     return loop.step is None or ir.build.integer_value(loop.step) == 1
 
 
-def extent_of(lowering: Lowering, loop: ir.For) -> tuple[Value, Value]:
+def _extent_of(lowering: Lowering, loop: ir.For) -> tuple[Value, Value]:
     """The start and the number of turns of a loop with no step."""
     start = lowering.bind(f"{loop.var.name}_start", lowering.index(loop.start))
     return start, values.subtract(lowering.index(loop.stop), start)
@@ -83,7 +83,7 @@ def _in_order(lowering: Lowering, loop: ir.For) -> None:
 def _bound(lowering: Lowering, text: str, end: ir.Expr) -> Value:
     is_converted = end.dtype.is_float and lowering.semantics.converts_loop_bounds
     value = lowering.value(end, ir.dtypes.INT32) if is_converted else lowering.index(end)
-    return value if values.is_fixed(value) else lowering.bind(text, value)
+    return lowering.fixed(text, value)
 
 
 def _perfect_nest(loop: ir.For, kinds: Sequence[LoopKind]) -> list[ir.For]:
@@ -91,7 +91,7 @@ def _perfect_nest(loop: ir.For, kinds: Sequence[LoopKind]) -> list[ir.For]:
     nest = [loop]
     while len(body := nest[-1].body) == 1 and isinstance(inner := body[0], ir.For) and inner.kind in kinds:
         named = set(ir.walk((inner.start, inner.stop)))
-        if not is_plain(inner) or any(outer.var in named for outer in nest):
+        if not _is_plain(inner) or any(outer.var in named for outer in nest):
             break
         nest.append(inner)
     return nest
@@ -99,7 +99,7 @@ def _perfect_nest(loop: ir.For, kinds: Sequence[LoopKind]) -> list[ir.For]:
 
 def _grid(lowering: Lowering, loop: ir.For) -> None:
     nest = _perfect_nest(loop, [LoopKind.PARALLEL])[::-1]
-    ranges = [extent_of(lowering, each) for each in nest]
+    ranges = [_extent_of(lowering, each) for each in nest]
     extents = [lowering.bind("turns", values.maximum(extent, ZERO)) for _, extent in ranges]
     # Reports name these counters, which are the loop's own variables only if it starts at 0.
     texts = [each.var.name + "_turn" * (start != ZERO) for each, (start, _) in zip(nest, ranges, strict=True)]
@@ -108,7 +108,8 @@ def _grid(lowering: Lowering, loop: ir.For) -> None:
         for each, (start, _), name in zip(nest, ranges, names, strict=True):
             lowering.scalars[each.var] = lowering.bind(each.var.name, values.add(start, name))
         lowering.statements(nest[0].body)
-    lowering.emit(launches.grid(names, extents, body, loop.span))
+    turn = jumps.without_continues(_independent(tuple(body), loop))
+    lowering.emit(flat.Grid(tuple(names), tuple(extents), turn, span=loop.span))
 
 
 def _spread(lowering: Lowering, loop: ir.For) -> None:
@@ -117,7 +118,7 @@ def _spread(lowering: Lowering, loop: ir.For) -> None:
     if _is_private(lowering, body):
         _in_order(lowering, loop)
         return
-    ranges = [extent_of(lowering, each) for each in nest]
+    ranges = [_extent_of(lowering, each) for each in nest]
     extents = [
         lowering.agreed("turns", values.minimum(extent, _fragment_size(each.var, body)), loop.span)
         for each, (_, extent) in zip(nest, ranges, strict=True)
@@ -125,10 +126,13 @@ def _spread(lowering: Lowering, loop: ir.For) -> None:
     with lowering.nest(extents, [each.var.name for each in nest], is_disjoint=False) as indices:
         for each, (start, _), index in zip(nest, ranges, indices, strict=True):
             lowering.scalars[each.var] = lowering.bind(each.var.name, values.add(start, index))
-        made = lowering.block(body)
-        if jumps.leaves(made, "break", "return"):
-            raise CannotRun(loop.span, "one turn of a parallel loop cannot end the others")
-        lowering.emit(*made)
+        lowering.emit(*_independent(lowering.block(body), loop))
+
+
+def _independent(turn: flat.Body, loop: ir.For) -> flat.Body:
+    if jumps.leaves(turn, "break", "return"):
+        raise CannotRun(loop.span, "one turn of a parallel loop cannot end the others")
+    return turn
 
 
 def _is_private(lowering: Lowering, body: ir.Body) -> bool:

@@ -129,6 +129,10 @@ class Lowering:
         self.emit(flat.Assign(name, value))
         return name
 
+    def fixed(self, text: str, value: Value) -> Value:
+        """As `bind`, but a formula that cannot change stays one, which the host can then work out."""
+        return value if values.is_fixed(value) else self.bind(text, value)
+
     def reusable(self, text: str, value: Value) -> Value:
         """As `bind`, for use within one statement."""
         return value if values.is_pure(value) else self.bind(text, value)

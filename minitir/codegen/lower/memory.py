@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from minitir import ir
 from minitir.analysis.wording import label
-from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import Bounds, Check, Element, Space, Storage, Value, Verdict
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
-from minitir.codegen.lower import numbers
 from minitir.faults import CannotRun
 from minitir.findings import Label
 from minitir.source import Span
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
 _INT32_LIMIT = 1 << 31
-_MORE_THAN_ANY_MEMORY = 1 << 52  # In elements.
 
 
 class Placement(NamedTuple):
@@ -56,7 +53,7 @@ def shape_of(lowering: Lowering, buffer: ir.Buffer) -> tuple[Value, ...]:
     if buffer.shape is None:
         raise CannotRun(buffer.span, f"the shape of `{buffer.name}` is not known; give its factory's arguments values")
     sizes = [values.maximum(lowering.index(size), ZERO) for size in buffer.shape]
-    named = [size if values.is_fixed(size) else lowering.bind(f"{buffer.name}_size", size) for size in sizes]
+    named = [lowering.fixed(f"{buffer.name}_size", size) for size in sizes]
     return (*named, *lane_axis(buffer))
 
 
@@ -70,7 +67,7 @@ def strides_of(lowering: Lowering, buffer: ir.Buffer) -> tuple[Value, ...]:
         raise CannotRun(buffer.span, f"`{buffer.name}` does not have one stride for each axis")
     lanes = integer(buffer.dtype.lanes)
     stated = [values.multiply(lowering.index(stride), lanes) for stride in buffer.strides]
-    named = [stride if values.is_fixed(stride) else lowering.bind("stride", stride) for stride in stated]
+    named = [lowering.fixed("stride", stride) for stride in stated]
     return (*named, *(ONE for _ in lane_axis(buffer))) if named else ()
 
 
@@ -191,62 +188,3 @@ def load(lowering: Lowering, expr: ir.Load, lane: Value) -> Value:
     source, guard = subscript(lowering, expr.buffer, expr.indices, lane, expr.span, "reads")
     value = values.read(source)
     return value if guard == TRUE else values.select(guard, value, safe_value(lowering, expr.buffer))
-
-
-def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None:
-    buffer, context = statement.buffer, lowering.context
-    dtype = numbers.element_type(buffer.dtype, buffer.span)
-    shape, space = shape_of(lowering, buffer), _space(lowering, statement)
-    storage = Storage(buffer.name, dtype, shape, space, _own_strides(lowering, buffer, shape), buffer)
-    storage.may_shrink = statement.hoisted and lowering.semantics.compacts_allocations
-    lowering.buffers[buffer] = whole(storage)
-    is_scalar = buffer.scope == ir.MUTABLE_SCALAR
-    contents = dict(buffer.attrs).get("contents")
-    with lowering.collecting() as made:
-        lowering.emit(flat.Allocate(storage, shape))
-        if statement.via == "T.alloc_var" and is_scalar and not is_set_next:
-            lowering.emit(flat.Write(values.cell(storage, *(ZERO for _ in shape)), safe_value(lowering, buffer)))
-        elif isinstance(contents, tuple):
-            _fill(lowering, storage, contents, buffer.span)
-        elif contents is not None:
-            raise CannotRun(buffer.span, f"the file does not give the contents of `{buffer.name}`")
-    storage.starts_set = len(made) > 1 or (is_scalar and is_set_next)
-    # Memory that is hoisted out of a loop keeps what the last turn left in it.
-    persists = statement.hoisted and context.in_loop and not context.in_spread and not (is_scalar and is_set_next)
-    is_static = all(values.constant(size) is not None for size in (*shape, *storage.strides))
-    (context.hoisted if persists and is_static else lowering.body).extend(made)
-
-
-def _own_strides(lowering: Lowering, buffer: ir.Buffer, shape: Sequence[Value]) -> tuple[Value, ...]:
-    """Those of an allocation. Its size follows from them, so they must neither point backwards nor overflow."""
-
-    def explain(stride: int) -> Verdict:
-        return Verdict(None, f"`{buffer.name}` cannot be allocated with a stride of {stride}")
-
-    strides = strides_of(lowering, buffer)
-    for stride, size in zip(strides, shape, strict=False):
-        limit = values.divide(integer(_MORE_THAN_ANY_MEMORY), values.maximum(size, ONE))
-        is_unusable = values.some(values.compare("<", stride, ZERO), values.compare(">", stride, limit))
-        lowering.fail_if(is_unusable, buffer.span, explain, stride)
-    return tuple(values.maximum(stride, ZERO) for stride in strides)
-
-
-def _fill(lowering: Lowering, storage: Storage, contents: tuple[ir.Argument, ...], span: Span) -> None:
-    if integer(len(contents)) != values.product(storage.shape):
-        raise CannotRun(span, f"`{storage.name}` is not given one constant for each element")
-    for position, item in enumerate(contents):
-        target = values.cell(storage, *values.unravel(integer(position), storage.shape))
-        lowering.emit(flat.Write(target, lowering.value(item, storage.dtype)))
-
-
-def _space(lowering: Lowering, statement: ir.Alloc) -> Space:
-    scope, context = statement.buffer.scope, lowering.context
-    if context.threads is None:
-        return Space.GLOBAL
-    if scope.startswith("shared") or scope in (ir.FRAGMENT, "local.reducer"):
-        return Space.SHARED
-    if scope == "global" and statement.via != "T.alloc_global":
-        return Space.PRIVATE if context.in_thread_loop or context.in_spread else Space.SHARED
-    if not scope.startswith("local"):
-        raise CannotRun(statement.span, f"memory of scope `{scope}` cannot be allocated inside a launch here")
-    return Space.PRIVATE

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir import ir
+from minitir.codegen.lower import planning
 from minitir.faults import CannotRun
 
 _GRID_BARRIERS = ("T.sync_grid", "T.sync_global")
@@ -32,9 +33,7 @@ def _ends_a_thread(node: ir.Node) -> bool:
 
 
 def _named_in(root: object) -> set[ir.Var | ir.Buffer]:
-    named: set[ir.Var | ir.Buffer] = {node for node in ir.walk(root) if isinstance(node, ir.Var)}
-    uses = (ir.Load, ir.Store, ir.Region, ir.BufferField)
-    return named | {node.buffer for node in ir.walk(root) if isinstance(node, uses)}
+    return {*(node for node in ir.walk(root) if isinstance(node, ir.Var)), *planning.uses(root)}
 
 
 def _needed(earlier: ir.Body, later: ir.Body, barrier: ir.Stmt) -> ir.Body:

@@ -145,7 +145,7 @@ def define_sizes(lowering: Lowering, written: Sequence[ir.Expr | None], actual: 
 
 def _matched(lowering: Lowering, buffer: ir.Buffer, source: ir.Region) -> Placement:
     outer = memory.placement_of(lowering, source.buffer, source.span)
-    region = regions.region(lowering, source, lambda text, value: lowering.bind(text, value))
+    region = regions.region(lowering, source, lowering.bind)
     rank, outer_rank = len(buffer.shape or ()), len(region.starts)
     if rank > outer_rank or buffer.dtype != source.buffer.dtype:
         raise CannotRun(buffer.span, f"`{buffer.name}` does not have the rank or type of the region that it matches")

@@ -57,6 +57,11 @@ class Tile(NamedTuple):
         return memory.element(lowering, self.buffer, self.indices(offsets), self.span, verb, known_inside)
 
 
+def are_common(*operands: Tile) -> bool:
+    """Whether the threads share out an operation on them. If one is a thread's own memory, each does all of it."""
+    return not any(tile.is_private for tile in operands)
+
+
 def region(lowering: Lowering, given: ir.Region, bind: Callable[[str, Value], Value]) -> Tile:
     buffer = given.buffer
     place = memory.placement_of(lowering, buffer, given.span)
@@ -87,8 +92,10 @@ def _axis(lowering: Lowering, index: ir.Expr | ir.Slice, size: Value) -> tuple[V
 
 
 def _is_dense_ramp(index: ir.Expr) -> bool:
-    is_ramp = isinstance(index, ir.Call) and index.op in ("T.ramp", "T.Ramp") and len(index.args) > 1
-    return isinstance(index, ir.Call) and is_ramp and ir.build.integer_value(index.args[1]) == 1
+    match index:
+        case ir.Call(op="T.ramp" | "T.Ramp", args=(_, stride, *_)):
+            return ir.build.integer_value(stride) == 1
+    return False
 
 
 def as_region(lowering: Lowering, given: ir.Argument) -> ir.Region | None:
@@ -103,7 +110,7 @@ def as_region(lowering: Lowering, given: ir.Argument) -> ir.Region | None:
 
 
 def tiles(lowering: Lowering, call: ir.Call, *given: ir.Argument) -> list[Tile]:
-    """The operands of a tile operation. If one is a thread's own memory, each thread does the whole of it."""
+    """The operands of a tile operation. All threads have to name the same, unless one is a thread's own memory."""
     found = []
     for operand in given:
         if (selected := as_region(lowering, operand)) is None:

@@ -10,9 +10,9 @@ from minitir.analysis.wording import quote
 from minitir.architectures import WARP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Value, Verdict
-from minitir.codegen.lower import expressions, functions, launches, loops, memory, pointers
-from minitir.codegen.lower.calls import atomics, barriers
+from minitir.codegen.flat.nodes import Value
+from minitir.codegen.lower import allocations, expressions, functions, launches, loops, memory, pointers
+from minitir.codegen.lower.calls import assertions, atomics, barriers
 from minitir.faults import CannotRun
 from minitir.intrinsics import arguments
 from minitir.ir.dtypes import INT32
@@ -40,7 +40,7 @@ def _statement(lowering: Lowering, statement: ir.Stmt, following: ir.Stmt | None
         case ir.Let():
             let(lowering, statement.var, statement.value)
         case ir.Alloc():
-            memory.allocate(lowering, statement, _sets(following, statement.buffer))
+            allocations.allocate(lowering, statement, _sets(following, statement.buffer))
             barriers.start(lowering, statement.buffer)
         case ir.View():
             pointers.view(lowering, statement)
@@ -63,7 +63,7 @@ def _statement(lowering: Lowering, statement: ir.Stmt, following: ir.Stmt | None
         case ir.Return():
             functions.lower_return(lowering, statement)
         case ir.Assert():
-            require(lowering, statement.condition, statement.message, statement)
+            assertions.require(lowering, statement.condition, statement.message, statement)
         case ir.Block():
             with lowering.hoisting():
                 _block(lowering, statement)
@@ -150,14 +150,6 @@ def _branch(lowering: Lowering, statement: ir.If) -> None:
         lowering.emit(flat.If(condition, lowering.block(statement.then), lowering.block(statement.otherwise)))
 
 
-def require(lowering: Lowering, condition: ir.Argument, message: ir.Argument, node: ir.Node) -> None:
-    parts = message if isinstance(message, tuple) else (message,)
-    said = " ".join("".join(part for part in parts if isinstance(part, str)).split())
-    text = f"the assertion {quote(expressions.as_expr(condition))} fails{': ' * bool(said)}{said}"
-    problem = Verdict("failed-assertion", text, "give inputs that satisfy it")
-    lowering.fail_if(values.negate(lowering.condition(condition)), node.span, lambda: problem)
-
-
 def _block(lowering: Lowering, block: ir.Block) -> None:
     with lowering.when(values.TRUE if block.where is None else lowering.condition(block.where)):
         for axis in block.axes:
@@ -195,7 +187,7 @@ def _scope(lowering: Lowering, scope: ir.Scope) -> None:
         with lowering.where(combiner=header.args[0]):
             lowering.statements(scope.body)
     elif header.op == "T.Assert":
-        require(lowering, header.args[0], header.args[1:], scope)
+        assertions.require(lowering, header.args[0], header.args[1:], scope)
         lowering.statements(scope.body)
     elif header.op == "T.attr" and key in _MEANINGFUL_KEYS:
         raise CannotRun(scope.span, f"the attribute `{key}` cannot run")

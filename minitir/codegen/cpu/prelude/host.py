@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from minitir.codegen.cpu.state import MOST_FACTS, Word
-from minitir.codegen.lower.calls.math import LIBRARY
+from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.native.checks import enter_checks
 from minitir.codegen.native.registers import BYTE, F32, F64, I64, VOID, Reg, call, suffix
 from minitir.codegen.native.table import Emitting, Table, like, named
@@ -104,7 +104,7 @@ def _call_c(at: Emitting, run: Reg, symbol: Reg, *args: Reg) -> Reg | None:
     return value if value.is_float else value.resized(I64, signed=result.startswith("int"))
 
 
-@op(f"({'|'.join({*LIBRARY.split(), *_IN_LLVM})})", like(0))
+@op(f"({'|'.join(LIBM)})", like(0))
 def _library(at: Emitting, *args: Reg) -> Reg:
     name, kind = at.parts[0], args[0].type
     if name == "exp10":  # Not every C library has it.

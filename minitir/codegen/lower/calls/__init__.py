@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
 _FAMILIES = (
-    "math", "vectors", "tiles", "products", "reductions", "atomics", "barriers", "warps", "transfers", "printing",
-    "external",
+    "math", "vectors", "tiles", "products", "reductions", "atomics", "barriers", "warps", "allreduce", "transfers",
+    "printing", "assertions", "external",
 )  # fmt: skip
 
 

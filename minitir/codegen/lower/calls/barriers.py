@@ -23,12 +23,11 @@ _FENCES = (
     " pdl_trigger tcgen05_before_thread_sync tcgen05_after_thread_sync warpgroup_fence_operand warpgroup_arrive"
     " warpgroup_commit_batch warpgroup_wait wait_wgmma mbarrier_expect_tx deallocate_tmem"
 )
-_DIRECTIVES = "annotate_compile_flags annotate_pass_configs annotate_restrict_buffers annotate_host_mapped_buffers"
 
 
-@meaning(f"{_FENCES} {_DIRECTIVES} import_source")
-def _nothing(at: Invocation) -> None:
-    """A function from imported source is refused where it is called."""
+@meaning(_FENCES)
+def _fence(at: Invocation) -> None:
+    """Nothing is under way that it could wait for."""
 
 
 def together(at: Invocation) -> launches.Threads:

@@ -1,4 +1,4 @@
-"""Calls that leave the kernel."""
+"""Calls that leave the kernel: for a C function, for TVM's runtime, or for the compiler itself."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from dataclasses import replace
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
+from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Value
-from minitir.codegen.lower import expressions, numbers, pointers, statements
+from minitir.codegen.lower import expressions, numbers, pointers
 from minitir.codegen.lower.calls import math
 from minitir.codegen.lower.calls.registry import Invocation, meaning
 from minitir.intrinsics import is_modelled
 from minitir.ir.dtypes import HANDLE, VOID
 
 _C_TYPES = {"float32", "float64", "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
-_DEVICE_LIBRARY = (*math.LIBRARY.split(), "rsqrt", "fabs", "fmax", "fmin")
+_DEVICE_LIBRARY = {**LIBM, "rsqrt": 1}
 
 
 def _c_type(at: Invocation, dtype: ir.DType) -> ir.DType:
@@ -75,6 +76,8 @@ def _runtime(at: Invocation) -> None:
     at.refuse(f"calls into TVM's own runtime{callee}, which minitir does not have")
 
 
-@meaning("device_assert")
-def _device_assert(at: Invocation) -> None:
-    statements.require(at.lowering, at.call.args[0], at.call.args[1:] or at.optional("msg"), at.call)
+@meaning(
+    "import_source annotate_compile_flags annotate_pass_configs annotate_restrict_buffers annotate_host_mapped_buffers"
+)
+def _directive(at: Invocation) -> None:
+    """It speaks to the real compiler. A function from imported source is refused where it is called."""

@@ -6,17 +6,14 @@ import math
 
 from minitir import ir
 from minitir.codegen.flat import values
+from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Number, Value
 from minitir.codegen.flat.values import ONE, ZERO, call, integer
 from minitir.codegen.lower import expressions, numbers
 from minitir.codegen.lower.calls.registry import Invocation, meaning
 from minitir.ir.dtypes import FLOAT32, INT64
 
-# Those that each target's prelude has under the name that C gives them.
-LIBRARY = (
-    "exp exp2 exp10 log log2 log10 log1p sqrt erf sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
-    " atan2 copysign hypot nextafter pow fmod fma floor ceil trunc round nearbyint"
-)
+_OF_LIBM = LIBM.keys() - {"fabs", "fmin", "fmax"}  # `T.fabs` takes integers too, and no compiler has the other two.
 _SAME_AS = {
     **{f"__{name}": name for name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan")},
     "ieee_fsqrt": "sqrt", "ieee_fmaf": "fma", "fma2": "fma", "ieee_frsqrt": "rsqrt", "ieee_frcp": "fast_rcp",
@@ -50,7 +47,7 @@ def real_function(name: str, operands: list[Value]) -> Value:
     return call(name, kind, *operands)
 
 
-@meaning(f"{LIBRARY} rsqrt fast_rcp sigmoid {' '.join(_SAME_AS)}")
+@meaning(" ".join((*_OF_LIBM, "rsqrt", "fast_rcp", "sigmoid", *_SAME_AS)))
 def _real(at: Invocation) -> Value:
     name, dtype = _SAME_AS.get(at.name, at.name), at.dtype
     if not dtype.is_float and name in _WHOLE:

@@ -55,7 +55,7 @@ def _reduce(at: Invocation) -> None:
     kept = source.extents[:axis] + source.extents[axis + 1 :]
     if [extent for extent in kept if extent != ONE] != target.shape:
         at.refuse(f"has no meaning here: `{target.buffer.name}` is not `{source.buffer.name}` without axis {axis}")
-    with lowering.nest(kept, shared=not (source.is_private or target.is_private)) as offsets:
+    with lowering.nest(kept, shared=regions.are_common(source, target)) as offsets:
         out = target.at(lowering, [i for i, extent in zip(offsets, kept, strict=True) if extent != ONE], "writes")
         start = numbers.number(0, dtype) if kind == "absmax" else identity(op, dtype)
         running = lowering.variable(kind, dtype, start if at.constant("clear", 1) else converted(lowering, out, dtype))
@@ -79,7 +79,7 @@ def _scan(at: Invocation) -> None:
     axis, op, dtype = _axis(at, source, 0), "+" if at.name == "cumsum" else "max", _running_type(target.dtype)
     length = source.extents[axis]
     kept = source.extents[:axis] + source.extents[axis + 1 :]
-    with lowering.nest(kept, shared=not (source.is_private or target.is_private)) as offsets:
+    with lowering.nest(kept, shared=regions.are_common(source, target)) as offsets:
         running = lowering.variable("running", dtype, identity(op, dtype))
         with lowering.loop(length, "k") as k:
             position = values.subtract(values.subtract(length, ONE), k) if at.constant("reverse") else k

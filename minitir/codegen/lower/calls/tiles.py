@@ -88,7 +88,7 @@ def _copy(at: Invocation) -> None:
         statements.store(lowering, ir.Store(given[1].buffer, given[1].indices, given[0], span=at.call.span))
         return
     source, target = paired(at, *regions.tiles(lowering, at.call, *given))
-    shared = not (source.is_private or target.is_private)
+    shared = regions.are_common(source, target)
     with lowering.when(values.negate(_is_whole(source))), inside(lowering, [target], shared) as offsets:
         is_outside = values.negate(values.every(*map(values.within, source.indices(offsets), source.place.shape)))
         with lowering.when(is_outside):
@@ -120,7 +120,7 @@ def _transpose(at: Invocation) -> None:
     source, target = regions.tiles(lowering, at.call, at.argument("src"), at.argument("dst"))
     if len(source.shape) != 2 or source.shape != target.shape[::-1]:
         at.refuse("needs two matrices, of which one has the other's shape reversed")
-    with lowering.nest(source.shape, shared=not (source.is_private or target.is_private)) as offsets:
+    with lowering.nest(source.shape, shared=regions.are_common(source, target)) as offsets:
         element, is_there = _guarded(lowering, source, offsets, "reads")
         value = values.select(is_there, values.read(element), memory.safe_value(lowering, source.buffer))
         value = numbers.convert(value, source.dtype, target.dtype, at.on_gpu)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from minitir import ir
 from minitir.architectures import WARP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Space, Storage, Value
-from minitir.codegen.flat.values import ONE, ZERO, integer
-from minitir.codegen.lower import expressions, launches, memory, numbers
+from minitir.codegen.flat.nodes import Space, Value
+from minitir.codegen.flat.values import ZERO, integer
+from minitir.codegen.lower import expressions, launches, numbers
 from minitir.codegen.lower.calls import barriers, reductions
 from minitir.codegen.lower.calls.registry import Invocation, meaning
 from minitir.ir.dtypes import INT32, INT64
@@ -143,84 +141,3 @@ def _count(at: Invocation) -> Value:
     if at.name == "syncthreads_count":
         return result
     return values.as_integer(values.compare("==" if at.name == "syncthreads_and" else "!=", result, ZERO))
-
-
-@meaning("tvm_thread_allreduce")
-def _all_reduce(at: Invocation) -> None:
-    """Its arguments are a count, that many values, a condition, that many results, and the thread axes."""
-    lowering, threads, combiner = at.lowering, barriers.together(at), at.lowering.context.combiner
-    given = [each for each in at.rest("freduce_args") if isinstance(each, ir.Node)]
-    count = ir.build.integer_value(given[0]) or 0
-    function, identities = [*(combiner.args if combiner else ()), None, None][:2]
-    if not (isinstance(function, ir.Lambda) and isinstance(identities, tuple) and len(identities) == count):
-        at.refuse("needs a `reduce_scope` around it whose `T.comm_reducer` fits it")
-    inputs, results = given[1 : count + 1], given[count + 2 : 2 * count + 2]
-    dtypes = [expressions.type_of(each) for each in inputs]
-    takes_part = lowering.bind("takes_part", lowering.condition(given[count + 1]))
-    slots = [lowering.scratch("slots", dtype, [threads.count], Space.SHARED) for dtype in dtypes]
-    for slot, value, neutral in zip(slots, inputs, identities, strict=True):
-        own = expressions.lazily(
-            lowering,
-            takes_part,
-            lambda value=value: lowering.value(value),  # type: ignore[misc]
-            lambda neutral=neutral, slot=slot: lowering.value(neutral, slot.dtype),  # type: ignore[misc]
-        )
-        lowering.emit(flat.Write(values.cell(slot, threads.number), own))
-    reduced = _reduced_axes(at, threads, given[2 * count + 2 :])
-    first = values.subtract(threads.number, values.total(values.multiply(i, stride) for i, _, stride in reduced))
-    first = lowering.bind("first", first)
-    with lowering.when(values.compare("==", threads.number, first)):
-        _gather(at, function, slots, first, reduced)
-    for slot, result in zip(slots, results, strict=True):
-        if not isinstance(result, ir.Load):
-            at.refuse("needs an element of a buffer for each result")
-        target, _ = memory.subscript(lowering, result.buffer, result.indices, ZERO, at.call.span, "writes")
-        combined = numbers.convert(values.read(values.cell(slot, first)), slot.dtype, target.dtype)
-        lowering.emit(flat.Write(target, combined))
-
-
-def _reduced_axes(at: Invocation, threads: launches.Threads, given: Sequence[ir.Node]) -> list[tuple[Value, ...]]:
-    """For each, this thread's index on it, its extent, and the distance between neighbours on it."""
-    tags = {at.lowering.thread_tags.get(each) for each in given if isinstance(each, ir.Var)}
-    if None in tags:
-        at.refuse("can only reduce over thread indices")
-    return [
-        (threads.indices[f"threadIdx.{letter}"], threads.extents[axis], values.product(threads.extents[:axis]))
-        for axis, letter in enumerate("xyz")
-        if f"threadIdx.{letter}" in tags
-    ]
-
-
-def _gather(
-    at: Invocation, function: ir.Lambda, slots: Sequence[Storage], first: Value, reduced: Sequence[tuple[Value, ...]]
-) -> None:
-    """The first thread of each group combines the group's slots into its own."""
-    lowering = at.lowering
-    extents = [extent for _, extent, _ in reduced]
-    running = [lowering.variable("running", s.dtype, values.read(values.cell(s, first))) for s in slots]
-    with lowering.loop(values.subtract(values.product(extents), ONE), "other") as turn:
-        steps = map(values.multiply, values.unravel(values.add(turn, ONE), extents), (s for _, _, s in reduced))
-        other = values.total([first, *steps])
-        operands = [*running, *(values.read(values.cell(slot, other)) for slot in slots)]
-        typed = [ir.Var(s.dtype, p.name) for p, s in zip(function.params, [*slots, *slots], strict=True)]
-        lowering.scalars.update({var: lowering.bind(var.name, x) for var, x in zip(typed, operands, strict=True)})
-        combined = _retyped(function.result, dict(zip(function.params, typed, strict=True)))
-        for name, slot, each in zip(running, slots, combined, strict=True):
-            lowering.emit(flat.Assign(name, lowering.value(each, slot.dtype)))
-    lowering.emit(*(flat.Write(values.cell(s, first), name) for s, name in zip(slots, running, strict=True)))
-
-
-def _retyped(result: ir.Argument, params: dict[ir.Var, ir.Var]) -> tuple[ir.Argument, ...]:
-    """A combiner is traced before the types of its parameters are known."""
-
-    def change(node: ir.Node) -> ir.Node:
-        match node:
-            case ir.Var():
-                return params.get(node, node)
-            case ir.Binary():
-                return ir.build.binary(node.op, node.left, node.right, node.span)
-            case ir.Select():
-                return ir.build.select(node.condition, node.then, node.otherwise, node.span, node.lazy)
-        return node
-
-    return ir.rewrite(result if isinstance(result, tuple) else (result,), change)

@@ -11,7 +11,8 @@ from minitir.ir import LoopKind
 _CONCURRENT = (LoopKind.PARALLEL, LoopKind.THREAD, LoopKind.LAUNCH)
 
 
-def _uses(root: object) -> Counter[ir.Buffer]:
+def uses(root: object) -> Counter[ir.Buffer]:
+    """How often each buffer is named."""
     kinds = (ir.Load, ir.Store, ir.Region, ir.BufferField)
     return Counter(node.buffer for node in ir.walk(root) if isinstance(node, kinds))
 
@@ -28,7 +29,7 @@ def thread_axes(body: ir.Body) -> set[ir.Var]:
     return found
 
 
-def placed(body: ir.Body) -> ir.Body:
+def planned(body: ir.Body) -> ir.Body:
     """Each hoisted allocation moves into the innermost parallel loop that holds all its uses.
 
     The result of a reduction across threads is the same in all of them, so it becomes shared.
@@ -57,12 +58,12 @@ def _sunk(body: ir.Body) -> ir.Body:
     )
     if not loops:
         return body
-    everywhere = _uses(body)
-    inside = [(loop, _uses(loop)) for loop in loops]
+    everywhere = uses(body)
+    inside = [(loop, uses(loop)) for loop in loops]
     moved: dict[ir.Var, list[ir.Alloc]] = {}
     for alloc in allocations:
         buffer = alloc.buffer
-        holders = [loop for loop, uses in inside if uses[buffer] == everywhere[buffer] > 0]
+        holders = [loop for loop, counts in inside if counts[buffer] == everywhere[buffer] > 0]
         if buffer.scope.startswith("shared"):
             holders = [loop for loop in holders if not loop.thread.startswith("vthread")][:1]
         if holders:
@@ -72,7 +73,7 @@ def _sunk(body: ir.Body) -> ir.Body:
     def receive(node: ir.Node) -> ir.Node:
         if not isinstance(node, ir.For) or node.var not in moved:
             return node
-        arriving = [alloc for alloc in moved[node.var] if _uses(node)[alloc.buffer]]
+        arriving = [alloc for alloc in moved[node.var] if uses(node)[alloc.buffer]]
         return replace(node, body=(*arriving, *node.body))
 
     return ir.rewrite(tuple(each for each in body if each not in gone), receive)

@@ -1,0 +1,79 @@
+"""Allocations: their space, their strides, what they start with, and how long they live."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from minitir import ir
+from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Space, Storage, Value, Verdict
+from minitir.codegen.flat.values import ONE, ZERO, integer
+from minitir.codegen.lower import memory, numbers
+from minitir.faults import CannotRun
+from minitir.source import Span
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
+
+_MORE_THAN_ANY_MEMORY = 1 << 52  # In elements.
+
+
+def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None:
+    buffer, context = statement.buffer, lowering.context
+    dtype = numbers.element_type(buffer.dtype, buffer.span)
+    shape, space = memory.shape_of(lowering, buffer), _space(lowering, statement)
+    storage = Storage(buffer.name, dtype, shape, space, _own_strides(lowering, buffer, shape), buffer)
+    storage.may_shrink = statement.hoisted and lowering.semantics.compacts_allocations
+    lowering.buffers[buffer] = memory.whole(storage)
+    is_scalar = buffer.scope == ir.MUTABLE_SCALAR
+    contents = dict(buffer.attrs).get("contents")
+    with lowering.collecting() as made:
+        lowering.emit(flat.Allocate(storage, shape))
+        if statement.via == "T.alloc_var" and is_scalar and not is_set_next:
+            lowering.emit(flat.Write(values.cell(storage, *(ZERO for _ in shape)), memory.safe_value(lowering, buffer)))
+        elif isinstance(contents, tuple):
+            _fill(lowering, storage, contents, buffer.span)
+        elif contents is not None:
+            raise CannotRun(buffer.span, f"the file does not give the contents of `{buffer.name}`")
+    storage.starts_set = len(made) > 1 or (is_scalar and is_set_next)
+    # Memory that is hoisted out of a loop keeps what the last turn left in it.
+    persists = statement.hoisted and context.in_loop and not context.in_spread and not (is_scalar and is_set_next)
+    is_static = all(values.constant(size) is not None for size in (*shape, *storage.strides))
+    (context.hoisted if persists and is_static else lowering.body).extend(made)
+
+
+def _own_strides(lowering: Lowering, buffer: ir.Buffer, shape: Sequence[Value]) -> tuple[Value, ...]:
+    """Those of an allocation. Its size follows from them, so they must neither point backwards nor overflow."""
+
+    def explain(stride: int) -> Verdict:
+        return Verdict(None, f"`{buffer.name}` cannot be allocated with a stride of {stride}")
+
+    strides = memory.strides_of(lowering, buffer)
+    for stride, size in zip(strides, shape, strict=False):
+        limit = values.divide(integer(_MORE_THAN_ANY_MEMORY), values.maximum(size, ONE))
+        is_unusable = values.some(values.compare("<", stride, ZERO), values.compare(">", stride, limit))
+        lowering.fail_if(is_unusable, buffer.span, explain, stride)
+    return tuple(values.maximum(stride, ZERO) for stride in strides)
+
+
+def _fill(lowering: Lowering, storage: Storage, contents: tuple[ir.Argument, ...], span: Span) -> None:
+    if integer(len(contents)) != values.product(storage.shape):
+        raise CannotRun(span, f"`{storage.name}` is not given one constant for each element")
+    for position, item in enumerate(contents):
+        target = values.cell(storage, *values.unravel(integer(position), storage.shape))
+        lowering.emit(flat.Write(target, lowering.value(item, storage.dtype)))
+
+
+def _space(lowering: Lowering, statement: ir.Alloc) -> Space:
+    scope, context = statement.buffer.scope, lowering.context
+    if context.threads is None:
+        return Space.GLOBAL
+    if scope.startswith("shared") or scope in (ir.FRAGMENT, "local.reducer"):
+        return Space.SHARED
+    if scope == "global" and statement.via != "T.alloc_global":
+        return Space.PRIVATE if context.in_thread_loop or context.in_spread else Space.SHARED
+    if not scope.startswith("local"):
+        raise CannotRun(statement.span, f"memory of scope `{scope}` cannot be allocated inside a launch here")
+    return Space.PRIVATE
