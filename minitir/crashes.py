@@ -6,6 +6,9 @@ import os
 
 
 def describe_crash(error: Exception) -> str:
+    """Raises the interrupt behind an error: Python before 3.12 wraps one that comes while a class is being made."""
+    if isinstance(error.__cause__, KeyboardInterrupt):
+        raise error.__cause__
     if isinstance(error, MemoryError):
         return "the memory ran out"
     if isinstance(error, RecursionError):

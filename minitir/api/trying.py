@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from minitir.api.checking import Input, Pasted, only_kernel, read
+from minitir.api.checking import only_kernel, read
 from minitir.codegen.arrays import Array, is_float
 from minitir.codegen.runner import KernelRunner, RelaxRunner, Runner, runner
 from minitir.codegen.sizes import MissingSize, as_tuple, listed, variables_in
@@ -18,7 +18,9 @@ from minitir.codegen.validation.reference import load_reference, reporting_error
 from minitir.codegen.validation.trials import Given, Trial, trial
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun
+from minitir.inputs import Input, path_of
 from minitir.ir import Function
+from minitir.parser import parse_value
 from minitir.parser.program import Choice, Instance
 from minitir.settings import Settings
 
@@ -39,10 +41,14 @@ class Chosen(NamedTuple):
     open_names: tuple[str, ...] = ()  # The factory's parameters that have no value.
     guesses: tuple[Choice, ...] = ()  # Tests that no parameter decides, such as of the GPU that is installed.
 
+    @property
+    def all_values(self) -> dict[str, object]:
+        return {**{name: parse_value(text) for name, text in self.arguments}, **self.values}
+
 
 def choose(item: Input, name: str | None, settings: Settings, arrays: Mapping[str, Array], advice: Advice) -> Chosen:
     """The first instance that the file shows, built again for the sizes of `arrays` if they differ."""
-    path = item.path if isinstance(item, Pasted) else item
+    path = path_of(item)
     settings = settings._replace(keeps_variables=True)
     program = read(item, settings)
     kernel = only_kernel(program, name, path)

@@ -3,22 +3,70 @@
 from __future__ import annotations
 
 import sys
-from argparse import Namespace
+import time
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from minitir import api
 from minitir.cli import formats
+from minitir.cli.arguments import add_reading_options
 from minitir.cli.formats import counted
 from minitir.cli.operands import STDIN, given_values, named_input
-from minitir.cli.terminal import Style, complain, progress_line, tell
+from minitir.cli.terminal import Style, complain, status_line, tell
 from minitir.diagnostics import Report
 from minitir.errors import MinitirError
 from minitir.settings import Settings
 
 if TYPE_CHECKING:
-    from minitir.api import Baseline, Input
+    from minitir.api import Baseline, Effort, Input
 
 _MOST_NOTICES = 5
+_QUIET_SECONDS = 0.5  # A shorter run shows no progress.
+_EXIT_STATUS = """exit status:
+  0  no error (warnings are allowed, unless --error-on-warning)
+  1  errors, unless --exit-zero; with --diff, there is something to fix
+  2  a wrong call, a file that cannot be read or written, or a fault in minitir itself"""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = _EXIT_STATUS
+    parser.usage = "%(prog)s [OPTION]... [PATH]..."
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a file, a folder, or - for standard input (default: this folder)"
+    )
+    add_reading_options(parser)
+
+    add = parser.add_argument_group("rules").add_argument
+    add("--select", action="append", metavar="RULE,..", help="run only these rules; `default` and `all` name groups")
+    add("--extend-select", action="append", default=[], metavar="RULE,..", help="run these rules too")
+    add("--ignore", action="append", default=[], metavar="RULE,..", help="do not run these rules")
+    add("--baseline", metavar="FILE", help="leave out the findings that this file lists")
+    add("--update-baseline", action="store_true", help="write the present findings to the baseline")
+
+    add = parser.add_argument_group("files").add_argument
+    add("--exclude", action="append", metavar="PATTERN,..", help="leave these out, in place of the settings' `exclude`")
+    add("--extend-exclude", action="append", metavar="PATTERN,..", help="leave these out too")
+    add("--force-exclude", action=BooleanOptionalAction, help="leave out an excluded file even if it is named")
+    add("--respect-gitignore", action=BooleanOptionalAction, help="leave out what git ignores, as is the default")
+    add("--stdin-filename", metavar="PATH", help="check standard input as if it were this file")
+
+    add = parser.add_argument_group("fixes").add_argument
+    add("--fix", action="store_true", help="make the safe fixes, and report what is left")
+    add("--unsafe-fixes", action="store_true", help="include those that change a result, or rest on an assumption")
+    add("--diff", action="store_true", help="print the fixes as a diff, and change no file")
+
+    add = parser.add_argument_group("results").add_argument
+    add("--output-format", choices=("full", "concise", "json", "github", "sarif"), default="full", help="default: full")
+    add("--statistics", action="store_true", help="count the findings of each rule, instead of listing them")
+    add("--error-on-warning", action="store_true", help="exit with 1 on a warning too")
+    add("--error-on-partial", action="store_true", help="exit with 1 if a kernel was not fully understood")
+    add("-e", "--exit-zero", action="store_true", help="exit with 0 whatever is found")
+
+    add = parser.add_argument_group("speed").add_argument
+    add("-n", "--no-cache", action="store_true", help="neither read nor write the cache of results")
+    add("-j", "--jobs", type=int, metavar="N", help="the most processes (default: one a core, if there is enough work)")
 
 
 def execute(options: Namespace) -> int:
@@ -29,8 +77,8 @@ def execute(options: Namespace) -> int:
     inputs = [named_input(path, options.stdin_filename) for path in paths]
     if options.fix or options.diff:
         return _fix(inputs, settings, baseline, options)
-    with progress_line() as progress:
-        results = api.check_each(inputs, settings, api.Effort(options.jobs, not options.no_cache, progress))
+    with _effort(options) as effort:
+        results = api.check_each(inputs, settings, effort)
     if baseline is None:
         return _report(api.combined(results, settings.values), options, sys.stdout)
     if options.update_baseline:
@@ -76,17 +124,32 @@ def _settings(options: Namespace) -> Settings:
     )
 
 
+@contextmanager
+def _effort(options: Namespace) -> Iterator[Effort]:
+    """It counts the files on a terminal."""
+    due = time.monotonic() + _QUIET_SECONDS
+    with status_line() as show:
+
+        def count(done: int, total: int) -> None:
+            nonlocal due
+            if show and (now := time.monotonic()) >= due:
+                due = now + _QUIET_SECONDS / 5
+                show(f"Checking: {done} of {total} files")
+
+        yield api.Effort(options.jobs, not options.no_cache, count)
+
+
 def _fix(inputs: list[Input], settings: Settings, baseline: Baseline | None, options: Namespace) -> int:
     from minitir.api.fixing import fix_inputs
     from minitir.cli import fixing
 
-    with progress_line() as progress:
+    with _effort(options) as effort:
         outcome = fix_inputs(
             inputs,
             settings,
             unsafe=options.unsafe_fixes,
             write=not options.diff,
-            effort=api.Effort(options.jobs, not options.no_cache, progress),
+            effort=effort,
             screen=(lambda result: result) if baseline is None else baseline.without_known,
         )
     if options.diff:

@@ -17,7 +17,7 @@ def print_diffs(outcome: FixReport) -> None:
     for file in outcome.files:
         if sys.stdout.isatty():
             for line in file.diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
-                print("\t".join(map(escaped, line.split("\t"))))
+                print("\t".join(map(escaped, line.rstrip("\t").split("\t"))))
             continue
         # In the file's own bytes, so that it applies. `patch` cannot read UTF-16 in any case.
         is_wide = "\n".encode(file.encoding) != b"\n"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 
 from minitir import api
-from minitir.cli.arguments import assigned_texts
 from minitir.disk import read_all
-from minitir.errors import MinitirError
+from minitir.errors import MinitirError, cause_of
 from minitir.settings import Settings
 
 STDIN = "-"
@@ -22,15 +22,39 @@ def named_input(path: str, stdin_name: str | None = None) -> api.Input:
     try:
         return api.Pasted(read_all(sys.stdin.buffer), stdin_name or STDIN)
     except OSError as error:
-        raise MinitirError(f"standard input: {(error.strerror or str(error)).lower()}") from None
+        raise MinitirError(f"standard input: {cause_of(error)}") from None
 
 
 def reading_settings(options: Namespace) -> Settings:
-    """Of a command that has both `add_reading_options` and `add_settings_options`."""
+    """What the options of `add_reading_options` say."""
     lookup = api.make_lookup(options.config, options.isolated)
     return api.make_settings(given_values(options.set), None, (), options.compiler, options.arch, lookup=lookup)
 
 
 def given_values(assignments: list[str]) -> dict[str, object]:
     """The values of `--set`."""
-    return {name: api.parse_value(text) for name, text in assigned_texts(assignments, "--set", "M=1024").items()}
+    return {name: api.parse_value(text) for name, text in _assigned_texts(assignments, "--set", "M=1024").items()}
+
+
+def input_paths(assignments: list[str]) -> dict[str, str]:
+    """The files of `--input`."""
+    return _assigned_texts(assignments, "--input", "A=a.npy")
+
+
+def advice(names: Sequence[str]) -> str:
+    """How to give values to these names."""
+    from shlex import quote
+
+    flags = (f"--set {name if name.isidentifier() else quote(name)}=..." for name in names)
+    return f"add `{' '.join(flags)}`"
+
+
+def _assigned_texts(assignments: Sequence[str], flag: str, example: str) -> dict[str, str]:
+    """The texts that a repeated `NAME=TEXT` option gives, by name."""
+    texts = {}
+    for assignment in assignments:
+        name, _, text = (part.strip() for part in assignment.partition("="))
+        if not name or not text:
+            raise MinitirError(f"`{flag} {assignment}` needs the form NAME=VALUE, as in `{flag} {example}`")
+        texts[name] = text
+    return texts

@@ -8,12 +8,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from shlex import quote
 from typing import TYPE_CHECKING
 
+from minitir import api
 from minitir.architectures import ANY_NVIDIA, DEFAULT_ARCHITECTURE, Architecture
-from minitir.cli.arguments import add_reading_options, add_settings_options, assigned_texts
-from minitir.cli.terminal import Style, escaped
+from minitir.cli.arguments import add_reading_options
+from minitir.cli.operands import advice, input_paths, named_input, reading_settings
+from minitir.cli.terminal import Style, escaped, status_line, tell
 from minitir.errors import MinitirError
 
 if TYPE_CHECKING:
@@ -31,7 +32,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("file", metavar="FILE", help="a file, or - for standard input")
     add("kernel", nargs="?", metavar="KERNEL", help="a kernel, or the factory or module of one (default: the only one)")
     add_reading_options(parser)
-    add_settings_options(parser)
     add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array argument (default: random)")
     add("--output", metavar="FILE.npz", help="store every array argument, and a Relax function's `result`")
     add("--against", metavar="REF.py:FUNCTION", help="compare the outputs with those of a NumPy function")
@@ -46,7 +46,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(options: Namespace) -> int:
-    from minitir import api
     from minitir.api.running import needing_extra
 
     with needing_extra(), api.deep_recursion():
@@ -57,18 +56,16 @@ def execute(options: Namespace) -> int:
 
 
 def _execute(options: Namespace) -> int:
-    from minitir import api
     from minitir.api import running, trying
-    from minitir.cli.operands import named_input, reading_settings
 
-    paths = assigned_texts(options.input, "--input", "A=a.npy")
+    paths = input_paths(options.input)
     _check_combination(options, list(paths.values()))
     settings = api.Discovery(reading_settings(options)).settings_for(options.file)
     arrays = {name: trying.files.load(path, name) for name, path in paths.items()}
-    chosen = trying.choose(named_input(options.file), options.kernel, settings, arrays, _advice)
+    chosen = trying.choose(named_input(options.file), options.kernel, settings, arrays, advice)
     for guess in chosen.guesses:
-        print(escaped(f"note: the file does not say, so this assumes that {guess}"), file=sys.stderr)
-    with trying.asking_for_values(chosen, _advice), _progress(chosen.function.name) as progress:
+        tell("note", f"the file does not say, so this assumes that {guess}")
+    with trying.asking_for_values(chosen, advice), _progress(chosen.function.name) as progress:
         target, arch = _target(options, settings.architecture)
         how = running.make_options(target, not options.no_sanitize, options.link, options.jobs, progress, arch)
         runner = trying.runner(chosen.function, how)
@@ -78,12 +75,12 @@ def _execute(options: Namespace) -> int:
         if options.emit:
             print(runner.source.rstrip("\n") or f"# `{chosen.function.name}` runs on NumPy, and calls no kernel.")
             return 0
-        values = {**{name: api.parse_value(text) for name, text in chosen.arguments}, **chosen.values}
-        given = trying.Given(arrays, values, options.seed, from_files=True, copies=3 if options.against else 1)
+        copies = 3 if options.against else 1
+        given = trying.Given(arrays, chosen.all_values, options.seed, from_files=True, copies=copies)
         status, report = _run(trying.trial(runner, given), chosen, options)
     print(report)
     if target != "cpu" and not options.no_sanitize and status == 0:
-        print(f"note: `{target}` does not look for races or unset memory; `--target cpu` does", file=sys.stderr)
+        tell("note", f"`{target}` does not look for races or unset memory; `--target cpu` does")
     return status
 
 
@@ -100,7 +97,7 @@ def _target(options: Namespace, chosen: Architecture) -> tuple[str, str | None]:
 def _run(trial: Trial, chosen: Chosen, options: Namespace) -> tuple[int, str]:
     """The exit status, and what to print once the progress line is gone."""
     from minitir.api import trying
-    from minitir.cli import outcomes
+    from minitir.cli import run_report
     from minitir.faults import KernelFault
 
     style = Style.of(sys.stdout)
@@ -112,11 +109,11 @@ def _run(trial: Trial, chosen: Chosen, options: Namespace) -> tuple[int, str]:
         else:
             trial.run()
     except KernelFault as fault:
-        return 1, outcomes.describe_fault(fault.diagnostic, trial, chosen, style)
+        return 1, run_report.describe_fault(fault.diagnostic, trial, chosen, style)
     if options.output:
         trying.files.save(options.output, _to_store(trial, options.output))
     status = 0 if all(comparison.matches for comparison in comparisons) else 1
-    return status, outcomes.describe_run(trial, chosen, comparisons, not options.no_sanitize, style)
+    return status, run_report.describe_run(trial, chosen, comparisons, not options.no_sanitize, style)
 
 
 def _to_store(trial: Trial, path: str) -> dict[str, Array]:
@@ -145,27 +142,9 @@ def _check_combination(options: Namespace, inputs: Sequence[str]) -> None:
             raise MinitirError(f"`--output {output}` would replace {path}, which this run reads; name another file")
 
 
-def _advice(names: Sequence[str]) -> str:
-    flags = (f"--set {name if name.isidentifier() else quote(name)}=..." for name in names)
-    return f"add `{' '.join(flags)}`"
-
-
 @contextmanager
 def _progress(name: str) -> Iterator[Callable[[float], None] | None]:
-    """One line on a terminal, which is gone once the share reaches 1."""
-    if sys.stderr is None or not sys.stderr.isatty():
-        yield None
-        return
-    shown = ""
-
-    def show(share: float) -> None:
-        nonlocal shown
-        text = f"Running `{escaped(name)[:50]}`: {int(share * 100)}% (Ctrl-C stops it)" if share < 1 else ""
-        if text != shown:
-            print(f"\r{' ' * len(shown)}\r{text}", end="", file=sys.stderr, flush=True)
-        shown = text
-
-    try:
-        yield show
-    finally:
-        show(1)
+    """Is told the share that is done. Its line is gone once that reaches 1."""
+    title = f"Running `{escaped(name)[:50]}`"
+    with status_line() as show:
+        yield show and (lambda share: show(f"{title}: {int(share * 100)}% (Ctrl-C stops it)" if share < 1 else ""))

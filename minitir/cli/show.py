@@ -1,19 +1,39 @@
-"""Kernels as minitir understood them: scripts, under comments that say what was checked and what is known."""
+"""`minitir show`: kernels as scripts, under comments that say what was checked and what is known."""
 
 from __future__ import annotations
 
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from itertools import groupby
 
 from minitir import api
 from minitir.architectures import Architecture
 from minitir.cli import sheet
-from minitir.cli.terminal import escaped
+from minitir.cli.arguments import add_reading_options
+from minitir.cli.operands import named_input, reading_settings
+from minitir.cli.terminal import complain, escaped
 
 _EXTENT = {"full": "fully analysed", "partial": "analysed only in part", "none": "not analysed"}
 
 
-def describe(kernels: list[api.Kernel], gpu: Architecture) -> str:
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a file, or - for standard input")
+    parser.add_argument("kernel", nargs="?", metavar="KERNEL", help="a kernel, factory or module (default: all)")
+    add_reading_options(parser)
+
+
+def execute(options: Namespace) -> int:
+    settings = api.Discovery(reading_settings(options)).settings_for(options.file)
+    kernels = api.find_kernels(api.read(named_input(options.file), settings), options.kernel, options.file)
+    with api.deep_recursion():
+        print(_describe(kernels, settings.architecture))
+    crashed = [kernel for kernel in kernels if kernel.crash]
+    for kernel in crashed:
+        complain(f"{options.file}: internal error in `{kernel.name}`: {kernel.crash}")
+    return 2 if crashed else 0
+
+
+def _describe(kernels: list[api.Kernel], gpu: Architecture) -> str:
     sections = []
     for _, group in groupby(kernels, key=lambda kernel: kernel.owners):
         members = list(group)

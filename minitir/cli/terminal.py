@@ -1,16 +1,14 @@
-"""Colour, and keeping the user's text from acting on the terminal."""
+"""Colour, a line of progress, and keeping the user's text from acting on the terminal."""
 
 from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;34", "help": "1;36", "strong": "1"}
-_QUIET_SECONDS = 0.5  # A shorter run shows no progress.
 
 _colour = "auto"
 
@@ -61,18 +59,17 @@ def tell(role: str, text: str) -> None:
 
 
 @contextmanager
-def progress_line() -> Iterator[Callable[[int, int], None] | None]:
-    """Counts files on one line of a terminal, which is gone at the end."""
-    due, shown = time.monotonic() + _QUIET_SECONDS, ""
+def status_line() -> Iterator[Callable[[str], None] | None]:
+    """Shows each text in place of the last, on a line that is gone at the end. None where there is no terminal."""
+    shown = ""
 
-    def show(done: int, total: int) -> None:
-        nonlocal due, shown
-        if (now := time.monotonic()) >= due:
-            due, shown = now + _QUIET_SECONDS / 5, f"Checking: {done} of {total} files".ljust(len(shown))
-            print(f"\r{shown}", end="", file=sys.stderr, flush=True)
+    def show(text: str) -> None:
+        nonlocal shown
+        if text != shown:
+            print(f"\r{' ' * (len(shown) + len('^C'))}\r{text}", end="", file=sys.stderr, flush=True)
+        shown = text
 
     try:
         yield show if _is_terminal(sys.stderr) else None
     finally:
-        if shown:
-            print(f"\r{' ' * (len(shown) + len('^C'))}\r", end="", file=sys.stderr, flush=True)
+        show("")

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from minitir import api
-from minitir.cli.arguments import add_reading_options, add_settings_options, assigned_texts
-from minitir.cli.operands import named_input, reading_settings
+from minitir.cli.arguments import add_reading_options
+from minitir.cli.operands import advice, input_paths, named_input, reading_settings
 from minitir.cli.terminal import tell
 from minitir.errors import MinitirError
 
@@ -41,7 +41,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--pass", dest="passes", action="append", required=True, metavar="NAME[:ARGS]", help="a pass; repeat for more"
     )
     add_reading_options(parser)
-    add_settings_options(parser)
     parser.add_argument("--verify", action="store_true", help="run each kernel before and after, and compare")
     parser.add_argument(
         "--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array for --verify (default: random)"
@@ -72,15 +71,14 @@ def _verified(results: Sequence[Transformed], values: Mapping[str, object], opti
     with needing_extra(), api.deep_recursion():
         from minitir.api import trying, verifying
 
-        paths = assigned_texts(options.input, "--input", "A=a.npy")
-        arrays = {name: trying.files.load(path, name) for name, path in paths.items()}
+        arrays = {name: trying.files.load(path, name) for name, path in input_paths(options.input).items()}
         is_same = True
         for result, own in zip(results, _shared_out(arrays, results), strict=True):
             name = result.kernel.name
             if result.kernel == result.original and result.prelude is None:
                 tell("note", f"`{name}` is unchanged, so it is not run")
                 continue
-            with trying.asking_for_values(trying.Chosen(result.original, values=values), _advice):
+            with trying.asking_for_values(trying.Chosen(result.original, values=values), advice):
                 verdict = verifying.verify(result, trying.Given(own, values, options.seed or 0, from_files=True))
             for line in _describe(name, verdict):
                 tell("note" if verdict.is_same else "error", line)
@@ -92,10 +90,6 @@ def _shared_out(arrays: Mapping[str, Array], results: Sequence[Transformed]) -> 
     """The arrays for each kernel. One that none of them names goes to all, and is then reported."""
     names = [{param.name for param in getattr(result.original, "params", ())} for result in results]
     return [{key: x for key, x in arrays.items() if key in own or key not in set().union(*names)} for own in names]
-
-
-def _advice(names: Sequence[str]) -> str:
-    return f"add `{' '.join(f'--set {name}=...' for name in names)}`"
 
 
 def _describe(name: str, verdict: Verdict) -> Iterator[str]:

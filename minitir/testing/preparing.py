@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from minitir.api import parse_value
 from minitir.api.trying import Chosen, asking_for_values, choose
 from minitir.codegen.arrays import as_array
 from minitir.codegen.executable import Options
@@ -41,8 +40,7 @@ def prepare(
             f"`assert_matches` takes a path, a loaded kernel or a runner, not a `{type(source).__name__}`"
         )
     arrays = {name: value for name, value in given.items() if _is_array(value)}
-    scalars = {name: parse_value(text) for name, text in chosen.arguments}
-    scalars.update((name, value) for name, value in {**chosen.values, **given}.items() if name not in arrays)
+    scalars = {name: value for name, value in {**chosen.all_values, **given}.items() if name not in arrays}
     with asking_for_values(chosen, advice):
         run = source if isinstance(source, Runner) else runner(chosen.function, options)
         return chosen, trial(run, Given(arrays, scalars, seed, copies=3))

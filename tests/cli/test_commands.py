@@ -36,9 +36,9 @@ def run(capsys):
     return lambda line: (main(line.split()), *capsys.readouterr())
 
 
-def process(*arguments, stdout=subprocess.PIPE, **environment):
+def process(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **environment):
     command = [sys.executable, "-m", "minitir", *arguments]
-    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, env=os.environ | environment, timeout=120)
+    return subprocess.run(command, stdout=stdout, stderr=stderr, env=os.environ | environment, timeout=120)
 
 
 def test_a_clean_file(run):
@@ -160,20 +160,55 @@ def test_colour_is_for_terminals_that_want_it(run, monkeypatch):
     assert "\x1b" not in run("check")[1]
 
 
-def test_an_interrupt_ends_quietly(run, monkeypatch):
-    def interrupt(*_):
+class Interrupting:
+    def __set_name__(self, *_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("minitir.api.batches.files_in", interrupt)
+
+@pytest.mark.parametrize("place", ["minitir.api.batches.files_in", "minitir.checker.check_function"])
+@pytest.mark.parametrize("interrupt", [Interrupting().__set_name__, lambda *_: type("Made", (), {"x": Interrupting()})])
+def test_an_interrupt_ends_quietly(run, monkeypatch, place, interrupt):
+    monkeypatch.setattr(place, interrupt)
     assert run("check") == (130, "", "")
 
 
-def test_a_closed_pipe_ends_quietly():
+INTERRUPTED_IMPORT = """
+import sys, minitir
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == sys.argv[1]:
+        raise KeyboardInterrupt
+sys.addaudithook(interrupt)
+from minitir.cli import main
+sys.exit(main(["check"]))
+"""
+
+
+@pytest.mark.parametrize("module", ["minitir.cli.arguments", "minitir.errors", "minitir.parser"])
+def test_an_interrupt_during_start_up_ends_quietly(module):
+    done = subprocess.run([sys.executable, "-c", INTERRUPTED_IMPORT, module], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
+@pytest.mark.parametrize(
+    ("line", "closes_both", "status"),
+    [("check", False, 141), ("--help", False, 0), ("check gone.py", True, 141), ("chek", True, 2)],
+)
+def test_a_closed_pipe_ends_quietly(line, closes_both, status):
     reading, writing = os.pipe()
     os.close(reading)
-    done = process("check", stdout=writing)
+    done = process(
+        *line.split(), stdout=writing, stderr=writing if closes_both else subprocess.PIPE, PYTHONUNBUFFERED=""
+    )
     os.close(writing)
-    assert (done.returncode, done.stderr) == (141, b"")
+    assert done.returncode == status and not done.stderr
+
+
+def test_a_stream_that_is_closed_from_the_start_is_done_without():
+    def in_a_shell(words):
+        return subprocess.run(f'"{sys.executable}" -m minitir check {words}', shell=True, capture_output=True)
+
+    assert len(json.loads(in_a_shell("gone.py --output-format json 2>&-").stdout)["failures"]) == 1
+    assert in_a_shell("--diff --unsafe-fixes >&-").returncode == 1
 
 
 def test_output_that_cannot_hold_the_source_spells_it_out():

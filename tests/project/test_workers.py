@@ -10,7 +10,6 @@ import pytest
 from project_helpers import CALLER, GOOD, MACRO, MISSPELT, OVERRUN, write
 
 from minitir.api import checking
-from minitir.cli import terminal
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="only a forked worker inherits what the test has patched")
 
@@ -120,7 +119,7 @@ def test_the_work_is_done_though_no_process_can_be_started(run, monkeypatch):
 
 def test_progress_shows_only_on_a_terminal_and_is_wiped(run, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("minitir.cli.check._QUIET_SECONDS", 0)
     assert run("check --no-cache")[2] == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     *_, last, wiped, rest = run("check --no-cache")[2].split("\r")

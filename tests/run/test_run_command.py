@@ -196,8 +196,9 @@ def test_progress_shows_on_a_terminal_and_leaves_no_trace(monkeypatch):
         def isatty(self):
             return True
 
+    monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", Terminal())
     with _progress("main") as show:
         show(0.42)
     line = "Running `main`: 42% (Ctrl-C stops it)"
-    assert sys.stderr.getvalue() == f"\r\r{line}\r{' ' * len(line)}\r"
+    assert sys.stderr.getvalue() == f"\r  \r{line}\r{' ' * len(f'{line}^C')}\r"

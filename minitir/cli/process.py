@@ -1,0 +1,88 @@
+"""Runs one command, and turns whatever ends it into an exit status."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from minitir.cli.arguments import parse
+from minitir.cli.terminal import choose_colour, complain, tell
+from minitir.crashes import describe_crash
+from minitir.errors import MinitirError, MinitirWarning, cause_of
+
+_PIPE_CLOSED = 141  # As a shell reports the signal.
+
+
+def run_as_process() -> int:
+    # Nearly all that a check allocates stays alive, so looking for cycles often is wasted time.
+    gc.set_threshold(200_000, 20, 100)
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # It is closed.
+            setattr(sys, name, open(os.devnull, "w", errors="replace"))  # noqa: SIM115 - until the end
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return run(sys.argv[1:])
+    finally:
+        _end_output()
+        gc.freeze()  # Spares the collection at exit.
+
+
+def run(argv: Sequence[str]) -> int:
+    try:
+        return _execute(argv)
+    except BrokenPipeError:
+        return _PIPE_CLOSED
+    except OSError as error:
+        complaint = f"input or output failed: {cause_of(error)}"
+    except MinitirError as error:
+        complaint = str(error)
+    except Exception as error:
+        complaint = f"internal error: {describe_crash(error)}"
+    with suppress(OSError):
+        complain(complaint)
+    return 2
+
+
+def _execute(argv: Sequence[str]) -> int:
+    choose_colour("auto")
+    options = parse(argv)
+    choose_colour(options.color)
+    with _warnings_as_notes():
+        status: int = options.execute(options)
+    sys.stdout.flush()
+    return status
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    told: set[str] = set()
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+        if category is not MinitirWarning:
+            show_other(message, category, *rest)
+        elif str(message) not in told:
+            told.add(str(message))
+            tell("note", str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", MinitirWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
+
+
+def _end_output() -> None:
+    """Drop what cannot be written. Else Python would try again at exit, and print an error of its own."""
+    for stream in sys.stdout, sys.stderr:
+        try:
+            if not stream.closed:
+                stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
