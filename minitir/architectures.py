@@ -54,3 +54,11 @@ def architecture(name: str) -> Architecture:
         known = ", ".join(f"sm_{capability}" for capability in _SHARED_KIB)
         raise MinitirError(f"there is no architecture `{name}`; there are {known}")
     return Architecture(name, capability, _SHARED_KIB[capability] * KIB)
+
+
+def size_text(size: int) -> str:
+    return f"{size} bytes" if size < KIB else f"{size / KIB:.1f}".removesuffix(".0") + " KiB"
+
+
+def exact_size_text(size: int) -> str:
+    return f"{size} bytes" if size < KIB else f"{size} bytes ({size_text(size)})"

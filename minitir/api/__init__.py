@@ -1,11 +1,15 @@
-"""What the command line and the language server are built on. Each name is loaded on first use."""
+"""What the command line and the language server are built on. Each name here is loaded on first use.
+
+`check` goes through `batches` for many files, `checking` for one, and `fixing`. `run` has `running` and `trying`, and
+`transform` has `transforming` and `verifying`. The other modules serve an editor, starting from `drafts`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from minitir.analysis import RULES
-    from minitir.api.batches import Effort, check, check_each, check_inputs, check_source
+    from minitir.api.batches import Effort, check, check_each, check_source
     from minitir.api.checking import fact_sheet, find_kernels, load, read
     from minitir.api.editing import CheckedText, check_text, is_excluded, settings_for
     from minitir.checker import summary
@@ -15,20 +19,20 @@ if TYPE_CHECKING:
     from minitir.parser.program import Kernel
     from minitir.project.baseline import Baseline
     from minitir.project.choices import all_rules, find_rule, make_settings
-    from minitir.project.discovery import SETTINGS_FILES, Discovery, SettingsError, make_lookup
+    from minitir.project.discovery import Discovery, make_lookup
     from minitir.project.results import combined
     from minitir.project.suppressions import ignoring
 
 __all__ = [
-    "RULES", "SETTINGS_FILES", "Baseline", "CheckedText", "Discovery", "Effort", "Function", "Input", "Kernel",
-    "Pasted", "SettingsError", "all_rules", "check", "check_each", "check_inputs", "check_source", "check_text",
-    "combined", "deep_recursion", "fact_sheet", "find_kernels", "find_rule", "ignoring", "is_excluded", "load",
-    "make_lookup", "make_settings", "parse_value", "read", "settings_for", "summary",
+    "RULES", "Baseline", "CheckedText", "Discovery", "Effort", "Function", "Input", "Kernel", "Pasted", "all_rules",
+    "check", "check_each", "check_source", "check_text", "combined", "deep_recursion", "fact_sheet", "find_kernels",
+    "find_rule", "ignoring", "is_excluded", "load", "make_lookup", "make_settings", "parse_value", "read",
+    "settings_for", "summary",
 ]  # fmt: skip
 
 _HOMES = {
     "analysis": ("RULES",),
-    "api.batches": ("Effort", "check", "check_each", "check_inputs", "check_source"),
+    "api.batches": ("Effort", "check", "check_each", "check_source"),
     "api.checking": ("fact_sheet", "find_kernels", "load", "read"),
     "api.editing": ("CheckedText", "check_text", "is_excluded", "settings_for"),
     "checker": ("summary",),
@@ -38,7 +42,7 @@ _HOMES = {
     "parser.program": ("Kernel",),
     "project.baseline": ("Baseline",),
     "project.choices": ("all_rules", "find_rule", "make_settings"),
-    "project.discovery": ("SETTINGS_FILES", "Discovery", "SettingsError", "make_lookup"),
+    "project.discovery": ("Discovery", "make_lookup"),
     "project.results": ("combined",),
     "project.suppressions": ("ignoring",),
 }

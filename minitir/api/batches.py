@@ -67,7 +67,7 @@ def check(
     """
     lookup = make_lookup([] if config is None else [os.fspath(config)], isolated)
     settings = make_settings(set, select, ignore, compiler, arch, lookup=lookup)
-    return check_inputs([os.fspath(path) for path in paths], settings)
+    return _check_inputs([os.fspath(path) for path in paths], settings)
 
 
 def check_source(
@@ -87,10 +87,10 @@ def check_source(
     if not isinstance(text, str | bytes):
         raise MinitirError(f"`check_source` takes text, not a {type(text).__name__}; pass a module's `script()`")
     settings = make_settings(set, select, ignore, compiler, arch, lookup=None if path is None else Lookup())
-    return check_inputs([Pasted(text, "<source>" if path is None else os.fspath(path))], settings)
+    return _check_inputs([Pasted(text, "<source>" if path is None else os.fspath(path))], settings)
 
 
-def check_inputs(inputs: Iterable[Input], settings: Settings) -> Report:
+def _check_inputs(inputs: Iterable[Input], settings: Settings) -> Report:
     return combined(check_each(inputs, settings), settings.values)
 
 
@@ -107,7 +107,7 @@ def check_each(
     tasks = []
     for number, item in enumerate(items):
         is_file = isinstance(item, str) and os.path.isfile(item)
-        if (size := _work_in(path_of(item)) if is_file else 0) is not None:
+        if (size := _size_to_check(path_of(item)) if is_file else 0) is not None:
             tasks.append(_Task(number, item, discovery.settings_for(path_of(item)), size, is_file))
     cache = _cache_for(tasks, unsaved or ()) if effort.caches else None
     pending = []
@@ -132,8 +132,11 @@ def _expanded(inputs: list[Input], discovery: Discovery) -> Iterator[Input]:
     yield from (item for item in named if isinstance(item, Pasted))
 
 
-def _work_in(path: str) -> int | None:
-    """The size of a file; None if it plainly holds no kernel. The checker gives the reason for what cannot be read."""
+def _size_to_check(path: str) -> int | None:
+    """None if a file plainly holds no kernel. The checker gives the reason for what cannot be read.
+
+    The text is not kept: to read it again costs next to nothing, and memory would grow with the project.
+    """
     try:
         with open(path, "rb") as file:
             data = read_all(file)

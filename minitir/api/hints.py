@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minitir.analysis.shared_memory import Amount
-from minitir.api.inspecting import Inspection, View, shape_text, size_text
-from minitir.architectures import KIB
+from minitir.api.inspecting import Inspection, View, shape_text
+from minitir.architectures import KIB, size_text
 from minitir.ir import relax
 from minitir.parser.program import Kernel
 from minitir.parser.syntax import tree

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from math import isfinite
 from typing import Any, NamedTuple
 
 from minitir import intrinsics, ir
 from minitir.analysis.sites import Site
 from minitir.analysis.wording import written
 from minitir.api.definitions import Binding, binding_of
-from minitir.api.inspecting import Inspection, View, shape_text, size_text
-from minitir.architectures import KIB
-from minitir.arith.context import Context
-from minitir.arith.meaning import limits
-from minitir.arith.terms import Symbol, Term
+from minitir.api.inspecting import Inspection, View, shape_text
+from minitir.api.ranges import range_at
+from minitir.architectures import exact_size_text, size_text
 from minitir.checker import summary
 from minitir.compilers import Compiler
 from minitir.intrinsics.catalog import signature_texts
@@ -152,7 +149,7 @@ def _name(inspection: Inspection, path: list[tree.Node]) -> Hover | None:
     use, name = path[-1], binding.name.text
     span = Span(inspection.source, use.start, use.start + len(name))
     for view in inspection.views_at(path):
-        sites = _uses(inspection, view, use) or declarations(inspection, view, binding)
+        sites = _uses(inspection, view, use) or _declarations(inspection, view, binding)
         described = dict.fromkeys(filter(None, (_describe(view, site) for site in sites)))
         if described:
             return Hover(span, tuple(islice(described, _MOST_DESCRIPTIONS)), view.arguments)
@@ -189,8 +186,8 @@ def _begins_with_buffer(span: Span, use: tree.Node) -> bool:
     return not rest.startswith(("(", ".")) and "][" not in rest.partition("=")[0]
 
 
-def declarations(inspection: Inspection, view: View, binding: Binding) -> list[Site[Any]]:
-    """What the statement of `binding` declares under its name; failing that, the kernel's parameter of that name."""
+def _declarations(inspection: Inspection, view: View, binding: Binding) -> list[Site[Any]]:
+    """What the statement of `binding` declares under its name."""
     name, index, statement = binding.name.text, view.facts.index, binding.statement
     body: Sequence[tree.Stmt] = getattr(statement, "body", ()) if isinstance(statement, tree.Stmt) else ()
     end = body[0].start if body else statement.end
@@ -219,7 +216,7 @@ def _buffer(view: View, buffer: ir.Buffer) -> Description | None:
         return None
     notes = [("scope", known.scope)]
     if known.size is not None:
-        notes.append(("size", f"{known.size} bytes" + f" ({size_text(known.size)})" * (known.size >= KIB)))
+        notes.append(("size", exact_size_text(known.size)))
     if known.allocated is not None:
         notes.append(("the compiler shrinks it to", size_text(known.allocated)))
     if known.copies != 1:
@@ -234,62 +231,13 @@ def _variable(view: View, site: Site[ir.Var]) -> Description | None:
     if var.host:
         return None
     is_judged = isinstance(view.function, ir.PrimFunc) and var.dtype.is_integer and var.dtype.lanes == 1
-    return Description(f"{var.name}: {var.dtype}", tuple(_range(view, site)) if is_judged else ())
+    return Description(f"{var.name}: {var.dtype}", (_range(view, site),) if is_judged else ())
 
 
-def _range(view: View, site: Site[ir.Var]) -> Iterator[Note]:
-    var, context = site.node, view.facts.flow.place_of(site).context
-    if var.id not in context.values:  # This is where it is bound: ask in the first place that it reaches.
-        later = (view.facts.flow.place_of(each).context for each in view.facts.index.in_order[site.order :])
-        context = next((each for each in later if var.id in each.values), context)
-    value = view.facts.bindings.values.get(var) if var.id not in context.values else None
-    term, bounds = context.term(value or var), context.bounds(value or var)
-    least, most = limits(var.dtype)
-    low, high = _end(context, term, bounds.low, -1, least), _end(context, term, bounds.high, 1, most)
+def _range(view: View, site: Site[ir.Var]) -> Note:
+    low, high = range_at(site, view.facts)
     if low and low == high:
-        yield "value", low
-    elif low or high:
-        yield "range", " <= ".join(filter(None, (low, var.name, high)))
-    else:
-        yield "its range is not known", ""
-
-
-def _end(context: Context, term: Term, bound: Term | None, sign: int, limit: float) -> str | None:
-    """One end of a range, as tight as the guards around it are proved to make a numeric one."""
-    if bound is not None and bound.value is None and bound != term and (text := _term_text(bound)):
-        return text
-    number = (term.high if sign > 0 else term.low) if bound is None or bound.value is None else bound.value
-    if not isfinite(number) or (number - limit) * sign >= 0:
-        return None
-    proved, refuted = int(number), (term.low - 1 if sign > 0 else term.high + 1)
-    while isfinite(refuted) and abs(proved - refuted) > 1:
-        middle = (proved + int(refuted)) // 2
-        if context.proves(term * sign <= middle * sign):
-            proved = middle
-        else:
-            refuted = middle
-    return str(proved)
-
-
-def _term_text(term: Term) -> str | None:
-    """None if it rests on something that has no name."""
-    text = ""
-    for symbol, times in term.parts.items():
-        if (part := _symbol_text(symbol)) is None:
-            return None
-        factor = f"({part})" if symbol.op in ("//", "%") and times != 1 else part
-        text += (" - " if times < 0 else " + ") + (factor if abs(times) == 1 else f"{abs(times)} * {factor}")
-    if term.constant or not text:
-        text += f" {'-' if term.constant < 0 else '+'} {abs(term.constant)}"
-    return text[3:] if text.startswith(" +") else f"-{text[3:]}"
-
-
-def _symbol_text(symbol: Symbol) -> str | None:
-    if symbol.var:
-        return symbol.var.name if symbol.shown == symbol.term else None
-    operands = [text for text in map(_term_text, symbol.operands) if text]
-    if len(operands) < len(symbol.operands) or symbol.op not in ("*", "//", "%", "min", "max"):
-        return None
-    if symbol.op in ("min", "max"):
-        return f"{symbol.op}({', '.join(operands)})"
-    return f" {symbol.op} ".join(f"({text})" if " " in text else text for text in operands)
+        return "value", low
+    if low or high:
+        return "range", " <= ".join(filter(None, (low, site.node.name, high)))
+    return "its range is not known", ""

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from minitir.analysis import Facts
 from minitir.analysis.sheet import BufferFacts, FactSheet, fact_sheet
-from minitir.architectures import KIB, Architecture
+from minitir.architectures import Architecture
 from minitir.ir import MUTABLE_SCALAR, Buffer, Function, Node, PrimFunc
 from minitir.parser import syntax
 from minitir.parser.program import Instance, Kernel, Program
@@ -118,7 +118,3 @@ def _holds(node: tree.Node, offset: int) -> bool:
 
 def shape_text(shape: tuple[str, ...] | None) -> str:
     return "(...)" if shape is None else f"({', '.join(shape)}{',' * (len(shape) == 1)})"
-
-
-def size_text(size: int) -> str:
-    return f"{size} bytes" if size < KIB else f"{size / KIB:.1f}".removesuffix(".0") + " KiB"

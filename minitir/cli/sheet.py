@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from minitir import api
-from minitir.architectures import KIB, Architecture
+from minitir.architectures import KIB, Architecture, exact_size_text
 
 
 def lines(function: api.Function, gpu: Architecture) -> Iterator[str]:
@@ -37,14 +37,10 @@ def _tuple(items: Sequence[str]) -> str:
     return f"({', '.join(items)})"
 
 
-def _bytes(number: int) -> str:
-    return f"{number} bytes" if number < KIB else f"{number} bytes ({number / KIB:.1f} KiB)".replace(".0 K", " K")
-
-
 def _peak(likely: int | None, least: int) -> str:
     if likely is not None:
-        return f"about {_bytes(likely)}"
-    return f"at least {_bytes(least)}" if least >= KIB else "depends on values that the file does not give"
+        return f"about {exact_size_text(likely)}"
+    return f"at least {exact_size_text(least)}" if least >= KIB else "depends on values that the file does not give"
 
 
 def _limit(need: int, limit: int | None, gpu: Architecture) -> str:

@@ -9,7 +9,7 @@ from minitir.fixes.document import NoFix, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.ir import FRAGMENT, For, Launch, Store
 from minitir.parser.syntax import tree
-from minitir.transform.wrap_stores import ThreadDependence
+from minitir.transform.thread_dependence import ThreadDependence
 
 
 def serial_loop(case: Case, site: Site[For]) -> Fix:

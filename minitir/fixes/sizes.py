@@ -14,9 +14,8 @@ from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Load, Region, Store, 
 from minitir.ir.build import integer_value
 from minitir.parser.syntax import tree
 from minitir.transform.extent_bounds import NoBound, bound_extents
-from minitir.transform.resizing import obstacle_to_growth
+from minitir.transform.resizing import FILLS, obstacle_to_growth
 
-_IGNORE_THE_SIZE = ("T.clear", "T.fill")
 _DEEPEST_CALL = 8  # A macro may call itself.
 
 
@@ -42,7 +41,7 @@ def _size_matters(case: Case, buffer: Buffer, declaration: tree.Stmt, facts: Fac
     """Whether the kernel would compute something else with a larger buffer, as it would in a copy of all of it."""
     for use in facts.bindings.buffer_uses[buffer]:
         call = use.parent and use.parent.node
-        if isinstance(call, Call) and call.op in _IGNORE_THE_SIZE:
+        if isinstance(call, Call) and call.op in FILLS:
             continue
         if not isinstance(use.node, Load | Store | Region) or use.node.indices is None:
             return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -10,7 +11,7 @@ from typing import Any
 
 from minitir.api import check_source, make_settings
 from minitir.diagnostics import Diagnostic
-from minitir.errors import MinitirError
+from minitir.errors import MinitirError, MinitirWarning
 
 _UNNAMED_GROUP = "sequential"
 # TVM prints some calls in a form that its own parser rejects, which is no fault of a pass.
@@ -62,7 +63,9 @@ def checking_instrument(
         report = check_source(script, select=settings.select, ignore=ignored, compiler=compiler)
         for failure in report.failures:
             raise MinitirError(f"cannot check the module: {failure.message}")
-        return tuple(report.errors)
+        for notice in report.notices:
+            warnings.warn(f"the module: {notice.message}", MinitirWarning, stacklevel=1)
+        return report.errors
 
     return pass_instrument(_Watcher)(errors_in, on_broken)
 

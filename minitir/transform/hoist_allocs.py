@@ -43,9 +43,7 @@ from minitir.transform.extent_bounds import (
 )
 from minitir.transform.motion import Changes
 from minitir.transform.outcomes import Outcome, Refusal, Unfit, loop_level
-from minitir.transform.resizing import is_flat, obstacle_to_growth
-
-_FILLS = frozenset({"T.fill", "T.clear"})
+from minitir.transform.resizing import FILLS, is_flat, obstacle_to_growth
 
 
 def hoist_allocs(facts: Facts, arguments: str) -> Outcome:
@@ -166,7 +164,7 @@ class _Hoisting:
         if node.indices is not None:
             return replace(node, indices=(*turns, *node.indices))  # type: ignore[arg-type]
         user = site.parent.node if site.parent else None
-        if not turns and (is_flat(site, self._facts) or (isinstance(user, Call) and user.op in _FILLS)):
+        if not turns and (is_flat(site, self._facts) or (isinstance(user, Call) and user.op in FILLS)):
             return node
         changes = Changes(self._facts)
         for load in walk(self._old.shape):

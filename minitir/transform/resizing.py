@@ -8,6 +8,8 @@ from minitir.analysis.sites import Site
 from minitir.analysis.wording import quote
 from minitir.ir import Buffer, BufferField, Expr, Slice, View
 
+FILLS = frozenset({"T.fill", "T.clear"})  # They take a whole buffer, and suit one of any size.
+
 
 def obstacle_to_growth(buffer: Buffer, shape: tuple[Expr, ...], facts: Facts) -> str:
     """Why the elements that the kernel names would be others under the new `shape`; empty if they would not."""

@@ -56,6 +56,12 @@ def test_an_old_error_is_nobodys_fault():
     assert run(checking_instrument(), BROKEN, "Rename", BROKEN.replace("return flipped", "return lv")) != BROKEN
 
 
+@pytest.mark.usefixtures("_tvm")
+def test_it_warns_of_a_compiler_that_the_module_rules_out():
+    with pytest.warns(UserWarning, match="rules out `tvm==0.27`"):
+        run(checking_instrument(compiler="tvm==0.27"), SOUND, "Fold", SOUND)
+
+
 def test_without_tvm_it_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "tvm.ir.instrument", None)
     with pytest.raises(minitir.MinitirError, match="needs TVM"):
