@@ -95,6 +95,17 @@ def input_names(function: Function, count: int = -1) -> list[str]:
     return names if count == len(names) else [name for position, name in enumerate(names) if position not in outputs]
 
 
+def numbers_and_key(
+    arrays: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object]
+) -> tuple[dict[Var, Number], object]:
+    """The scalars as their types hold them, and a key that two calls share if they bind the signature alike."""
+    numbers = {var: scalar_of(value, var.dtype, var.name) for var, value in scalars.items()}
+    return numbers, (
+        *((param.id, array.shape, array.strides, array.dtype) for param, array in arrays.items()),
+        *((var.id, None if var.dtype.is_float else value) for var, value in numbers.items()),
+    )
+
+
 class _Plan(NamedTuple):
     """What holds for every call with arrays of these shapes, types and strides, and with these integers."""
 
@@ -123,7 +134,7 @@ class KernelRunner(Runner):
     @property
     def result(self) -> Number | None:
         """What the kernel returned in its last run."""
-        return getattr(self.executable, "result", None)
+        return self.executable.result
 
     def __call__(self, /, *args: object, **keywords: object) -> Any:
         names = list(self.params) if len(args) == len(self.params) else self.inputs
@@ -165,11 +176,7 @@ class KernelRunner(Runner):
     ) -> dict[Buffer, Array]:
         """Run in place, and return new arrays for the buffers that have none. Those start out `unset` too."""
         self.warnings = ()
-        numbers = {var: scalar_of(value, var.dtype, var.name) for var, value in scalars.items()}
-        key = (
-            *((param.id, array.shape, array.strides, array.dtype) for param, array in arrays.items()),
-            *((var.id, None if var.dtype.is_float else value) for var, value in numbers.items()),
-        )
+        numbers, key = numbers_and_key(arrays, scalars)
         plan = self._plans.get(key) or self._plan(key, arrays, numbers)
         self._check_flags(arrays)
         layouts, parameters = plan.binding.layouts, self.signature.buffers
@@ -196,16 +203,13 @@ class KernelRunner(Runner):
         self.warnings = [as_diagnostic("unwritten-output", Severity.WARNING, finding) for finding in findings]
         return made
 
-    def _plan(self, key: object, given: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object]) -> _Plan:
-        signature = self.signature
-        arrays = {param: array for param, array in given.items() if isinstance(param, Buffer)}
-        sizes = signature.solve(arrays, scalars)
-        binding = signature.bind(arrays, sizes, signature.scalars)
-        staged = set()
-        for buffer, array in arrays.items():
-            signature.buffers[buffer].check_strides(array, sizes)
-            if not signature.buffers[buffer].can_take(array, binding.layouts[buffer]):
-                staged.add(buffer)
+    def _plan(self, key: object, arrays: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object]) -> _Plan:
+        binding, parameters = self.signature.fit(arrays, scalars), self.signature.buffers
+        staged = {
+            buffer
+            for buffer, layout in binding.layouts.items()
+            if buffer in arrays and not parameters[buffer].can_take(arrays[buffer], layout)
+        }
         new = (layout.nbytes for buffer, layout in binding.layouts.items() if buffer in staged or buffer not in arrays)
         require_memory(sum(new) + self.executable.memory_needed(binding.scalars), self.function.name)
         if len(self._plans) >= _MOST_PLANS:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from minitir.codegen.arrays import Array
-from minitir.codegen.layouts import BufferParameter, Layout
+from minitir.codegen.parameters import ArrayLayout, BufferParameter
 from minitir.codegen.sizes import Equation, MissingSize, Number, Sizes, variables_in
 from minitir.errors import MinitirError
 from minitir.ir import Buffer, PrimFunc, Var
@@ -16,7 +16,7 @@ class Binding(NamedTuple):
     """What follows from the shapes, types and strides of one call's arrays, and from its scalars."""
 
     scalars: Mapping[Var, Number]
-    layouts: Mapping[Buffer, Layout]
+    layouts: Mapping[Buffer, ArrayLayout]
 
 
 class Signature:
@@ -31,6 +31,15 @@ class Signature:
         self.optional = {*self.sizes, *dict(function.fixed)}  # The scalars that a call may leave out.
         hosts = [var for var in variables_in((function.body, function.assumptions)) if var.host]
         self.variables = list(dict.fromkeys((*self.scalars, *self.sizes, *hosts)))  # All that can be given a value.
+
+    def fit(self, given: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object]) -> Binding:
+        """Check a whole call, with the strides of its arrays."""
+        arrays = {param: array for param, array in given.items() if isinstance(param, Buffer)}
+        sizes = self.solve(arrays, scalars)
+        binding = self.bind(arrays, sizes, self.scalars)
+        for buffer, array in arrays.items():
+            self.buffers[buffer].check_strides(array, sizes)
+        return binding
 
     def solve(self, arrays: Mapping[Buffer, Array], scalars: Mapping[Var, object], with_strides: bool = True) -> Sizes:
         sizes = Sizes()

@@ -35,6 +35,7 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
+from minitir.ir import DType
 
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _UNARY, _ATOM = 1, 2, 3, 4, 5, 12, 13
 _PRECEDENCE = {
@@ -220,6 +221,13 @@ class Writer(ABC):
         dtype = element.dtype
         text = self.call(f"field_{dtype.bits}", byte, offset_of(element))
         return self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
+
+    def _encoded(self, value: Value, dtype: DType) -> str:
+        """Encoding rounds, so it need not be done before."""
+        match value:
+            case Apply(args=(exact,)) if value.op == f"round_{dtype.element}":
+                value = exact
+        return self.call(f"encode_{dtype.element}", value)
 
     def _decoded(self, element: Element, text: str) -> str:
         dtype = element.dtype

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from minitir import ir
+from minitir.codegen import passing
 from minitir.codegen.cpu import cache, functions, products, state, threads
 from minitir.codegen.cpu.libraries import Libraries
 from minitir.codegen.cpu.reports import Reports, Scene, never_written
@@ -27,7 +28,6 @@ from minitir.codegen.flat.nests import without_spreads
 from minitir.codegen.flat.nodes import Name, Storage, Type, While
 from minitir.codegen.flat.traversal import holds, read_in, with_grids, written_in
 from minitir.codegen.lower import lower
-from minitir.codegen.scalars import scalar_for
 from minitir.codegen.threads import in_lockstep
 from minitir.cores import cores
 from minitir.faults import CannotRun
@@ -45,15 +45,14 @@ class CpuKernel:
         self._function = function
         self._options = options
         program = self._program = in_lockstep(lower(function, options.sanitize))
-        read, written = read_in(program.body), written_in(program.body)
-        self.reads = frozenset(param for param, storage in program.arrays.items() if storage in read)
-        self.writes = frozenset(param for param, storage in program.arrays.items() if storage in written)
+        self.reads = passing.parameters_among(program, read_in(program.body))
+        self.writes = passing.parameters_among(program, written_in(program.body))
         self.result: int | float | None = None
         self._layout, self._reports = Layout(program), Reports()
         self._shadows: Mapping[Storage, str] = {}
         self._has_while = holds(program.body, While)
-        self._handles = {param: s.shape[0] for param, s in program.arrays.items() if isinstance(param, ir.Var)}
-        self._names = [*program.scalars.values(), *(size for size in self._handles.values() if isinstance(size, Name))]
+        self._lengths = passing.handle_lengths(program)
+        self._names = [*program.scalars.values(), *self._lengths]
         self._functions = self._for_cpu()
         self._writer, self.source = self._written(may_overlap=False)
         self._reports.checks = list(self._writer.checks)
@@ -102,7 +101,7 @@ class CpuKernel:
 
     def _known(self, scalars: Mapping[ir.Var, int | float]) -> dict[Name, int]:
         """Each scalar as the word in which it is passed."""
-        given = {name: scalar_for(var, name, scalars) for var, name in self._program.scalars.items()}
+        given = {name: passing.scalar_for(var, name, scalars) for var, name in self._program.scalars.items()}
         return {name: int(x.view(_BITS[name.type]) if name.type in _BITS else x) for name, x in given.items()}
 
     def memory_needed(self, scalars: Mapping[ir.Var, int | float]) -> int:
@@ -113,11 +112,8 @@ class CpuKernel:
 
     def run(self, arguments: Arguments) -> list[Finding]:
         known = self._known(arguments.scalars)
-        arrays = {storage: arguments.arrays.get(param, _NOTHING) for param, storage in self._program.arrays.items()}
-        for param, size in self._handles.items():
-            known[size] = arrays[self._program.arrays[param]].nbytes  # type: ignore[index]
-        if result := self._program.result:
-            arrays[result] = np.zeros(1, self._layout.unit(result))
+        arrays = passing.arrays_for(self._program, self._layout, arguments.arrays)
+        known.update((length, arrays[storage].nbytes) for length, storage in self._lengths.items())
         native = self._native(self._overlaps(arrays))
         shadows: dict[Storage, Array] = {}
         words = []
@@ -129,8 +125,7 @@ class CpuKernel:
             memory = shadows if isinstance(each, Area) and each.is_shadow else arrays
             words.append(memory[each.storage].ctypes.data if isinstance(each, Area) else known[each])
         self._call(native, known, words)
-        if result:
-            self.result = arrays[result].item()
+        self.result = passing.result_of(self._program, arrays)
         outputs = [s for s in shadows if s.origin in arguments.unset or s.origin not in self.reads]
         return list(filter(None, (self._unwritten(storage, shadows[storage], known) for storage in outputs)))
 
@@ -165,6 +160,3 @@ class CpuKernel:
         strides = [evaluate(each, known) or 0 for each in values.strides_of(storage)]
         stamps = np.lib.stride_tricks.as_strided(shadow, shape, [each * step * shadow.itemsize for each in strides])
         return never_written(storage, stamps)
-
-
-_NOTHING = np.zeros(0, np.uint8)

@@ -12,11 +12,10 @@ from minitir.analysis.wording import label
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.state import Trouble, Word
 from minitir.codegen.flat import values
-from minitir.codegen.flat.evaluation import evaluate
+from minitir.codegen.flat.evaluation import evaluate, unravelled
 from minitir.codegen.flat.nodes import Check, Element, Name, Storage, Value, Verdict
 from minitir.codegen.lower.memory import declaration
 from minitir.errors import MinitirError
-from minitir.faults import CannotRun, KernelFault
 from minitir.findings import Finding
 
 if TYPE_CHECKING:
@@ -67,26 +66,25 @@ class Scene:
 
     def error(self) -> MinitirError:
         check = self._reports.checks[self._words[Word.FAULT] - 1]
-        facts = self._words[Word.FACTS :]
-        if access := self._reports.accesses.get(check):
-            verdict = self._about_memory(access, *facts[:3])
-        else:
-            verdict = check.explain(facts)
-            if verdict.rule != "divergent-barrier":
-                verdict = verdict._replace(message=verdict.message + self._where(self._words[Word.NOW]))
-            elif block := self._block(self._words[Word.NOW]):
-                verdict = verdict._replace(message=f"{verdict.message} (in {block})")
-        if verdict.rule is None:
-            return CannotRun(check.span, verdict.message)
-        return KernelFault(verdict.rule, Finding(check.span, verdict.message, verdict.help, verdict.labels))
+        facts, now = self._words[Word.FACTS :], self._words[Word.NOW]
+        access = self._reports.accesses.get(check)
+        if access and facts[0] != Trouble.UNSET:
+            return self._race(access, *facts[:3]).error(check.span)
+        verdict = self._unset(access, facts[1]) if access else check.explain(facts)
+        return verdict.error(check.span, self._block(now), self._in_block(now))
 
-    def _about_memory(self, access: _Access, trouble: int, offset: int, stamp: int) -> Verdict:
-        storage, now = access.element.storage, self._words[Word.NOW]
-        element = element_name(storage, offset if access.element.dtype == storage.dtype else None, self._known)
-        if trouble == Trouble.UNSET:
-            message = f"this {access.verb} {element} before anything has been stored in it{self._where(now)}"
-            advice = f"store a first value in `{storage.name}` before this, as with `T.init`, `T.clear` or `T.fill`"
-            return Verdict("uninitialized-read", message, advice, declaration(storage.origin))
+    def _element(self, access: _Access, offset: int) -> str:
+        storage = access.element.storage
+        return _element_name(storage, offset if access.element.dtype == storage.dtype else None, self._known)
+
+    def _unset(self, access: _Access, offset: int) -> Verdict:
+        storage = access.element.storage
+        message = f"this {access.verb} {self._element(access, offset)} before anything has been stored in it"
+        advice = f"store a first value in `{storage.name}` before this, as with `T.init`, `T.clear` or `T.fill`"
+        return Verdict("uninitialized-read", message, advice, declaration(storage.origin))
+
+    def _race(self, access: _Access, trouble: int, offset: int, stamp: int) -> Verdict:
+        element, now = self._element(access, offset), self._words[Word.NOW]
         did = "read" if trouble == Trouble.READ_BY_RIVAL else "written"
         ours, theirs = (self._worker(each) or "another worker" for each in (now, stamp))
         message = f"{ours} {access.verb} {element}, which {theirs} has {did}, and nothing puts the two in order"
@@ -96,12 +94,11 @@ class Scene:
         advice = "give each its own elements, update atomically, or put a barrier or a new launch between them"
         return Verdict("race", message, advice, labels)
 
-    def _where(self, stamp: int) -> str:
-        worker = self._worker(stamp)
-        return f" (in {worker})" if worker else ""
-
     def _worker(self, stamp: int) -> str:
-        return " of ".join(filter(None, (self._turn(stamp), self._thread(stamp), self._block(stamp))))
+        return " of ".join(filter(None, (self._in_block(stamp), self._block(stamp))))
+
+    def _in_block(self, stamp: int) -> str:
+        return " of ".join(filter(None, (self._turn(stamp), self._thread(stamp))))
 
     def _region(self, word: Word) -> Region | None:
         return self._reports.regions[self._words[word] - 1] if self._words[word] else None
@@ -122,7 +119,7 @@ class Scene:
             return ""
         if sizes[1:] == [1, 1]:
             return f"thread {number}"
-        return f"thread {tuple(_unravelled(number, sizes[::-1])[::-1][: 2 + (sizes[2] > 1)])}"
+        return f"thread {tuple(unravelled(number, sizes[::-1])[::-1][: 2 + (sizes[2] > 1)])}"
 
     def _block(self, stamp: int) -> str:
         grid = self._region(Word.GRID)
@@ -139,20 +136,12 @@ class Scene:
         start, *sizes = (evaluate(each, self._known) for each in (region.start, *region.extents[1:]))
         if start is None or None in sizes:
             return f"number {number}"
-        indices = _unravelled(number + start, [1, *filter(None, sizes)])
+        indices = unravelled(number + start, [1, *filter(None, sizes)])
         parts = [f"{name.text}={index}" for name, index in zip(region.names, indices, strict=True)]
         return f"`{', '.join(parts[::-1] if region.kind == 'grid' else parts)}`"
 
 
-def _unravelled(number: int, sizes: Sequence[int]) -> list[int]:
-    indices = []
-    for size in reversed(sizes[1:]):
-        number, index = divmod(number, size)
-        indices.append(index)
-    return [number, *reversed(indices)] if sizes else []
-
-
-def element_name(storage: Storage, offset: int | None, known: Mapping[Name, int]) -> str:
+def _element_name(storage: Storage, offset: int | None, known: Mapping[Name, int]) -> str:
     if isinstance(storage.origin, ir.Buffer) and storage.origin.scope == ir.MUTABLE_SCALAR:
         return f"`{storage.name}`"
     strides = [evaluate(each, known) for each in values.strides_of(storage)]

@@ -14,7 +14,6 @@ from minitir.codegen.flat.layout import Layout, bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     Address,
     Allocate,
-    Apply,
     Atomic,
     Element,
     Extern,
@@ -137,12 +136,8 @@ class CpuWriter(Writer):
         return self._decoded(element, self._field(element, text) if is_packed else text)
 
     def _write(self, element: Element, value: Value) -> None:
-        text, offset = self.value(value), self._offset(element)
-        if self._is_encoded(element):
-            is_rounded = isinstance(value, Apply) and value.op == f"round_{element.dtype.element}"
-            text = self.call(
-                f"encode_{element.dtype.element}", value.args[0] if isinstance(value, Apply) and is_rounded else value
-            )
+        text = self._encoded(value, element.dtype) if self._is_encoded(element) else self.value(value)
+        offset = self._offset(element)
         if self._is_packed(element):
             self.line(self.call(f"store_field_{element.dtype.bits}", self._pointer(element), offset, text))
             if isinstance(element, Watched):

@@ -14,7 +14,7 @@ from minitir.codegen import dlpack
 from minitir.codegen.arrays import Array
 from minitir.codegen.cuda.machine import Machine
 from minitir.codegen.cuda.pointers import Pointer, host_bytes
-from minitir.codegen.layouts import Layout
+from minitir.codegen.parameters import ArrayLayout
 from minitir.errors import MinitirError
 
 K = TypeVar("K")
@@ -90,7 +90,7 @@ def on_device(value: Any, name: str) -> DeviceArray | None:
     return DeviceArray(address, shape, strides, dtype, value, not is_read_only)
 
 
-def zeros(machine: Machine, layout: Layout) -> DeviceArray:
+def zeros(machine: Machine, layout: ArrayLayout) -> DeviceArray:
     memory = machine.allocate(layout.nbytes)
     machine.clear(memory.address, memory.size)
     strides = layout.strides or _compact(layout.shape, layout.dtype)
@@ -113,7 +113,7 @@ def in_library_of(given: Iterable[object], array: DeviceArray) -> Any:
 def extent(array: Array | DeviceArray) -> range:
     """Its addresses, from the first element to the last. No stride is negative."""
     start = array.address if isinstance(array, DeviceArray) else array.ctypes.data
-    return range(start, start + Layout(array.shape, array.strides, array.dtype).nbytes)
+    return range(start, start + ArrayLayout(array.shape, array.strides, array.dtype).nbytes)
 
 
 def overlap(one: range, other: range) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -16,11 +17,11 @@ from minitir.codegen.cuda.plan import Kernel, Plan, too_many_threads
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.cuda.source import CudaWriter
 from minitir.codegen.cuda.twins import Stopped
+from minitir.codegen.flat.evaluation import unravelled
 from minitir.codegen.flat.nodes import Program
 from minitir.codegen.memory import TooLarge, in_units
 from minitir.errors import MinitirError
-from minitir.faults import CannotRun, KernelFault
-from minitir.findings import Finding
+from minitir.faults import CannotRun
 from minitir.source import Span
 
 _SCRATCH_BYTES = 1 << 30  # A grid that would need more runs in several launches.
@@ -43,12 +44,11 @@ class Module:
         except (SyntaxError, RecursionError):
             raise CannotRun(span, "this kernel is nested more deeply than Python allows") from None
         self.launchers: dict[int, Launcher] = {}
-        self._function: Callable[..., None] | None = None
 
-    @property
+    @cached_property
     def function(self) -> Callable[..., None]:
-        self._function = self._function or functions_of(self.source, TWINS)[self.writer.entry]
-        return self._function
+        function: Callable[..., None] = functions_of(self.source, TWINS)[self.writer.entry]
+        return function
 
 
 class Host:
@@ -63,7 +63,7 @@ class Host:
             with np.errstate(all="ignore"):
                 self._module.function(self, self._fault, *args)
         except Stopped:
-            raise self._error(self._recorded(), "") from None
+            raise self._error(self._recorded()) from None
         self._machine.synchronize()
 
     def allocate(self, size: int, shape: Sequence[int]) -> Pointer:
@@ -107,28 +107,18 @@ class Host:
         self._machine.download(self._fault.address, words.view(np.uint8))
         return list(map(int, words))
 
-    def _error(self, words: Sequence[int], block: str, thread: str = "") -> MinitirError:
+    def _error(self, words: Sequence[int], block: str = "", thread: str = "") -> MinitirError:
         check = list(self._module.writer.checks)[words[record.CHECK] - 1]
-        rule, message, advice, labels = check.explain(words[record.FACTS :])
-        if where := " of ".join(filter(None, (thread * (rule != "divergent-barrier"), block))):
-            message = f"{message} (in {where})"
-        return (
-            KernelFault(rule, Finding(check.span, message, advice, labels)) if rule else CannotRun(check.span, message)
-        )
+        return check.explain(words[record.FACTS :]).error(check.span, block, thread)
 
 
 def _where(kernel: Kernel, extents: Sequence[int], threads: Sequence[int], block: int, thread: int) -> tuple[str, str]:
     """The words for a block, and for a thread of it."""
     grid = kernel.grid
-    indices = _unravelled(block if grid.thread else block * threads[0] + thread, extents)
+    indices = unravelled(block if grid.thread else block * threads[0] + thread, extents[::-1])[::-1]
     pairs = [f"{name.text}={index}" for name, index in zip(grid.names, indices, strict=True)]
     if not grid.thread:
         return f"turn `{', '.join(pairs[::-1])}`" * bool(pairs), ""
-    x, y, z = _unravelled(thread, threads)
+    z, y, x = unravelled(thread, threads[::-1])
     position = (x, y, z) if threads[2] > 1 else (x, y) if threads[1] > 1 else x
     return f"block `{', '.join(pairs)}`" * bool(pairs), f"thread {position}"
-
-
-def _unravelled(number: int, sizes: Sequence[int]) -> list[int]:
-    """The first is the fastest."""
-    return [number // prod(sizes[:axis]) % size for axis, size in enumerate(sizes)]

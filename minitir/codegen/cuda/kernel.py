@@ -6,12 +6,10 @@ import threading
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import combinations
-from typing import Any
-
-import numpy as np
 
 from minitir import ir
 from minitir.architectures import DEFAULT_ARCHITECTURE, architecture
+from minitir.codegen import passing
 from minitir.codegen.cuda import arrays, record, toolkit
 from minitir.codegen.cuda.gpu import Gpu
 from minitir.codegen.cuda.host import Host, Module
@@ -19,15 +17,11 @@ from minitir.codegen.cuda.machine import Machine
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.cuda.simulator import Simulator
 from minitir.codegen.executable import Arguments, Options
-from minitir.codegen.flat.nodes import Name, Storage
 from minitir.codegen.flat.traversal import read_in, written_in
 from minitir.codegen.lower import lower
-from minitir.codegen.scalars import scalar_for
 from minitir.codegen.threads import in_lockstep
 from minitir.faults import KernelFault
 from minitir.findings import Finding
-
-_NOTHING = np.zeros(0, np.uint8)
 
 
 class CudaKernel:
@@ -41,9 +35,8 @@ class CudaKernel:
         self._one_run_at_a_time = threading.Lock()
         module = self.module()
         program, self.source = module.plan.program, module.source
-        read, written = read_in(program.body), written_in(program.body)
-        self.reads = frozenset(param for param, storage in program.arrays.items() if storage in read)
-        self.writes = frozenset(param for param, storage in program.arrays.items() if storage in written)
+        self.reads = passing.parameters_among(program, read_in(program.body))
+        self.writes = passing.parameters_among(program, written_in(program.body))
         self.result: int | float | None = None
 
     @cached_property
@@ -81,15 +74,11 @@ class CudaKernel:
 
     def _run(self, module: Module, arguments: Arguments) -> None:
         plan, program, machine = module.plan, module.plan.program, self.machine
-        given: dict[Storage, Any] = {x: arguments.arrays.get(param, _NOTHING) for param, x in program.arrays.items()}
-        written = [program.arrays[param] for param in self.writes]
-        if result := program.result:
-            given[result] = np.zeros(1, plan.layout.unit(result))
-            written.append(result)
-        known = {name: scalar_for(var, name, arguments.scalars) for var, name in program.scalars.items()}
-        for param, storage in program.arrays.items():
-            if isinstance(param, ir.Var) and isinstance(length := storage.shape[0], Name):
-                known[length] = len(arrays.extent(given[storage]))
+        given = passing.arrays_for(program, plan.layout, arguments.arrays)
+        written = [*(program.arrays[param] for param in self.writes), *filter(None, [program.result])]
+        known = {name: passing.scalar_for(var, name, arguments.scalars) for var, name in program.scalars.items()}
+        known.update((name, len(arrays.extent(given[x]))) for name, x in passing.handle_lengths(program).items())
+
         machine.synchronize()  # Another library may still be making the inputs, on a stream of its own.
         pointers = arrays.placed(machine, given)
         handed = [pointers[storage].viewed(plan.layout.unit(storage)) for storage in plan.storages]
@@ -100,5 +89,4 @@ class CudaKernel:
             arrays.fetch(machine, outputs)
             raise
         arrays.fetch(machine, outputs)
-        if result:
-            self.result = given[result].item()
+        self.result = passing.result_of(program, given)

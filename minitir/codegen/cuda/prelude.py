@@ -11,11 +11,11 @@ from llvmlite import ir
 from numba import types
 
 from minitir.codegen.cuda import record
-from minitir.codegen.cuda.twins import PRINTS, UNITS, UPDATES
+from minitir.codegen.cuda.twins import ANY_UNIT, PRINTS, UPDATES
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.native import arithmetic, floats
 from minitir.codegen.native.checks import enter_checks
-from minitir.codegen.native.registers import BIT, BYTE, F32, F64, I32, I64, VOID, Reg, call
+from minitir.codegen.native.registers import BIT, BYTE, F32, F64, I32, I64, UNITS, VOID, Reg, call
 from minitir.codegen.native.table import Emitting, Table, like, named
 from minitir.codegen.native.updates import computed_as, updated, with_field
 
@@ -32,13 +32,7 @@ _ALL_LANES, _BY_INDEX, _LAST_LANE = -1, 0, 31
 
 @cache
 def __getattr__(name: str) -> Any:
-    if name.endswith("_array") and hasattr(types, name.removesuffix("_array")):
-        return types.CPointer(getattr(types, name.removesuffix("_array")))
-    return Table.intrinsic((TABLE, arithmetic.TABLE, floats.TABLE), name)
-
-
-def _unit(name: str) -> Any:
-    return {"float32": F32, "float64": F64}.get(name) or ir.IntType(int(name.rpartition("int")[2]))
+    return Table.look_up((TABLE, arithmetic.TABLE, floats.TABLE), name)
 
 
 def _ptx(at: Emitting, text: str, constraints: str, result: Any, *args: Reg) -> Reg:
@@ -124,18 +118,18 @@ def _shared_memory(at: Emitting) -> Reg:
     return Reg(at.builder, at.builder.addrspacecast(memory, BYTE.as_pointer()))
 
 
-@op(f"stack_({UNITS})", named(0, pointer=True), takes_literals=True)
+@op(f"stack_({ANY_UNIT})", named(0, pointer=True), takes_literals=True)
 def _stack(at: Emitting, count: Reg) -> Reg:
     """It may be viewed as any other type."""
-    unit = _unit(at.parts[0])
+    unit = UNITS[at.parts[0]]
     memory = at.stack(ir.ArrayType(unit, at.types[0].literal_value), 1)
     memory.value.align = 8
     return memory.as_bits(unit.as_pointer())
 
 
-@op(f"as_({UNITS})", named(0, pointer=True))
+@op(f"as_({ANY_UNIT})", named(0, pointer=True))
 def _cast(at: Emitting, pointer: Reg) -> Reg:
-    return pointer.as_bits(_unit(at.parts[0]).as_pointer())
+    return pointer.as_bits(UNITS[at.parts[0]].as_pointer())
 
 
 @op("advanced", like(0))
@@ -232,10 +226,6 @@ def _print(at: Emitting, *args: Reg) -> None:
 # Faults. A thread that has left counts as having arrived at every barrier.
 
 
-def _leave(at: Emitting) -> None:
-    at.builder.ret(at.builder.function.function_type.return_type(0))
-
-
 def _stop_if(at: Emitting, condition: Reg, fault: Reg, check: Reg, facts: Sequence[Reg] = ()) -> None:
     with condition.holds(rarely=True):
         with _swapped(fault.plus(record.CHECK), at.word(0), check).equals(0).holds():
@@ -243,7 +233,7 @@ def _stop_if(at: Emitting, condition: Reg, fault: Reg, check: Reg, facts: Sequen
                 fault[word] = call(at.builder, f"llvm.nvvm.read.ptx.sreg.{register}.x", I32, []).resized(I64)
             for position, fact in enumerate(facts[: record.MOST_FACTS]):
                 fault[record.FACTS + position] = fact
-        _leave(at)
+        at.leave()
 
 
 enter_checks(TABLE, _stop_if)
@@ -253,4 +243,4 @@ enter_checks(TABLE, _stop_if)
 def _leave_if_failed(at: Emitting, fault: Reg) -> None:
     check = _ptx(at, "ld.volatile.u64 $0, [$1];", "=l,l,~{memory}", I64, fault.plus(record.CHECK))
     with check.differs(0).holds(rarely=True):
-        _leave(at)
+        at.leave()

@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from minitir.codegen.arrays import Array
 from minitir.codegen.cuda import arrays as device
 from minitir.codegen.cuda.arrays import DeviceArray
 from minitir.codegen.cuda.gpu import Gpu
 from minitir.codegen.cuda.kernel import CudaKernel
 from minitir.codegen.executable import Arguments
-from minitir.codegen.runner import KernelRunner
+from minitir.codegen.runner import KernelRunner, numbers_and_key
 from minitir.codegen.signature import Binding
-from minitir.codegen.sizes import listed, scalar_of
+from minitir.codegen.sizes import listed
 from minitir.errors import MinitirError
 from minitir.ir import Buffer, Var
 
@@ -49,27 +48,17 @@ class GpuRunner(KernelRunner):
     ) -> dict[Buffer, Any]:
         if not any(isinstance(array, DeviceArray) for array in arrays.values()):
             return super().run(arrays, scalars, unset)
-        numbers = {var: scalar_of(value, var.dtype, var.name) for var, value in scalars.items()}
-        key = (
-            *((param.id, array.shape, array.strides, array.dtype) for param, array in arrays.items()),
-            *((var.id, None if var.dtype.is_float else value) for var, value in numbers.items()),
-        )
+        numbers, key = numbers_and_key(arrays, scalars)
         known, binding = self._last or (None, None)
         if binding is None or known != key:
-            binding = self._bound({param: x for param, x in arrays.items() if isinstance(param, Buffer)}, numbers)
+            binding = self.signature.fit(arrays, numbers)
             self._last = key, binding
         for param, array in arrays.items():
             self._check_usable(param, array, binding)
+        self._check_flags(arrays)
         made = {buffer: self._output(buffer, binding) for buffer in binding.layouts if buffer not in arrays}
         self.executable.run(Arguments(dict([*arrays.items(), *made.items()]), {**binding.scalars, **numbers}))
         return made
-
-    def _bound(self, arrays: Mapping[Buffer, Array], scalars: Mapping[Var, object]) -> Binding:
-        sizes = self.signature.solve(arrays, scalars)
-        binding = self.signature.bind(arrays, sizes, self.signature.scalars)
-        for buffer, array in arrays.items():
-            self.signature.buffers[buffer].check_strides(array, sizes)
-        return binding
 
     def _check_usable(self, param: Buffer | Var, array: Any, binding: Binding) -> None:
         gpu, wanted = self.executable.machine, self.signature.buffers[param] if isinstance(param, Buffer) else None
@@ -85,10 +74,6 @@ class GpuRunner(KernelRunner):
             is_usable = wanted.can_take(array, binding.layouts[wanted.buffer])
         if not is_usable:
             raise MinitirError(f"`{param.name}` needs to be contiguous, since an array on the GPU is not copied")
-        if not array.flags.aligned:
-            raise MinitirError(f"`{param.name}` needs an array whose elements are aligned to {array.itemsize} bytes")
-        if not array.flags.writeable and param in self.executable.writes:
-            raise MinitirError(f"`{param.name}` needs a writable array, since the kernel writes it")
 
     def _output(self, buffer: Buffer, binding: Binding) -> DeviceArray:
         """Elements narrower than a byte stay packed."""

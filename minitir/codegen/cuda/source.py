@@ -135,9 +135,7 @@ class CudaWriter(Writer):
         match value:
             case Read(element=source) if source.dtype == dtype and self._is_encoded(source):
                 return self._bits(source)
-            case Apply(args=(exact,)) if value.op == f"round_{dtype.element}":
-                value = exact
-        return self.call(f"encode_{dtype.element}", value)
+        return super()._encoded(value, dtype)
 
     def _write(self, element: Element, value: Value) -> None:
         pointer, offset = self._pointer(element), self._offset(element)

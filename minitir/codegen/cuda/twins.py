@@ -26,10 +26,10 @@ from minitir.codegen.flat.nodes import HIGHEST, LOWEST
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ALL_BITS = (1 << 64) - 1
-UNITS = r"float32|float64|u?int(?:8|16|32|64)"
-NARROW = "|".join(FORMATS)
+ANY_UNIT = r"float32|float64|u?int(?:8|16|32|64)"
+_NARROW = "|".join(FORMATS)
 PRINTS = r"print_0x([0-9a-f]+)x"
-UPDATES = rf"(atomic|plain)_(add|u?max|u?min|and|or|xor)_({UNITS}|{NARROW})"
+UPDATES = rf"(atomic|plain)_(add|u?max|u?min|and|or|xor)_({ANY_UNIT}|{_NARROW})"
 
 
 class Stopped(Exception):
@@ -188,7 +188,7 @@ def _scale(value: Any, form: Format) -> int:
     return min(max(exponent - (fraction == 0.5) + form.bias, 0), form.largest_code) if value else 0
 
 
-@twin(f"encode_(float32|float64|{NARROW})")
+@twin(f"encode_(float32|float64|{_NARROW})")
 def _encode(name: str, value: Any) -> int:
     if name in FORMATS and not FORMATS[name].mantissa:
         return _scale(value, FORMATS[name])
@@ -196,7 +196,7 @@ def _encode(name: str, value: Any) -> int:
     return _signed(int(kind(value).view(bits)))
 
 
-@twin(f"decode_(float32|float64|{NARROW})")
+@twin(f"decode_(float32|float64|{_NARROW})")
 def _decode(name: str, code: int) -> Any:
     if name in FORMATS:
         return _values(name)[code & _types(name)[2]]
@@ -210,7 +210,7 @@ def _values(name: str) -> Array:
     return np.asarray(np.arange(mask + 1).astype(bits).view(kind), np.float32)
 
 
-@twin(f"round_({NARROW})")
+@twin(f"round_({_NARROW})")
 def _round(name: str, value: Any) -> Any:
     return np.float32(_types(name)[0](value)) if FORMATS[name].mantissa else _decode(name, _encode(name, value))
 
@@ -261,12 +261,12 @@ def _fused(left: Any, right: Any, addend: Any) -> Any:
 # Memory
 
 
-@twin(f"as_({UNITS})")
+@twin(f"as_({ANY_UNIT})")
 def _view(unit: str, pointer: Pointer) -> Pointer:
     return pointer.viewed(unit)
 
 
-@twin(f"stack_({UNITS})")
+@twin(f"stack_({ANY_UNIT})")
 def _stack(unit: str, count: int) -> Pointer:
     surroundings: Surroundings = running.surroundings
     return surroundings.local_memory(count * np.dtype(unit).itemsize).viewed(unit)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST, Apply, Name, Number, Value
 from minitir.ir.build import COMPARISONS, INTEGER_OPERATORS, wrap
@@ -37,3 +37,12 @@ def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
             fits_64_bits = all(LOWEST <= (each or 0) <= HIGHEST for each in (*args, result))
             return result if fits_64_bits else max(abs(result), HIGHEST + 1)
     return None
+
+
+def unravelled(number: int, sizes: Sequence[int]) -> list[int]:
+    """As `values.unravel`, for numbers."""
+    indices = []
+    for size in reversed(sizes[1:]):
+        number, index = divmod(number, size)
+        indices.append(index)
+    return [number, *reversed(indices)] if sizes else []

@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
-from minitir.findings import Label
+from minitir.errors import MinitirError
+from minitir.faults import CannotRun, KernelFault
+from minitir.findings import Finding, Label
 from minitir.ir import Buffer, DType, Var
 from minitir.source import NO_SPAN, Span
 
@@ -30,6 +32,14 @@ class Verdict(NamedTuple):
     message: str
     help: str = ""
     labels: tuple[Label, ...] = ()
+
+    def error(self, span: Span, block: str = "", worker: str = "") -> MinitirError:
+        """`worker` names the thread or turn of `block` that stopped. A divergent barrier's message has its own."""
+        where = " of ".join(filter(None, (worker * (self.rule != "divergent-barrier"), block)))
+        message = f"{self.message} (in {where})" if where else self.message
+        if self.rule is None:
+            return CannotRun(span, message)
+        return KernelFault(self.rule, Finding(span, message, self.help, self.labels))
 
 
 @dataclass(frozen=True, eq=False)

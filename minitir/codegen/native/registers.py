@@ -11,6 +11,11 @@ from llvmlite import ir
 BIT, BYTE, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 F32, F64, VOID = ir.FloatType(), ir.DoubleType(), ir.VoidType()
 
+UNITS = {  # By NumPy's name.
+    "float32": F32,
+    "float64": F64,
+    **{f"{sign}int{bits}": ir.IntType(bits) for sign in ("", "u") for bits in (8, 16, 32, 64)},
+}
 Operand: TypeAlias = "Reg | int | float"
 
 
@@ -72,11 +77,8 @@ class Reg:
         return other if isinstance(other, Reg) else self.new(self.type(other if self.is_float else int(other)))
 
     def emit(self, instruction: str, *others: Any) -> Reg:
-        return self.new(
-            getattr(self.builder, instruction)(
-                self.value, *(getattr(x, "value", x) if isinstance(x, Reg) else x for x in others)
-            )
-        )
+        operands = (each.value if isinstance(each, Reg) else each for each in others)
+        return self.new(getattr(self.builder, instruction)(self.value, *operands))
 
     def plus(self, index: Operand) -> Reg:
         offset = index.value if isinstance(index, Reg) else I64(int(index))

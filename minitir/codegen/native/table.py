@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 from minitir.codegen.native.registers import I64, Reg
 
 F = TypeVar("F", bound=Callable[..., Any])
-Result: TypeAlias = Any  # A Numba type, or a function of the `Emitting`-like name parts and argument types.
+Result: TypeAlias = Any  # A Numba type, or a function of the name's parts and the arguments' types that gives one.
 
 
 class Emitting(NamedTuple):
@@ -26,6 +26,10 @@ class Emitting(NamedTuple):
 
     def stack(self, kind: Any, count: int) -> Reg:
         return Reg(self.builder, cgutils.alloca_once(self.builder, kind, size=count))
+
+    def leave(self) -> None:
+        """Return from the generated function. Numba's functions return 0 to say that they raised nothing."""
+        self.builder.ret(self.builder.function.function_type.return_type(0))
 
 
 class _Entry(NamedTuple):
@@ -59,7 +63,10 @@ class Table:
         return enter
 
     @staticmethod
-    def intrinsic(tables: Iterable[Table], name: str) -> Any:
+    def look_up(tables: Iterable[Table], name: str) -> Any:
+        """The type of a pointer, such as `int8_array`, or the intrinsic of the first entry that fits."""
+        if name.endswith("_array") and hasattr(types, name.removesuffix("_array")):
+            return types.CPointer(getattr(types, name.removesuffix("_array")))
         for entry in (entry for table in tables for entry in table._entries):
             if found := entry.pattern.fullmatch(name):
                 return _intrinsic(name, entry, tuple(part or "" for part in found.groups()))

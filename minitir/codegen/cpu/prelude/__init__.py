@@ -19,7 +19,5 @@ int64 = types.int64
 
 @cache
 def __getattr__(name: str) -> Any:
-    if name.endswith("_array") and hasattr(types, name.removesuffix("_array")):
-        return types.CPointer(getattr(types, name.removesuffix("_array")))
     tables = (halves.TABLE, arithmetic.TABLE, floats.TABLE, memory.TABLE, shadow.TABLE, host.TABLE, multiply.TABLE)
-    return Table.intrinsic(tables, name)
+    return Table.look_up(tables, name)

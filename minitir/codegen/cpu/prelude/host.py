@@ -11,21 +11,14 @@ from numba import types
 from minitir.codegen.cpu.state import MOST_FACTS, Word
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.native.checks import enter_checks
-from minitir.codegen.native.registers import BYTE, F32, F64, I64, VOID, Reg, call, suffix
+from minitir.codegen.native.registers import BYTE, F32, F64, I64, UNITS, VOID, Reg, call, suffix
 from minitir.codegen.native.table import Emitting, Table, like, named
 
 TABLE = Table()
 op = TABLE.op
 
-_INTEGERS = {f"{sign}int{bits}": ir.IntType(bits) for sign in ("", "u") for bits in (8, 16, 32, 64)}
-UNITS = {"float32": F32, "float64": F64, **_INTEGERS}
 _SPELT_ALIKE = "exp exp2 log log2 log10 sqrt sin cos pow fma fabs copysign floor ceil trunc round nearbyint"
 _IN_LLVM = {**{name: name for name in _SPELT_ALIKE.split()}, "fmin": "minnum", "fmax": "maxnum"}
-
-
-def leave(at: Emitting) -> None:
-    """Return from the generated function. Numba's functions return 0 to say that they raised nothing."""
-    at.builder.ret(at.builder.function.function_type.return_type(0))
 
 
 def stop_if(at: Emitting, condition: Reg, run: Reg, check: Reg, facts: Sequence[Reg] = ()) -> None:
@@ -33,7 +26,7 @@ def stop_if(at: Emitting, condition: Reg, run: Reg, check: Reg, facts: Sequence[
         for position, fact in enumerate(facts[:MOST_FACTS]):
             run[Word.FACTS + position] = fact
         run[Word.FAULT] = check
-        leave(at)
+        at.leave()
 
 
 enter_checks(TABLE, stop_if)
@@ -47,7 +40,7 @@ def _call_word(at: Emitting, address: Reg, result: Any, args: Sequence[Reg]) -> 
 @op("poll")
 def _poll(at: Emitting, run: Reg) -> None:
     with run.new(at.builder.load_atomic(run.plus(Word.STOP).value, "monotonic", 8)).differs(0).holds(rarely=True):
-        leave(at)
+        at.leave()
 
 
 @op("progress")
@@ -67,7 +60,7 @@ def _words(at: Emitting, items: Sequence[Reg]) -> Reg:
 @op("launch")
 def _launch(at: Emitting, run: Reg, function: Reg, count: Reg, handed: list[Reg]) -> None:
     with _call_word(at, run[Word.LAUNCH], I64, [function, count, _words(at, handed)]).differs(0).holds(rarely=True):
-        leave(at)
+        at.leave()
 
 
 @op(r"reserve_(\w+)", named(0, pointer=True))
@@ -80,7 +73,7 @@ def _reserve(at: Emitting, run: Reg, slot: Reg, count: Reg, shape: list[Reg]) ->
     with (~count.is_below(entry[1]) | (estimate > 2.0**52)).holds(rarely=True):
         is_refused = _call_word(at, run[Word.RESERVE], I64, [slot, count, estimate]).differs(0)
         with is_refused.holds(rarely=True):
-            leave(at)
+            at.leave()
     return entry[0].emit("inttoptr", UNITS[at.parts[0]].as_pointer())
 
 

@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from minitir.codegen.cpu.prelude.host import UNITS
 from minitir.codegen.native import floats
-from minitir.codegen.native.registers import BIT, BYTE, I64, VOID, Reg, call
+from minitir.codegen.native.registers import BIT, BYTE, F32, I64, UNITS, VOID, Reg, call
 from minitir.codegen.native.table import Emitting, Table, like, named
 from minitir.codegen.native.updates import computed_as, updated, with_field
 
@@ -17,7 +16,7 @@ op = TABLE.op
 
 
 def bytes_in(kind: object) -> int:
-    return 4 if kind == UNITS["float32"] else getattr(kind, "width", 64) // 8
+    return 4 if kind == F32 else getattr(kind, "width", 64) // 8
 
 
 @op("assume_no_overlap")
@@ -38,7 +37,7 @@ def _advanced(at: Emitting, pointer: Reg, count: Reg) -> Reg:
 
 
 @op("forget")
-def clear(at: Emitting, pointer: Reg, count: Reg) -> None:
+def _clear(at: Emitting, pointer: Reg, count: Reg) -> None:
     args = [
         pointer.as_bits(BYTE.as_pointer()),
         pointer.new(BYTE(0)),
@@ -51,7 +50,7 @@ def clear(at: Emitting, pointer: Reg, count: Reg) -> None:
 @op(r"stack_(\w+)", named(0, pointer=True), takes_literals=True)
 def _stack(at: Emitting, count: Reg) -> Reg:
     pointer = at.stack(UNITS[at.parts[0]], at.types[0].literal_value)
-    clear(at, pointer, at.word(at.types[0].literal_value))
+    _clear(at, pointer, at.word(at.types[0].literal_value))
     return pointer
 
 

@@ -17,7 +17,7 @@ from minitir.ir import Buffer, Function, Var
 _BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 
 
-class Layout(NamedTuple):
+class ArrayLayout(NamedTuple):
     """A buffer with all its sizes known. Lanes are one more axis; `strides`, in bytes, are None if compact."""
 
     shape: tuple[int, ...]
@@ -91,21 +91,21 @@ class BufferParameter:
         has_adjacent_lanes = not self._lanes or array.strides[-1] == array.itemsize
         return array.size > 0 and has_adjacent_lanes and all(step >= 0 and step % unit == 0 for step in steps)
 
-    def layout(self, sizes: Sizes) -> Layout:
+    def layout(self, sizes: Sizes) -> ArrayLayout:
         """Where no array has settled a stride or the offset, this chooses the compact one."""
         shape = sizes.extents(self.dims, self._kernel, self.name)
         if isinstance(offset := self.buffer.elem_offset, Var) and offset not in sizes.values:
             sizes.give(offset, 0)
         steps = self._steps(shape, sizes)
         if self.dtype is None:
-            return Layout((self._packed_size(shape),), None, _BYTES[0])
+            return ArrayLayout((self._packed_size(shape),), None, _BYTES[0])
         if steps is None:
-            return Layout((*shape, *self._lanes), None, self.dtype)
+            return ArrayLayout((*shape, *self._lanes), None, self.dtype)
         if self.packed_bits:
             raise CannotRun(self.buffer.span, f"`{self.name}` has strides, and elements that are narrower than a byte")
         item = self.dtype.itemsize
         strides = (*(step * item * prod(self._lanes) for step in steps), *(item for _ in self._lanes))
-        return Layout((*shape, *self._lanes), strides, self.dtype)
+        return ArrayLayout((*shape, *self._lanes), strides, self.dtype)
 
     def _steps(self, shape: Sequence[int], sizes: Sizes) -> tuple[int, ...] | None:
         """The strides in elements; None if they are compact."""
@@ -150,13 +150,13 @@ class BufferParameter:
                 f"{sizes.explain(self.buffer.strides)}"
             )
 
-    def can_take(self, array: Array, layout: Layout) -> bool:
+    def can_take(self, array: Array, layout: ArrayLayout) -> bool:
         """Whether a kernel can work on the array itself."""
         if self.packed_bits:
             return False
         return array.flags.c_contiguous if layout.strides is None else self._has_plain_strides(array)
 
-    def stage(self, array: Array, layout: Layout) -> Array:
+    def stage(self, array: Array, layout: ArrayLayout) -> Array:
         """The same elements, as a kernel takes them."""
         if self.is_given_packed(array):
             return np.ascontiguousarray(array).view(np.uint8).reshape(-1)

@@ -1,0 +1,58 @@
+"""What passes between a call and a flat program, in the same way on every target."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from minitir import ir
+from minitir.codegen.flat import values
+from minitir.codegen.flat.layout import Layout
+from minitir.codegen.flat.nodes import Name, Program, Storage, Type
+from minitir.errors import MinitirError
+from minitir.faults import CannotRun
+
+_NOTHING = np.zeros(0, np.uint8)  # For a handle that a call leaves out.
+
+
+def parameters_among(program: Program, storages: Collection[Storage]) -> frozenset[ir.Buffer | ir.Var]:
+    return frozenset(param for param, storage in program.arrays.items() if storage in storages)
+
+
+def arrays_for(program: Program, layout: Layout, given: Mapping[ir.Buffer | ir.Var, Any]) -> dict[Storage, Any]:
+    """The array behind each parameter, and a new one for the result."""
+    arrays = {storage: given.get(param, _NOTHING) for param, storage in program.arrays.items()}
+    if program.result:
+        arrays[program.result] = np.zeros(1, layout.unit(program.result))
+    return arrays
+
+
+def handle_lengths(program: Program) -> dict[Name, Storage]:
+    """The names that stand for how many bytes the array behind a handle has."""
+    handles = (storage for param, storage in program.arrays.items() if isinstance(param, ir.Var))
+    return {length: storage for storage in handles if isinstance(length := storage.shape[0], Name)}
+
+
+def result_of(program: Program, arrays: Mapping[Storage, Any]) -> int | float | None:
+    if program.result is None:
+        return None
+    held: int | float = arrays[program.result].item()
+    return ir.build.wrap(held, program.result.dtype) if isinstance(held, int) else held
+
+
+def scalar_for(var: ir.Var, name: Name, scalars: Mapping[ir.Var, int | float]) -> Any:
+    """The value of `var`, which the code calls `name`: an `int`, a `bool`, or one of NumPy's floats.
+
+    Checks are left out on the bounds of a name, so this holds the caller to them.
+    """
+    if var not in scalars:
+        raise CannotRun(var.span, f"`{var.name}` has no value; give it one, as in `--set {var.name}=64`")
+    value = scalars[var]
+    if name.type in (Type.F32, Type.F64):
+        with np.errstate(over="ignore"):
+            return np.float32(value) if name.type is Type.F32 else np.float64(value)
+    if value != int(value) or not name.low <= (word := values.integer(int(value)).low) <= name.high:
+        raise MinitirError(f"`{var.name}` is {value}, but needs to be an integer from {name.low} to {name.high}")
+    return bool(word) if name.type is Type.BOOL else word
