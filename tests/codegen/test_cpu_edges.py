@@ -127,3 +127,38 @@ def test_a_named_vector_of_negative_indices_counts_from_the_end(tmp_path):
     array = np.zeros(6, "int32")
     minitir.compile(minitir.load(tmp_path / "kernel.py"))(array)
     assert array.tolist() == [0, 0, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "given", "value"), [("uint64", -4, (1 << 64) - 4), ("int4", -3, -3), ("bool", 2, True)]
+)
+def test_a_result_comes_back_as_its_type_holds_it(compiled, dtype, given, value):
+    result = compiled(f"def same(a: T.int64) -> T.{dtype}:", f"return T.Cast('{dtype}', a)")(given)
+    assert (result, type(result)) == (value, type(value))
+
+
+def test_a_tile_may_have_any_number_of_axes():
+    assert minitir.compile(minitir.load(FILE, "eleven_axes"))().sum() == 3 << 11
+
+
+def test_the_sanitizer_holds_a_kernel_to_its_assumptions(compiled):
+    lines = (
+        "def fill(A: T.Buffer((4,), 'int32'), n: T.int32):",
+        "for i in range(4): T.assume(i < n or A[i] == 0)",
+        "T.assume(A[0] == T.undef())",
+        "A[0] = n",
+    )
+    run, array = compiled(*lines), np.int32([7, 7, 0, 0])
+    run(array, 2)
+    with pytest.raises(minitir.KernelFault, match=r"failed-assertion.*`i < n or A\[i\] == 0` is false"):
+        run(array, 1)
+    assert array[0] == 2
+    compiled(*lines, sanitize=False)(array, 1)
+    assert array[0] == 1
+
+
+def test_the_dp4a_of_tvm_takes_vectors_and_words(compiled):
+    run = compiled(
+        "def dot(A: T.Buffer((4,), 'int8'), word: T.uint32) -> T.int32:", "return T.dp4a(A[T.ramp(0, 1, 4)], word, 5)"
+    )
+    assert run(np.int8([1, -2, 3, 4]), 0xFF_02_03_04) == 5 + 4 - 6 + 6 - 4

@@ -9,6 +9,7 @@ import minitir
 from minitir.testing import assert_matches
 
 FILE = Path(__file__).parent / "kernels" / "thread_operations.py"
+TWO_STAGES = FILE.with_name("two_stage_sum.py")
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # Such as of an output that is not written.
 
 
@@ -93,5 +94,32 @@ def test_a_numbered_barrier_that_never_fills_stops_the_run():
         minitir.compile(minitir.load(FILE, "numbered_barriers", awaited=96))(np.zeros(64, "int32"))
 
 
-def test_dp4a_adds_the_products_of_four_signed_bytes():
-    assert_matches(FILE, lambda A, B: (A.astype("int32") * B).sum(1) + 5, kernel="byte_products")
+@pytest.mark.parametrize("byte", ["int8", "uint8"])
+def test_dp4a_adds_the_products_of_four_signed_bytes(byte):
+    """The versions of TileLang that take `uint8` here cast its address to `int *` too."""
+
+    def reference(A, B):
+        return (A.view("int8").astype("int32") * B.view("int8")).sum(1) + 5
+
+    assert_matches(FILE, reference, kernel="byte_products", byte=byte)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_shuffle_may_take_unset_lanes_whose_results_are_not_used(dtype):
+    assert_matches(TWO_STAGES, lambda A: A.sum(dtype=dtype), dtype=dtype)
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ({"loaded": 3}, "Out[0] = second[0]"),
+        ({"reporter": 1}, "Out[0] = second[0]"),
+        ({"testers": 3}, "if thread < testers and other[0] > 0:"),
+    ],
+)
+def test_a_value_that_stems_from_an_unset_lane_stops_the_run_where_it_is_used(values, text):
+    run = minitir.compile(minitir.load(TWO_STAGES, **values))
+    with pytest.raises(minitir.KernelFault) as stop:
+        run(np.ones(128, "float32"), np.zeros(1, "float32"))
+    found = stop.value.diagnostic
+    assert (found.rule, TWO_STAGES.read_text().splitlines()[found.line - 1].strip()) == ("uninitialized-read", text)

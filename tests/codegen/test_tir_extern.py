@@ -90,6 +90,8 @@ def test_the_command_links_a_library(kernel, library, tmp_path, capsys):
     [
         ("T.call_extern('float32', 'no_such_function', A[0])", "there is no C function `no_such_function`"),
         ("T.call_extern('float32', 'exp', A[0])", "for `float32` call `expf`"),
+        ("T.call_extern('float32', 'powf', A[0])", "`powf` is given the wrong number of arguments"),
+        ("T.call_intrin('float32', 'tir.pow', A[0])", "`T.pow` is given the wrong number of arguments"),
         ("T.call_extern('float32', 'expf', T.float16(1))", "cannot pass a value of type `float16`"),
         ("T.call_packed('tvm.contrib.sort.argsort', A.data)", r"TVM's own runtime \(`tvm.contrib.sort.argsort`\)"),
         ("T.call_extern('int32', 'TVMBackendParallelBarrier', 0, A.data)", "TVM's own runtime"),
@@ -98,6 +100,16 @@ def test_the_command_links_a_library(kernel, library, tmp_path, capsys):
 def test_what_cannot_be_called_is_refused_with_its_line_before_anything_runs(kernel, call, reason):
     path = kernel("A: T.Buffer((1,), 'float32')", "A[0] = 1.0", f"T.evaluate({call})")
     with pytest.raises(CannotRun, match=f"kernel.py:5: .*{reason}"):
+        minitir.compile(minitir.load(path))
+
+
+def test_a_function_of_cuda_needs_its_number_of_arguments(kernel):
+    path = kernel(
+        "A: T.Buffer((2,), 'float32')",
+        "for thread in T.thread_binding(2, 'threadIdx.x'):",
+        "    A[thread] = T.call_extern('float32', 'powf', A[thread])",
+    )
+    with pytest.raises(CannotRun, match=r"kernel\.py:5: .* gives `powf` the wrong number of arguments"):
         minitir.compile(minitir.load(path))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from minitir import ir
 from minitir.codegen import passing
-from minitir.codegen.cpu import cache, functions, products, state, threads
+from minitir.codegen.cpu import cache, functions, products, spare_lanes, state, threads
 from minitir.codegen.cpu.libraries import Libraries
 from minitir.codegen.cpu.reports import Reports, Scene, never_written
 from minitir.codegen.cpu.sanitizer import Sanitizer
@@ -44,7 +44,8 @@ class CpuKernel:
     def __init__(self, function: ir.PrimFunc, options: Options) -> None:
         self._function = function
         self._options = options
-        program = self._program = in_lockstep(lower(function, options.sanitize))
+        program = lower(function, options.sanitize)
+        program = self._program = in_lockstep(spare_lanes.allowed(program) if options.sanitize else program)
         self.reads = passing.parameters_among(program, read_in(program.body))
         self.writes = passing.parameters_among(program, written_in(program.body))
         self.result: int | float | None = None

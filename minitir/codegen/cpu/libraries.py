@@ -44,7 +44,7 @@ class Libraries:
             for library in (*self._own, self._maths):
                 if (found := self._look_up(library, call.symbol)) is not None:
                     if library is self._maths:
-                        _require_precision(call)
+                        _require_fit(call)
                     return found
         where = "libm or the linked libraries" if self._own else "libm; name its library with `--link`"
         raise CannotRun(call.span, f"there is no C function `{call.symbol}` in {where}")
@@ -59,10 +59,12 @@ class Libraries:
             return None
 
 
-def _require_precision(call: Extern) -> None:
-    """C has no overloading, so the wrong one of `exp` and `expf` gives garbage."""
+def _require_fit(call: Extern) -> None:
+    """C has no overloading, so the wrong one of `exp` and `expf` gives garbage, as does a missing argument."""
     stem = call.symbol if call.symbol in _MATHS else call.symbol.removesuffix("f")
     wanted = "float64" if stem == call.symbol else "float32"
+    if stem in _MATHS and len(call.args) != _MATHS[stem]:
+        raise CannotRun(call.span, f"the C function `{call.symbol}` is given the wrong number of arguments")
     if stem in _MATHS and any(dtype.element != wanted for dtype in call.dtypes):
         other = f"; for `float32` call `{stem}f`" if wanted == "float64" else f"; for `float64` call `{stem}`"
         raise CannotRun(call.span, f"the C function `{call.symbol}` takes and gives `{wanted}`{other}")

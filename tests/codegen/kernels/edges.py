@@ -84,3 +84,13 @@ def transposed_over_the_edge():
             T.copy(tile, Out)
 
     return main
+
+
+@tilelang.jit(out_idx=[-1])
+def eleven_axes():
+    @T.prim_func
+    def main(Out: T.Tensor((2,) * 11, "int32")):
+        with T.Kernel(1):
+            T.fill(Out, 3)
+
+    return main

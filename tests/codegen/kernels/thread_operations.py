@@ -184,11 +184,11 @@ def numbered_barriers(awaited=64):
 
 
 @tilelang.jit(out_idx=[-1])
-def byte_products():
+def byte_products(byte="int8"):
     @T.prim_func
-    def main(A: T.Tensor((32, 8), "int8"), B: T.Tensor((32, 8), "int8"), Out: T.Tensor((32,), "int32")):
+    def main(A: T.Tensor((32, 8), byte), B: T.Tensor((32, 8), byte), Out: T.Tensor((32,), "int32")):
         with T.Kernel(1, threads=32):
-            left = T.alloc_local((8,), "int8")
+            left = T.alloc_local((8,), byte)
             total = T.alloc_local((1,), "int32")
             thread = T.get_thread_binding()
             for k in T.vectorized(8):

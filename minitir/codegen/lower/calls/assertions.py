@@ -10,6 +10,8 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Verdict
 from minitir.codegen.lower import expressions
 from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.faults import CannotRun
+from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -19,10 +21,29 @@ def require(lowering: Lowering, condition: ir.Argument, message: ir.Argument, no
     parts = message if isinstance(message, tuple) else (message,)
     said = " ".join("".join(part for part in parts if isinstance(part, str)).split())
     text = f"the assertion {quote(expressions.as_expr(condition))} fails{': ' * bool(said)}{said}"
-    problem = Verdict("failed-assertion", text, "give inputs that satisfy it")
-    lowering.fail_if(values.negate(lowering.condition(condition)), node.span, lambda: problem)
+    _stop_unless(lowering, condition, text, node.span)
 
 
 @meaning("device_assert")
 def _device_assert(at: Invocation) -> None:
     require(at.lowering, at.call.args[0], at.call.args[1:] or at.optional("msg"), at.call)
+
+
+@meaning("assume")
+def _assume(at: Invocation) -> None:
+    """The compiler may rely on it, so the sanitizer holds the kernel to it. Otherwise it is a hint."""
+    lowering, condition = at.lowering, at.optional("cond")
+    if not lowering.checked or not isinstance(condition, ir.Expr):
+        return
+    try:
+        with lowering.collecting() as check:
+            message = f"the assumption {quote(condition)} is false, and the compiler may rely on it"
+            _stop_unless(lowering, condition, message, at.call.span)
+    except CannotRun:  # Such as one about `T.undef()`, which has no value to test.
+        return
+    lowering.emit(*check)
+
+
+def _stop_unless(lowering: Lowering, condition: ir.Argument, message: str, span: Span) -> None:
+    problem = Verdict("failed-assertion", message, "give inputs that satisfy it")
+    lowering.fail_if(values.negate(lowering.condition(condition)), span, lambda: problem)

@@ -35,7 +35,9 @@ def _call_extern(at: Invocation) -> Value | None:
     given = at.rest("args")
     stem = symbol.removeprefix("__")
     overloaded = next((name for name in (stem, stem.removesuffix("f")) if name in _DEVICE_LIBRARY), None)
-    if at.on_gpu and overloaded and given and at.call.dtype.is_float:  # CUDA has these for each type.
+    if at.on_gpu and overloaded and at.call.dtype.is_float:  # CUDA has these for each type.
+        if len(given) != _DEVICE_LIBRARY[overloaded]:
+            at.refuse(f"gives `{symbol}` the wrong number of arguments")
         operands = [lowering.value(each, at.dtype, at.lane) for each in given]
         return numbers.rounded(math.real_function(overloaded, operands), at.dtype)
     args: list[Value] = []

@@ -26,12 +26,15 @@ _AWAY = "ties-away-from-zero"
 _WHOLE = ("floor", "ceil", "trunc", "round", "nearbyint")
 
 
-def _operands(at: Invocation, dtype: ir.DType) -> list[Value]:
+def _operands(at: Invocation, dtype: ir.DType, count: int = 1) -> list[Value]:
     mode = at.optional("rounding_mode")
     if mode not in (None, "rn", "ties-to-even", _AWAY):
         at.refuse(f"cannot run with the rounding mode `{mode}`")
     given = [*at.call.args, *(value for _, value in at.call.keywords)]
-    return [at.lowering.value(each, dtype, at.lane) for each in given if isinstance(each, ir.Expr | ir.Region)]
+    operands = [at.lowering.value(each, dtype, at.lane) for each in given if isinstance(each, ir.Expr | ir.Region)]
+    if len(operands) != count:
+        at.refuse("is given the wrong number of arguments")
+    return operands
 
 
 def real_function(name: str, operands: list[Value]) -> Value:
@@ -53,24 +56,24 @@ def _real(at: Invocation) -> Value:
     if not dtype.is_float and name in _WHOLE:
         return _operands(at, dtype)[0]
     if not dtype.is_float and name == "fmod":
-        left, right = _operands(at, dtype)
+        left, right = _operands(at, dtype, 2)
         return numbers.exact(numbers.operate("truncmod", left, right, dtype), dtype)
     if name == "round" and at.lowering.semantics.rounds_ties_to_even and at.optional("rounding_mode") != _AWAY:
         name = "nearbyint"
     real = dtype if dtype.is_float else FLOAT32
-    result = numbers.rounded(real_function(name, _operands(at, real)), real)
+    result = numbers.rounded(real_function(name, _operands(at, real, LIBM.get(name, 1))), real)
     return numbers.convert(result, real, dtype, at.on_gpu)
 
 
 @meaning(" ".join(_OPERATORS))
 def _operator(at: Invocation) -> Value:
-    left, right = _operands(at, at.dtype)
+    left, right = _operands(at, at.dtype, 2)
     return numbers.exact(numbers.operate(_OPERATORS[at.name], left, right, at.dtype, at.on_gpu), at.dtype)
 
 
 @meaning("ldexp")
 def _ldexp(at: Invocation) -> Value:
-    value, power = _operands(at, at.dtype)
+    value, power = _operands(at, at.dtype, 2)
     return numbers.rounded(call("*", value.type, value, call("exp2", value.type, power)), at.dtype)
 
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.flat.values import ONE, ZERO
-from minitir.codegen.lower import numbers, pointers, regions
+from minitir.codegen.lower import expressions, numbers, pointers, regions
 from minitir.codegen.lower.calls import barriers, tiles
 from minitir.codegen.lower.calls.registry import Invocation, meaning
 from minitir.codegen.lower.regions import Tile
 from minitir.ir.dtypes import INT32
 
-_BYTES_IN_WORD = 4
+_INT8 = ir.DType("int8", "int", 8)
+_BYTES = tuple(map(values.integer, range(4)))  # Of a word.
 
 
 def _matrix(at: Invocation, tile: Tile) -> tuple[Value, Value]:
@@ -74,12 +77,25 @@ def _require_equal(at: Invocation, what: str, ours: Value, theirs: Value) -> Non
 
 
 @meaning("dp4a")
-def _dot_of_bytes(at: Invocation) -> None:
+def _dot_of_bytes(at: Invocation) -> Value | None:
+    """TVM's takes values, and TileLang's addresses. Both read the bytes as signed, whatever their type."""
+    if "vec1" in at.given:
+        return _dot(at.operand("acc", INT32), _bytes_of(at, "vec1"), _bytes_of(at, "vec2"))
     lowering, span = at.lowering, at.call.span
     left, right, out = (pointers.pointer(lowering, at.argument(name)) for name in "ABC")
-    byte = ir.DType("int8", "int", 8)
-    total: Value = values.read(out.to(INT32).element(lowering, span))
-    for position in map(values.integer, range(_BYTES_IN_WORD)):
-        a, b = (values.read(side.to(byte).element(lowering, span, position)) for side in (left, right))
-        total = values.add(total, values.multiply(a, b))
-    lowering.emit(flat.Write(out.to(INT32).element(lowering, span), values.wrap(total, INT32)))
+    factors = ([values.read(side.to(_INT8).element(lowering, span, n)) for n in _BYTES] for side in (left, right))
+    total = out.to(INT32).element(lowering, span)
+    lowering.emit(flat.Write(total, _dot(values.read(total), *factors)))
+    return None
+
+
+def _bytes_of(at: Invocation, name: str) -> list[Value]:
+    given = expressions.as_expr(at.argument(name))
+    if not given.dtype.is_integer or given.dtype.bits * given.dtype.lanes != INT32.bits:
+        at.refuse(f"needs four bytes as `{name}`, not a `{given.dtype}`")
+    held = expressions.materialized(at.lowering, given, name)
+    return [values.read(Element(held, (position,), _INT8, is_flat=True)) for position in _BYTES]
+
+
+def _dot(start: Value, left: Sequence[Value], right: Sequence[Value]) -> Value:
+    return values.wrap(values.total([start, *map(values.multiply, left, right)]), INT32)
