@@ -28,11 +28,11 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from peer_protocol import decode, encode, in_a_fork
-from peer_samples import (
-    HERE,
+from peers.peer_protocol import decode, encode, in_a_fork
+from support.peer_samples import (
     MOST_ELEMENTS,
     SIZES,
+    NoInput,
     Sample,
     ask_tvm,
     command_line,
@@ -42,6 +42,7 @@ from peer_samples import (
     print_kinds,
     tvm_corpus,
 )
+from support.places import ROOT
 
 import minitir
 from minitir import api, ir
@@ -56,10 +57,6 @@ from minitir.faults import KernelFault
 SECONDS = 40  # Of CPU time, for one run here.
 MOST_TWIN_ELEMENTS = 20_000_000  # In one buffer.
 MOST_TWIN_TURNS = 20_000_000  # Of one statement.
-
-
-class NoInput(Exception):
-    """A parameter does not say what to pass, or asks for too much."""
 
 
 def make_inputs(function: ir.PrimFunc, most_elements: int) -> list[Any]:
@@ -259,7 +256,7 @@ def compare_twins(every: Sequence[tuple[ir.PrimFunc, ir.PrimFunc]], options: Any
 
 def warm_up() -> None:
     """Numba starts slowly, so it is started once, before the forks."""
-    function = minitir.load(HERE.parent / "examples" / "tir_row_norms.py")
+    function = minitir.load(ROOT / "examples" / "tir_row_norms.py")
     with TemporaryDirectory() as empty, patch.dict(os.environ, MINITIR_CACHE_DIR=empty):
         results_here(function, make_inputs(function, MOST_ELEMENTS))
 

@@ -14,7 +14,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from corpus import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of
+from support.corpus_files import OUT_OF_SCOPE, fetched, files_of
 
 from minitir import api
 from minitir.analysis import Facts
@@ -66,8 +66,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only each Nth file")
     parser.add_argument("--list", type=Path, metavar="FILE", help="write the accesses that were left open")
     options = parser.parse_args()
-    groups = {folder.name: folder for folder in options.folders}
-    groups = groups or {name: folder for name, folder in default_groups().items() if name in COLLECTIONS}
+    groups = {folder.name: folder for folder in options.folders} or fetched()
 
     print(" " * 14, *(f"{column:>8}" for column in ("kernels", *(kind.name.lower() for kind in Verdict), "share")))
     total: Counter[Verdict | str] = Counter()

@@ -10,9 +10,6 @@ from __future__ import annotations
 import argparse
 import gc
 import json
-import re
-import signal
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -20,11 +17,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from support.corpus_files import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of, short
+from support.patience import Hang, cpu_limit
+
 import minitir
 
-FETCH = Path(__file__).resolve().parents[1] / "scripts" / "corpus"
-COLLECTIONS = ("tvm-classic", "tvm", "tilelang-old", "tilelang", "tile-kernels")
-OUT_OF_SCOPE = re.compile(rb"(?i:ascend)(?!ing)|\bTx\.\w")
 PATIENCE_SECONDS = 60
 
 
@@ -37,40 +34,13 @@ class Outcome(NamedTuple):
     failures: list[str]
 
 
-class Hang(BaseException):
-    """Not an `Exception`, which minitir would catch before going on to the next kernel."""
-
-
-def default_groups() -> dict[str, Path]:
-    command = [sys.executable, FETCH, *COLLECTIONS, "apache-tvm==0.27.0.post1"]
-    *folders, release = map(Path, subprocess.check_output(command, text=True).splitlines())
-    groups = dict(zip(COLLECTIONS, folders, strict=True))
-    groups["tilelang/examples"] = groups["tilelang"] / "examples"
-    groups["tvm 0.27 relax"] = min(release.glob("**/tvm/relax"), key=lambda folder: len(folder.parts))
-    return groups
-
-
-def files_of(folder: Path) -> list[str]:
-    return [str(folder)] if folder.is_file() else sorted(map(str, folder.rglob("*.py")))
-
-
-def start_worker() -> None:
-    def give_up(*_: object) -> None:
-        raise Hang
-
-    signal.signal(signal.SIGPROF, give_up)
-    gc.set_threshold(200_000, 20, 100)
-
-
 def check_file(path: str) -> Outcome:
     started = time.process_time()
-    signal.setitimer(signal.ITIMER_PROF, PATIENCE_SECONDS)
     try:
-        report = minitir.check(path)
+        with cpu_limit(PATIENCE_SECONDS):
+            report = minitir.check(path)
     except Hang:
         return Outcome(path, PATIENCE_SECONDS, True, [], [], [f"{path}: still running after {PATIENCE_SECONDS} s"])
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
     findings = [
         {name: getattr(found, name) for name in ("path", "line", "column", "rule", "message")}
         | {"severity": str(found.severity), "text": found.span.source.lines[found.line - 1].strip()}
@@ -115,13 +85,9 @@ def reasons_in(outcomes: list[Outcome]) -> list[tuple[str, str]]:
     ]
 
 
-def short(path: str) -> str:
-    return path.rpartition("minitir-corpus/")[2]
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
+    parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER", help=f"default: {', '.join(COLLECTIONS)}")
     parser.add_argument("--dump", type=Path, metavar="FILE", help="write every finding, kernel and crash as JSON")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth file")
     parser.add_argument("--top", type=int, default=10, metavar="N", help="how long each list is")
@@ -134,7 +100,7 @@ def main() -> int:
     folders = {short(str(folder)): folder for folder in options.folders} or default_groups()
     files = {name: files_of(folder)[:: options.every] for name, folder in folders.items()}
     paths = list(dict.fromkeys(path for group in files.values() for path in group))
-    with ProcessPoolExecutor(options.jobs, initializer=start_worker) as pool:
+    with ProcessPoolExecutor(options.jobs, initializer=gc.set_threshold, initargs=(200_000, 20, 100)) as pool:
         by_path = dict(zip(paths, pool.map(check_file, paths, chunksize=8), strict=True))
     outcomes = list(by_path.values())
     groups = {name: [by_path[path] for path in group] for name, group in files.items()}

@@ -15,8 +15,6 @@ from __future__ import annotations
 import argparse
 import json
 import re
-import signal
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -26,8 +24,10 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import NamedTuple
 
-import example_sizes as sizes
-from example_references import CASES
+from support import example_sizes as sizes
+from support.corpus_files import fetched
+from support.example_references import CASES
+from support.patience import Hang, cpu_limit
 
 from minitir.api import deep_recursion, parse_value, trying
 from minitir.api.checking import only_kernel, read
@@ -39,7 +39,6 @@ from minitir.settings import Settings
 from minitir.testing import assert_matches
 from minitir.testing.preparing import advice
 
-FETCH = Path(__file__).resolve().parents[1] / "scripts" / "corpus"
 OTHER_HARDWARE = re.compile(r"ascend|amd|cdna")
 PATIENCE_SECONDS = 300
 LEAST_MATCHES, LEAST_SHARE = 30, 0.7
@@ -58,10 +57,6 @@ class Outcome(NamedTuple):
     cause: str  # Empty if all went well.
     detail: str = ""
     seconds: float = 0
-
-
-class Hang(BaseException):
-    """Not an `Exception`, which minitir might catch."""
 
 
 def small_values(job: Job) -> dict[str, object]:
@@ -103,10 +98,8 @@ def prepared(job: Job) -> trying.Trial:
 def attempt(job: Job) -> Outcome:
     started = time.process_time()
     cause = detail = ""
-    signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, PATIENCE_SECONDS)
     try:
-        with deep_recursion():
+        with cpu_limit(PATIENCE_SECONDS), deep_recursion():
             if job.case is None:
                 prepared(job).run()
             else:
@@ -123,13 +116,7 @@ def attempt(job: Job) -> Outcome:
     except Exception as error:
         is_wrong = job.case is not None and isinstance(error, AssertionError)
         cause, detail = "no match" if is_wrong else "a fault in minitir", f"{type(error).__name__}: {error}"
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
     return Outcome(job.file, job.kernel, cause, detail.replace(f"{job.folder}/", ""), time.process_time() - started)
-
-
-def give_up(*_: object) -> None:
-    raise Hang
 
 
 def outcomes(jobs: Iterable[Job]) -> Iterator[Outcome]:
@@ -176,8 +163,7 @@ def main() -> int:
     parser.add_argument("--dump", type=Path, help="gets a line of JSON for each kernel")
     parser.add_argument("--folder", type=Path, help="by default, that of `scripts/corpus`")
     options = parser.parse_args()
-    fetch = [sys.executable, FETCH, "tilelang"]
-    folder = options.folder or Path(subprocess.check_output(fetch, text=True).strip()) / "examples"
+    folder = options.folder or fetched("tilelang")["tilelang"] / "examples"
     holds = True
     if options.part != "survey":
         jobs = [Job(folder, case.file, case.kernel, number) for number, case in enumerate(CASES)]

@@ -26,15 +26,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-import mutations
-from corpus import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of
+from support import mutations
+from support.corpus_files import OUT_OF_SCOPE, fetched, files_of
+from support.fuzz_mutator import is_python
+from support.places import ROOT, in_peer
 
 import minitir
 from minitir.api.fixing import fix
 from minitir.fixes.diffs import diff
 
-ROOT = Path(__file__).resolve().parents[1]
-PEER_RUNS = Path(__file__).with_name("fixes_peer.py")
 ON_COMPILERS = {
     "tests/cases/core/ragged_scratch.py": "tvm-classic",
     "tests/cases/core/dropped_accumulation.py": "tvm-classic",
@@ -49,7 +49,7 @@ COLUMNS = ("found", "offered", "applied", "removed", "none added", "idempotent")
 def on_compilers(scratch: Path) -> None:
     for name, peer in ON_COMPILERS.items():
         copy = Path(shutil.copy(ROOT / name, scratch))
-        ask = [ROOT / "scripts" / "peer", peer, PEER_RUNS, copy]
+        ask = in_peer(peer, "fixes_peer.py", copy)
         before = subprocess.run(ask, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
         command = [sys.executable, "-m", "minitir", "check", "--fix", "--unsafe-fixes", copy]
         status = subprocess.run(command, capture_output=True).returncode
@@ -147,14 +147,6 @@ def code_of(content: str | bytes, edit: mutations.Edit) -> list[tuple[int, str]]
     return sorted(line for line in lines if line[1] != edit.text)
 
 
-def is_python(text: str) -> bool:
-    try:
-        ast.parse(text)
-    except SyntaxError:
-        return False
-    return True
-
-
 def on_mutants(paths: list[Path], tally: Tally, count: int) -> None:
     print(f"\n{'mutants':28}{'planted':>10}{'reported':>10}{'changed':>10}{'restored':>10}")
     texts = [path.read_text("utf-8") for path in paths if path.stat().st_size < LARGEST_MUTATED]
@@ -188,8 +180,7 @@ def on_files(paths: Iterable[Path], tally: Tally) -> None:
 
 
 def corpus_files(every: int) -> list[Path]:
-    groups = default_groups()
-    paths = [Path(path) for name in COLLECTIONS for path in files_of(groups[name])]
+    paths = [Path(path) for folder in fetched().values() for path in files_of(folder)]
     return [path for path in paths if not OUT_OF_SCOPE.search(path.read_bytes())][::every]
 
 

@@ -10,12 +10,11 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
-import minitir
+from support.places import KERNELS
 
-KERNELS = Path(__file__).with_name("gpu_kernels.py")
+import minitir
 
 
 class Case(NamedTuple):
@@ -100,7 +99,7 @@ def main():
 
 
 def runners_of(case):
-    kernel = minitir.load(KERNELS, case.name, **case.values)
+    kernel = minitir.load(KERNELS / "gpu_kernels.py", case.name, **case.values)
     return {
         "minitir": minitir.compile(kernel, "cuda", sanitize=False),
         "with bounds checks": minitir.compile(kernel, "cuda"),

@@ -46,10 +46,10 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from corpus import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of, short
-from harmless import CRITERIA, Case
-from mutations import KINDS, Edit, Kernel, apply, kernels_in
-from trial_runs import is_symbolic
+from support.corpus_files import OUT_OF_SCOPE, fetched, files_of, short
+from support.harmless import CRITERIA, Case
+from support.mutations import KINDS, Edit, Kernel, apply, kernels_in
+from support.trial_runs import is_symbolic
 
 from minitir import api, ir
 from minitir.checker import Checker
@@ -194,7 +194,7 @@ def main() -> None:
         if not folder.exists():
             parser.error(f"{folder} does not exist")
 
-    folders = options.folders or [folder for name, folder in default_groups().items() if name in COLLECTIONS]
+    folders = options.folders or fetched().values()
     paths = [path for folder in folders for path in files_of(folder)]
     outcomes: list[Outcome] = []
     print(" " * 30, *(f"{column:>15}" for column in ("caught", "TIR", "TileLang", "left out")))

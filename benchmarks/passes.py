@@ -26,8 +26,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from corpus import COLLECTIONS, OUT_OF_SCOPE, default_groups
-from round_trip import ROOT, Sample, load
+from support.corpus_files import OUT_OF_SCOPE, fetched
+from support.loading import Sample, load
+from support.places import in_peer
 
 import minitir
 from minitir import api
@@ -219,7 +220,7 @@ def run_all(trials: list[Trial], patience: float, tally: Tally) -> None:
 
 def compare_with_tilelang(trials: list[Trial], tally: Tally) -> None:
     scripts = list(dict.fromkeys(sample.script for trial in trials for sample in (trial.before, trial.after)))
-    command = [ROOT / "scripts" / "peer", "tilelang", Path(__file__).with_name("passes_peer.py"), *scripts]
+    command = in_peer("tilelang", "passes_peer.py", *scripts)
     subprocess.run(command, capture_output=True, check=True)
     for name, before, after, result in trials:
         paths = [Path(f"{sample.script}.wrapped") for sample in (before, after)]
@@ -271,7 +272,7 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the scripts here")
     parser.add_argument("--top", type=int, default=5, metavar="N", help="how many kinds of each failure to list")
     options = parser.parse_args()
-    paths = options.paths or [str(folder) for name, folder in default_groups().items() if name in COLLECTIONS]
+    paths = options.paths or list(map(str, fetched().values()))
 
     tally = Tally()
     gc.set_threshold(200_000, 20, 100)

@@ -18,10 +18,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from peer_protocol import decode, encode
-from peer_samples import (
+from peers.peer_protocol import decode, encode
+from support.peer_samples import (
     MOST_ELEMENTS,
     SIZES,
+    NoInput,
     Sample,
     ask_tvm,
     command_line,
@@ -39,10 +40,6 @@ from minitir.errors import MinitirError
 from minitir.intrinsics.relax.types import symbols
 from minitir.ir import Const, Expr, Var, relax, substitute
 from minitir.ir.build import integer_value
-
-
-class NoInput(Exception):
-    """The type of a parameter does not say what to pass, or asks for too much."""
 
 
 def make_input(found: relax.Type, sizes: dict[Var, Expr], random: np.random.Generator) -> Any:

@@ -9,68 +9,21 @@ module is printed with its module. The default is the cases and the examples.
 from __future__ import annotations
 
 import argparse
-import json
 import re
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+
+from support.loading import Sample, load
+from support.places import ROOT
 
 from minitir import api
 from minitir.inputs import files_in
 from minitir.ir import Function, Module
 from minitir.ir.equality import first_difference
 from minitir.settings import Settings
-
-ROOT = Path(__file__).resolve().parents[1]
-
-# For each compiler: its name in scripts/peer, and the package that has to be imported first.
-PEERS = {
-    "tvm==0.17": ("tvm-classic", "tvm"),
-    "tvm==0.22": ("tilelang-0.1.7", "tilelang"),
-    "tvm==0.25": ("tilelang", "tilelang"),
-    "tvm==0.27": ("tvm", "tvm"),
-    "tilelang==0.1.6": ("tilelang-old", "tilelang"),
-    "tilelang==0.1.7": ("tilelang-0.1.7", "tilelang"),
-    "tilelang==0.1.16": ("tilelang", "tilelang"),
-}
-
-# Runs in the compiler's environment. Each script gets a fork, because some faults end the process.
-LOADER = """
-import contextlib, gc, importlib, json, os, runpy, sys
-package = importlib.import_module(sys.argv[1])
-package.jit = lambda **options: lambda factory: factory  # Build the kernel, but do not compile it.
-for line in {line for path in sys.argv[2:] for line in open(path) if line.startswith("from tvm.script import")}:
-    with contextlib.suppress(ImportError):
-        exec(line)  # Once, and not in each fork.
-gc.freeze()
-for path in sys.argv[2:]:
-    if os.fork() == 0:
-        try:
-            for name, value in runpy.run_path(path).items():
-                if name.startswith("make_") and callable(value) and hasattr(value, "__code__"):
-                    value()
-            verdict = ""
-        except BaseException as error:
-            verdict = f"{type(error).__name__}: {error}"
-        with open(path + ".verdict", "w") as file:
-            json.dump(verdict, file)
-        os._exit(0)
-    os.wait()
-"""
-
-
-class Sample(NamedTuple):
-    origin: str
-    root: Function | Module
-    script: Path
-
-    @property
-    def compiler(self) -> str:
-        return str((self.root.functions[0] if isinstance(self.root, Module) else self.root).compiler)
 
 
 def sound_kernels(path: str) -> Iterator[tuple[str, Function | Module]]:
@@ -105,19 +58,6 @@ def read_back(sample: Sample) -> str:
     if difference := first_difference(sample.root, module or function):
         return str(difference)
     return "" if str(function.compiler) == sample.compiler else f"{sample.compiler} is read as {function.compiler}"
-
-
-def load(samples: list[Sample], most: int) -> Iterator[tuple[Sample, str]]:
-    """What the real compilers say of the scripts that need no arguments; each gets `most`, evenly spread."""
-    closed = [s for s in samples if not re.search(r"^def make_\w+\((?!\))", s.script.read_text(), re.MULTILINE)]
-    for peer, package in dict.fromkeys(PEERS.values()):
-        if batch := [sample for sample in closed if PEERS[sample.compiler] == (peer, package)]:
-            batch = batch[:: -(-len(batch) // most)]
-            command = [ROOT / "scripts" / "peer", peer, "-c", LOADER, package, *(sample.script for sample in batch)]
-            subprocess.run(command, capture_output=True, check=True)
-        for sample in batch:
-            verdict = Path(f"{sample.script}.verdict")
-            yield sample, json.loads(verdict.read_text()) if verdict.exists() else "the compiler's process died"
 
 
 def report(title: str, results: list[tuple[Sample, str]], most: int) -> bool:

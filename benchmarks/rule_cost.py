@@ -12,7 +12,8 @@ import gc
 import time
 from pathlib import Path
 
-from corpus import default_groups, files_of
+from support.corpus_files import default_groups, files_of
+from support.places import ROOT
 
 import minitir
 
@@ -34,7 +35,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth file")
     options = parser.parse_args()
     gc.set_threshold(100_000)
-    minitir.check(Path(__file__).parents[1] / "examples")  # So that neither side pays for the imports.
+    minitir.check(ROOT / "examples")  # So that neither side pays for the imports.
 
     totals = [0.0, 0.0]
     for name, folder in default_groups().items():

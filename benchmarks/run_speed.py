@@ -24,10 +24,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from support.places import KERNELS, ROOT, in_peer
 
-HERE = Path(__file__).resolve().parent
-KERNELS = HERE / "run_kernels.py"
-PEER = [HERE.parent / "scripts" / "peer", "tvm", __file__]
+UNSCHEDULED = KERNELS / "run_kernels.py"
+PEER = in_peer("tvm", Path(__file__).resolve())
 SHAPES = {
     "add": ["float32 2048 2048"] * 3,
     "matmul": ["float32 256 256"] * 3,
@@ -61,8 +61,8 @@ def least_seconds(run: Callable[[], object], calls: int = 5) -> float:
 
 
 def built_by_tvm(name: str) -> tuple[Callable[[], object], Callable[[], np.ndarray]]:
-    import run_kernels
     import tvm
+    from kernels import run_kernels
 
     built = tvm.compile(getattr(run_kernels, name), target="llvm")
     tensors = [tvm.runtime.tensor(array) for array in arrays_for(name)]
@@ -84,7 +84,7 @@ def compare_kernels(rounds: int) -> None:
     speeds, costs = [], []
     with subprocess.Popen([*PEER, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
         for name in SHAPES:
-            kernel, arrays = minitir.load(KERNELS, name), arrays_for(name)
+            kernel, arrays = minitir.load(UNSCHEDULED, name), arrays_for(name)
             runs = [partial(minitir.compile(kernel, sanitize=on, jobs=1), *arrays) for on in (False, True)]
             times = []
             for _ in range(rounds):
@@ -98,7 +98,7 @@ def compare_kernels(rounds: int) -> None:
             print(f"{name:12} {theirs * 1000:8.2f} {speeds[-1]:14.2f} {costs[-1]:18.2f}")
     print(f"{'geometric mean':21} {statistics.geometric_mean(speeds):14.2f} {statistics.geometric_mean(costs):18.2f}")
     print(f"{'worst':21} {max(speeds):14.2f} {max(costs):18.2f}")
-    small = minitir.compile(minitir.load(KERNELS, "row_norms"), sanitize=False)
+    small = minitir.compile(minitir.load(UNSCHEDULED, "row_norms"), sanitize=False)
     call = partial(small, np.ones((1, 1), "float32"), np.ones((1, 1), "float32"))
     print(f"each of minitir's times includes the fixed cost of a call, {least_seconds(call, 200) * 1000:.2f} ms")
 
@@ -106,7 +106,7 @@ def compare_kernels(rounds: int) -> None:
 def compare_gemm(rounds: int) -> None:
     import minitir
 
-    kernel, random = minitir.load(HERE / "run_gemm.py"), np.random.default_rng(0)
+    kernel, random = minitir.load(ROOT / "benchmarks" / "run_gemm.py"), np.random.default_rng(0)
     a, b, c = (random.uniform(-1, 1, (1024, 1024)).astype("float16") for _ in range(3))
     wide = [array.astype("float32") for array in (a, b, c)]
     runs = [partial(minitir.compile(kernel, sanitize=on, jobs=1), a, b, c) for on in (False, True)]
@@ -123,7 +123,7 @@ def compare_starts(rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         ENVIRONMENT["PYTHONPYCACHEPREFIX"] = f"{folder}/bytecode"  # An installed package has its bytecode.
         for name in ("add", "softmax", "convolve"):
-            ours = [sys.executable, "-m", "minitir", "run", KERNELS, name, "--no-sanitize"]
+            ours = [sys.executable, "-m", "minitir", "run", UNSCHEDULED, name, "--no-sanitize"]
             times = []
             for _ in range(rounds):
                 ENVIRONMENT["MINITIR_CACHE_DIR"] = tempfile.mkdtemp(dir=folder)

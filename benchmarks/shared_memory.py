@@ -22,6 +22,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from support.places import in_peer
+
 from minitir import api
 from minitir.analysis import Facts
 from minitir.analysis.launches import launches
@@ -32,46 +34,9 @@ from minitir.ir import Var, substitute, walk
 from minitir.ir.build import const
 from minitir.settings import Settings
 
-PEER = Path(__file__).resolve().parents[1] / "scripts" / "peer"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "minitir-shared-memory"
 OPEN_SIZE = 1024
 TOLERANCE = 0.1
-
-# Runs in TileLang's environment. Each script gets a fork, because some faults end the process.
-LOWERER = """
-import json, math, os, runpy, signal, sys
-import tilelang
-from tilelang import tvm
-tilelang.jit = lambda **options: lambda factory: factory
-target = tvm.target.Target({"kind": "cuda", "arch": sys.argv[1]})
-
-def asked(function):
-    sizes = [int(function.attrs.get("dyn_shared_memory_buf", 0))]
-    def visit(node):
-        if isinstance(node, tvm.tirx.AllocBuffer) and node.buffer.scope() == "shared":
-            sizes.append(math.prod(map(int, node.buffer.shape)) * node.buffer.dtype.itemsize)
-    tvm.tirx.stmt_functor.post_order_visit(function.body, visit)
-    return sum(sizes)
-
-for path in sys.argv[2:]:
-    if os.fork() == 0:
-        signal.alarm(60)
-        try:
-            names = runpy.run_path(path)
-            kernel = [x for name, x in names.items() if name.startswith("make_") or hasattr(x, "params")][-1]
-            with target:
-                lowered = tilelang.lower(kernel if hasattr(kernel, "params") else kernel(), target=target)
-            answer = max(map(asked, lowered.device_mod.functions.values()))
-        except BaseException as error:
-            answer = f"{type(error).__name__}: {error}"
-        with open(path + ".answer", "w") as file:
-            json.dump(answer, file)
-        os._exit(0)
-    os.wait()
-    if not os.path.exists(path + ".answer"):
-        with open(path + ".answer", "w") as file:
-            json.dump("it crashed or took too long", file)
-"""
 
 
 class Sample(NamedTuple):
@@ -120,7 +85,8 @@ def main() -> int:
         paths = list(files_in(options.paths))[:: options.every]
         samples = [sample for path in paths for sample in samples_in(path, architecture(options.arch), folder)]
     if scripts := sorted({sample.script for sample in samples if not sample.answer.exists()}):
-        subprocess.run([PEER, "tilelang", "-c", LOWERER, options.arch, *scripts], capture_output=True, check=True)
+        command = in_peer("tilelang", "shared_memory_peer.py", options.arch, *scripts)
+        subprocess.run(command, capture_output=True, check=True)
 
     compared = close = too_high = 0
     for sample in samples:

@@ -1,18 +1,17 @@
 """Runs under TileLang 0.1.16, for passes.py: which stores its own wrapping pass leaves in `T.Parallel(1)`.
 
-    scripts/peer tilelang benchmarks/passes_peer.py SCRIPT...
+    scripts/peer tilelang benchmarks/peers/passes_peer.py SCRIPT...
 
 Beside each script it writes `SCRIPT.wrapped`: for each store in order, its text and whether it is wrapped, once as
 the script has it and once after the pass.
 """
 
-import json
-import os
 import runpy
 import sys
 
 import tilelang
 import tvm
+from forks import answer_each
 from tvm import tirx
 
 
@@ -42,16 +41,9 @@ def compare(path):
         after = stores_of(tilelang.transform.AddWrapperForSingleBufStore()(module))
     except Exception as error:  # It rejects a lone store with a constant index other than 0 in a fragment.
         after = str(error)
-    with open(f"{path}.wrapped", "w") as file:
-        json.dump({"before": stores_of(module), "after": after}, file)
+    return {"before": stores_of(module), "after": after}
 
 
 if __name__ == "__main__":
     tilelang.jit = lambda **options: lambda factory: factory  # Build the kernel, but do not compile it.
-    for script in sys.argv[1:]:
-        if os.fork() == 0:  # Some faults end the process.
-            try:
-                compare(script)
-            finally:
-                os._exit(0)
-        os.wait()
+    answer_each(sys.argv[1:], ".wrapped", compare)

@@ -23,9 +23,9 @@ from minitir import api
 from minitir.inputs import files_in
 from minitir.ir import Function
 from minitir.settings import Settings
+from support.corpus_files import fetched
+from support.places import PEERS, in_peer
 
-HERE = Path(__file__).resolve().parent
-SCRIPTS = HERE.parent / "scripts"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "minitir-agreement"
 MOST_ELEMENTS = 300_000
 SIZES = (8, 16, 4, 12)
@@ -34,6 +34,10 @@ TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-2, "bfloat16": 6e-
 IMPORTS = (
     "import numpy as np\nimport tvm\nfrom tvm import relax, {0}\nfrom tvm.script import ir as I, relax as R, {0} as T\n"
 )
+
+
+class NoInput(Exception):
+    """A parameter does not say what to pass, or asks for too much."""
 
 
 class Sample(NamedTuple):
@@ -111,7 +115,7 @@ def distinct(functions: Iterable[Function], dialect_for: Callable[[int], str]) -
 
 @cache
 def _peer_process(name: str, script: str) -> subprocess.Popen[str]:
-    command = [SCRIPTS / "peer", name, HERE / script]
+    command = in_peer(name, script)
     environment = os.environ | {"TVM_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True, env=environment)
@@ -120,7 +124,7 @@ def _peer_process(name: str, script: str) -> subprocess.Popen[str]:
 def ask_tvm(sample: Sample, script: str) -> dict[str, Any]:
     """The answer of the peer's `script`. It is kept in the user's cache folder."""
     request = sample.request
-    code = b"".join((HERE / name).read_bytes() for name in (script, "peer_protocol.py"))
+    code = b"".join((PEERS / name).read_bytes() for name in (script, "peer_protocol.py"))
     path = CACHE / hashlib.sha256(code + f"{sample.peer} {request}".encode()).hexdigest()
     if not path.exists():
         process = _peer_process(sample.peer, script)
@@ -175,4 +179,4 @@ def command_line(description: str, most: int) -> argparse.ArgumentParser:
 
 
 def tvm_corpus() -> list[str]:
-    return [subprocess.check_output([SCRIPTS / "corpus", name], text=True).strip() for name in ("tvm", "tvm-classic")]
+    return list(map(str, fetched("tvm", "tvm-classic").values()))

@@ -1,6 +1,6 @@
 """Watch real TVM's passes with `checking_instrument`: it catches one that breaks a module, and passes sound pipelines.
 
-    scripts/peer tvm-classic benchmarks/instrument_peer.py
+    scripts/peer tvm-classic benchmarks/instrument.py
 
 TVM 0.17's LiftTransformParams drops a lifted value that only the function's result uses.
 """

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from mutations import Edit, Kernel, callee, indices, names_in
-from trial_runs import SERIAL, Touch, Trial, is_symbolic
-
 from minitir import ir
+from support.mutations import Edit, Kernel, callee, indices, names_in
+from support.trial_runs import SERIAL, Touch, Trial, is_symbolic
 
 GUARDED = "TileLang guards the global access"
 INSIDE = "every access stays inside its buffer"

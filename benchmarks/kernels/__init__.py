@@ -1,0 +1,1 @@
+"""The kernels that the benchmarks time."""

@@ -1,0 +1,1 @@
+"""What the benchmarks import. Nothing here is a command."""
