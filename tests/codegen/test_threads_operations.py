@@ -106,7 +106,7 @@ def test_dp4a_adds_the_products_of_four_signed_bytes(byte):
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_a_shuffle_may_take_unset_lanes_whose_results_are_not_used(dtype):
-    assert_matches(TWO_STAGES, lambda A: A.sum(dtype=dtype), dtype=dtype)
+    assert_matches(TWO_STAGES, lambda A: A.sum(dtype=dtype), dtype=dtype, testers=1)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from tvm.script import tir as T
 
 
-def two_stage_sum(dtype="float32", loaded=4, reporter=0, testers=1):
+def two_stage_sum(dtype="float32", loaded=4, reporter=0, testers=0):
     @T.prim_func
     def main(A: T.Buffer((128,), dtype), Out: T.Buffer((1,), dtype)):
         thread = T.launch_thread("threadIdx.x", 128)
