@@ -1,6 +1,10 @@
+import io
 import signal
+import sys
 
 import pytest
+
+from minitir.cli import main
 
 
 def pytest_configure():
@@ -14,3 +18,14 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MINITIR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """The status, output and error output of a command. Its first words come in one string."""
+
+    def run(line, *words, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        return (main([*line.split(), *words]), *capsys.readouterr())
+
+    return run

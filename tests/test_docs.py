@@ -1,5 +1,6 @@
 """What the README and the docs show is what minitir does."""
 
+import os
 import re
 import runpy
 import shlex
@@ -11,34 +12,36 @@ from pathlib import Path
 import pytest
 
 import minitir
-from minitir import testing
-from minitir.cli import main
+from minitir import api, testing
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "benchmarks" / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_the_readme_shows_real_output():
-    (session,) = blocks(ROOT / "README.md", "console")
-    command, _, output = session.removeprefix("$ ").partition("\n")
-    done = subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=ROOT, capture_output=True, text=True)
-    assert done.stdout == output
-
-
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copy(ROOT / "tests" / "cases" / "core" / "ragged_scratch.py", tmp_path / "kernels.py")
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md", "docs/ci.md"])
+def test_a_console_shows_real_output(page):
+    (console,) = blocks(ROOT / page, "console")
+    for step in console.split("$ ")[1:]:
+        command, _, output = step.partition("\n")
+        command = [sys.executable, "-m", *shlex.split(command)]
+        assert subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout == output
+
+
 @pytest.mark.parametrize("page", ["python.md", "running.md", "passes.md"])
-def test_the_python_examples_run(beside_the_examples, page):
-    examples = [example for example in blocks(ROOT / "docs" / page, "python") if "tvm." not in example]
+def test_the_python_examples_run(page):
+    examples = [example for example in blocks(DOCS / page, "python") if "tvm." not in example]
     assert examples
     for example in examples:
         exec(example, names := {})
@@ -46,15 +49,45 @@ def test_the_python_examples_run(beside_the_examples, page):
             test()
 
 
-def test_the_page_on_running_shows_real_output(beside_the_examples, capsys):
-    page = ROOT / "docs" / "running.md"
+def test_the_page_on_running_shows_real_output(run):
+    page = DOCS / "running.md"
     Path("ref.py").write_text(blocks(page, "python")[0])
     command, _, output = blocks(page, "console")[0].removeprefix("$ minitir ").partition("\n")
-    assert (main(shlex.split(command)), capsys.readouterr().out) == (0, output)
+    assert run(command)[:2] == (0, output)
+
+
+def test_the_example_of_settings_is_taken():
+    Path("pyproject.toml").write_text(blocks(DOCS / "settings.md", "toml")[0])
+    settings = api.settings_for("attention/k.py")
+    assert (settings.architecture.name, settings.source_roots) == ("sm_80", (os.path.abspath("python"),))
+    assert [name for name, _ in settings.instances] == ["matmul", "forward", "forward"]
+
+
+def test_the_example_of_comments_needs_each_of_them():
+    (example,) = blocks(DOCS / "settings.md", "py")
+    assert minitir.check_source(example).diagnostics == ()
+    for comment in re.findall("# minitir:.*", example):
+        assert minitir.check_source(example.replace(comment, "")).diagnostics, comment
+
+
+def test_every_option_of_check_is_documented(run, capsys):
+    with pytest.raises(SystemExit):
+        run("check --help")
+    page = (DOCS / "usage.md").read_text(encoding="utf-8")
+    options = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
+    assert "--jobs" in options and options - set(re.findall(r"--[a-z-]+", page)) == set()
+
+
+def test_the_hook_is_a_command_that_passes_over_excluded_files(run):
+    entry = re.search("entry: minitir (.*)", (ROOT / ".pre-commit-hooks.yaml").read_text())[1]
+    shutil.copy("examples/faulty.txt", "k.py")
+    assert run(entry, "k.py")[0] == 1
+    Path("minitir.toml").write_text('exclude = ["k.py"]')
+    assert run(entry, "k.py")[0] == 0
 
 
 def test_every_public_name_is_documented():
-    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    page = (DOCS / "python.md").read_text(encoding="utf-8")
     assert [name for name in (*minitir.__all__, *testing.__all__) if not re.search(rf"[`.]{name}\b", page)] == []
 
 
@@ -63,7 +96,7 @@ def test_the_page_of_rules_is_current():
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/rules_page.py"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / name if name else page
@@ -71,3 +104,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_files_that_the_pages_name_exist():
+    texts = (page.read_text(encoding="utf-8") for page in PAGES)
+    named = {path for text in texts for path in re.findall(r"\b(?:benchmarks|scripts|tests)/[a-z][\w/.]*\w", text)}
+    assert "scripts/peer" in named and [path for path in named if not (ROOT / path).exists()] == []
+
+
+def test_every_benchmark_is_listed():
+    listed = re.findall(r"`(\w+\.py)`", (ROOT / "benchmarks" / "README.md").read_text(encoding="utf-8"))
+    assert set(listed) == {path.name for path in (ROOT / "benchmarks").glob("*.py")}

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import subprocess
@@ -9,7 +8,6 @@ import pytest
 
 import minitir
 from minitir.analysis import RULES
-from minitir.cli import main
 
 KERNEL = """\
 from tvm.script import tir as T
@@ -29,11 +27,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("good.py").write_text(KERNEL)
     Path("bad.py").write_text(FAULTY)
-
-
-@pytest.fixture
-def run(capsys):
-    return lambda line: (main(line.split()), *capsys.readouterr())
 
 
 def process(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **environment):
@@ -81,9 +74,8 @@ def test_json_output(run):
     ]
 
 
-def test_standard_input(run, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FAULTY.encode())))
-    status, out, _ = run("check - --output-format concise")
+def test_standard_input(run):
+    status, out, _ = run("check - --output-format concise", stdin=FAULTY)
     assert (status, out[:7]) == (1, "-:7:24:")
 
 

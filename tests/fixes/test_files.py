@@ -1,7 +1,6 @@
 """What `--fix` and `--diff` do to files, streams and the exit status."""
 
 import codecs
-import io
 import json
 import os
 import shutil
@@ -14,7 +13,6 @@ import pytest
 
 import minitir
 from minitir.api import fixing
-from minitir.cli import main
 
 FAULTY = """\
 from tvm.script import tir as T
@@ -42,11 +40,6 @@ KERNEL = Path("k.py")
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     KERNEL.write_bytes(LOST.encode())
-
-
-@pytest.fixture
-def run(capsys):
-    return lambda line: (main(line.split()), *capsys.readouterr())
 
 
 def contents(path=KERNEL):
@@ -178,9 +171,8 @@ def test_an_imported_macro_is_not_edited(run):
 
 
 @pytest.mark.parametrize("text", [LOST, FIXED])
-def test_standard_input_is_fixed_onto_standard_output(run, monkeypatch, text):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
-    status, out, err = run("check - --fix --unsafe-fixes")
+def test_standard_input_is_fixed_onto_standard_output(run, text):
+    status, out, err = run("check - --fix --unsafe-fixes", stdin=text)
     assert (status, out) == (0, FIXED)
     assert err.endswith("no faults found.\n")
 

@@ -1,9 +1,4 @@
-import io
-import sys
-
 import pytest
-
-from minitir.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -16,14 +11,3 @@ def project(tmp_path, monkeypatch):
     for name in "GITHUB_WORKSPACE", "FORCE_COLOR", "NO_COLOR":
         monkeypatch.delenv(name, raising=False)
     return root
-
-
-@pytest.fixture
-def run(capsys, monkeypatch):
-    """The status, output and error output of a command. Its first words come in one string."""
-
-    def run(line, *words, stdin=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        return (main([*line.split(), *words]), *capsys.readouterr())
-
-    return run
