@@ -55,6 +55,9 @@ class Compiler(NamedTuple):
     def __str__(self) -> str:
         return f"{self.package}=={self.version}"
 
+    def __hash__(self) -> int:
+        return hash(self.version)  # It is in the key of every look-up of an intrinsic.
+
 
 _TIR = Semantics(seals_blocks=True, compacts_allocations=True, resizes_by_repeating=True)
 _TIRX = _TIR._replace(verifies_variables=True, resizes_by_repeating=False, rounds_ties_to_even=True)

@@ -23,9 +23,10 @@ def check_function(
 ) -> Iterator[tuple[Rule, Finding]]:
     """For each rule, what the front end recorded under its name and what it finds in the IR, each once."""
     facts = Facts(function, module, architecture, hides)
+    seen = set()
     for rule in rules:
-        seen = set()
-        for finding in (*facts.recorded(rule.name), *rule.check(facts)):
-            if (key := (finding.span, finding.message)) not in seen:
+        found = rule.check(facts)
+        for finding in (*facts.recorded(rule.name), *found) if function.faults else found:
+            if (key := (rule.name, finding.span, finding.message)) not in seen:
                 seen.add(key)
                 yield rule, finding

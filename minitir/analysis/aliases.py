@@ -32,7 +32,7 @@ class Aliases:
         alias = self.of.get(buffer)
         if alias is None or alias.source is None or buffer.shape is None or alias.source.shape is None:
             return context
-        if view.via == "T.match_buffer" and isinstance(source, Region | Load):
+        if view.via == "T.match_buffer" and isinstance(source, (Region, Load)):
             region = extents_of(alias.source, source.indices, context)
             if region is None or len(region) < len(buffer.shape):
                 return context

@@ -62,14 +62,14 @@ class Bindings:
         for var in sites(Var):
             if var.parent and (type(var.parent.node), var.field) in _BINDING_FIELDS:
                 self.binders.setdefault(var.node, []).append(var.parent)
-                if isinstance(var.parent.node, Let | Axis):
+                if isinstance(var.parent.node, (Let, Axis)):
                     self.values[var.node] = var.parent.node.value
             elif scope := _attribute_that_binds(var):
                 self.binders.setdefault(var.node, []).append(scope)
             elif not var.node.host:
                 self.var_uses[var.node].append(var)
         for buffer in sites(Buffer):
-            if buffer.parent and isinstance(declaration := buffer.parent.node, Alloc | View | PrimFunc):
+            if buffer.parent and isinstance(declaration := buffer.parent.node, (Alloc, View, PrimFunc)):
                 self.binders.setdefault(buffer.node, []).append(buffer.parent)
                 if isinstance(declaration, PrimFunc) or getattr(declaration, "via", "") == "T.match_buffer":
                     self._match(buffer.node, buffer.parent)
@@ -111,7 +111,7 @@ def reaches(binder: Site[Node], use: Site[Node]) -> bool:
     node, parent = binder.node, binder.parent
     if isinstance(node, For):
         return any(outer is binder and field not in ("start", "stop", "step") for outer, field in use.ancestors())
-    if parent is None or not isinstance(node, Let | Alloc | View | Axis):
+    if parent is None or not isinstance(node, (Let, Alloc, View, Axis)):
         return binder.holds(use)
     if isinstance(node, Axis):
         return parent.holds(use)
@@ -126,7 +126,7 @@ def reaches(binder: Site[Node], use: Site[Node]) -> bool:
 
 def hoisting_target(site: Site[Node]) -> Site[Node]:
     """The block, launch or function at whose start a hoisted allocation is made."""
-    return next(outer for outer, _ in site.ancestors() if isinstance(outer.node, Block | Launch | PrimFunc))
+    return next(outer for outer, _ in site.ancestors() if isinstance(outer.node, (Block, Launch, PrimFunc)))
 
 
 def is_unread(use: Site[Node]) -> bool:

@@ -71,7 +71,7 @@ def limits(access: MemoryAccess, facts: Facts) -> Iterator[Limit]:
     if _is_plainly_inside(access) or (element := access.element) is None:
         return
     context = element.context
-    is_vector = not facts.semantics.has_tile_loops and isinstance(access.operand, Load | Store)
+    is_vector = not facts.semantics.has_tile_loops and isinstance(access.operand, (Load, Store))
     is_vector = is_vector and any(isinstance(index, Expr) and index.dtype.lanes != 1 for index in access.indices or ())
     subscripts = [(buffer, element.indices)]
     if root is not None and root != buffer and element.root_indices is not None:
@@ -97,7 +97,7 @@ def _is_plainly_inside(access: MemoryAccess) -> bool:
     if buffer is None or indices is None or access.reach is not Reach.ELEMENT or access.root is not buffer:
         return False
     for index, size in zip(indices, buffer.shape or (), strict=False):
-        if isinstance(index, Slice | Call) or (position := term(index)).low < 0 or position.high >= term(size).low:
+        if isinstance(index, (Slice, Call)) or (position := term(index)).low < 0 or position.high >= term(size).low:
             return False
     return True
 

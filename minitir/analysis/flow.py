@@ -29,6 +29,7 @@ from minitir.ir import (
     Buffer,
     BufferField,
     Call,
+    Cast,
     Const,
     Evaluate,
     Expr,
@@ -48,13 +49,16 @@ from minitir.ir import (
     Return,
     Scope,
     Select,
+    Slice,
     Store,
+    Unary,
     Var,
     View,
     While,
 )
 
 _PROMISES = frozenset({"T.assume", "T.device_assert", "T.Assert"})
+_INERT = frozenset({Var, Cast, Unary, Slice, Region})
 _WARP_GROUP = 128
 
 
@@ -89,7 +93,7 @@ class Flow:
 
     def written_in(self, site: Site[Node]) -> set[Buffer]:
         """The buffers that may change while `site` runs, with all their views."""
-        start, stop = (bisect_left(self._writes, (order,)) for order in (site.order, site.end))
+        start, stop = bisect_left(self._writes, (site.order,)), bisect_left(self._writes, (site.end,))
         return {alias for _, buffer in self._writes[start:stop] for alias in self.aliases.sharing(buffer)}
 
     def _all_writes(self) -> Iterator[tuple[int, Buffer]]:
@@ -119,7 +123,7 @@ class Flow:
     def _operands(self, call: Site[Node]) -> list[Load | Region | BufferField]:
         values = self._passed_by_value(call)
         below = (site.node for site in self._index.below(call) if not any(value.holds(site) for value in values))
-        return [node for node in below if isinstance(node, Load | Region | BufferField)]
+        return [node for node in below if isinstance(node, (Load, Region, BufferField))]
 
     # Expressions
 
@@ -130,9 +134,18 @@ class Flow:
         self.accesses.append(MemoryAccess(site, operand, buffer, indices, reach, mode, place, self.aliases.of, effects))
 
     def _evaluate(self, site: Site[Node], place: Place, *fields: str) -> None:
-        for child in self._children(site, *fields):
-            if child.end > child.order + 1 or type(child.node) is not Var:
-                self._expression(child, place)
+        """The expressions in these fields, or in all. Plain arithmetic does nothing, so the walk goes on into it."""
+        in_order, order = self._index.in_order, site.order + 1
+        while order < site.end:
+            part: Site[Any] = in_order[order]
+            kind = type(part.node)
+            if fields and part.parent is site and part.field not in fields:
+                order = part.end
+            elif kind in _INERT or (kind is Binary and part.node.op not in ("and", "or")):
+                order += 1
+            else:
+                self._expression(part, place)
+                order = part.end
 
     def _expression(self, site: Site[Any], place: Place) -> None:
         match node := site.node:
@@ -217,7 +230,7 @@ class Flow:
 
     def _view(self, site: Site[View], place: Place) -> _After:
         for source in self._children(site, "source"):
-            if isinstance(source.node, Region | Load):
+            if isinstance(source.node, (Region, Load)):
                 self._evaluate(source, place)
         return _After(place.within(self.aliases.declare(site.node, place.context)))
 
@@ -287,7 +300,7 @@ class Flow:
     @staticmethod
     def _ends(jump: Site[Jump], loop: Site[Node]) -> bool:
         """A `break` in `T.grid` leaves only the innermost loop; one in `T.Persistent` ends it."""
-        loops = (outer for outer, _ in jump.ancestors() if isinstance(outer.node, For | While | Persistent))
+        loops = (outer for outer, _ in jump.ancestors() if isinstance(outer.node, (For, While, Persistent)))
         return jump.node.kind == "break" and next(loops, None) is loop
 
     def _for(self, site: Site[For], place: Place) -> _After:
@@ -324,7 +337,7 @@ class Flow:
             self._evaluate(child, self._places[child], "value")
             context = context.bind(child.node.var, child.node.value)
         body = list(self._children(site, "body"))
-        declared = next((n for n, child in enumerate(body) if not isinstance(child.node, Alloc | View)), len(body))
+        declared = next((n for n, child in enumerate(body) if not isinstance(child.node, (Alloc, View))), len(body))
         inside = self._sequence(body[:declared], place.within(context)).place
         self._places.update(dict.fromkeys(self._children(site, "reads", "writes"), inside))
         if block.init:

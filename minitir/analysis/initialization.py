@@ -136,12 +136,14 @@ class History:
             if not self.source_of(write)
             and not (write.mode is Mode.ADDRESS and any(call.holds(write.site) for call in instructions))
         ]
+        filled = min((self.order[write] for write in writes if _may_fill(write)), default=len(self.order))
+        reads = [read for read in reads if self.order[read] < filled and not (read.effects and read.effects.is_hint)]
+        if not reads:
+            return
         escapes = list(self._escapes(buffer))
         # An unrolled kernel has hundreds of stores, and the first with the same subscript mostly settles a read.
         alike = {_subscript(write): write for write in reversed(writes)}
         for read in reads:
-            if read.effects and read.effects.is_hint:
-                continue
             question = _Question(read, buffer, self._facts, self)
             if (write := alike.get(_subscript(read))) and question.is_settled_by(write):
                 continue
@@ -186,7 +188,7 @@ class _Question:
         visit = _visit(read)
         if visit is None:
             return None
-        if any((write.reach is Reach.UNKNOWN or _is_whole(write)) and self._is_earlier(write) for write in writes):
+        if any(_may_fill(write) and self._is_earlier(write) for write in writes):
             return None
         earlier = [write for write in writes if self._is_earlier(write)]
         lockstep, serial = self._iterations()
@@ -235,7 +237,7 @@ class _Question:
         for outer, _ in self._read.site.ancestors():
             if outer is self._lifetime:
                 return
-            if isinstance(outer.node, For | While | Persistent):
+            if isinstance(outer.node, (For, While, Persistent)):
                 yield outer
 
     def _is_earlier(self, write: MemoryAccess) -> bool:
@@ -358,7 +360,8 @@ def _is_range_of(fact: Fact, loops: set[Symbol]) -> bool:
     return fact.role == "range" and max(fact.condition.leaves, key=lambda leaf: leaf.order) in loops
 
 
-def _is_whole(write: MemoryAccess) -> bool:
-    """Whether it surely writes all of a buffer: most tiles are filled so, and need no arithmetic."""
-    is_guarded = any(fact.role == "guard" for fact in write.context.facts)
-    return write.indices is None and write.buffer == write.root and not is_guarded
+def _may_fill(write: MemoryAccess) -> bool:
+    """Whether it counts as a write of all of a buffer: most tiles are filled so, and need no arithmetic."""
+    if write.reach is Reach.UNKNOWN:
+        return True
+    return write.indices is None and write.buffer == write.root and all(x.role != "guard" for x in write.context.facts)

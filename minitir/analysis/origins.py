@@ -72,7 +72,7 @@ class Origins:
     def data_tests(self, site: Site[Node]) -> Iterator[DataTest]:
         for outer, _ in site.ancestors():
             node = outer.node
-            if not isinstance(node, If | For):
+            if not isinstance(node, (If, For)):
                 continue
             context = self._facts.flow.place_of(outer).context
             roots: tuple[Expr, ...]
@@ -109,7 +109,7 @@ class Origins:
         values, seen, pending = self._facts.bindings.values, set[Var](), [root]
         while pending:
             node = pending.pop()
-            if isinstance(node, Load | Opaque | FunctionCall) or (isinstance(node, Call) and not self._is_plain(node)):
+            if isinstance(node, (Load, Opaque, FunctionCall)) or (isinstance(node, Call) and not self._is_plain(node)):
                 yield node
             elif isinstance(node, Expr) and not node.dtype.is_float and not (term := context.term(node)).is_opaque:
                 yield term
@@ -156,7 +156,7 @@ class Origins:
         return [
             (None, [source]) if isinstance(source, Term) else (source.buffer, _corner(source))
             for source in self._sources(write)
-            if isinstance(source, Term | MemoryAccess)
+            if isinstance(source, (Term, MemoryAccess))
         ]
 
     def inputs_of(self, write: MemoryAccess) -> set[Buffer]:

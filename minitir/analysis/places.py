@@ -147,6 +147,6 @@ def _minima_from_uses(use: Site[Var]) -> Iterator[int]:
             yield int(field == "step")
         elif isinstance(node, Binary) and node.op in DIVISIONS and field == "right" and is_factor:
             yield 1
-        if not isinstance(node, Binary | Cast):
+        if not isinstance(node, (Binary, Cast)):
             return
         is_factor = is_factor and (isinstance(node, Cast) or node.op in ("*", "//", "min"))

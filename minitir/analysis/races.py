@@ -123,7 +123,7 @@ class Search:
             statement = statement_of(write.access.site)
             is_fenced = root.scope in SHARED and not any(_is_out_of_step(axis, write) for axis in axes)
             for other in (
-                by_statement[statement] if is_fenced and isinstance(statement.node, Store | Evaluate) else touches
+                by_statement[statement] if is_fenced and isinstance(statement.node, (Store, Evaluate)) else touches
             ):
                 is_write = other.access.mode is Mode.WRITE
                 if other is updates[write.access] or (is_write and other.access.site.order <= write.access.site.order):

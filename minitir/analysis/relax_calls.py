@@ -150,7 +150,7 @@ def _check(
     if signature.params is None:
         return
     params: Sequence[Buffer | Var | Variable] = (
-        definition.params if isinstance(definition, PrimFunc | RelaxFunction) else ()
+        definition.params if isinstance(definition, (PrimFunc, RelaxFunction)) else ()
     )
     if len(signature.params) != len(passed):
         wanted = ", ".join(f"`{param.name}`" for param in params)

@@ -156,7 +156,7 @@ def _is_surely_staged(write: MemoryAccess, others: list[MemoryAccess], loop: Sit
         and statement.parent is loop
         and len(loop.node.keywords) == 1
         and all(access.mode is Mode.READ and access.site.order > write.site.order for access in others)
-        and all(isinstance(outer.node, For | Persistent | Launch | PrimFunc) for outer, _ in loop.ancestors())
+        and all(isinstance(outer.node, (For, Persistent, Launch, PrimFunc)) for outer, _ in loop.ancestors())
     )
 
 
@@ -165,7 +165,7 @@ def _is_fetch(write: MemoryAccess, loop: Site[For], facts: Facts) -> bool:
     ancestors = [site for site, _ in write.site.ancestors() if loop.holds(site) and site is not loop]
     statement = next((site for site in reversed(ancestors) if not isinstance(site.node, If)), write.site)
     operands = (site.node for site in facts.index.below(statement))
-    return any(isinstance(node, Load | Region) and node.buffer.scope == "global" for node in operands)
+    return any(isinstance(node, (Load, Region)) and node.buffer.scope == "global" for node in operands)
 
 
 def _compacted(shape: list[Amount], accesses: list[MemoryAccess], facts: Facts) -> list[Amount]:

@@ -71,20 +71,22 @@ class Index:
         self._by_type[kind].append(site)
         for name in fields_with_nodes(kind, False):
             value = getattr(node, name)
+            if not value or type(value) is Const:
+                continue
             if type(value) is tuple:
-                for child in [self._visit(item, site, name) for item in _nodes_in(value)]:
+                for child in self._visit_all(value, site, name):
                     child.field_end = len(in_order)
-            elif isinstance(value, Node) and type(value) is not Const:
+            elif isinstance(value, Node):
                 self._visit(value, site, name)
         site.end = site.field_end = len(in_order)
         return site
 
-
-def _nodes_in(items: tuple[object, ...]) -> list[Node]:
-    found: list[Node] = []
-    for item in items:
-        if isinstance(item, tuple):
-            found += _nodes_in(item)
-        elif isinstance(item, Node) and type(item) is not Const:
-            found.append(item)
-    return found
+    def _visit_all(self, items: tuple[object, ...], parent: Site[Node], field: str) -> list[Site[Node]]:
+        sites = []
+        for item in items:
+            if isinstance(item, Node):
+                if type(item) is not Const:
+                    sites.append(self._visit(item, parent, field))
+            elif isinstance(item, tuple):
+                sites += self._visit_all(item, parent, field)
+        return sites

@@ -71,7 +71,7 @@ class _Sample:
     def _choose(self, leaf: Expr) -> int:
         if isinstance(leaf, Cast) and leaf.dtype.is_integer and leaf.value.dtype.is_integer:
             return self._evaluate(leaf.value)
-        if not isinstance(leaf, Var | Load):
+        if not isinstance(leaf, (Var, Load)):
             raise _NoValue
         if isinstance(leaf, Var):
             if leaf.host:

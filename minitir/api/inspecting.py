@@ -52,11 +52,12 @@ class Inspection:
         self.kernels = program.kernels if program else ()
         self.source = self.kernels[0].span.source if self.kernels else source
         self.architecture = architecture
+        self._syntax = program.syntax if program else None
         self._views: dict[int, list[View]] = {}
 
     @cached_property
     def module(self) -> tree.Module:
-        return syntax.parse(self.source, pasted=not self.source.path.endswith(".py")).module
+        return self._syntax or syntax.parse(self.source, pasted=not self.source.path.endswith(".py")).module
 
     @cached_property
     def survey(self) -> Survey:

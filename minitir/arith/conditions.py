@@ -29,10 +29,10 @@ class Condition:
         raise NotImplementedError
 
     def __and__(self, other: Condition) -> Condition:
-        return all_of((self, other))
+        return other if self is TRUE else self if other is TRUE else all_of((self, other))
 
     def __or__(self, other: Condition) -> Condition:
-        return any_of((self, other))
+        return other if self is FALSE else self if other is FALSE else any_of((self, other))
 
     def __bool__(self) -> bool:
         raise TypeError("a condition has no truth value: ask a `Context`, or compare it with `TRUE`")

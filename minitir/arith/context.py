@@ -113,7 +113,10 @@ class Context(Environment):
             return self
         child = self._child()
         child.memory = self.memory | {buffer: Contents(self.iterations) for buffer in buffers}
-        child.scalars = {scalar: value for scalar, value in self.scalars.items() if scalar not in buffers}
+        if self.scalars:
+            child.scalars = self.scalars.copy()
+            for buffer in buffers:
+                child.scalars.pop(buffer, None)
         return child
 
     def beside(self, other: Context, shared: Iterable[Var] = ()) -> tuple[Context, Callable[[Value], Term]]:

@@ -71,7 +71,7 @@ def _substitute(table: dict[Sum, int], zero: list[Row], budget: Budget) -> Model
         times = dict(row[0]).get(pivot)
         return _combine(row, 1, change, times) if times else row
 
-    touched = [terms for terms in table if pivot in dict(terms)]
+    touched = [terms for terms in table for x, _ in terms if x == pivot]
     added = [changed((terms, table.pop(terms))) for terms in touched]
     model = _solve(table, added, [changed(row) for row in zero[is_solved:]], budget)
     if model is not None:
@@ -112,12 +112,17 @@ def _cheapest(table: dict[Sum, int]) -> int:
     tallies: dict[int, list[int]] = {}  # Its lower and upper bounds, and the largest coefficient among each.
     for terms in table:
         for x, times in terms:
-            tally = tallies.get(x) or tallies.setdefault(x, [0, 0, 0, 0])
-            side, size = (0, times) if times > 0 else (1, -times)
-            tally[side] += 1
-            if size > tally[side + 2]:
-                tally[side + 2] = size
-    costs = [(max(min(a, b), 1), lower * upper - lower - upper, -x) for x, (lower, upper, a, b) in tallies.items()]
+            if (tally := tallies.get(x)) is None:
+                tally = tallies[x] = [0, 0, 1, 1]
+            if times > 0:
+                tally[0] += 1
+                if times > tally[2]:
+                    tally[2] = times
+            else:
+                tally[1] += 1
+                if -times > tally[3]:
+                    tally[3] = -times
+    costs = [(a if a < b else b, lower * upper - lower - upper, -x) for x, (lower, upper, a, b) in tallies.items()]
     return -min(costs)[2]
 
 

@@ -115,6 +115,8 @@ class Environment:
             return number(expr.value) if isinstance(expr.value, int) else opaque()
         if type(expr) is Var:
             return self.values.get(expr.id) or self._free_variable(expr)
+        if type(expr) is Term:
+            return expr
         if not isinstance(expr, Expr):
             return as_term(expr)
         if (known := self._known.get(id(expr))) is None:
@@ -155,14 +157,15 @@ class Environment:
     def _compute(self, expr: Expr) -> Term:
         dtype = expr.dtype
         is_whole = _is_whole(dtype)
+        if type(expr) is Binary:
+            op, left, right = expr.op, expr.left, expr.right
+            if is_whole and _is_whole(left.dtype) and _is_whole(right.dtype):
+                if op in _ARITHMETIC:
+                    return _converted(_ARITHMETIC[op](*self._operands(left, right)), dtype)
+                if dtype.kind == "bool" and op != "/":
+                    return select(self.condition(expr), as_term(1), as_term(0))
+            return opaque((self.term(left), self.term(right)), *limits(dtype))
         match expr:
-            case Binary(op=op, left=left, right=right):
-                if is_whole and _is_whole(left.dtype) and _is_whole(right.dtype):
-                    if op in _ARITHMETIC:
-                        return _converted(_ARITHMETIC[op](*self._operands(left, right)), dtype)
-                    if dtype.kind == "bool" and op != "/":
-                        return select(self.condition(expr), as_term(1), as_term(0))
-                return opaque((self.term(left), self.term(right)), *limits(dtype))
             case Load(buffer=buffer, indices=indices):
                 if buffer in self.scalars:
                     return self.scalars[buffer]

@@ -52,8 +52,12 @@ class Symbol:
         self.order = _next_order()  # A symbol is younger than all that it is made of.
         self.derived: dict[Hashable, Symbol] = {}  # The operations whose youngest symbol this is.
         self.var: Var | None = None
-        self.leaves: frozenset[Symbol] = condition.leaves.union(*[x.leaves for x in operands], (self,) if kind else ())
-        self.is_opaque: bool = kind is Kind.OPAQUE or condition.is_opaque or any(map(_is_opaque, operands))
+        self.leaves: frozenset[Symbol] = frozenset((self,)) if kind else condition.leaves
+        self.is_opaque: bool = kind is Kind.OPAQUE if kind else condition.is_opaque
+        for operand in operands:
+            for part in operand.parts:
+                self.leaves |= part.leaves
+                self.is_opaque |= part.is_opaque
         self.term = Term({self: 1})
         self.first = self.last = self.term  # The ends of an iteration's range.
         self.shown = self.term  # The value of `var`. It differs where the symbol counts the turns of a loop.
@@ -164,16 +168,16 @@ class Term:
         return _extreme("max", self, as_term(other))
 
     def __ge__(self, other: Term | int) -> Condition:
-        return nonnegative(self - other)
+        return _exceeds(self, as_term(other), 0)
 
     def __gt__(self, other: Term | int) -> Condition:
-        return nonnegative(self - other - 1)
+        return _exceeds(self, as_term(other), 1)
 
     def __le__(self, other: Term | int) -> Condition:
-        return nonnegative(as_term(other) - self)
+        return _exceeds(as_term(other), self, 0)
 
     def __lt__(self, other: Term | int) -> Condition:
-        return nonnegative(as_term(other - 1) - self)
+        return _exceeds(as_term(other), self, 1)
 
     def equals(self, other: Term | int) -> Condition:
         return zero(self - other)
@@ -189,6 +193,16 @@ def as_term(value: Term | int) -> Term:
 @lru_cache(maxsize=1024)
 def number(value: int) -> Term:
     return Term({}, int(value))
+
+
+def _exceeds(larger: Term, smaller: Term, margin: int) -> Condition:
+    """Intervals settle most comparisons, which then need no term of their own."""
+    if larger.low >= smaller.high + margin:
+        return TRUE
+    if larger.high < smaller.low + margin:
+        return FALSE
+    parts = _added(larger.parts.copy(), smaller, -1) if smaller.parts else larger.parts
+    return nonnegative(Term(parts, larger.constant - smaller.constant - margin))
 
 
 def _added(parts: dict[Symbol, int], term: Term, factor: int) -> dict[Symbol, int]:
@@ -279,11 +293,12 @@ class Substitution:
         self.values = dict(values)
 
     def __call__(self, term: Term) -> Term:
-        result = term
+        parts, constant = term.parts, term.constant
         for symbol, times in term.parts.items():
             if (value := self._value_of(symbol)) is not symbol.term:
-                result = result.plus(symbol.term, -times).plus(value, times)
-        return result
+                parts = _added(_added(parts.copy(), symbol.term, -times), value, times)
+                constant += value.constant * times
+        return term if parts is term.parts else Term(parts, constant)
 
     def _value_of(self, symbol: Symbol) -> Term:
         if symbol not in self.values:
@@ -379,16 +394,20 @@ def _extreme(op: str, left: Term, right: Term) -> Term:
 
 
 def _divide(op: str, dividend: Term, divisor: Term) -> Term:
-    if divisor.value == 0:
+    size = divisor.value
+    if size == 0:
         return opaque((dividend,))
-    if divisor.value is None:
+    if size is None:
         quotient, rest = _split_multiples(dividend, divisor)
         if rest.value == 0 or (rest.low >= 0 and (divisor - rest).low > 0):
             return quotient if op == "//" else rest
         return quotient + _operation(op, rest, divisor) if op == "//" else _operation(op, rest, divisor)
-    size = divisor.value
     if size < 0:
         return -dividend // -size if op == "//" else -(-dividend % -size)
+    if size == 1:
+        return dividend if op == "//" else number(0)
+    if not dividend.parts:
+        return number(INTEGER_OPERATORS[op](dividend.constant, size))
     whole, offset = divmod(dividend.constant, size)
     quotient = Term({symbol: n // size for symbol, n in dividend.parts.items() if n % size == 0}, whole)
     rest = Term({symbol: n for symbol, n in dividend.parts.items() if n % size}, offset)

@@ -144,7 +144,7 @@ def _is_index(expr: Expr) -> bool:
 
 def _is_repeatable(expr: Expr) -> bool:
     """Whether dropping or repeating `expr` is sure to change nothing else."""
-    return not any(isinstance(node, Call | FunctionCall | Opaque) for node in walk(expr))
+    return not any(isinstance(node, (Call, FunctionCall, Opaque)) for node in walk(expr))
 
 
 def _constants_fit(form: Linear, dtype: DType) -> bool:

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TypeVar
 
 from minitir.diagnostics import Edit
-from minitir.parser import syntax
 from minitir.parser.host.bindings import bound_names, suites
 from minitir.parser.lower.reading import api_module
 from minitir.parser.survey import Survey
@@ -52,9 +51,9 @@ def holds(outer: tree.Node, inner: tree.Node) -> bool:
 
 
 class Document:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, module: tree.Module) -> None:
         self.source = source
-        self.module = syntax.parse(source, pasted=True).module
+        self.module = module
         self._parents: dict[tree.Node, tree.Node] = {}  # Of the nodes in the top-level statements looked at so far.
 
     # Finding nodes

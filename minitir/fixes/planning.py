@@ -38,7 +38,8 @@ class Planner:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.document = Document(program.kernels[0].span.source)
+        assert program.syntax is not None
+        self.document = Document(program.kernels[0].span.source, program.syntax)
 
     def plan(self, occurrences: Sequence[Occurrence]) -> Fix | None:
         # With its parameters left open, a kernel stands for all its instances, and shows which sizes are whose.

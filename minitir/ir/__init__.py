@@ -49,12 +49,12 @@ from minitir.ir.nodes import (
     View,
     While,
 )
-from minitir.ir.traversal import children, rewrite, substitute, walk
+from minitir.ir.traversal import children, placed, rewrite, substitute, walk
 
 __all__ = [
     "FRAGMENT", "MUTABLE_SCALAR", "Alloc", "Argument", "Assert", "Axis", "Binary", "Block", "Body", "Buffer",
     "BufferField", "Call", "Cast", "Const", "DType", "Evaluate", "Expr", "For", "Function", "FunctionCall",
     "HostValue", "If", "Jump", "Lambda", "Launch", "Let", "Load", "LoopKind", "Module", "Node", "Opaque", "Pairs",
     "Persistent", "PrimFunc", "Rebinding", "Region", "Return", "Scope", "Select", "Slice", "Stmt", "Store", "Table",
-    "Unary", "Var", "View", "While", "children", "rewrite", "substitute", "walk",
+    "Unary", "Var", "View", "While", "children", "placed", "rewrite", "substitute", "walk",
 ]  # fmt: skip

@@ -74,8 +74,7 @@ def binary(op: str, left: Expr, right: Expr, span: Span = NO_SPAN) -> Expr:
     dtype = promote(left.dtype, right.dtype)
     if op in COMPARISONS or op in ("and", "or"):
         dtype = BOOL.with_lanes(dtype.lanes)
-    a, b = integer_value(left), integer_value(right)
-    if a is not None and b is not None and op != "/":
+    if (a := integer_value(left)) is not None and (b := integer_value(right)) is not None and op != "/":
         undefined = (op in DIVISIONS and b == 0) or (op in ("<<", ">>") and not 0 <= b < dtype.bits)
         if not undefined:
             return Const(dtype, wrap(INTEGER_OPERATORS[op](a, b), dtype), span=span)

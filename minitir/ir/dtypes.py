@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache
 from typing import Literal
+
+from minitir.ir.records import Record, record
 
 Kind = Literal["bool", "int", "uint", "float", "handle", "void", "unknown"]
 
 
-@dataclass(frozen=True, slots=True)
-class DType:
+@record
+class DType(Record):
     """A scalar or vector type. One of kind `unknown` may be named after the factory parameter that gives it."""
 
     element: str
@@ -98,6 +100,8 @@ def promote(left: DType, right: DType) -> DType:
         return left
     if left.kind == "unknown" or right.kind == "unknown":
         return left if left == right else UNKNOWN
+    if left.element == right.element and left.lanes == right.lanes:
+        return left.as_assumed() if right.assumed else left
     winner = max(left, right, key=lambda t: (t.is_float, t.bits, t.kind == "uint", t.element == "float16"))
     winner = winner.with_lanes(right.lanes if left.lanes == 1 else left.lanes)
     return winner.as_assumed() if left.assumed or right.assumed else winner

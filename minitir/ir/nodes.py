@@ -5,7 +5,7 @@ A body is a tuple of statements. `Let`, `Alloc` and `View` bind until the end of
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from itertools import count
 from typing import Literal, NamedTuple, TypeAlias, Union
@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias, Union
 from minitir.compilers import Compiler, Semantics
 from minitir.findings import Fault, Gap
 from minitir.ir.dtypes import DType
+from minitir.ir.records import Record, record
 from minitir.source import NO_SPAN, Span
 
 fresh_id = count().__next__
@@ -24,8 +25,8 @@ MUTABLE_SCALAR = "local.var"
 FRAGMENT = "local.fragment"
 
 
-@dataclass(frozen=True, slots=True, repr=False)
-class Node:
+@record
+class Node(Record):
     span: Span = field(default=NO_SPAN, compare=False, repr=False, kw_only=True)  # Equal code is equal anywhere.
 
     def __str__(self) -> str:
@@ -37,17 +38,17 @@ class Node:
 # Expressions
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Expr(Node):
     dtype: DType
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Const(Expr):
     value: int | float | bool
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Var(Expr):
     """An immutable scalar. Each use is a copy with its own span; `id` tells variables of one name apart.
 
@@ -60,14 +61,17 @@ class Var(Expr):
     id: int = field(default_factory=fresh_id)
     declared: Span = field(default=NO_SPAN, compare=False, repr=False)
 
+    def __hash__(self) -> int:
+        return self.id
 
-@dataclass(frozen=True, slots=True)
+
+@record
 class Unary(Expr):
     op: Literal["-", "~", "not"]
     operand: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Binary(Expr):
     """`op` is one of `+ - * / // % << >> & | ^ < <= > >= == != and or min max truncdiv truncmod`.
 
@@ -79,12 +83,12 @@ class Binary(Expr):
     right: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Cast(Expr):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Select(Expr):
     """`T.if_then_else`, which evaluates one side only, if `lazy`; otherwise `T.Select`."""
 
@@ -94,7 +98,7 @@ class Select(Expr):
     lazy: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Load(Expr):
     """`buffer[indices]`. A mutable scalar is read as element 0 of a buffer of scope `MUTABLE_SCALAR`."""
 
@@ -102,7 +106,7 @@ class Load(Expr):
     indices: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class BufferField(Expr):
     """`buffer.data`, or a `buffer.elem_offset` that its declaration leaves open."""
 
@@ -110,7 +114,7 @@ class BufferField(Expr):
     name: Literal["data", "elem_offset"]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Call(Expr):
     """An intrinsic such as `T.copy`, or a method such as `Buffer.access_ptr`, with its arguments as written."""
 
@@ -119,7 +123,7 @@ class Call(Expr):
     keywords: Pairs = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class FunctionCall(Expr):
     """A call of another function of the module."""
 
@@ -128,7 +132,7 @@ class FunctionCall(Expr):
     args: tuple[Argument, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Opaque(Expr):
     """Text that was not understood, or is faulty. It may read and write all its operands, and no rule judges it."""
 
@@ -139,7 +143,7 @@ class Opaque(Expr):
 # Buffers, and what else an intrinsic can be handed
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Buffer(Node):
     """Memory with a shape. Its span is the call that declares it, and it is equal to its rewritten self."""
 
@@ -159,7 +163,7 @@ class Buffer(Node):
         return self.id
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Slice(Node):
     """`start:stop:step` on one axis of a region. An end that the author left out is filled in."""
 
@@ -168,7 +172,7 @@ class Slice(Node):
     step: Expr | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Region(Node):
     """A buffer handed over whole (`indices` is None), or a subscript with a slice in it. `A[i, j]` stays a `Load`."""
 
@@ -176,7 +180,7 @@ class Region(Node):
     indices: tuple[Expr | Slice, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Lambda(Node):
     """A Python function that an intrinsic takes, traced once: a reducer's combiner, or a layout's index map."""
 
@@ -184,14 +188,14 @@ class Lambda(Node):
     result: Argument
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Table(Node):
     """A Python dict."""
 
     items: tuple[tuple[Argument, Argument], ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class HostValue(Node):
     """A Python object that does not touch the kernel's data, such as `T.GemmWarpPolicy.FullRow`, as Python text."""
 
@@ -205,7 +209,7 @@ Pairs: TypeAlias = tuple[tuple[str, Argument], ...]
 # Statements
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Stmt(Node):
     """The span of a statement with a body is its header."""
 
@@ -213,7 +217,7 @@ class Stmt(Node):
 Body: TypeAlias = tuple[Stmt, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Let(Stmt):
     """Binds `var`. Its type differs from the value's only where an annotation says so."""
 
@@ -221,7 +225,7 @@ class Let(Stmt):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Alloc(Stmt):
     """Allocates `buffer` here, or, if `hoisted`, at the start of the enclosing block, launch or function.
 
@@ -234,7 +238,7 @@ class Alloc(Stmt):
     via: str = field(default="", compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class View(Stmt):
     """Declares `buffer` over memory that exists: a region of another buffer, or what a pointer points at."""
 
@@ -243,7 +247,7 @@ class View(Stmt):
     via: str  # `T.match_buffer` maps axis to axis; the others, such as `T.decl_buffer` and `T.view`, share flat memory.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Store(Stmt):
     """`buffer[indices] = value`. The front end has already expanded `+=`, and made each slice a `T.ramp`."""
 
@@ -252,7 +256,7 @@ class Store(Stmt):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Evaluate(Stmt):
     value: Expr
 
@@ -268,7 +272,7 @@ class LoopKind(Enum):
     PIPELINED = "T.Pipelined"
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class For(Stmt):
     """A loop as in `range(start, stop, step)`. `T.grid` and `T.Parallel` make one loop for each axis."""
 
@@ -282,7 +286,7 @@ class For(Stmt):
     keywords: Pairs = ()  # As written, such as `num_stages` and `annotations`; on the outermost loop of a nest.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Persistent(Stmt):
     """Visits those points of `domain` that fall to block `index` of `wave_size`."""
 
@@ -294,36 +298,36 @@ class Persistent(Stmt):
     keywords: Pairs = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class While(Stmt):
     condition: Expr
     body: Body
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class If(Stmt):
     condition: Expr
     then: Body
     otherwise: Body = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Jump(Stmt):
     kind: Literal["break", "continue"]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Return(Stmt):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Assert(Stmt):
     condition: Expr
     message: Argument
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Axis(Node):
     """A block's variable, which ranges from `start` to `stop` and is bound to `value`."""
 
@@ -334,7 +338,7 @@ class Axis(Node):
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Block(Stmt):
     """`T.block` or `T.sblock`. `reads` and `writes` are None where the compiler infers them.
 
@@ -351,7 +355,7 @@ class Block(Stmt):
     attrs: Pairs = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Launch(Stmt):
     """`T.Kernel`. It always binds three thread variables; `threads` is empty where the compiler chooses."""
 
@@ -365,7 +369,7 @@ class Launch(Stmt):
     on_cpu: bool = field(default=False, compare=False)  # Its blocks are then the turns of a loop, with one thread.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Scope(Stmt):
     """Any other `with`, such as `T.attr(...)` or `T.ws(0)`. Under an `Opaque` header the body runs who knows how."""
 
@@ -393,7 +397,7 @@ class Rebinding(NamedTuple):
     read_after: Span | None  # The first read of the name after the new value's scope, if it was not assigned again.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class Function(Node):
     """A kernel; its span is its name. Two are equal if they differ only in the names of what they bind."""
 
@@ -416,7 +420,7 @@ class Function(Node):
         return hash(self.name)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class PrimFunc(Function):
     """A handle that `T.match_buffer` describes appears in `params` as that buffer."""
 
@@ -431,7 +435,7 @@ class PrimFunc(Function):
     fixed: tuple[tuple[Var, int | float], ...] = field(default=(), compare=False, repr=False, kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Module(Node):
     """An `@I.ir_module` class."""
 

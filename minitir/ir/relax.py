@@ -6,11 +6,12 @@ A dimension is an ordinary `Expr`. A symbolic size is a `Var`, which takes its v
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from minitir.ir.dtypes import UNKNOWN, DType
 from minitir.ir.nodes import Argument, Expr, Function, Lambda, Node, Pairs, Var, fresh_id
+from minitir.ir.records import record
 from minitir.ir.traversal import walk
 from minitir.source import NO_SPAN, Span
 
@@ -29,12 +30,12 @@ class RelaxNode(Node):
 # Types
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Type(RelaxNode):
     """What is known of a value before it runs. This class itself is `R.Object`, which says nothing."""
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class TensorType(Type):
     """`R.Tensor`. `ndim` is the length of `shape` wherever that is known."""
 
@@ -46,13 +47,13 @@ class TensorType(Type):
     sharding: Pairs = ()  # The `device_mesh` and `placement` that make it an `R.DTensor`.
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class ShapeType(Type):
     shape: Dims | None = None
     ndim: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class PrimType(Type):
     """A scalar that is not a tensor."""
 
@@ -60,12 +61,12 @@ class PrimType(Type):
     value: Expr | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class TupleType(Type):
     fields: tuple[Type, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class CallableType(Type):
     """`params` is None for a function that takes anything, and `pure` where nothing says whether it has effects."""
 
@@ -89,12 +90,12 @@ def shape_type(shape: Dims | None, ndim: int | None = None) -> ShapeType:
 # Values
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Value(RelaxNode):
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Variable(Value):
     """Each use is a copy with its own span; `id` tells variables of one name apart."""
 
@@ -103,7 +104,7 @@ class Variable(Value):
     declared: Span = field(default=NO_SPAN, compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Global(Value):
     """A function of the module, as in `cls.softmax`. Its type says only whether it is pure."""
 
@@ -111,7 +112,7 @@ class Global(Value):
     function: str
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Operation(Value):
     """An operator such as `R.add`, or a constructor such as `R.const`, with its arguments as written.
 
@@ -123,7 +124,7 @@ class Operation(Value):
     keywords: Pairs = ()
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Apply(Value):
     """A call of a function of the module, or of a variable that holds a function."""
 
@@ -131,12 +132,12 @@ class Apply(Value):
     args: tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Tuple(Value):
     items: tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Item(Value):
     """`source[index]`, of a tuple."""
 
@@ -144,7 +145,7 @@ class Item(Value):
     index: int
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class OpaqueValue(Value):
     """Text whose value the file does not give, was not understood, or is faulty. No rule judges it."""
 
@@ -155,7 +156,7 @@ class OpaqueValue(Value):
 # Statements
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Bind(RelaxNode):
     """`var: annotation = value`. A call that stands alone as a statement binds a variable with no name."""
 
@@ -164,7 +165,7 @@ class Bind(RelaxNode):
     annotation: Type | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class MatchCast(RelaxNode):
     """Checks at run time that `value` has the type of `var`, and gives the new sizes in that type their values."""
 
@@ -172,7 +173,7 @@ class MatchCast(RelaxNode):
     value: Value
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Dataflow(RelaxNode):
     """`with R.dataflow()`: bindings with no side effect, of which only `outputs` outlive the block."""
 
@@ -180,7 +181,7 @@ class Dataflow(RelaxNode):
     outputs: tuple[Variable, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Branch(RelaxNode):
     """A run-time `if`. `var` takes the value of the last binding of the arm that runs."""
 
@@ -190,7 +191,7 @@ class Branch(RelaxNode):
     otherwise: Bindings
 
 
-@dataclass(frozen=True, slots=True)
+@record
 class Define(RelaxNode):
     """A nested function, which may call itself through `var`."""
 
@@ -216,7 +217,7 @@ def last_variable(body: Bindings) -> Variable | None:
     return last_variable(body[-1].body) if isinstance(body[-1], Dataflow) else body[-1].var
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@record
 class RelaxFunction(Function):
     """`returns` is the return annotation, and `result` what is returned."""
 

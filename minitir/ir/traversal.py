@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 from minitir.ir.nodes import Buffer, Const, Expr, Node, Var
+from minitir.source import Span
 
 N = TypeVar("N")
 
@@ -25,6 +26,17 @@ def fields_with_nodes(kind: type, with_references: bool) -> tuple[str, ...]:
     )
 
 
+@cache
+def _positional_fields(kind: type) -> list[str]:
+    return [field.name for field in fields(kind) if not field.kw_only]
+
+
+def placed(node: N, span: Span) -> N:
+    """A copy of an expression or a statement, with another span. It is several times quicker than `replace`."""
+    kind: Any = type(node)
+    return cast(N, kind(*[getattr(node, name) for name in _positional_fields(kind)], span=span))
+
+
 def children(node: Node) -> list[Node]:
     """The nodes directly below `node`. A buffer is a child only of what declares it."""
     found: list[Node] = []
@@ -32,23 +44,23 @@ def children(node: Node) -> list[Node]:
         value = getattr(node, name)
         if isinstance(value, Node):
             found.append(value)
-        elif value:
+        elif value and isinstance(value, tuple):
             _collect(value, found)
     return found
 
 
-def _collect(value: object, found: list[Node]) -> None:
-    if isinstance(value, Node):
-        found.append(value)
-    elif isinstance(value, tuple):
-        for item in value:
+def _collect(items: tuple[object, ...], found: list[Node]) -> None:
+    for item in items:
+        if isinstance(item, Node):
+            found.append(item)
+        elif isinstance(item, tuple):
             _collect(item, found)
 
 
 def walk(root: object) -> Iterator[Node]:
     """Every node in `root`, which may be a tuple, with parents before their children."""
     pending: list[Node] = []
-    _collect(root, pending)
+    _collect((root,), pending)
     pending.reverse()
     while pending:
         node = pending.pop()

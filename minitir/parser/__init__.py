@@ -54,7 +54,7 @@ class Reader:
             if memory:
                 return memory.read(survey, module, self._settings, self._library)._replace(faults=tuple(faults))
             evaluation = FileEvaluation(survey, self._settings, self._library)
-            return Program(evaluation.kernels(module), tuple(faults), frozenset(evaluation.settable))
+            return Program(evaluation.kernels(module), tuple(faults), frozenset(evaluation.settable), module)
 
 
 def parse_value(text: str) -> object:

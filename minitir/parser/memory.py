@@ -94,7 +94,7 @@ class Memory:
         self._surroundings, self._disk = surroundings, library.disk
         self._feeding = {number: layout.bodies[number] for number in evaluation.feeding}
         self._unjudged = evaluation.traces
-        return Program(kernels, (), frozenset(evaluation.settable))
+        return Program(kernels, (), frozenset(evaluation.settable), module)
 
     def settle(self, clean: Collection[Span]) -> None:
         """Say in which kernels of the last program the rules found nothing, by their spans."""

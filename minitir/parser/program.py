@@ -7,6 +7,7 @@ from typing import NamedTuple
 from minitir.compilers import Dialect
 from minitir.findings import Fault, Gap
 from minitir.ir import Function, Module
+from minitir.parser.syntax import tree
 from minitir.source import Span
 
 
@@ -56,3 +57,4 @@ class Program(NamedTuple):
     kernels: tuple[Kernel, ...]
     faults: tuple[Fault, ...]  # Syntax errors.
     settable: frozenset[str]  # The names to which `Settings.values` can give a value here.
+    syntax: tree.Module | None = None  # Of a file that has kernels.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -21,6 +21,7 @@ _COMMENTED_IMPORT = re.compile(
 )
 _NAMESPACE_TRICK = re.compile(r"\b(?:globals|exec)\(|\bNameError\b")
 _LAUNCH = re.compile(r"\.(?:Cluster|Mixed|CUDASourceCode)?Kernel\(|:\s*\w+\.(?:Strided)?Tensor\b")
+_TIRX_SIGNS = ("T.sblock", "tirx", "s_tir")
 _DECORATORS = ("prim_func", "function", "jit", "lazy_jit")
 
 
@@ -100,10 +101,10 @@ class Survey:
     def _implied_imports(self) -> dict[str, str]:
         """What printed or pasted text leaves out, or gives only as a comment."""
         text = self.source.text.replace("\xa0", " ")
-        if re.search(r"\bT\.(?:Kernel|Tensor|Parallel)\b|tilelang", text):
+        if "tilelang" in text or re.search(r"T\.(?<!\wT\.)(?:Kernel|Tensor|Parallel)\b", text):
             script = "tilelang.language"
         else:
-            script = "tvm.script.tirx" if re.search(r"T\.sblock|tirx|s_tir", text) else "tvm.script.tir"
+            script = "tvm.script.tirx" if any(sign in text for sign in _TIRX_SIGNS) else "tvm.script.tir"
         implied = {"T": script, "R": "tvm.script.relax", "I": "tvm.script.ir", "tvm": "tvm", "tilelang": "tilelang"}
         has_imports = any(dotted.startswith(("tvm", "tilelang")) for dotted in self.imports.values())
         sign = "@{}." if has_imports or not re.search(r"@(?:[TRI]|tilelang)\.", text) else "{}."
@@ -175,14 +176,13 @@ class Survey:
         names = {node.name for node in factories if isinstance(node, tree.FunctionDef) and _takes_arguments(node)}
         self.leading_names = names
         callers: set[tree.Node] = set()
-        while names:
-            found = re.finditer(rf"(?<!def )\b(?:{'|'.join(map(re.escape, names))})\b", self.source.text)
-            self._mentions = [mention.start() for mention in found]
+        unsought = set(names)
+        while unsought:
+            self._mentions = sorted([*self._mentions, *_uses(unsought, self.source.text)])
             new = [node for node in functions if node not in callers and node not in self.sites and self.mentions(node)]
             callers.update(new)
-            if {node.name for node in new} <= names:
-                break
-            names.update(node.name for node in new)
+            unsought = {node.name for node in new} - names
+            names |= unsought
         return callers
 
     def is_tuned(self, site: Site) -> bool:
@@ -200,7 +200,7 @@ class Survey:
         for node in tree.walk(self._module):
             if isinstance(node, tree.NamedExpr) and isinstance(node.target, tree.Name):
                 names.add(node.target.id)
-            elif isinstance(node, tree.TypeParam | tree.Pattern | tree.ExceptHandler):
+            elif isinstance(node, (tree.TypeParam, tree.Pattern, tree.ExceptHandler)):
                 names.add(getattr(node, "name", None) or "")
         return names
 
@@ -220,6 +220,14 @@ class Survey:
     @cached_property
     def _site_starts(self) -> list[int]:
         return [site.node.start for site in self._ordered]
+
+
+def _uses(names: set[str], text: str) -> Iterator[int]:
+    """Where these words stand, but for their `def`. A pattern that begins with `\\b` is several times slower."""
+    for found in re.finditer(rf"(?:{'|'.join(map(re.escape, names))})\b", text):
+        start = found.start()
+        if not (start and f"_{text[start - 1]}".isidentifier()) and not text.endswith("def ", 0, start):
+            yield start
 
 
 def _takes_arguments(node: tree.FunctionDef) -> bool:

@@ -148,7 +148,7 @@ def _stays_dynamic(site: Site[Alloc], axis: int, uses: list[Site[BufferUse]], fa
     for use in uses:
         if is_fragment and isinstance(use.node, Region) and use.node.indices is None:
             return True
-        if isinstance(use.node, Load | Store) and axis < len(use.node.indices):
+        if isinstance(use.node, (Load, Store)) and axis < len(use.node.indices):
             for atom, _ in linear(use.node.indices[axis], facts.bindings.values).terms:
                 loop = facts.bindings.loop_of(atom) if isinstance(atom, Var) else None
                 if loop is None or loop.node.kind in THREAD_LOOPS or not _has_open_extent(loop.node, facts):

@@ -271,7 +271,7 @@ def undeclared(block: Site[Block], access: MemoryAccess, facts: Facts) -> Findin
     if access.mode is Mode.READ and node.writes is None and root in facts.flow.written_in(block):
         return None
     stated = own + (node.writes or ()) if access.mode is Mode.READ else own
-    regions = [region for region in stated if isinstance(region, Region | Load)]
+    regions = [region for region in stated if isinstance(region, (Region, Load))]
     if len(regions) < len(stated) or any((x.buffer, x.indices) == (access.buffer, access.indices) for x in regions):
         return None
     if _is_implied_index(access, stated, facts):
@@ -306,7 +306,7 @@ def _is_implied_index(access: MemoryAccess, stated: object, facts: Facts) -> boo
     if not any(field == "indices" for _, field in access.site.ancestors()) or access.root is None:
         return False
     binder = facts.bindings.binder(access.root)
-    is_shown = any(access.operand in walk(x.indices) for x in walk(stated) if isinstance(x, Region | Load))
+    is_shown = any(access.operand in walk(x.indices) for x in walk(stated) if isinstance(x, (Region, Load)))
     return is_shown or (binder is not None and isinstance(binder.node, Alloc))
 
 

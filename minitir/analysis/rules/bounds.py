@@ -318,6 +318,6 @@ def _is_offset(use: Site[Node], facts: Facts) -> bool:
             return True
         if isinstance(node, Let):
             return any(_is_offset(later, facts) for later in facts.bindings.var_uses.get(node.var, ()))
-        if not (isinstance(node, Cast | Unary | Slice) or (isinstance(node, Binary) and node.op in ("+", "-", "*"))):
+        if not (isinstance(node, (Cast, Unary, Slice)) or (isinstance(node, Binary) and node.op in ("+", "-", "*"))):
             break
     return False

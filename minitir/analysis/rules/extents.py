@@ -100,13 +100,13 @@ def _judge_loop(site: Site[For], facts: Facts) -> Iterator[Finding]:
 
 def _named_input(extent: Expr, facts: Facts) -> Expr | None:
     """A run-time value that `extent` names, for a check that comes before any simplification but constant folding."""
-    if any(isinstance(node, Opaque | Call) or integer_value(node) == 0 for node in walk(extent)):
+    if any(isinstance(node, (Opaque, Call)) or integer_value(node) == 0 for node in walk(extent)):
         return None
     return next((value for value in inputs(extent, facts.bindings) if value not in facts.bindings.values), None)
 
 
 def _fragment_access(loop: Site[For], facts: Facts) -> Load | Store | None:
-    for access in (site.node for site in facts.index.below(loop) if isinstance(site.node, Load | Store)):
+    for access in (site.node for site in facts.index.below(loop) if isinstance(site.node, (Load, Store))):
         if _is_sound_fragment(access.buffer, facts) and loop.node.var in inputs(access.indices, facts.bindings):
             return access
     return None

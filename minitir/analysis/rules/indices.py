@@ -16,7 +16,7 @@ def _subscripts(facts: Facts) -> Iterator[tuple[Site[Node], Buffer, tuple[Expr |
     for buffer, uses in facts.bindings.buffer_uses.items():
         for use in uses:
             node = use.node
-            if isinstance(node, Load | Store | Region) and node.indices is not None and not _is_judged_elsewhere(use):
+            if isinstance(node, (Load, Store, Region)) and node.indices is not None and not _is_judged_elsewhere(use):
                 yield use, buffer, node.indices
 
 
@@ -51,7 +51,7 @@ def rank_mismatch(facts: Facts) -> Iterator[Finding]:
             continue
         missing = len(buffer.shape) - len(indices)
         is_region = isinstance(use.node, Region) or (
-            isinstance(use.node, Load) and use.parent is not None and isinstance(use.parent.node, Block | View | Call)
+            isinstance(use.node, Load) and use.parent is not None and isinstance(use.parent.node, (Block, View, Call))
         )
         if missing > 0 and is_region and facts.semantics.completes_regions:
             continue

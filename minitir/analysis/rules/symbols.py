@@ -163,5 +163,5 @@ def _is_dropped(use: Site[Var], facts: Facts) -> bool:
             case View(buffer=buffer) if buffer not in facts.bindings.buffer_uses:
                 return True
             case Evaluate(value=value):
-                return not any(isinstance(node, Call | FunctionCall) for node in walk(value))
+                return not any(isinstance(node, (Call, FunctionCall)) for node in walk(value))
     return False

@@ -77,7 +77,7 @@ def _divergent(barrier: Barrier, found: Divergence, facts: Facts) -> Finding:
 def _thread_tests(barrier: Barrier, facts: Facts) -> Iterator[Site[Node]]:
     threads = set(barrier.place.variables(Level.THREAD))
     for outer, _ in barrier.site.ancestors():
-        if isinstance(node := outer.node, If | For):
+        if isinstance(node := outer.node, (If, For)):
             context = facts.flow.place_of(outer).context
             tested = node.condition if isinstance(node, If) else context.term(node.stop) - context.term(node.start)
             if threads.intersection(context.variables(tested)):

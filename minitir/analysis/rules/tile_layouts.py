@@ -186,7 +186,7 @@ def _subscripts(facts: Facts, scope: str) -> Iterator[tuple[Buffer, list[Subscri
 
 def _is_subscript(use: Site[Any], facts: Facts) -> bool:
     node, parent = use.node, use.parent
-    if not isinstance(node, Load | Store) or len(node.indices) != len(node.buffer.shape or ()):
+    if not isinstance(node, (Load, Store)) or len(node.indices) != len(node.buffer.shape or ()):
         return False
     if parent and isinstance(parent.node, Call):
         call: Site[Any] = parent
@@ -247,7 +247,7 @@ def fragment_access(facts: Facts) -> Iterator[Finding]:
 def _calls_on(buffer: Buffer, facts: Facts) -> Iterator[Call | None]:
     """The call that each use of it as a tile is in; None for a use in anything else, such as a view."""
     for use in facts.bindings.buffer_uses[buffer]:
-        if not isinstance(use.node, Load | Store):
+        if not isinstance(use.node, (Load, Store)):
             yield next((outer.node for outer, _ in use.ancestors() if isinstance(outer.node, Call)), None)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from minitir.parser.syntax import tree
 
+_WITH_SUITES = frozenset({tree.If, tree.For, tree.While, tree.With, tree.Try, tree.Match, tree.BadStmt})
+
 
 def suites(statement: tree.Stmt) -> list[Sequence[tree.Stmt]]:
     """The bodies directly under a statement."""
@@ -26,7 +28,7 @@ def statements(body: Sequence[tree.Stmt]) -> Iterator[tree.Stmt]:
     """The statements of one Python scope: nested ones too, but not those of a nested function or class."""
     for statement in body:
         yield statement
-        if not isinstance(statement, (tree.FunctionDef, tree.ClassDef)):
+        if type(statement) in _WITH_SUITES:
             for suite in suites(statement):
                 yield from statements(suite)
 

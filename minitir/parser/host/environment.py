@@ -36,6 +36,7 @@ class Env:
         self.function: Closure | None = None
         self.scripted: bool = parent is not None and parent.scripted  # Whether a compiler rewrites this code.
         self.is_class = False
+        self.has_other_names = False  # Whether `own` may find one that is not in `names`.
 
     def span(self, node: tree.Node) -> Span:
         return _new_tuple(Span, (self.source, node.start, node.end, self.call))
@@ -60,10 +61,10 @@ class Env:
         return self.names.get(name, MISSING)
 
     def lookup(self, name: str, at: Span | None = None) -> Any:
+        """`at` is where a kernel reads the name; without it, the look does not count as a read."""
         env: Env | None = self
         while env is not None:
-            value = env.own(name, at)
-            if value is not MISSING:
+            if (name in env.names or env.has_other_names) and (value := env.own(name, at)) is not MISSING:
                 return value
             env = env.parent
         return MISSING

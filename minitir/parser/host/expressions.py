@@ -31,11 +31,8 @@ class _UnknownLength(Exception):
 
 class Evaluator(Machine):
     def evaluate(self, node: tree.Expr, env: Env) -> Any:
-        method = _METHODS.get(type(node))
-        if method is None:
-            return self.not_understood(f"`{env.span(node).text}` is not evaluated", env.span(node))
         try:
-            return method(self, node, env)
+            return _METHODS[type(node)](self, node, env)
         except _UnknownLength as unknown:
             used = self.mentioned(node, env) if self.in_kernel else []
             if not self.in_kernel or not (used or isinstance(node, tree.Call)):
@@ -88,7 +85,8 @@ class Evaluator(Machine):
         """Assign to any target. `bind` takes the names in it, in place of `env`."""
         match target:
             case tree.Name():
-                value = self.bounded(value, env.span(target))
+                if isinstance(value, _COMPOUND):
+                    value = self.bounded(value, env.span(target))
                 if target.id in env.outer_names:
                     self.journal.before_change(env.outer_names[target.id].names)
                 bind(target, value) if bind else env.bind(target.id, value)
@@ -113,7 +111,8 @@ class Evaluator(Machine):
 
     def _is_too_large(self, value: Any) -> bool:
         """Whether `value` is huge once written out. A value that is used twice at each step doubles at each step."""
-        root = value.term if isinstance(value, Unknown) else value
+        if (root := value.term if isinstance(value, Unknown) else value) is None:
+            return False
         pending, nodes, items, visits = [root], 0, 0, 0
         while pending and nodes <= LARGEST_EXPRESSION and items <= LARGEST_NEST:
             part = pending.pop()
@@ -173,18 +172,22 @@ class Evaluator(Machine):
             return [*items[:star], list(items[star:end]), *items[end:]]
         return items if len(items) == len(targets) else self.unpack_failed(len(targets), items, at)
 
+    def _unsupported(self, node: tree.Expr, env: Env) -> Any:
+        return self.not_understood(f"`{env.span(node).text}` is not evaluated", env.span(node))
+
     def _name(self, node: tree.Name, env: Env) -> Any:
-        at = env.span(node)
+        at = env.span(node) if env.scripted else None
         value = env.lookup(node.id, at)
         if value is MISSING:
             value = library.BUILTINS.get(node.id, MISSING)
             if value is MISSING:
-                return self.undefined(node.id, env, at)
-        if type(value) is ir.Var:
-            return ir.Var(value.dtype, value.name, value.host, value.id, value.declared, span=at)
-        if type(value) is ir.Region and value.indices is None:
-            return ir.Region(value.buffer, span=at)
-        return self.path.resolve(value)
+                return self.undefined(node.id, env, env.span(node))
+        kind = type(value)
+        if kind is ir.Var:
+            return ir.Var(value.dtype, value.name, value.host, value.id, value.declared, span=at or env.span(node))
+        if kind is ir.Region and value.indices is None:
+            return ir.Region(value.buffer, span=at or env.span(node))
+        return self.path.resolve(value) if isinstance(value, Unknown) else value
 
     def _constant(self, node: tree.Constant, env: Env) -> Any:
         if type(node.value) is int and node.value > 1 << 64:
@@ -192,7 +195,10 @@ class Evaluator(Machine):
         return node.value
 
     def _attribute(self, node: tree.Attribute, env: Env) -> Any:
-        return operations.attribute(self, self.evaluate(node.value, env), node.attr, env.span(node))
+        value = self.evaluate(node.value, env)
+        if isinstance(value, Value) and node.attr in value.lasting_attributes:
+            return value.lasting_attributes[node.attr]
+        return operations.attribute(self, value, node.attr, env.span(node))
 
     def _subscript(self, node: tree.Subscript, env: Env) -> Any:
         value = self.evaluate(node.value, env)
@@ -364,6 +370,7 @@ class Evaluator(Machine):
 
 
 _METHODS: dict[type, Callable[[Evaluator, Any, Env], Any]] = {
+    **dict.fromkeys(tree.Expr.__subclasses__(), Evaluator._unsupported),
     tree.Name: Evaluator._name,
     tree.Constant: Evaluator._constant,
     tree.Attribute: Evaluator._attribute,

@@ -28,6 +28,7 @@ class Machine(ABC):
         self.sizes: dict[int, tuple[ir.Node, int]] = {}  # By `id`. A loop that adds to a sum need not count it anew.
         self.steps_left = budget.STEP_BUDGET
         self.depth = 0
+        self.in_kernel = False
         self.stores_to_unknowns = 0
 
     def spend(self, steps: int = 1) -> None:
@@ -60,10 +61,6 @@ class Machine(ABC):
     def bounded(self, value: Any, at: Span) -> Any: ...
 
     # Libraries and kernels.
-
-    @property
-    @abstractmethod
-    def in_kernel(self) -> bool: ...
 
     @abstractmethod
     def outside_kernel(self) -> AbstractContextManager[None]: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from minitir.disk import Content, Disk
@@ -55,10 +55,13 @@ class ModuleEnv(Env):
         self.machine = machine
         self.names["__name__"] = name
         self.stars: list[Lazy] = []  # Modules imported with `*`.
+        self.has_other_names = True
         self._searching = False
 
     def own(self, name: str, at: Span | None) -> Any:
-        value = super().own(name, at)
+        value = self.names.get(name, MISSING)
+        if type(value) is Lazy:
+            value = super().own(name, at)
         if value is not MISSING or self._searching or not self.stars:
             return value
         self._searching = True  # Modules may import `*` from each other.
@@ -127,6 +130,8 @@ class Importer:
         self.library = library
         self.disk = library.disk
         self._siblings: dict[str, Sibling] = {}
+        self._found: dict[tuple[Source, str, int], Any] = {}
+        self._roots = cache(partial(_roots, disk=self.disk))
         self._depth = 0
 
     def bind(self, node: tree.Import | tree.ImportFrom, env: Env) -> None:
@@ -149,6 +154,11 @@ class Importer:
         return module.attribute(self.machine, name, env.span(node)) if isinstance(module, Value) else Unknown(name)
 
     def _module(self, importing: Source, dotted: str, level: int) -> Any:
+        if (key := (importing, dotted, level)) not in self._found:
+            self._found[key] = self._find(importing, dotted, level)
+        return self._found[key]
+
+    def _find(self, importing: Source, dotted: str, level: int) -> Any:
         folder = os.path.dirname(os.path.abspath(importing.path))
         parts = dotted.split(".") if dotted else []
         locations = []
@@ -158,7 +168,7 @@ class Importer:
         if self.machine.is_modelled(dotted):
             return self.machine.external(dotted)
         if not level and parts[0] not in sys.stdlib_module_names:
-            near = _roots(folder, self.disk) if self.disk.is_file(importing.path) else []
+            near = self._roots(folder) if self.disk.is_file(importing.path) else []
             locations = [os.path.join(root, *parts) for root in (*near[:1], *self.library.source_roots, *near[1:])]
         # A bare folder counts only if nothing else fits, as in Python.
         found = (self.sibling(location, dotted, namespace) for namespace in (False, True) for location in locations)

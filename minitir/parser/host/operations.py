@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minitir import ir
+from minitir.ir import build
 from minitir.parser.host import symbolic
 from minitir.parser.host.budget import LARGEST_CONTAINER, TOO_MANY_ITEMS, TOO_WIDE, WIDEST_INTEGER, OverBudget, items_in
 from minitir.parser.host.machine import Machine
@@ -77,12 +78,12 @@ def unary(machine: Machine, op: str, operand: Any, at: Span) -> Any:
 
 
 def binary(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
-    if isinstance(left, (Value, ir.Node)) or isinstance(right, (Value, ir.Node)):
-        if all(isinstance(side, Unknown) or not isinstance(side, (Value, ir.Node)) for side in (left, right)):
-            return machine.path.resolve(symbolic.arithmetic(machine, op, left, right))
-        if op == "*" and isinstance(left, (list, tuple)) and isinstance(right, ir.Const):
+    if _has_operators(left) or _has_operators(right):
+        if op == "*" and isinstance(right, ir.Const) and isinstance(left, (list, tuple)):
             return binary(machine, op, left, right.value, at)
         return _delegate(machine, op, (left, right), at)
+    if isinstance(left, Unknown) or isinstance(right, Unknown):
+        return machine.path.resolve(symbolic.arithmetic(machine, op, left, right))
     if (left is None or right is None) and op not in ("|", "%"):
         raise machine.path.misused_none(at.text)
     _check_size(machine, op, left, right)
@@ -94,6 +95,10 @@ def binary(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         raise Raised from None
     except PYTHON_ERRORS:
         return machine.not_understood(f"`{op}` does not apply to these Python values", at, left, right)
+
+
+def _has_operators(value: Any) -> bool:
+    return isinstance(value, ir.Node) or (isinstance(value, Value) and not isinstance(value, Unknown))
 
 
 def check_width(bits: int) -> None:
@@ -121,15 +126,20 @@ def _check_fields(machine: Machine, fields: list[str], arguments: Any) -> None:
 
 
 def _delegate(machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:
+    has_ir = False
     for operand in operands:
-        if isinstance(operand, Value) and (result := operand.operate(machine, op, operands, at)) is not NotImplemented:
-            return result
-    if any(isinstance(operand, ir.Node) for operand in operands):
+        if isinstance(operand, ir.Node):
+            has_ir = True
+        elif isinstance(operand, Value) and (done := operand.operate(machine, op, operands, at)) is not NotImplemented:
+            return done
+    if has_ir:
         return machine.ir_operate(op, operands, at)
     return derived(f"({f' {op} '.join(map(text_of, operands))})", operands, kind="object")
 
 
 def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
+    if type(left) is int and type(right) is int and op in build.COMPARISONS:
+        return _COMPARISONS[op](left, right)
     if op in ("is", "is not"):
         if isinstance(left, Unknown) or isinstance(right, Unknown):
             return symbolic.comparison(machine, op, left, right)

@@ -234,7 +234,9 @@ class Interpreter(Evaluator):
 
     def _delete(self, node: tree.Delete, env: Env) -> None:
         for target in node.targets:
-            if isinstance(target, tree.Subscript) and isinstance(held := self.evaluate(target.value, env), list | dict):
+            if isinstance(target, tree.Subscript) and isinstance(
+                held := self.evaluate(target.value, env), (list, dict)
+            ):
                 self.journal.before_change(held)
                 try:
                     del held[self.evaluate(target.slice, env)]

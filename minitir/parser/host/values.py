@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from minitir import ir
@@ -41,6 +41,7 @@ class Value:
     """An object with behaviour of its own. What a subclass leaves alone gives an unknown."""
 
     __slots__ = ()
+    lasting_attributes: Mapping[str, Any] = {}  # Those already worked out that are the same on every path.
 
     @property
     def text(self) -> str:
@@ -79,19 +80,16 @@ Kind = Literal["", "int", "float", "bool", "str", "dtype", "object"]
 class Unknown(Value):
     """A Python value that the file does not give. Two with the same text are the same value."""
 
-    __slots__ = ("_text", "from_parameter", "instance_of", "kind", "term", "test")
+    __slots__ = ("from_parameter", "instance_of", "kind", "term", "test", "text")
+    text: str
 
     def __init__(self, text: str, kind: Kind = "", *, from_parameter: bool = False) -> None:
-        self._text = text
+        self.text = text
         self.kind = kind
         self.from_parameter = from_parameter
         self.term: ir.Expr | None = None  # How it is computed from other unknown numbers.
         self.test: tuple[str, Unknown, Any] | None = None  # The comparison, or the `not`, that it is the result of.
         self.instance_of: HostClass | None = None
-
-    @property
-    def text(self) -> str:
-        return self._text
 
     @property
     def is_number(self) -> bool:
@@ -157,6 +155,7 @@ class DTypeConstructor(DTypeName):
 
 
 PLAIN = (int, float, str, bytes, type(None))
+_PLAIN_TYPES = frozenset({*PLAIN, bool, DTypeName, DTypeConstructor})
 _LONGEST_TEXT = 120
 
 
@@ -164,6 +163,8 @@ def text_of(value: Any, depth: int = 3) -> str:
     """Python text that names `value`."""
     if isinstance(value, Value):
         return value.text
+    if type(value) in _PLAIN_TYPES:
+        return repr(value)
     if isinstance(value, (tuple, list)):
         if not depth or len(value) > 32:
             return f"<{len(value)} items at {id(value):x}>"
@@ -189,20 +190,22 @@ def derived(text: str, *sources: Any, kind: Kind = "") -> Unknown:
         from zlib import crc32
 
         text = f"{text[:60]}...{crc32(text.encode(errors='replace')):x}"
-    is_direct = bool(sources) and isinstance(sources[0], Unknown) and sources[0].from_parameter
-    return Unknown(text, kind, from_parameter=is_direct or comes_from_parameter(sources))
+    for source in sources:
+        if source.from_parameter if isinstance(source, Unknown) else contains(source, _is_parameter, depth=3):
+            return Unknown(text, kind, from_parameter=True)
+    return Unknown(text, kind)
 
 
 def contains(value: Any, wanted: Callable[[Any], bool], depth: int = 4) -> bool:
     """Whether `value`, or anything in it if it is a container, is wanted."""
+    if type(value) in _PLAIN_TYPES:
+        return False
     if isinstance(value, (tuple, list, set, frozenset)):
         if len(value) > 32:  # `[row] * n` has one row to look at.
             value = {id(item): item for item in value}.values()
         for item in value if depth > 0 else ():
-            if not isinstance(item, PLAIN) and contains(item, wanted, depth - 1):
+            if type(item) not in _PLAIN_TYPES and contains(item, wanted, depth - 1):
                 return True
-        return False
-    if isinstance(value, PLAIN):
         return False
     if isinstance(value, dict):
         return contains([*value, *value.values()], wanted, depth)
@@ -220,7 +223,11 @@ def holds_unknown(value: Any) -> bool:
 
 
 def comes_from_parameter(value: Any) -> bool:
-    return contains(value, lambda item: isinstance(item, Unknown) and item.from_parameter)
+    return contains(value, _is_parameter)
+
+
+def _is_parameter(value: Any) -> bool:
+    return isinstance(value, Unknown) and value.from_parameter
 
 
 def is_plain(value: Any) -> bool:

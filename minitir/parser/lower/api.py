@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import intrinsics, ir
@@ -50,6 +51,8 @@ class Api(Convertible):
         self.path = path
         self.package = package
         self.checked = checked
+        self.lasting_attributes: dict[str, Any] = {}
+        self._fitting_calls: set[tuple[object, ...]] = set()  # The number of arguments, and the keywords.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Api) and self.path == other.path
@@ -69,9 +72,9 @@ class Api(Convertible):
         kind = intrinsics.kind_of(path, reading.compiler)
         kind = kind or next(filter(None, (intrinsics.kind_of(path, each) for each in reading.candidates)), None)
         if kind == "dtype" and (dtype := intrinsics.dtype_named(path)):
-            return DTypeConstructor(dtype)
+            return self.lasting_attributes.setdefault(name, DTypeConstructor(dtype))
         if kind or (path in CONSTRUCTS and not (self.path == "T" and self.checked)):
-            return Api(path, self.package, self.checked)
+            return self.lasting_attributes.setdefault(name, Api(path, self.package, self.checked))
         if intrinsics.kind_of(self.path, reading.compiler) != "namespace" or not (self.checked and machine.in_kernel):
             return External(path)
         return _unknown_intrinsic(tracing, self, name, at)
@@ -99,12 +102,15 @@ class Api(Convertible):
         return handler(machine, call, *call.args, **call.keywords)
 
     def _check_arguments(self, machine: Tracing, call: Invocation) -> ir.Expr | None:
+        if (form := (len(call.args), *call.keywords)) in self._fitting_calls:
+            return None
         reading, count, keywords = machine.reading(self.package), len(call.args), tuple(call.keywords)
         fault = intrinsics.argument_fault(self.path, reading.compiler, count, keywords)
         if fault is None or any(
             intrinsics.kind_of(self.path, other) and not intrinsics.argument_fault(self.path, other, count, keywords)
             for other in reading.candidates
         ):
+            self._fitting_calls.add(form)
             return None
         at = call.keyword_span(fault.keyword)
         fix = FixRequest("respell", (fault.keyword, fault.parameters, fault.meant)) if fault.meant else None
@@ -168,6 +174,7 @@ _NEVER_READ = (
 _LIBRARY_DTYPES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "short": "int16"}
 
 
+@lru_cache(maxsize=1024)
 def is_modelled(dotted: str) -> bool:
     if not dotted.startswith(("tvm", "tilelang")):
         return False
@@ -218,7 +225,7 @@ _HOST_METHODS = frozenset(
 
 def makes_layout(dotted: str) -> bool:
     """Whether this is one of TileLang's layout builders, which look at a buffer's shape and nothing else."""
-    return re.match(r"tilelang\.layout\.|(?:tilelang|T)\.[\w.]*\bmake_\w*layout$", dotted) is not None
+    return "layout" in dotted and bool(re.match(r"tilelang\.layout\.|(?:tilelang|T)\.[\w.]*\bmake_\w*layout$", dotted))
 
 
 def stays_on_host(callee: Any, call: Invocation) -> bool:

@@ -276,7 +276,7 @@ class BodyLowering:
         if items is not None:
             message = f"this compiler cannot loop over the Python value `{at.text}`"
             self._reject(at, message, "loop over `range(n)` and keep the values in a buffer, or write the turns out")
-        elif isinstance(iterable, ir.Region | ir.Var | int):
+        elif isinstance(iterable, (ir.Region, ir.Var, int)):
             self._reject(at, f"`{at.text}` cannot be looped over", "loop over `range(n)` or `T.serial(n)`")
         unknown = machine.opaque(f"the loop over `{at.text}` is not followed", at, iterable)
         with self.env.scope("opaque", header):

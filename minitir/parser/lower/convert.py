@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from minitir import arith, ir
@@ -64,7 +63,7 @@ def to_expr(machine: Tracing, value: Any, at: Span) -> ir.Expr:
     if isinstance(value, (int, float)):
         return _constant(machine, value, at)
     if isinstance(value, Unknown):
-        return replace(symbolic.term_of(machine, value), span=at)
+        return ir.placed(symbolic.term_of(machine, value), at)
     if isinstance(value, MetaVar):
         return to_expr(machine, value.value, at)
     if isinstance(value, ir.Region):

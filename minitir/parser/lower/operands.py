@@ -20,9 +20,14 @@ if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
 
 _UNSUPPORTED = "unsupported-construct"
+# Nearly every operation is one of these on two of those, and has no special case to look for.
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "//", "%", *build.COMPARISONS})
+_NUMBERS = frozenset({int, float, Unknown, ir.Var, ir.Const, ir.Binary, ir.Load, ir.Cast, ir.Call})
 
 
 def operate(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> Any:
+    if op in _ARITHMETIC and type(operands[0]) in _NUMBERS and len(operands) == 2 and type(operands[1]) in _NUMBERS:
+        return build.binary(op, to_expr(machine, operands[0], at), to_expr(machine, operands[1], at), at)
     if any(isinstance(operand, ir.Opaque) for operand in operands):
         return machine.opaque("", at, *operands)
     if op in ("in", "not in", "**", "@"):
@@ -58,7 +63,7 @@ def _as_flag(operand: Any, value: ir.Expr) -> ir.Expr:
 
 def _reject_operator(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> Any:
     if op == "**":
-        if all(isinstance(operand, ir.Const | int | float | Unknown) for operand in operands):
+        if all(isinstance(operand, (ir.Const, int, float, Unknown)) for operand in operands):
             left, right = (machine.ir_as_host(side) if isinstance(side, ir.Node) else side for side in operands)
             return operations.binary(machine, op, left, right, at)
         message, help = "`**` does not work on run-time values", "write `T.pow(x, y)`, or multiply"
@@ -113,7 +118,9 @@ def builtin(machine: Tracing, name: str, call: Invocation) -> Any:
     if name in _REPLACEMENTS and all(isinstance(each, ir.Expr) and each.dtype.kind != "unknown" for each in operands):
         if any(isinstance(each, ir.Opaque) for each in operands):
             return machine.not_understood("", call.span, *operands)
-        if not any(isinstance(part, ir.Load | ir.Var) and not convert.is_host_term(part) for part in ir.walk(operands)):
+        if not any(
+            isinstance(part, (ir.Load, ir.Var)) and not convert.is_host_term(part) for part in ir.walk(operands)
+        ):
             return library.unknown_result(name, operands)  # Such as `T.max_value(dtype)`, which the compiler folds.
         message = f"Python's `{name}` cannot work on `{text_of(operands[0])}`, which is known only at run time"
         help, fix = f"write {_REPLACEMENTS[name]}", FixRequest("use-intrinsic", (name, operands))
@@ -249,7 +256,7 @@ def _call_method(machine: Tracing, path: str, region: ir.Region, call: Invocatio
 def subscript(machine: Tracing, value: Any, index: Any, at: Span) -> Any:
     if isinstance(value, ir.Load) and convert.is_mutable_scalar(value) and machine.is_printed_by_tilelang:
         value = convert.whole(value.buffer, at)
-    if isinstance(value, ir.Load | ir.Var) and value.dtype.lanes == 1 and not convert.is_host_term(value):
+    if isinstance(value, (ir.Load, ir.Var)) and value.dtype.lanes == 1 and not convert.is_host_term(value):
         return _reject_scalar_index(machine, value, index, at)
     if isinstance(value, ir.Region) and value.indices is None:
         indices = to_indices(machine, value.buffer, index, at)

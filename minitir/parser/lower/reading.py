@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from minitir import compilers as known
@@ -41,6 +42,7 @@ _OTHER_HARDWARE = (
 )
 
 
+@lru_cache(maxsize=1024)
 def api_module(dotted: str) -> tuple[str, str] | None:
     """The package and the root (`T`, `R` or `I`) of a script module such as `tvm.script.tir`."""
     dotted = dotted.removeprefix("tilelang.") if dotted.startswith("tilelang.tvm.") else dotted
@@ -95,8 +97,11 @@ def _hardware(package: str, code: str) -> Hardware:
 
 def _best_fit(candidates: tuple[Compiler, ...], code: str, aliases: Mapping[str, str]) -> Compiler:
     """The newest that has the most of the names that the file uses."""
-    pairs = set(re.findall(rf"(?<![\w.])({'|'.join(map(re.escape, aliases)) or 'T'})\.(\w+)", code))
-    missing = {f"{aliases.get(alias, alias)}.{name}" for alias, name in pairs}
+    missing = {
+        f"{root}.{name}"
+        for alias, root in (aliases or {"T": "T"}).items()
+        for name in set(re.findall(r"{0}\.(?<![\w.]{0}\.)(\w+)".format(re.escape(alias)), code))
+    }
     fewest: tuple[int, Compiler] | None = None
     for candidate in candidates:
         count = sum(intrinsics.kind_of(path, candidate) is None for path in missing)

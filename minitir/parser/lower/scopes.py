@@ -11,7 +11,7 @@ from minitir.compilers import Engine
 from minitir.findings import Label
 from minitir.ir import build, dtypes
 from minitir.parser.host import symbolic
-from minitir.parser.host.environment import MISSING, Env
+from minitir.parser.host.environment import MISSING, Env, Lazy
 from minitir.parser.host.values import Unknown, is_plain, text_of
 from minitir.parser.lower.convert import ZERO, is_mutable_scalar
 from minitir.source import Source, Span
@@ -118,7 +118,9 @@ class KernelEnv(Env):
         super().bind(name, value)
 
     def own(self, name: str, at: Span | None) -> Any:
-        value = super().own(name, at)
+        value = self.names.get(name, MISSING)
+        if type(value) is Lazy:
+            value = super().own(name, at)
         if value is MISSING or at is None:
             return value
         self.read_names.add(name)
@@ -167,8 +169,10 @@ class KernelEnv(Env):
         binding = self._bindings.get(name)
         if binding is not None and not binding.scope.is_open:
             return MISSING
-        found = (env.peek(name) for env in ([self] if self.is_traced else self.chain()))
-        return next((value for value in found if value is not MISSING), MISSING)
+        for env in [self] if self.is_traced else self.chain():
+            if name in env.names:
+                return env.names[name]
+        return MISSING
 
     def declare(self, name: str, value: Any, at: Span, *, is_assignment: bool = False) -> None:
         """Bind `name` in the innermost scope."""

@@ -17,8 +17,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -74,6 +73,7 @@ class Tracing(Interpreter):
         self._imports = imports
         self._wanted = settings.compiler
         self._readings: dict[str, Reading] = {}
+        self._externals: dict[str, Any] = {}
         self._overruns = 0
 
     # Compilers
@@ -127,10 +127,6 @@ class Tracing(Interpreter):
     # The kernel being lowered
 
     @property
-    def in_kernel(self) -> bool:
-        return self.recorder is not None
-
-    @property
     def builder_if_any(self) -> Builder | None:
         return self.recorder if isinstance(self.recorder, Builder) else None
 
@@ -143,15 +139,15 @@ class Tracing(Interpreter):
     def recording(self, recorder: Recorder | None, is_eager: bool = False) -> Iterator[None]:
         saved = self.recorder, self.is_eager, self.kernel_depth, self.named_sizes, self.scripted_env
         self.recorder, self.is_eager, self.kernel_depth, self.named_sizes = recorder, is_eager, self.depth, {}
+        self.in_kernel = recorder is not None
         try:
             yield
         finally:
             self.recorder, self.is_eager, self.kernel_depth, self.named_sizes, self.scripted_env = saved
+            self.in_kernel = self.recorder is not None
 
-    @contextmanager
-    def outside_kernel(self) -> Iterator[None]:
-        with self.recording(None):
-            yield
+    def outside_kernel(self) -> AbstractContextManager[None]:
+        return self.recording(None)
 
     def refill_budget(self) -> None:
         # Each overrun makes the next one cheaper, so that a file full of endless loops still ends soon.
@@ -219,7 +215,7 @@ class Tracing(Interpreter):
             env.bind(name, known)
         with self.outside_kernel():
             size = self.evaluate(node, env)
-        return ir.rewrite(size, lambda part: replace(part, span=at)) if isinstance(size, ir.Expr) else size
+        return ir.rewrite(size, lambda part: ir.placed(part, at)) if isinstance(size, ir.Expr) else size
 
     # Faults and gaps
 
@@ -307,7 +303,9 @@ class Tracing(Interpreter):
         return api.is_modelled(dotted)
 
     def external(self, dotted: str) -> Any:
-        return api.external(self, dotted)
+        if dotted not in self._externals:
+            self._externals[dotted] = api.external(self, dotted)
+        return self._externals[dotted]
 
     def intrinsic(self, path: str, call: Invocation, package: str | None = None) -> Any:
         return api.intrinsic(self, path, call, package)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from minitir.parser.syntax import tree
 from minitir.parser.syntax.builders import Header
@@ -29,6 +30,7 @@ def _blanks(indent: str) -> str:
     return indent.rpartition("\f")[2]
 
 
+@lru_cache(maxsize=64)
 def _width(indent: str) -> int:
     return len(_blanks(indent).expandtabs(8))
 

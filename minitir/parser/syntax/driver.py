@@ -17,8 +17,8 @@ from minitir.parser.syntax.errors import Invalid
 
 Token = tuple[str, str, int, int]  # Kind, text, start and end. A keyword or operator is its own kind.
 Builder = Callable[..., Any]
-# Builder, head, length, what takes the children from the stack, and the memo of `_landing`.
-Rule = tuple[Builder, int, int, Callable[[list[Any]], Sequence[Any]], dict[int, int]]
+# Builder, head, length, what takes the children from the stack (None: the top is all), and the memo of `_landing`.
+Rule = tuple[Builder, int, int, Callable[[list[Any]], Sequence[Any]] | None, dict[int, int]]
 
 
 class Stuck(Exception):
@@ -38,6 +38,8 @@ def _builder(name: str) -> Builder:
 def _rule(line: str) -> Rule:
     name, *numbers = line.split()
     head, length, *places = map(int, numbers)
+    if length == 1 and places == [-1]:
+        return _builder(name), head, length, None, {}
     if len(places) > 1:
         return _builder(name), head, length, itemgetter(*places), {}
     only = slice(places[0], places[0] + 1 or None) if places else slice(0)
@@ -92,10 +94,13 @@ def run(tokens: list[Token]) -> Any:
         action = rows[state][lookahead] or _row(state)[lookahead]
         while action < 0:
             build, head, length, children, landings = rules[~action]
-            value = build(starts[-length], last_end, *children(values))
-            if length > 1:
-                del states[1 - length :], values[1 - length :], starts[1 - length :]
-            values[-1] = value
+            if children is None:
+                values[-1] = build(starts[-1], last_end, values[-1])
+            else:
+                values[-length] = build(starts[-length], last_end, *children(values))
+                if length > 1:
+                    rest = 1 - length
+                    del states[rest:], values[rest:], starts[rest:]
             key = states[-2] * _SYMBOL_COUNT + lookahead
             try:
                 state = landings[key]

@@ -155,7 +155,7 @@ class _Lowering:
         if rejected := _REJECTED.get(type(node)):
             self._reject(self._header(node), f"Relax has no {rejected[0]}", rejected[1])
             self._skip(node)
-        elif not isinstance(node, tree.Pass | tree.Nonlocal):
+        elif not isinstance(node, (tree.Pass, tree.Nonlocal)):
             self._skip(
                 node,
                 "a statement has a syntax error" if isinstance(node, tree.BadStmt) else "a statement is not modelled",
@@ -198,7 +198,7 @@ class _Lowering:
 
     def _assign_to(self, target: tree.Expr, value: Any, origin: Span, statement: Span) -> None:
         at = self.env.span(target)
-        if not isinstance(target, tree.Name | tree.Tuple | tree.List):
+        if not isinstance(target, (tree.Name, tree.Tuple, tree.List)):
             self._reject(
                 at,
                 "Relax values are immutable, so only a name can be assigned",
@@ -207,7 +207,7 @@ class _Lowering:
             return
         if not isinstance(target, tree.Name) and not any(isinstance(part, tree.Starred) for part in target.elts):
             items = value.elements(self.machine, origin) if isinstance(value, Held) else value
-            if isinstance(items, list | tuple) and len(items) != len(target.elts):
+            if isinstance(items, (list, tuple)) and len(items) != len(target.elts):
                 message = f"{counted(len(target.elts), 'name')} cannot take {counted(len(items), 'value')}"
                 value = self.machine.reject("shape-mismatch", at, message, "write one name for each field")
         self.machine.assign(target, value, self.env, lambda name, item: self._bind(name, item, origin, statement))
@@ -237,14 +237,14 @@ class _Lowering:
     def _bound_value(self, value: Any, at: Span, annotation: relax.Type | None) -> relax.Value | None:
         """What an assignment binds in the IR; None where it only names a Python object."""
         machine = self.machine
-        if isinstance(value, int | float) and not isinstance(annotation, relax.PrimType):
+        if isinstance(value, (int, float)) and not isinstance(annotation, relax.PrimType):
             value = values.operation(machine, "R.const", Invocation((value,), {}, at))
-        elif isinstance(value, int | float) and isinstance(annotation, relax.PrimType):
+        elif isinstance(value, (int, float)) and isinstance(annotation, relax.PrimType):
             value = ir.Const(annotation.dtype, value, span=at)
-        if isinstance(value, Held | tuple | GlobalFunction | ir.Opaque) or values.is_constant(value):
+        if isinstance(value, (Held, tuple, GlobalFunction, ir.Opaque)) or values.is_constant(value):
             return to_value(machine, value, at)
         is_scalar = isinstance(value, ir.Expr) and self.graph.has_plain_scalars and value.dtype != dtypes.VOID
-        if (is_scalar and not convert.is_host_term(value)) or (annotation and isinstance(value, ir.Expr | Unknown)):
+        if (is_scalar and not convert.is_host_term(value)) or (annotation and isinstance(value, (ir.Expr, Unknown))):
             return to_value(machine, value, at)
         return None
 
@@ -355,7 +355,7 @@ class _Lowering:
 
 
 def _may_return(statement: tree.Stmt) -> bool:
-    return isinstance(statement, tree.Return | tree.BadStmt)
+    return isinstance(statement, (tree.Return, tree.BadStmt))
 
 
 _METHODS: dict[type, Callable[[_Lowering, Any], None]] = {

@@ -87,7 +87,7 @@ def is_relax_decorator(node: tree.Expr) -> bool:
 
 def declared_sizes(value: Any) -> Iterator[tuple[str, Span]]:
     """The sizes that a parameter's annotation declares, by having a bare name as a string."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         for item in value:
             yield from declared_sizes(item)
     elif isinstance(value, Annotation):
@@ -95,7 +95,7 @@ def declared_sizes(value: Any) -> Iterator[tuple[str, Span]]:
         if value.path == "R.Prim":
             sizes = [call.keywords.get("value"), *call.args[1:2]]
         else:
-            sizes = [size for each in call.operands if isinstance(each, list | tuple) for size in each]
+            sizes = [size for each in call.operands if isinstance(each, (list, tuple)) for size in each]
         yield from ((size, _place(size, call.span)) for size in sizes if isinstance(size, str) and size.isidentifier())
         yield from declared_sizes(call.operands)
 
@@ -166,21 +166,21 @@ class _Reader:
         if value is None:
             return relax.PrimType(to_dtype(self.machine, dtype, self.at))
         scalar = (
-            values.to_argument(self.machine, value, self.at) if isinstance(value, int | float) else self.size(value)
+            values.to_argument(self.machine, value, self.at) if isinstance(value, (int, float)) else self.size(value)
         )
         if not isinstance(scalar, ir.Expr):
             return relax.PrimType(dtypes.UNKNOWN)
         return relax.PrimType(scalar.dtype if dtype is None else to_dtype(self.machine, dtype, self.at), scalar)
 
     def tuple_of(self, *fields: Any) -> relax.Type:
-        is_listed = len(fields) == 1 and isinstance(fields[0], list | tuple)
-        if len(fields) == 1 and isinstance(fields[0], Unknown | ir.Opaque):  # It may be a list of fields.
+        is_listed = len(fields) == 1 and isinstance(fields[0], (list, tuple))
+        if len(fields) == 1 and isinstance(fields[0], (Unknown, ir.Opaque)):  # It may be a list of fields.
             return self.type(fields[0])
         return relax.TupleType(tuple(map(self.type, fields[0] if is_listed else fields)))
 
     def function(self, params: Any = None, ret: Any = None, purity: Any = None, derive_func: Any = None) -> relax.Type:
         pure = params is not None if purity is None else purity if isinstance(purity, bool) else None
-        listed = params if params is None or isinstance(params, list | tuple) else [params]
+        listed = params if params is None or isinstance(params, (list, tuple)) else [params]
         result = relax.OBJECT if ret is None else self.type(ret)
         return relax.CallableType(None if listed is None else tuple(map(self.type, listed)), result, pure)
 
@@ -191,12 +191,12 @@ class _Reader:
         rank = unwrap(ndim) if isinstance(unwrap(ndim), int) and unwrap(ndim) >= 0 else None
         if isinstance(value, values.Held) and isinstance(value.node.type, relax.ShapeType):
             return relax.shape_type(value.node.type.shape, value.node.type.ndim if rank is None else rank)
-        if isinstance(value, int | ir.Var):
+        if isinstance(value, (int, ir.Var)):
             message = f"a shape is a tuple, but `{text_of(value)}` is one size"
             self.machine.fault("bad-arguments", self.at, message, f"write `({text_of(value)},)`")
             return relax.shape_type(None)
         items = value.elements(self.machine, self.at) if isinstance(value, Value) else value
-        if not isinstance(items, list | tuple):
+        if not isinstance(items, (list, tuple)):
             if value is not None:
                 self.machine.opaque(f"the shape `{text_of(value)}` is not known", self.at, value)
             return relax.shape_type(None, rank)

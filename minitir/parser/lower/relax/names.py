@@ -103,7 +103,7 @@ def _item(machine: Tracing, call: Invocation, tuple_value: Any, index: Any) -> A
 @_handles("R.Call")
 def _call(machine: Tracing, call: Invocation, op: Any, args: Any) -> Any:
     """`relax.Call`, of a function."""
-    if not isinstance(op, Held | GlobalFunction) or not isinstance(args, list | tuple):
+    if not isinstance(op, (Held, GlobalFunction)) or not isinstance(args, (list, tuple)):
         return machine.not_understood(f"a `relax.Call` of `{text_of(op)}` is not modelled", call.span, op, args)
     return operations.invoke(machine, op, Invocation(args, {}, call.span))
 

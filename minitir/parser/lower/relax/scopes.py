@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
@@ -73,7 +72,7 @@ class RelaxEnv(Env):
         self, machine: Tracing, node: tree.FunctionDef, source: Source, parent: Env, call: Span | None
     ) -> None:
         super().__init__(source, parent, call)
-        self.scripted = True
+        self.scripted = self.has_other_names = True
         self.machine = machine
         self.node = node
         self._ended: dict[str, tuple[str, Span]] = {}  # The kind of scope that each name ended with, and its header.
@@ -83,7 +82,7 @@ class RelaxEnv(Env):
         if value is MISSING:
             return self._from_outside(name, at)
         if at and isinstance(value, Held) and isinstance(value.node, relax.Variable):
-            return Held(self.machine, replace(value.node, span=at))
+            return Held(self.machine, ir.placed(value.node, at))
         return value
 
     def _outer(self, name: str, at: Span | None = None) -> Any:

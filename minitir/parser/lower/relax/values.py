@@ -84,7 +84,7 @@ class Held(convert.Convertible):
             is_field = isinstance(found, relax.TupleType) and 0 <= index < len(found.fields)
             field = found.fields[index] if is_field and isinstance(found, relax.TupleType) else relax.OBJECT
             return Held(self.machine, relax.Item(field, self.node, index, span=at))
-        if isinstance(found, relax.TensorType | relax.TupleType) and isinstance(index, slice | tuple | Held):
+        if isinstance(found, (relax.TensorType, relax.TupleType)) and isinstance(index, (slice, tuple, Held)):
             message = f"a Relax value takes only a Python integer as a subscript, so `{at.text}` is not allowed"
             return self.machine.reject(UNSUPPORTED, at, message, "select with `R.strided_slice` or `R.take`")
         return machine.not_understood(f"the subscript of `{self.text}` is not known", at, index)
@@ -156,7 +156,7 @@ def operation(machine: Tracing, op: str, call: Invocation) -> Any:
     operator, at = OPERATORS[op], call.span
     kinds = operator.kinds(len(call.args), list(call.keywords))
     for value, kind in zip(call.operands, kinds, strict=True):
-        if kind in ("Tensor", "Operand") and isinstance(value, int | float):
+        if kind in ("Tensor", "Operand") and isinstance(value, (int, float)):
             message = f"`{op}` takes a Relax value, but `{value}` is a Python number"
             tensors = (each.node.type for each in call.operands if isinstance(each, Held))
             dtype = next((each.dtype for each in tensors if isinstance(each, relax.TensorType)), dtypes.UNKNOWN)
@@ -195,12 +195,12 @@ def to_argument(machine: Tracing, value: Any, at: Span, kind: str = "object") ->
     """An argument of an operator, for a parameter that is read as `kind`."""
     if isinstance(value, bool) or value is None:
         return convert.to_argument(machine, value, at)
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         return ir.Const(dtypes.INT64 if isinstance(value, int) else _FLOAT64, value, span=at)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         machine.spend()
         return tuple(to_argument(machine, item, at, kind) for item in value)
-    if kind == "DType" and isinstance(value, str | Unknown):
+    if kind == "DType" and isinstance(value, (str, Unknown)):
         dtype = forms.to_dtype(machine, value, at)
         return str(value) if isinstance(value, str) else dtype
     if isinstance(value, str):
@@ -210,7 +210,7 @@ def to_argument(machine: Tracing, value: Any, at: Span, kind: str = "object") ->
     if isinstance(value, Unknown):
         is_value = kind in ("Tensor", "Tensors", "Operand") or is_constant(value)
         return to_value(machine, value, at) if is_value else convert.to_argument(machine, value, at)
-    if isinstance(value, GlobalFunction | PendingCast | ir.Opaque):
+    if isinstance(value, (GlobalFunction, PendingCast, ir.Opaque)):
         return to_value(machine, value, at)
     return convert.to_argument(machine, value, at)
 
