@@ -15,8 +15,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from corpus import COLLECTIONS, default_groups
-from processes import ENVIRONMENT, ROOT, Command, cost, in_turns, install
+from support.corpus_files import COLLECTIONS, default_groups
+from support.places import KERNELS, ROOT
+from support.processes import ENVIRONMENT, Command, cost, in_turns, install
 
 PEER = ROOT / "scripts" / "peer"
 LOWER = """
@@ -75,7 +76,7 @@ class Bench:
         return sorted({kernel["path"] for kernel in report["kernels"]})
 
     def one_file(self) -> None:
-        tir, gemm = (ROOT / "benchmarks" / name for name in ("speed_kernels.py", "run_gemm.py"))
+        tir, gemm = (KERNELS / name for name in ("speed_kernels.py", "run_gemm.py"))
         for path, name, command in (
             (tir, "TVM 0.27 importing and parsing it", [PEER, "tvm", tir]),
             (gemm, "TileLang importing and lowering it", [PEER, "tilelang", "-c", LOWER, gemm]),

@@ -24,7 +24,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from support.places import KERNELS, ROOT, in_peer
+from support.places import KERNELS, in_peer
 
 UNSCHEDULED = KERNELS / "run_kernels.py"
 PEER = in_peer("tvm", Path(__file__).resolve())
@@ -106,7 +106,7 @@ def compare_kernels(rounds: int) -> None:
 def compare_gemm(rounds: int) -> None:
     import minitir
 
-    kernel, random = minitir.load(ROOT / "benchmarks" / "run_gemm.py"), np.random.default_rng(0)
+    kernel, random = minitir.load(KERNELS / "run_gemm.py"), np.random.default_rng(0)
     a, b, c = (random.uniform(-1, 1, (1024, 1024)).astype("float16") for _ in range(3))
     wide = [array.astype("float32") for array in (a, b, c)]
     runs = [partial(minitir.compile(kernel, sanitize=on, jobs=1), a, b, c) for on in (False, True)]
@@ -117,7 +117,7 @@ def compare_gemm(rounds: int) -> None:
 
 
 def compare_starts(rounds: int) -> None:
-    from processes import ENVIRONMENT, cost
+    from support.processes import ENVIRONMENT, cost
 
     print(f"{'first result':12} {'TVM, s':>8} {'cold / TVM':>14} {'cached / TVM':>18}")
     with tempfile.TemporaryDirectory() as folder:
