@@ -152,7 +152,7 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         left = machine.ir_as_host(left) if isinstance(left, ir.Node) else left
         if isinstance(left, ir.Expr):
             return machine.ir_operate(op, (left, right), at)
-    elif isinstance(left, ir.Expr) or isinstance(right, ir.Expr):
+    elif _is_computed(left) or _is_computed(right):
         return machine.ir_operate(op, (left, right), at)
     if isinstance(right, dict) and op in ("in", "not in"):
         right = list(right)
@@ -168,6 +168,11 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         return _COMPARISONS[op](_unwrap_items(left), _unwrap_items(right))
     except PYTHON_ERRORS:
         return symbolic.comparison(machine, op, left, right)
+
+
+def _is_computed(value: Any) -> bool:
+    """A slice of a buffer is a vector. A whole buffer is compared as a Python object."""
+    return isinstance(value, ir.Expr) or (isinstance(value, ir.Region) and value.indices is not None)
 
 
 def _unwrap_items(value: Any) -> Any:

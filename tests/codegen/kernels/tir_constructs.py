@@ -132,7 +132,7 @@ def allocations(Counts: T.Buffer((4,), "int32"), Out: T.Buffer((4,), "int32")):
 @T.prim_func
 def vectors(A: T.Buffer((12,), "float32"), Quads: T.Buffer((2,), "float32x4"), Out: T.Buffer((6, 4), "float32")):
     Out[0, 0:4] = A[T.ramp(1, 3, 4)] * T.broadcast(A[0], 4)
-    Out[1, 0:4] = T.Select(A[T.ramp(0, 1, 4)] < A[T.ramp(4, 1, 4)], A[0:4], Quads[1])
+    Out[1, 0:4] = T.Select(A[0:4] < A[4:8], A[0:4], Quads[1])
     Out[2, 0:4] = T.Shuffle([A[0:4], A[8:12]], [7, 0, 5, 2])
     Out[3, 0:4] = T.Cast("float32x4", T.ramp(5, -2, 4) // T.broadcast(2, 4))
     Out[4, 0:4] = A[T.ramp(0, 5, 4) % T.broadcast(12, 4)]
