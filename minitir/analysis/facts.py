@@ -15,7 +15,21 @@ from minitir.analysis.sizes import inputs
 from minitir.architectures import ANY_NVIDIA, Architecture
 from minitir.findings import Finding, Hides, hides_nothing
 from minitir.intrinsics import Effects, describe
-from minitir.ir import Call, Const, For, Function, Launch, Module, Node, PrimFunc, Rebinding, Store, Var
+from minitir.ir import (
+    Call,
+    Const,
+    Evaluate,
+    For,
+    Function,
+    Launch,
+    Module,
+    Node,
+    Opaque,
+    PrimFunc,
+    Rebinding,
+    Store,
+    Var,
+)
 
 N = TypeVar("N", bound=Node)
 
@@ -90,6 +104,12 @@ class Facts:
     def accesses(self) -> list[MemoryAccess]:
         """In program order. A Relax function has none."""
         return self.flow.accesses if isinstance(self.function, PrimFunc) else []
+
+    @cached_property
+    def blind_spots(self) -> list[Site[Opaque]]:
+        """The statements that could not be read at all. Each may have been meant to write or bind anything."""
+        bare = (site for site in self.sites(Opaque) if not site.node.operands)
+        return [site for site in bare if site.parent and isinstance(site.parent.node, Evaluate)]
 
     def operand_faults(self, rule_name: str) -> Iterator[Finding]:
         """What the intrinsics' own entries say against their operands, under this rule's name."""

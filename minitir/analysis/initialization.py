@@ -29,7 +29,6 @@ from minitir.ir import (
     Buffer,
     BufferField,
     Call,
-    Evaluate,
     Expr,
     For,
     FunctionCall,
@@ -159,9 +158,7 @@ class History:
                 if isinstance(use.node, BufferField) and not any(read.site.holds(use) for read in self._reads[buffer]):
                     yield use
         yield from (write.site for write in self._writes[None] if isinstance(write.operand, Opaque))
-        for site in facts.sites(Opaque):
-            if not site.node.operands and site.parent and isinstance(site.parent.node, Evaluate):
-                yield site
+        yield from facts.blind_spots
 
 
 class _Question:

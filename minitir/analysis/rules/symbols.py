@@ -67,7 +67,8 @@ def unbound_symbolic_var(facts: Facts) -> Iterator[Finding]:
     for var, uses in facts.bindings.var_uses.items():
         if var in facts.bindings.binders or var in settled or any(_may_bind(use, facts) for use in uses):
             continue
-        if uses := [use for use in uses if not is_unread(use) and not _sizes_idle_tensor(use, facts)]:
+        uses = [use for use in uses if not is_unread(use) and not _sizes_idle_tensor(use, facts)]
+        if uses and not any(spot.order < uses[0].order for spot in facts.blind_spots):
             yield _unbound(var, uses, buffers, facts)
 
 

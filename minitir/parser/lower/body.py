@@ -206,6 +206,7 @@ class BodyLowering:
 
     def _broken(self, node: tree.BadStmt) -> None:
         self._skip(node, "a statement has a syntax error")
+        self.machine.discard(self.machine.opaque("", self._header(node)))  # It may lack the names that it is about.
         with self.env.scope("opaque", self._header(node)):
             self._under(self.machine.opaque("", self._header(node)), node.body)
 

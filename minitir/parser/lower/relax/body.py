@@ -155,11 +155,11 @@ class _Lowering:
         if rejected := _REJECTED.get(type(node)):
             self._reject(self._header(node), f"Relax has no {rejected[0]}", rejected[1])
             self._skip(node)
+        elif isinstance(node, tree.BadStmt):
+            self.graph.frame.may_export_all = True
+            self._skip(node, "a statement has a syntax error")
         elif not isinstance(node, (tree.Pass, tree.Nonlocal)):
-            self._skip(
-                node,
-                "a statement has a syntax error" if isinstance(node, tree.BadStmt) else "a statement is not modelled",
-            )
+            self._skip(node, "a statement is not modelled")
 
     # Bindings
 
@@ -168,6 +168,7 @@ class _Lowering:
         if isinstance(value, str) and isinstance(node.value, tree.Constant):
             self._reject(self._header(node), "a Relax function cannot hold a docstring", "make it a `#` comment")
         elif value is not None:
+            self.graph.frame.may_export_all |= isinstance(value, ir.Opaque)
             found = to_value(self.machine, value, at)
             if found.type not in (relax.OBJECT, relax.NOTHING):
                 message = f"this gives {kind_of(found.type)}, which must be bound to a name"
@@ -290,6 +291,8 @@ class _Lowering:
         self._forbid_in_dataflow(at, "another dataflow block", "merge the two blocks")
         with self.env.scope("dataflow block", at, keeps_variables=True), self.graph.inside("dataflow", at) as frame:
             self.lower(node.body)
+        if frame.may_export_all and not frame.outputs:
+            frame.outputs += (each.var for each in frame.body if not isinstance(each, relax.Dataflow) and each.var.name)
         self.graph.frame.body.append(relax.Dataflow(tuple(frame.body), tuple(frame.outputs), span=at))
         for output in frame.outputs:
             self.env.bind(output.name, Held(self.machine, output))

@@ -27,6 +27,7 @@ class Frame:
         self.body: list[relax.Binding] = []
         self.outputs: list[relax.Variable] = []
         self.closed_at: Span | None = None  # The `R.output` of a dataflow block.
+        self.may_export_all = False  # Whether a statement that could not be read may have been meant as that.
         self.attrs: list[tuple[str, ir.Argument]] = []
         self.result: relax.Value | None = None
 
