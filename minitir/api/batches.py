@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ from minitir.source import may_hold_kernel
 if TYPE_CHECKING:
     from minitir.project.cache import ResultCache
 
+_OBJECTS_WORTH_COLLECTING = 40_000  # More than start-up and one small file leave.
 _BYTES_FOR_A_WORKER = 40_000  # Less is checked sooner than a process is started.
 _SHARES_FOR_A_WORKER = 50
 _OTHER_CODING = re.compile(rb"coding[:=][ \t]*(?![uU][tT][fF]-?8)\w")
@@ -195,7 +197,9 @@ def _checked(task: _Task, cache: ResultCache | None, unsaved: Mapping[str, str] 
     from minitir.api.checking import check_file
 
     disk = Disk(unsaved)
-    result, _ = check_file(task.item, task.settings, disk)
+    result = check_file(task.item, task.settings, disk)[0]
+    if gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:  # Now they are all garbage, and still in the processor's cache.
+        gc.collect(0)
     if cache and task.is_file and not unsaved:
         cache.keep(result, task.settings, disk)
     return result
