@@ -1,8 +1,10 @@
 """Type into real files through `minitir server`, as an editor does, and measure how soon the diagnostics come.
 
 latency: in files of 300 to 1,000 lines that hold kernels, the right-hand end of a statement inside a kernel is deleted
-    and typed again, a few characters at a time. Each edit's cost is the server's CPU time until its diagnostics
-    arrive, as a multiple of `ast.parse` of the file. The target is at most 20 at the 95th percentile.
+    and typed again, a few characters at a time. The server answers an edit with a preview, and then with the result
+    of its check. Each is timed in the server's CPU time, as a multiple of `ast.parse` of the file. An edit's
+    diagnostics have arrived with the preview only if that equals the result in every field; otherwise with the result.
+    The target for that is at most 20 at the 95th percentile.
 replay: files are typed from the first character to the last, a range at a time, with a hover, a definition, hints,
     code actions and the outline asked for on the way. Nothing may crash, and no state may be flooded with errors.
 agreement: in files with several factories, the result after each edit must equal that of a fresh check.
@@ -29,7 +31,7 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 from minitir import api
-from minitir.parser.memory import Memory
+from minitir.parser.editing.memory import Memory
 from minitir.source import may_hold_kernel
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -45,6 +47,11 @@ class Edit(NamedTuple):
 
     def applied(self, text: str) -> str:
         return text[: self.start] + self.text + text[self.end :]
+
+
+class Answer(NamedTuple):
+    diagnostics: list[types.Diagnostic]
+    seconds: float  # Of the server's CPU time since the text was sent.
 
 
 def kernel_statements(text: str) -> list[tuple[int, int]]:
@@ -114,8 +121,9 @@ class Editor(LanguageClient):
         super().__init__("benchmark", "1")
         self.complaints: list[str] = []
         self.uri, self.text, self.version = "", "", 0
-        self._published: asyncio.Queue[types.PublishDiagnosticsParams] = asyncio.Queue()
-        self.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: self._published.put_nowait(params))
+        self.answers: list[Answer] = []  # To the latest text.
+        self._began = 0.0
+        self.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: self._receive(params))
         self.feature(types.WINDOW_SHOW_MESSAGE)(lambda params: self.complaints.append(params.message))
 
     async def __aenter__(self) -> Editor:
@@ -138,6 +146,7 @@ class Editor(LanguageClient):
             self.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(self.uri)))
         self.uri, self.text, self.version = path.as_uri(), text, self.version + 1
         item = types.TextDocumentItem(self.uri, "python", self.version, text)
+        self.answers, self._began = [], self.cpu_seconds()
         self.text_document_did_open(types.DidOpenTextDocumentParams(item))
         return await self._diagnostics()
 
@@ -146,6 +155,7 @@ class Editor(LanguageClient):
         self.text, self.version = edit.applied(self.text), self.version + 1
         name = types.VersionedTextDocumentIdentifier(self.version, self.uri)
         change = types.TextDocumentContentChangePartial(place, edit.text)
+        self.answers, self._began = [], self.cpu_seconds()
         self.text_document_did_change(types.DidChangeTextDocumentParams(name, [change]))
         return await self._diagnostics()
 
@@ -159,10 +169,15 @@ class Editor(LanguageClient):
         await self.text_document_code_action_async(types.CodeActionParams(name, whole, types.CodeActionContext([])))
 
     async def _diagnostics(self) -> list[types.Diagnostic]:
-        while (published := await asyncio.wait_for(self._published.get(), PATIENCE)).version != self.version:
-            pass
-        self.complaints += (each.message for each in published.diagnostics if "internal error" in each.message)
-        return list(published.diagnostics)
+        """The last ones. The server answers a request only when its check is over."""
+        request = types.DocumentSymbolParams(types.TextDocumentIdentifier(self.uri))
+        await asyncio.wait_for(self.text_document_document_symbol_async(request), PATIENCE)
+        return self.answers[-1].diagnostics
+
+    def _receive(self, published: types.PublishDiagnosticsParams) -> None:
+        if published.version == self.version:
+            self.answers.append(Answer(list(published.diagnostics), self.cpu_seconds() - self._began))
+            self.complaints += (each.message for each in published.diagnostics if "internal error" in each.message)
 
 
 def parse_seconds(text: str) -> float:
@@ -182,28 +197,37 @@ def percentile(values: list[float], percent: int) -> float:
 
 
 async def latency(options: argparse.Namespace) -> bool:
-    ratios, seconds = [], []
+    ratios: dict[str, list[float]] = {"the first answer": [], "its diagnostics": [], "the end of the check": []}
+    forecasts = []
     async with Editor() as editor:
         for path, text in real_files(options.files or 60, options.seed):
             await editor.open(path, text)
-            yardstick, own = parse_seconds(text), []
             for edit in retyping(text, random.Random(options.seed), statements=2):
-                began = editor.cpu_seconds()
+                yardstick = parse_seconds(text)  # Beside each edit, since a machine's speed drifts.
                 await editor.type(edit)
-                own.append(editor.cpu_seconds() - began)
-            seconds += own
-            ratios += (each / yardstick for each in own)
-            print(f"{percentile(own, 50) / yardstick:6.1f} x {yardstick * 1000:5.1f} ms  {path.name}", flush=True)
-    print(f"{len(ratios)} edits; {sum(ratio <= TARGET for ratio in ratios) / len(ratios):.0%} within {TARGET} times")
-    for percent in 50, 75, 95:
-        ratio, milliseconds = percentile(ratios, percent), percentile(seconds, percent) * 1000
-        print(f"{percent}th percentile: {ratio:.1f} times ast.parse; {milliseconds:.0f} ms")
+                first, last = editor.answers[0], editor.answers[-1]
+                forecasts.append(first.diagnostics == last.diagnostics)
+                for own, answer in zip(ratios.values(), (first, first if forecasts[-1] else last, last), strict=True):
+                    own.append(answer.seconds / yardstick)
+            print(
+                *(f"{own[-1]:6.1f}" for own in ratios.values()),
+                f"x {yardstick * 1000:4.1f} ms  {path.name}",
+                flush=True,
+            )
+    print(f"{len(forecasts)} edits; the first answer to {sum(forecasts) / len(forecasts):.0%} was the last too")
+    for name, own in ratios.items():
+        figures = ", ".join(f"{percentile(own, percent):.1f} at the {percent}th percentile" for percent in (50, 95))
+        print(f"to {name}: {figures}; {sum(ratio <= TARGET for ratio in own) / len(own):.1%} within {TARGET}")
     print(f"{len(editor.complaints)} crashes", *editor.complaints)
-    return percentile(ratios, 95) <= TARGET and not editor.complaints
+    return percentile(ratios["its diagnostics"], 95) <= TARGET and not editor.complaints
 
 
 def errors_in(diagnostics: list[types.Diagnostic]) -> int:
     return sum(each.severity == types.DiagnosticSeverity.Error for each in diagnostics)
+
+
+def most_errors(answers: list[Answer]) -> int:
+    return max(errors_in(answer.diagnostics) for answer in answers)
 
 
 async def replay(options: argparse.Namespace) -> bool:
@@ -214,11 +238,13 @@ async def replay(options: argparse.Namespace) -> bool:
             await editor.open(path, "")
             cuts, own = [0, *sorted(chance.sample(range(1, len(text)), options.ranges - 1)), len(text)], []
             for number, (start, end) in enumerate(pairwise(cuts)):
-                own.append(max(errors_in(await editor.type(Edit(start, start, text[start:end]))) - finished, 0))
+                await editor.type(Edit(start, start, text[start:end]))
+                own.append(max(most_errors(editor.answers) - finished, 0))
                 if number % 10 == 9:
                     await editor.ask_everything(chance.randrange(start, end))
             for edit in retyping(text, chance, statements=2):
-                own.append(max(errors_in(await editor.type(edit)) - finished, 0))
+                await editor.type(edit)
+                own.append(max(most_errors(editor.answers) - finished, 0))
             extra += own
             print(f"at most {max(own)} more errors than when finished  {path.name}", flush=True)
     print(

@@ -52,7 +52,9 @@ class Checker:
         rules: Iterable[Rule],
         settings: Settings = Settings(),  # noqa: B008 - a tuple
         hides: Hides = hides_nothing,
+        checkpoint: Callable[[], None] | None = None,
     ) -> None:
+        self._checkpoint = checkpoint  # Called before each evaluation. It may raise, to end the check.
         self._hides = hides
         self._may_hide: Hides = (lambda rule, span: True) if settings.has_baseline else hides
         self._settings = settings
@@ -123,6 +125,8 @@ class Checker:
         rules, architecture = self._rules.values(), self._settings.architecture
         is_general = not (instance.arguments or self._has_set_values)
         for function, path, module in instance.evaluations:
+            if self._checkpoint:
+                self._checkpoint()
             try:
                 for rule, finding in check_function(function, module, rules, architecture, self._may_hide):
                     if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):

@@ -1,7 +1,7 @@
 """What the command line and the language server are built on. Each name here is loaded on first use.
 
 `check` goes through `batches` for many files, `checking` for one, and `fixing`. `run` has `running` and `trying`, and
-`transform` has `transforming` and `verifying`. The other modules serve an editor, starting from `drafts`.
+`transform` has `transforming` and `verifying`. `editing` and `editor/` serve an editor.
 """
 
 from importlib import import_module

@@ -32,9 +32,9 @@ from minitir.source import Source
 
 if TYPE_CHECKING:
     from minitir.analysis.sheet import FactSheet
-    from minitir.parser.memory import Memory
+    from minitir.parser.editing import Shortcut
 
-__all__ = ["Input", "Pasted", "check_file", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
+__all__ = ["check_file", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
 
 _COMPILER_COMMENT = r"(?m)^[ \t\xa0]*#\s*minitir:\s*compiler\s*=\s*(\S+)"
 
@@ -62,18 +62,18 @@ def only_kernel(program: Program, name: str | None, path: str) -> Kernel:
 
 
 def check_file(
-    item: Input, settings: Settings, disk: Disk, memory: Memory | None = None
+    item: Input, settings: Settings, disk: Disk, shortcut: Shortcut | None = None
 ) -> tuple[FileResult, Program | None]:
     """`settings` are the file's own. Whatever goes wrong is told as a failure, so that other files can be checked."""
     path = path_of(item)
     try:
         with deep_recursion():
-            source, program, notices = _read(item, settings, disk, memory)
+            source, program, notices = _read(item, settings, disk, shortcut)
             if not program.kernels and not program.faults:
                 return FileResult(path), program
             data = disk.read(item) if isinstance(item, str) and item.endswith(".py") else None
             refusal = encoding_fault(data, source) if isinstance(data, bytes) else None
-            return _judged(source, program, refusal, notices, settings, memory), program
+            return _judged(source, program, refusal, notices, settings, shortcut), program
     except _Unreadable as error:
         failure = Failure("unreadable", path, error.cause)
     except Exception as error:
@@ -83,14 +83,14 @@ def check_file(
 
 def _judged(
     source: Source, program: Program, refusal: Fault | None, notices: tuple[Notice, ...], settings: Settings,
-    memory: Memory | None,
+    shortcut: Shortcut | None,
 ) -> FileResult:  # fmt: skip
     rules, suppressions = chosen_rules(settings), Suppressions(settings)
     names = frozenset(rule.name for rule in rules)
-    checker = Checker(rules, settings, suppressions.hides)
+    checker = Checker(rules, settings, suppressions.hides, shortcut.checkpoint if shortcut else None)
     checker.add(program._replace(faults=(refusal, *program.faults)) if refusal else program)
-    if memory:
-        memory.settle(checker.clean)
+    if shortcut:
+        shortcut.settle(checker.clean)
     is_editable = not program.faults and not source.had_colours
     if checker.has_fix_requests and is_editable:
         from minitir.fixes.planning import Planner
@@ -148,7 +148,7 @@ class _Unreadable(MinitirError):
 
 
 def _read(
-    item: Input, settings: Settings, disk: Disk, memory: Memory | None = None
+    item: Input, settings: Settings, disk: Disk, shortcut: Shortcut | None = None
 ) -> tuple[Source, Program, tuple[Notice, ...]]:
     path = path_of(item)
     content = item.content if isinstance(item, Pasted) else _contents(path, disk)
@@ -161,7 +161,7 @@ def _read(
     except (UnreadableSource, MinitirError) as error:
         raise _Unreadable(path, str(error).removeprefix(f"{path}: ")) from None
     is_pasted = isinstance(item, Pasted) or not path.endswith(".py")
-    program = Reader(settings, disk).read(source, is_pasted, memory)
+    program = Reader(settings, disk).read(source, is_pasted, shortcut)
     messages = (*_compiler_notices(program, settings), *_argument_notices(program, settings))
     return source, program, tuple(Notice(path, message) for message in dict.fromkeys(messages))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from minitir.api.checking import check_file
 from minitir.diagnostics import Failure, Report
 from minitir.disk import Disk
-from minitir.parser.memory import Memory
+from minitir.parser.editing import Shortcut
 from minitir.parser.program import Program
 from minitir.project import exclusion
 from minitir.project.discovery import Discovery, SettingsError
@@ -25,12 +25,11 @@ class CheckedText(NamedTuple):
 
 
 def check_text(
-    text: str, path: str, unsaved: Mapping[str, str] | None = None, memory: Memory | None = None
+    text: str, path: str, unsaved: Mapping[str, str] | None = None, shortcut: Shortcut | None = None
 ) -> CheckedText:
     """Check text as the file `path`, which need not exist. `unsaved` has the text of other files, by path.
 
-    Faulty settings are among the report's failures, and the defaults stand in for them. A `memory` that is
-    given again with each state of one file spares work, and changes no diagnostic.
+    Faulty settings are among the report's failures, and the defaults stand in for them.
     """
     disk = Disk({**(unsaved or {}), path: text})
     failures = []
@@ -39,7 +38,7 @@ def check_text(
     except SettingsError as error:
         settings = Settings()
         failures.append(Failure("settings", error.path, error.cause))
-    result, program = check_file(path, settings, disk, memory)
+    result, program = check_file(path, settings, disk, shortcut)
     report = result.report._replace(failures=(*failures, *result.report.failures))
     return CheckedText(report, program, settings, disk.consulted)
 

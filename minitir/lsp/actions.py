@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from minitir import api
-from minitir.api.drafts import Revision
+from minitir.api.editor.drafts import Revision
 from minitir.diagnostics import Diagnostic, Fix
 from minitir.lsp import findings
 from minitir.lsp.documents import Document

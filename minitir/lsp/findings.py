@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from minitir.api.drafts import Revision
+from minitir.api.editor.drafts import Revision
+from minitir.api.editor.previews import Preview
 from minitir.diagnostics import Diagnostic, Related
 from minitir.findings import Severity
 from minitir.lsp.documents import Document
@@ -17,14 +18,14 @@ SOURCE = "minitir"
 _SEVERITIES = {Severity.ERROR: types.DiagnosticSeverity.Error, Severity.WARNING: types.DiagnosticSeverity.Warning}
 
 
-def diagnostics(document: Document, revision: Revision, units: Units) -> list[types.Diagnostic]:
+def diagnostics(document: Document, revision: Preview | Revision, units: Units) -> list[types.Diagnostic]:
     shown = [diagnostic(document, revision, found, units) for found in revision.diagnostics]
     top = units.range(_first_line(revision))
     warning = types.DiagnosticSeverity.Warning
     return shown + [types.Diagnostic(top, printable(words), warning, source=SOURCE) for words in revision.troubles]
 
 
-def diagnostic(document: Document, revision: Revision, found: Diagnostic, units: Units) -> types.Diagnostic:
+def diagnostic(document: Document, revision: Preview | Revision, found: Diagnostic, units: Units) -> types.Diagnostic:
     span, related = place_of(document, revision, found), list(found.related)
     if span is not found.span:
         related = [Related(found.span, "the fault is here"), *(each for each in related if each.span != span)]
@@ -44,7 +45,7 @@ def diagnostic(document: Document, revision: Revision, found: Diagnostic, units:
     )
 
 
-def place_of(document: Document, revision: Revision, found: Diagnostic) -> Span:
+def place_of(document: Document, revision: Preview | Revision, found: Diagnostic) -> Span:
     """A fault in an imported macro is shown at the call that leads to it, since it may depend on that call."""
     spans = []
     span: Span | None = found.span
@@ -55,5 +56,5 @@ def place_of(document: Document, revision: Revision, found: Diagnostic) -> Span:
     return next((span for span in spans if document.owns(span.source)), _first_line(revision))
 
 
-def _first_line(revision: Revision) -> Span:
+def _first_line(revision: Preview | Revision) -> Span:
     return Span(revision.source, 0, len(revision.source.lines[0]))

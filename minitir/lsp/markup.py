@@ -6,7 +6,7 @@ import re
 
 from lsprotocol import types
 
-from minitir.api.hovers import Description, Hover, Note
+from minitir.api.editor.hovers import Description, Hover, Note
 
 _LONGEST = 400
 

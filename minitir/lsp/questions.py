@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
-from minitir.api.drafts import Revision
-from minitir.api.outline import Heading
+from minitir.api.editor.drafts import Revision
+from minitir.api.editor.outline import Heading
 from minitir.lsp.documents import Document
 from minitir.lsp.markup import printable, render
 from minitir.lsp.positions import Units

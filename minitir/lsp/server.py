@@ -12,7 +12,8 @@ from pygls.protocol import LanguageServerProtocol
 from pygls.protocol.language_server import lsp_method
 
 from minitir import __version__
-from minitir.api.drafts import Revision
+from minitir.api.editor.drafts import Revision
+from minitir.api.editor.previews import Preview
 from minitir.crashes import describe_crash
 from minitir.lsp import findings, questions
 from minitir.lsp.actions import FIX_ALL, QUICK_FIX, Actions
@@ -93,9 +94,11 @@ class Server(LanguageServer):
     def _look_at_disk(self, params: object) -> None:
         self._session.look_at_disk()
 
-    def _publish(self, document: Document, revision: Revision) -> None:
+    def _publish(self, document: Document, revision: Preview | Revision) -> None:
         shown = findings.diagnostics(document, revision, self._units)
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(document.uri, shown, document.version))
+        if isinstance(revision, Preview):
+            return
         # After a change in another file, the editor does not know that its hints are old.
         if self._published.get(document.uri) == document.version and self._can("workspace.inlay_hint.refresh_support"):
             self.workspace_inlay_hint_refresh(None)

@@ -1,7 +1,7 @@
 """Decides what to check when.
 
-Checks run one at a time in a thread, so that the editor's messages keep coming in meanwhile. Edits that arrive during a
-check cost one more check between them, and a result that is out of date by the time it is ready is never shown.
+Checks run one at a time in a thread, so that the editor's messages keep coming in meanwhile. An edit first gets a quick
+preview, and then its check, which the next edit ends. What is out of date by the time it is ready is never shown.
 """
 
 from __future__ import annotations
@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar
 
-from minitir.api.drafts import Revision
+from minitir.api.editor.drafts import Revision
+from minitir.api.editor.previews import Preview
 from minitir.lsp.documents import Document, Stamp, stamps_of
 
 R = TypeVar("R")
@@ -25,14 +26,14 @@ _FILE_CLOCK_TICK_NS = 20_000_000
 
 class Session:
     def __init__(
-        self, publish: Callable[[Document, Revision], None], complain: Callable[[Document, Exception], None]
+        self, publish: Callable[[Document, Preview | Revision], None], complain: Callable[[Document, Exception], None]
     ) -> None:
         self.documents: dict[str, Document] = {}  # By URI, in the order in which they were last edited.
         self._publish, self._complain = publish, complain
         self._worker = ThreadPoolExecutor(1)
         self._has_work = asyncio.Event()
         self._progress = asyncio.Event()
-        self._touched: set[str | None] = set()  # The files that were opened, edited or closed during this check.
+        self._changes = 0  # How often a document has been opened, edited or closed.
         self._task: asyncio.Task[None] | None = None
 
     def edited(self, document: Document) -> None:
@@ -76,12 +77,13 @@ class Session:
         return result if is_current() else None
 
     def stop(self) -> None:
+        self._changes += 1
         if self._task:
             self._task.cancel()
         self._worker.shutdown(wait=False, cancel_futures=True)
 
     def _changed(self, document: Document) -> None:
-        self._touched.add(document.file)
+        self._changes += 1
         for other in self.documents.values():
             other.is_stale |= document.file in other.stamps
         self._has_work.set()
@@ -109,19 +111,31 @@ class Session:
             self.look_at_disk()
 
     async def _check(self, document: Document) -> None:
-        text, self._touched = document.text, set()
-        done = self._worker.submit(_check, document, text, self.unsaved())
-        revision, document.stamps = await asyncio.wrap_future(done)
-        is_open = self.documents.get(document.uri) is document
-        if is_open and document.text is text and self._touched.isdisjoint(document.stamps):
-            document.revision, document.is_stale = revision, False
+        """It leaves the document stale if any is opened, edited or closed meanwhile, since that one comes first."""
+        text, unsaved, changes = document.text, self.unsaved(), self._changes
+
+        def is_wanted() -> bool:
+            return self._changes == changes
+
+        preview = await asyncio.wrap_future(self._worker.submit(document.draft.preview, text, unsaved))
+        if not is_wanted():
+            return
+        if preview:
+            self._publish(document, preview)
+        done = await asyncio.wrap_future(self._worker.submit(_check, document, text, unsaved, is_wanted))
+        if done and is_wanted():
+            (revision, document.stamps), document.is_stale = done, False
+            document.revision = revision
             self._publish(document, revision)
 
 
-def _check(document: Document, text: str, unsaved: dict[str, str]) -> tuple[Revision, dict[str, Stamp | None]]:
+def _check(
+    document: Document, text: str, unsaved: dict[str, str], is_wanted: Callable[[], bool]
+) -> tuple[Revision, dict[str, Stamp | None]] | None:
     """A file that changes while it is being read gets a stamp that will not match."""
     before, began = stamps_of(document.stamps), time.time_ns() - _FILE_CLOCK_TICK_NS
-    revision = document.draft.check(text, unsaved)
+    if (revision := document.draft.check(text, unsaved, is_wanted)) is None:
+        return None
     stamps: dict[str, Stamp | None] = {path: before.get(path) for path in revision.dependencies}
     for path, stamp in stamps_of(revision.dependencies - before.keys()).items():
         stamps[path] = None if stamp and stamp[0] >= began else stamp

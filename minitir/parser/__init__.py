@@ -18,7 +18,7 @@ from minitir.settings import Settings
 from minitir.source import Source, may_hold_kernel
 
 if TYPE_CHECKING:
-    from minitir.parser.memory import Memory
+    from minitir.parser.editing import Shortcut
 
 __all__ = ["Reader", "deep_recursion", "parse_value"]
 
@@ -43,16 +43,16 @@ class Reader:
         self._settings = settings
         self._library = SourceLibrary(disk or Disk(), settings.source_roots)
 
-    def read(self, source: Source, pasted: bool = False, memory: Memory | None = None) -> Program:
+    def read(self, source: Source, pasted: bool = False, shortcut: Shortcut | None = None) -> Program:
         if not may_hold_kernel(source.text):
             return Program((), (), frozenset())
         with deep_recursion():
-            module, faults = syntax.parse(source, pasted=pasted)
+            module, faults = parsed = shortcut.parse(source, pasted) if shortcut else syntax.parse(source, pasted)
             survey = Survey(source, module)
             if not survey.sites:
                 return Program((), tuple(faults), frozenset())
-            if memory:
-                return memory.read(survey, module, self._settings, self._library)._replace(faults=tuple(faults))
+            if shortcut:
+                return shortcut.read(survey, parsed, self._settings, self._library)
             evaluation = FileEvaluation(survey, self._settings, self._library)
             return Program(evaluation.kernels(module), tuple(faults), frozenset(evaluation.settable), module)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from minitir import api
-from minitir.parser.memory import Memory
+from minitir.parser.editing.memory import Memory
 
 CASES = Path(__file__).parents[1] / "cases"
 

@@ -79,6 +79,17 @@ async def hints(editor, uri):
 # Diagnostics
 
 
+async def test_an_edit_of_a_long_file_gets_a_preview_and_then_its_check(editor, uri):
+    assert await editor.open(uri, DOUBLE + "# Padding.\n" * 100) == []
+    earlier = len(editor.published)
+    editor.replace(uri, "A[i] * 2.0", "A[i + 1]\n        B[i] = scale")
+    await editor.diagnostics(uri, until=lambda found: len(found) == 2)
+    assert [rules(each.diagnostics) for each in editor.published[earlier:]] == [
+        ["undefined-name"],
+        ["out-of-bounds", "undefined-name"],
+    ]
+
+
 async def test_a_fault_comes_and_goes_with_the_unsaved_text(editor, uri):
     assert await editor.open(uri, DOUBLE) == []
     editor.replace(uri, "A[i]", "A[i + 1]")

@@ -13,7 +13,7 @@ async def test_an_edit_during_a_check_that_crashes_is_still_checked(tmp_path):
     session = Session(lambda _, revision: told.put_nowait(revision.text), lambda _, error: told.put_nowait(str(error)))
     document = Document((tmp_path / "kernel.py").as_uri(), "old", 1)
 
-    def crash(text, unsaved):
+    def crash(text, unsaved, is_wanted):
         del document.draft.check
         has_begun.set()
         was_edited.wait(120)
@@ -26,4 +26,29 @@ async def test_an_edit_during_a_check_that_crashes_is_still_checked(tmp_path):
     session.edited(document)
     was_edited.set()
     assert [await asyncio.wait_for(told.get(), 120) for _ in range(2)] == ["crashed", "new"]
+    session.stop()
+
+
+@pytest.mark.asyncio
+async def test_an_edit_ends_the_check_of_the_text_before_it(tmp_path):
+    told, has_begun, was_edited, wishes = asyncio.Queue(), threading.Event(), threading.Event(), []
+    session = Session(lambda _, revision: told.put_nowait(revision.text), lambda _, error: told.put_nowait(str(error)))
+    document = Document((tmp_path / "kernel.py").as_uri(), "old", 1)
+
+    def slow_check(text, unsaved, is_wanted):
+        del document.draft.check
+        wishes.append(is_wanted())
+        has_begun.set()
+        was_edited.wait(120)
+        wishes.append(is_wanted())
+        return document.draft.check(text, unsaved)
+
+    document.draft.check = slow_check
+    session.edited(document)
+    await asyncio.to_thread(has_begun.wait, 120)
+    document.text = "new"
+    session.edited(document)
+    was_edited.set()
+    assert await asyncio.wait_for(told.get(), 120) == "new"
+    assert wishes == [True, False]
     session.stop()

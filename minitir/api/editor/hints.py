@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minitir.analysis.shared_memory import Amount
-from minitir.api.inspecting import Inspection, View, shape_text
+from minitir.api.editor.inspecting import Inspection, View, shape_text
 from minitir.architectures import KIB, size_text
 from minitir.ir import relax
 from minitir.parser.program import Kernel

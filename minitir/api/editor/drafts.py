@@ -3,34 +3,75 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
-from minitir.api import definitions, fixing, hints, hovers, outline
+from minitir.api import fixing
 from minitir.api.checking import check_file
 from minitir.api.editing import CheckedText, check_text, is_excluded
-from minitir.api.inspecting import Inspection
+from minitir.api.editor import definitions, hints, hovers, outline
+from minitir.api.editor.inspecting import Inspection
+from minitir.api.editor.previews import Change, Preview, merged
 from minitir.diagnostics import Diagnostic, Failure, Fix, Notice, Report
 from minitir.disk import Disk
 from minitir.parser import deep_recursion, syntax
-from minitir.parser.memory import Memory
+from minitir.parser.editing.glance import Glance
+from minitir.parser.editing.memory import Memory
 from minitir.project.discovery import SETTINGS_FILES
+from minitir.settings import Settings
 from minitir.source import Span, may_hold_kernel
+
+_FEWEST_LINES_FOR_PREVIEW = 100  # The check of a shorter file is not worth a forecast that may be wrong.
+
+
+class _Unwanted(BaseException):
+    """It is no `Exception`, which a check would take for a fault of its own, and carry on."""
 
 
 class Draft:
+    """In its methods, `unsaved` has the text of the other open files, by absolute path."""
+
     def __init__(self, path: str) -> None:
         self.path = path
-        self._memory = Memory()
+        self._memory = Memory(self._checkpoint)
+        self._is_wanted: Callable[[], bool] = lambda: True
+        self._latest: tuple[Preview, Settings] | None = None  # Only of a file in which a check has found kernels.
 
-    def check(self, text: str, unsaved: Mapping[str, str]) -> Revision:
-        """`unsaved` has the text of the other open files, by absolute path."""
+    def preview(self, text: str, unsaved: Mapping[str, str]) -> Preview | None:
+        """A quick forecast of what `check` will say. None if the text is short, the same, or the first."""
+        source = syntax.from_text(text, self.path)
+        is_short = len(source.lines) < _FEWEST_LINES_FOR_PREVIEW
+        if is_short or self._latest is None or self._latest[0].source.text == source.text:
+            return None
+        earlier, settings = self._latest
+        change = Change(earlier.source, source)
+        disk = Disk({**unsaved, self.path: text})
+        glanced, _ = check_file(self.path, settings, disk, Glance(change.lines, self._memory))
+        preview = Preview(source, merged(earlier.diagnostics, change, glanced.report.diagnostics), earlier.troubles)
+        self._latest = preview, settings
+        return preview
+
+    def check(
+        self, text: str, unsaved: Mapping[str, str], is_wanted: Callable[[], bool] = lambda: True
+    ) -> Revision | None:
+        """None if it was given up, because it stopped being wanted."""
         is_settings = os.path.basename(self.path) in SETTINGS_FILES
-        done = check_text("" if is_settings else text, self.path, unsaved, self._memory)
+        self._is_wanted = is_wanted
+        try:
+            done = check_text("" if is_settings else text, self.path, unsaved, self._memory)
+        except _Unwanted:
+            return None
         disk = Disk(unsaved)
         if is_excluded(self.path, disk):
             done = done._replace(report=Report((), ()))
-        return Revision(self.path, text, unsaved, done._replace(dependencies=done.dependencies | disk.consulted))
+        revision = Revision(self.path, text, unsaved, done._replace(dependencies=done.dependencies | disk.consulted))
+        shown = Preview(revision.source, revision.diagnostics, revision.troubles)
+        self._latest = (shown, done.settings) if done.report.kernels else None
+        return revision
+
+    def _checkpoint(self) -> None:
+        if not self._is_wanted():
+            raise _Unwanted
 
 
 class Revision:

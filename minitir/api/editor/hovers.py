@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from minitir import intrinsics, ir
 from minitir.analysis.sites import Site
 from minitir.analysis.wording import written
-from minitir.api.definitions import Binding, binding_of
-from minitir.api.inspecting import Inspection, View, shape_text
-from minitir.api.ranges import range_at
+from minitir.api.editor.definitions import Binding, binding_of
+from minitir.api.editor.inspecting import Inspection, View, shape_text
+from minitir.api.editor.ranges import range_at
 from minitir.architectures import exact_size_text, size_text
 from minitir.checker import summary
 from minitir.compilers import Compiler

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from minitir.api.inspecting import Inspection, start_of
+from minitir.api.editor.inspecting import Inspection, start_of
 from minitir.checker import summary
 from minitir.parser.survey import Definition
 from minitir.parser.syntax import tree

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from minitir import ir
 from minitir.disk import Disk
+from minitir.parser import syntax
 from minitir.parser.factories import Given
 from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import Closure
@@ -71,33 +72,40 @@ class _Trace(NamedTuple):
 class Memory:
     """What the last reading of one file has left for the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, checkpoint: Callable[[], None] = lambda: None) -> None:
+        self.checkpoint = checkpoint  # A check that it ends leaves the memory good for the next.
+        self._parsed: tuple[object, syntax.Parsed] | None = None
         self._surroundings: object = None
         self._disk = Disk()
         self._feeding: dict[int, str] = {}  # The bodies of the factories that give others their arguments.
         self._traces: dict[int, _Trace] = {}  # Both by the factory's number.
         self._unjudged: dict[int, _Trace] = {}
 
-    def read(self, survey: Survey, module: tree.Module, settings: Settings, library: SourceLibrary) -> Program:
-        """The program has no `faults`."""
-        layout = _Layout(survey)
-        evaluation = _Evaluation(survey, settings, library, layout)
+    def parse(self, source: Source, pasted: bool) -> syntax.Parsed:
+        inputs = source.path, source.text, pasted
+        if self._parsed is None or self._parsed[0] != inputs:
+            self._parsed = inputs, syntax.parse(source, pasted)
+        return self._parsed[1]
+
+    def read(self, survey: Survey, parsed: syntax.Parsed, settings: Settings, library: SourceLibrary) -> Program:
+        module, layout = parsed.module, _Layout(survey)
+        evaluation = _Evaluation(survey, settings, library, layout, self.checkpoint)
         surroundings = settings, _surroundings(evaluation, module, layout)
         is_same = surroundings == self._surroundings and _is_unchanged(self._disk, library.disk, survey.source)
         if is_same and all(layout.bodies[number] == body for number, body in self._feeding.items()):
             evaluation.known = self._traces
-        self._traces, self._unjudged = {}, {}
         kernels = evaluation.kernels(module)
         feeds_another = not evaluation.feeding <= self._feeding.keys()
         if evaluation.reused and (feeds_another or not evaluation.reused <= evaluation.traces.keys()):
-            return self.read(survey, module, settings, library)  # The edit reaches further than was known.
+            self._traces = {}  # The edit reaches further than was known.
+            return self.read(survey, parsed, settings, library)
         self._surroundings, self._disk = surroundings, library.disk
         self._feeding = {number: layout.bodies[number] for number in evaluation.feeding}
         self._unjudged = evaluation.traces
-        return Program(kernels, (), frozenset(evaluation.settable), module)
+        self.settle(())
+        return Program(kernels, tuple(parsed.faults), frozenset(evaluation.settable), module)
 
     def settle(self, clean: Collection[Span]) -> None:
-        """Say in which kernels of the last program the rules found nothing, by their spans."""
         self._traces = {
             number: trace
             for number, trace in self._unjudged.items()
@@ -141,8 +149,16 @@ class _Symbols(dict[str, ir.Var]):
 
 
 class _Evaluation(FileEvaluation):
-    def __init__(self, survey: Survey, settings: Settings, library: SourceLibrary, layout: _Layout) -> None:
+    def __init__(
+        self,
+        survey: Survey,
+        settings: Settings,
+        library: SourceLibrary,
+        layout: _Layout,
+        checkpoint: Callable[[], None],
+    ) -> None:
         super().__init__(survey, settings, library)
+        self._checkpoint = checkpoint
         self.symbols: _Symbols = _Symbols()
         self.known: dict[int, _Trace] = {}
         self.traces: dict[int, _Trace] = {}  # Of the factories that left no mark on the others.
@@ -164,6 +180,10 @@ class _Evaluation(FileEvaluation):
         if self.importer.has_imported(self.source.path):  # Under that name, its factories are plain functions.
             self.traces = {}
         return tuple(kernels)
+
+    def refill_budget(self) -> None:
+        self._checkpoint()  # Each path and each kernel begins so.
+        super().refill_budget()
 
     def _settled(self, kernel: Kernel, trace: _Trace) -> Kernel:
         gaps = tuple(gap._replace(span=self._layout.moved(gap.span, trace.layout)) for gap in kernel.gaps)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from minitir.api.inspecting import Inspection
+from minitir.api.editor.inspecting import Inspection
 from minitir.disk import Disk
 from minitir.parser.host import bindings
 from minitir.parser.host.modules import SourceLibrary

@@ -1,0 +1,111 @@
+"""What is shown between an edit and the end of its check, and what becomes of a check that is given up."""
+
+from itertools import count
+
+import pytest
+
+from minitir.api.editor.drafts import Draft
+from minitir.api.editor.previews import Change
+from minitir.source import Source, Span
+
+FACTORY = """
+def {name}(n, wide):
+    {name}_half = n // 2
+
+    @T.prim_func
+    def main(A: T.Buffer((n,), "float32"), B: T.Buffer((8,), "float32")):
+        for {name}_i in range(8):
+            if wide:
+                B[{name}_i] = T.exp(A[0])
+            else:
+                B[{name}_i] = T.sqrt(A[0])
+
+    return main
+
+"""
+SHORT = "from tvm.script import tir as T\n" + "".join(FACTORY.format(name=name) for name in ("first", "second"))
+LONG = SHORT + "# Padding.\n" * 100
+
+
+def told(answer):
+    return [(found.rule, found.span.line, found.span.text, found.message) for found in answer.diagnostics]
+
+
+@pytest.fixture
+def draft(tmp_path):
+    draft = Draft(str(tmp_path / "kernels.py"))
+    assert draft.preview(LONG, {}) is None
+    assert told(draft.check(LONG, {})) == []
+    return draft
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "rule"),
+    [
+        ("B[second_i] = T.exp(A[0])", "B[second_i] = T.exp(A[", "syntax-error"),
+        ("B[second_i] = T.exp", "B[second_] = T.exp", "undefined-name"),
+        ("B[second_i] = T.sqrt", "B[second_i] = T.sqr", "unknown-intrinsic"),
+        ("second_half = n // 2", "second_half = n // tw", "undefined-name"),
+    ],
+)
+def test_a_slip_in_the_text_is_in_the_preview_and_leaves_with_the_next(draft, old, new, rule):
+    text = LONG.replace(old, new)
+    (forecast,) = draft.preview(text, {}).diagnostics
+    (found,) = draft.check(text, {}).diagnostics
+    assert (forecast.rule, forecast.span.start) == (found.rule, found.span.start)
+    assert found.rule == rule
+    assert told(draft.preview(LONG, {})) == []
+
+
+def test_a_finding_of_the_analyses_comes_with_the_check_and_then_moves_with_its_text(draft):
+    text = LONG.replace("B[second_i] = T.exp", "B[second_i + 1] = T.exp")
+    assert told(draft.preview(text, {})) == []
+    ((rule, line, *rest),) = told(draft.check(text, {}))
+    assert rule == "out-of-bounds"
+    for more in (1, 2):  # The second preview follows no check.
+        lower = text.replace("    first_half", "\n" * more + "    first_half")
+        preview = draft.preview(lower, {})
+        assert told(preview) == [(rule, line + more, *rest)]
+    assert [each.span.text for each in preview.diagnostics[0].related] == [
+        each.span.text for each in draft.check(lower, {}).diagnostics[0].related
+    ]
+
+
+def test_a_preview_heeds_ignore_comments_and_the_settings(draft, tmp_path):
+    slip = LONG.replace("T.exp(A[0])", "T.exp(C[0]){}", 1)
+    assert told(draft.preview(slip.format("  # minitir: ignore[undefined-name]"), {})) == []
+    assert len(told(draft.preview(slip.format(""), {}))) == 1
+    (tmp_path / "minitir.toml").write_text('ignore = ["undefined-name"]\n')
+    draft.check(LONG, {})
+    assert told(draft.preview(slip.format(""), {})) == []
+
+
+def test_a_short_an_unchanged_and_an_excluded_text_get_none(draft, tmp_path):
+    assert draft.preview(LONG, {}) is None
+    assert draft.preview(SHORT, {}) is None
+    (tmp_path / "minitir.toml").write_text('exclude = ["kernels.py"]\n')
+    draft.check(LONG, {})
+    assert draft.preview(LONG + "(", {}) is None
+
+
+@pytest.mark.parametrize(
+    ("new", "moved"),
+    [("ab cd ef!", "cd"), ("a cd ef", "cd"), ("\n\nab cd ef", "cd"), ("ab cXd ef", None), ("ab cdX ef", None)],
+)
+def test_a_span_moves_unless_the_change_touches_it(new, moved):
+    old = Source("k.py", "ab cd ef")
+    span = Change(old, Source("k.py", new)).moved(Span(old, 3, 5))
+    assert (span and span.text) == moved
+
+
+def test_a_check_can_be_given_up_at_any_step_without_harm_to_the_next(draft):
+    broken = LONG.replace("B[first_i] = T.exp", "B[first_i + 1] = T.exp")
+    expected = told(Draft(draft.path).check(broken, {}))
+    assert expected
+    for steps in count():
+        assert told(draft.check(LONG, {})) == []
+        left = count(steps, -1)
+        if draft.check(broken, {}, lambda left=left: next(left) > 0):
+            break
+        assert told(draft.check(broken, {})) == expected
+    assert steps > 3
