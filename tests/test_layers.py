@@ -23,6 +23,7 @@ LEAVES = {
     "findings",
     "folders",
     "patterns",
+    "phrases",
     "saving",
     "settings",
     "source",

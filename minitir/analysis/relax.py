@@ -8,7 +8,7 @@ from typing import NamedTuple
 from minitir.analysis.facts import Facts
 from minitir.findings import Finding, FixRequest, Label
 from minitir.intrinsics.relax import OPERATORS, Mismatch, result_type
-from minitir.intrinsics.relax.sizes import counted, origin, quoted
+from minitir.intrinsics.relax.sizes import origin, quoted
 from minitir.intrinsics.relax.types import conflict, kind_of
 from minitir.ir import Const, Node, children
 from minitir.ir.relax import (
@@ -31,6 +31,7 @@ from minitir.ir.relax import (
     Value,
     Variable,
 )
+from minitir.phrases import counted
 
 _PURE_FORMS = {"R.call_packed": "R.call_pure_packed", "R.invoke_closure": "R.invoke_pure_closure"}
 

@@ -9,7 +9,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.relax import places
 from minitir.findings import Finding, Label
 from minitir.intrinsics.relax import arguments
-from minitir.intrinsics.relax.sizes import counted, quoted
+from minitir.intrinsics.relax.sizes import quoted
 from minitir.intrinsics.relax.types import conflict, function_type, instantiate, kind_of, type_of
 from minitir.ir import Argument, Buffer, Function, Node, PrimFunc, Var
 from minitir.ir.build import integer_value
@@ -30,6 +30,7 @@ from minitir.ir.relax import (
     Value,
     Variable,
 )
+from minitir.phrases import counted
 
 _TIR_CALLS = frozenset({"R.call_tir", "R.call_tir_inplace", "R.call_tir_with_grad"})
 

@@ -33,10 +33,6 @@ def quote(node: Node) -> str:
     return f"`{written(node)}`"
 
 
-def count(number: int, singular: str, plural: str) -> str:
-    return f"{number} {singular if number == 1 else plural}"
-
-
 def place(*spans: Span) -> Span:
     """The first span that stands in a file. What a pass has made has none."""
     return next((span for span in spans if span.end), NO_SPAN)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from minitir.api.checking import only_kernel, read
 from minitir.codegen.arrays import Array, is_float
 from minitir.codegen.runner import KernelRunner, RelaxRunner, Runner, runner
-from minitir.codegen.sizes import MissingSize, as_tuple, listed, variables_in
+from minitir.codegen.sizes import MissingSize, variables_in
 from minitir.codegen.validation import files, hosts
 from minitir.codegen.validation.comparison import Comparison
 from minitir.codegen.validation.reference import load_reference, reporting_errors
@@ -22,10 +22,11 @@ from minitir.inputs import Input, path_of
 from minitir.ir import Function
 from minitir.parser import parse_value
 from minitir.parser.program import Choice, Instance
+from minitir.phrases import listed
 from minitir.settings import Settings
 
 __all__ = [
-    "Array", "Chosen", "Comparison", "Given", "Runner", "Trial", "as_tuple", "asking_for_values", "choose", "files",
+    "Array", "Chosen", "Comparison", "Given", "Runner", "Trial", "asking_for_values", "choose", "files",
     "is_float", "listed", "load_reference", "ptx_of", "reporting_errors", "runner", "trial",
 ]  # fmt: skip
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from minitir.codegen.arrays import Array, dtype_named
-from minitir.codegen.sizes import Equation, Sizes, as_tuple, variables_in
+from minitir.codegen.sizes import Equation, Sizes, variables_in
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun
-from minitir.ir import Buffer, Function, Var
+from minitir.ir import Buffer, Const, Function, Var
 
 _BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 
@@ -65,7 +65,7 @@ class BufferParameter:
             choices = [str(self.dtype)] * (self.dtype is not None) + ["packed bytes as uint8"] * bool(self.packed_bits)
             raise MinitirError(f"`{self.name}` needs dtype {', or '.join(choices)}, but the array has {array.dtype}")
         if array.ndim != len(self.dims) + len(self._lanes):
-            shape = as_tuple((*self.dims, *self._lanes))
+            shape = _as_tuple((*self.dims, *self._lanes))
             raise MinitirError(f"`{self.name}` needs shape {shape}, but the array has {array.shape}")
 
     def shape_equations(self, array: Array) -> Iterator[Equation]:
@@ -132,7 +132,7 @@ class BufferParameter:
         else:
             fitting, what = [(*shape, *self._lanes)], ""
         if array.shape not in fitting:
-            declared = f"{as_tuple(self.dims)} = " if variables_in(self.dims) and not what and not self._lanes else ""
+            declared = f"{_as_tuple(self.dims)} = " if variables_in(self.dims) and not what and not self._lanes else ""
             raise MinitirError(
                 f"`{self.name}` {what}needs shape {declared}{' or '.join(map(str, fitting))}, but the array has "
                 f"{array.shape}{sizes.explain(self.dims)}"
@@ -144,7 +144,7 @@ class BufferParameter:
         if any(sizes.of(equation.expr) != equation.value for equation in equations):
             unit = array.itemsize * prod(self._lanes)
             needed = sizes.extents(self.buffer.strides, self._kernel, self.name)
-            given = as_tuple(step // unit for step in array.strides[: len(needed)])
+            given = _as_tuple(step // unit for step in array.strides[: len(needed)])
             raise MinitirError(
                 f"`{self.name}` needs strides {needed}, in elements, but the array has {given}"
                 f"{sizes.explain(self.buffer.strides)}"
@@ -180,3 +180,8 @@ def _element_type(buffer: Buffer, function: Function) -> np.dtype[np.generic] | 
     if name == "float8_e4m3" and function.compiler.package == "tilelang":  # It stores that as CUDA's e4m3.
         name = "float8_e4m3fn"
     return None if buffer.dtype.kind in ("handle", "void") else dtype_named(name)
+
+
+def _as_tuple(items: Iterable[object]) -> str:
+    texts = [str(item.value if isinstance(item, Const) else item) for item in items]
+    return f"({', '.join(texts)}{',' * (len(texts) == 1)})"

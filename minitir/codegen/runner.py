@@ -12,12 +12,13 @@ from minitir.codegen.arrays import Array, as_array, like
 from minitir.codegen.executable import Arguments, Options, executable
 from minitir.codegen.memory import require_memory
 from minitir.codegen.signature import Binding, Signature
-from minitir.codegen.sizes import Number, listed, scalar_of
+from minitir.codegen.sizes import Number, scalar_of
 from minitir.diagnostics import Diagnostic
 from minitir.errors import MinitirError, suggestion
 from minitir.faults import as_diagnostic
 from minitir.findings import Severity
 from minitir.ir import Buffer, Function, PrimFunc, Var
+from minitir.phrases import counted, listed
 
 if TYPE_CHECKING:
     from minitir.ir.relax import RelaxFunction
@@ -78,7 +79,7 @@ def by_name(
 def _takes(kernel: str, names: Sequence[str]) -> str:
     if not names:
         return f"`{kernel}` takes no arguments"
-    return f"`{kernel}` takes {len(names)} argument{'s' * (len(names) > 1)} ({', '.join(names)})"
+    return f"`{kernel}` takes {counted(len(names), 'argument')} ({', '.join(names)})"
 
 
 def parameter_names(function: Function) -> list[str]:

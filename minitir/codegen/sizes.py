@@ -16,6 +16,7 @@ from minitir.codegen.arrays import described, numpy_dtype
 from minitir.errors import MinitirError
 from minitir.ir import Binary, Cast, Const, DType, Expr, Select, Unary, Var, walk
 from minitir.ir.build import INTEGER_OPERATORS, wrap
+from minitir.phrases import listed
 
 Number = int | float
 _UNARY: dict[str, Callable[[int], int]] = {"-": operator.neg, "~": operator.invert, "not": operator.not_}
@@ -37,16 +38,6 @@ class Equation(NamedTuple):
     expr: Expr
     value: int
     origin: str
-
-
-def listed(names: Iterable[str]) -> str:
-    *others, last = (f"`{name}`" for name in names)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def as_tuple(items: Iterable[object]) -> str:
-    texts = [str(item.value if isinstance(item, Const) else item) for item in items]
-    return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
 
 
 def variables_in(root: object) -> list[Var]:

@@ -43,6 +43,7 @@ from minitir.ir import (
     While,
 )
 from minitir.parser.syntax import tree
+from minitir.phrases import listed
 
 Combiner = Literal["sum", "product", "maximum", "minimum"]
 
@@ -162,7 +163,7 @@ def _init_block(case: Case, facts: Facts, history: History, block: Site[Block], 
         edit = document.insert_after(existing.body[-1], list(lines))
     else:
         edit = document.insert_before(first, [f"with {document.namespace(first)}.init():", *(f"\t{x}" for x in lines)])
-    names = " and ".join(f"`{buffer.name}`" for buffer in started)
+    names = listed(buffer.name for buffer in started)
     return make_fix(f"start {names} under `T.init`", [edit], f"the reduction starts with `{'; '.join(lines)}`")
 
 

@@ -10,6 +10,7 @@ from minitir.compilers import Compiler
 from minitir.intrinsics.catalog import signature_texts
 from minitir.ir.build import const
 from minitir.ir.nodes import Argument, Call, HostValue
+from minitir.phrases import listed
 
 
 class ArgumentFault(NamedTuple):
@@ -119,8 +120,7 @@ def _explain(path: str, signature: Signature, count: int, kind: str, names: list
         message = f"`{path}` has no parameter `{names[0]}`"
         return ArgumentFault(message, advice, names[0], next(iter(nearest), None), signature.names)
     if kind == "missing":
-        listed = " and ".join(filter(None, (", ".join(f"`{name}`" for name in names[:-1]), f"`{names[-1]}`")))
-        return ArgumentFault(f"`{path}` is missing its argument{'s' * (len(names) > 1)} {listed}", usage)
+        return ArgumentFault(f"`{path}` is missing its argument{'s' * (len(names) > 1)} {listed(names)}", usage)
     limit = sum(name != "span" for name in signature.positional)
     noun = f"{'positional ' * bool(signature.keyword_only)}argument{'s' * (limit != 1)}"
     bound = "at most " * any(name in signature.defaults and name != "span" for name in signature.positional)

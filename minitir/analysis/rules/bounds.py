@@ -12,7 +12,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.places import Level
 from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
-from minitir.analysis.wording import count, label, place, quote, written
+from minitir.analysis.wording import label, place, quote, written
 from minitir.arith.conditions import TRUE, Condition, all_of
 from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Term
@@ -34,6 +34,7 @@ from minitir.ir import (
     Unary,
 )
 from minitir.ir.build import DIVISIONS
+from minitir.phrases import counted, listed
 from minitir.source import Span
 
 _MOST_INT32 = 2**31 - 1
@@ -133,7 +134,7 @@ def _outside(access: MemoryAccess, limit: Limit, side: Condition, witness: Witne
     if access.buffer is not None and access.buffer != buffer:
         touch += f" through `{access.buffer.name}`"
     holder = f"`{buffer.name}`" if len(shape) == 1 else f"axis {limit.axis} of `{buffer.name}`"
-    reason = f"has {count(witness.value_of(shape[limit.axis]), 'element', 'elements')}"
+    reason = f"has {counted(witness.value_of(shape[limit.axis]), 'element')}"
     if is_below and position == witness.value_of(limit.subscript[limit.axis]):
         reason = "starts at 0"
     labels = (*label(buffer.span, f"`{buffer.name}` is declared here"), *_range_label(limit.position, facts))
@@ -151,7 +152,7 @@ def _unless_sizes_fit(finding: Finding, context: Context, claim: Condition) -> F
     sizes = sizes_in(claim)
     if not sizes or failure(context, claim, choose_sizes=False):
         return finding
-    names = " and ".join(f"`{size}`" for size in sizes)
+    names = listed(sizes)
     help = f"if callers never pass such {names}, say so with `T.assume(...)`; otherwise {finding.help}"
     return finding._replace(help=help, severity=Severity.WARNING)
 

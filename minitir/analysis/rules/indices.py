@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
-from minitir.analysis.wording import count, explain_type, label, place, quote, written
+from minitir.analysis.wording import explain_type, label, place, quote, written
 from minitir.findings import Finding, Severity
 from minitir.ir import Binary, Block, Buffer, Call, Expr, Load, Node, Opaque, Region, Slice, Store, View, walk
+from minitir.phrases import counted
 
 
 def _subscripts(facts: Facts) -> Iterator[tuple[Site[Node], Buffer, tuple[Expr | Slice, ...]]]:
@@ -60,8 +61,8 @@ def rank_mismatch(facts: Facts) -> Iterator[Finding]:
             cure += f"; for whole rows, write `{buffer.name}[{', '.join([*map(written, indices), *':' * missing])}]`"
         yield Finding(
             use.node.span,
-            f"`{buffer.name}` has {count(len(buffer.shape), 'dimension', 'dimensions')},"
-            f" but this gives it {count(len(indices), 'index', 'indices')}",
+            f"`{buffer.name}` has {counted(len(buffer.shape), 'dimension')},"
+            f" but this gives it {counted(len(indices), 'index', 'indices')}",
             cure,
             label(buffer.span, f"`{buffer.name}` is declared here"),
         )

@@ -15,12 +15,13 @@ from minitir.analysis.places import Level
 from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
 from minitir.analysis.tiles import DENSE_GEMMS, GEMMS, REDUCTIONS, SHARED, TENSOR_MEMORY, Tile, TileCall, tile_calls
-from minitir.analysis.wording import count, label, quote
+from minitir.analysis.wording import label, quote
 from minitir.architectures import WARP
 from minitir.arith.conditions import any_of
 from minitir.findings import Finding, Severity
 from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Launch, Load, Node, Scope, Store, walk
 from minitir.ir.build import integer_value
+from minitir.phrases import counted
 
 Subscript = Site[Load | Store]
 
@@ -100,7 +101,7 @@ def _partition(call: TileCall, tile: Tile, launch: Site[Launch], facts: Facts) -
     parts, warps = rows // _WARP_ROWS * (columns // _WARP_COLUMNS), threads // WARP
     if warps and parts % warps == 0:
         return None
-    crew = count(warps, "warp", "warps") if warps else "less than a warp"
+    crew = counted(warps, "warp") if warps else "less than a warp"
     fitting = max(number for number in range(1, max(warps, 1) + 1) if parts % number == 0)
     return Finding(
         call.site.node.span,

@@ -8,12 +8,12 @@ from minitir.analysis.accesses import COPIES, shape_of
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.tiles import GEMMS, REDUCTIONS, SCANS, SPARSE_GEMMS, Tile, TileCall, tile_calls
-from minitir.analysis.wording import count
 from minitir.arith.terms import Term, as_term
 from minitir.findings import Finding, Severity
 from minitir.intrinsics.operands import truth
 from minitir.ir import Table
 from minitir.ir.build import integer_value
+from minitir.phrases import counted
 
 _ONE = as_term(1)
 # A size that two operands of a product share: its name, its value in both, and the axes that it comes from.
@@ -74,7 +74,7 @@ def _copy(call: TileCall, source: Tile, target: Tile) -> Finding | None:
         point, tile = (source, target) if source.is_corner else (target, source)
         if tile.is_corner or len(point.shape) >= len(tile.shape):
             return None
-        axes = count(len(point.shape), "axis", "axes")
+        axes = counted(len(point.shape), "axis", "axes")
         message = f"{point} has {axes}, so it cannot be the corner of a tile of shape {tile.dimensions}"
         return _mismatch(call, message, "write both sides as slices, or give the tile as many axes", tile)
 
@@ -246,7 +246,7 @@ def reduce_shape_mismatch(facts: Facts) -> Iterator[Finding]:
 def _reduction(call: TileCall, source: Tile, target: Tile | None) -> Finding | None:
     dim, rank = integer_value(call.given.get("dim")), len(source.shape)
     if dim is not None and not -rank <= dim < rank:
-        message = f"`dim` is {dim}, but {source} has {count(rank, 'axis', 'axes')}"
+        message = f"`dim` is {dim}, but {source} has {counted(rank, 'axis', 'axes')}"
         return _mismatch(call, message, f"pass a `dim` from 0 to {rank - 1}", source)
     if target is None or target.is_corner:
         return None

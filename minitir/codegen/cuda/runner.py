@@ -14,9 +14,9 @@ from minitir.codegen.cuda.kernel import CudaKernel
 from minitir.codegen.executable import Arguments
 from minitir.codegen.runner import KernelRunner, numbers_and_key
 from minitir.codegen.signature import Binding
-from minitir.codegen.sizes import listed
 from minitir.errors import MinitirError
 from minitir.ir import Buffer, Var
+from minitir.phrases import listed
 
 
 class GpuRunner(KernelRunner):

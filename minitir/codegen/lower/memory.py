@@ -13,6 +13,7 @@ from minitir.codegen.flat.nodes import Bounds, Check, Element, Space, Storage, V
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
 from minitir.faults import CannotRun
 from minitir.findings import Label
+from minitir.phrases import counted
 from minitir.source import Span
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def _bounds(
         access = f"this {verb} `{buffer.name}[{', '.join(map(str, at))}]`"
         if is_narrow and any(not -_INT32_LIMIT <= index < _INT32_LIMIT for index in at):
             return Verdict("index-overflow", f"{access}, an index that does not fit `int32`", "compute it in 64 bits")
-        has = f"{sizes[0]} element{'s' * (sizes[0] != 1)}" if rank == 1 else f"the shape {tuple(sizes)}"
+        has = counted(sizes[0], "element") if rank == 1 else f"the shape {tuple(sizes)}"
         advice = "guard the access, or correct the index or the shape"
         return Verdict("out-of-bounds", f"{access}, but `{buffer.name}` has {has}", advice, declaration(buffer))
 

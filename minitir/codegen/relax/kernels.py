@@ -17,8 +17,8 @@ from minitir.diagnostics import Diagnostic
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun, KernelFault, as_diagnostic
 from minitir.findings import Finding, Label, Severity
-from minitir.intrinsics.relax.sizes import counted
 from minitir.ir import Buffer, Function, PrimFunc, Var, relax
+from minitir.phrases import counted
 from minitir.source import Span
 
 if TYPE_CHECKING:

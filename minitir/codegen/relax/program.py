@@ -22,8 +22,9 @@ from minitir.diagnostics import Diagnostic
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun, KernelFault, as_diagnostic
 from minitir.findings import Finding, Label, Severity
-from minitir.intrinsics.relax.sizes import counted, quoted
+from minitir.intrinsics.relax.sizes import quoted
 from minitir.ir import Argument, Call, DType, Expr, Lambda, PrimFunc, relax
+from minitir.phrases import counted
 from minitir.source import Span
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ import numpy as np
 
 from minitir.codegen.arrays import Array, bits_of, is_float
 from minitir.codegen.memory import in_units, machine_memory
-from minitir.codegen.sizes import listed
 from minitir.errors import MinitirError, cause_of
+from minitir.phrases import listed
 from minitir.saving import replacing
 
 _HEADER = 128

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from minitir.codegen.arrays import Array, as_array, described, is_float
-from minitir.codegen.sizes import listed
 from minitir.errors import MinitirError, suggestion
+from minitir.phrases import counted, listed
 
 Reference = Callable[..., Any]
 
@@ -153,7 +153,7 @@ def _names_for(values: Sequence[Array], actual: Mapping[str, Array], orders: Seq
     for names in *filter(fits, whole), *(parts if len(parts) == 1 else ()), *whole:
         return names
     raise MinitirError(
-        f"the reference returns {len(values)} array{'s' * (len(values) != 1)}, but the kernel writes "
+        f"the reference returns {counted(len(values), 'array')}, but the kernel writes "
         f"{listed(written)}; return them all in that order, or a dict of some by name"
     )
 

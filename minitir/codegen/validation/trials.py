@@ -12,7 +12,7 @@ import numpy as np
 from minitir.codegen.arrays import Array, as_array, like, numpy_dtype
 from minitir.codegen.memory import require_memory
 from minitir.codegen.runner import KernelRunner, Runner
-from minitir.codegen.sizes import Number, listed
+from minitir.codegen.sizes import Number
 from minitir.codegen.validation import files, hosts, samples
 from minitir.codegen.validation.comparison import Comparison, compare
 from minitir.codegen.validation.reference import Reference, expected_outputs, plan_call
@@ -20,6 +20,7 @@ from minitir.codegen.validation.roles import Role, roles, sizing_scalars, steeri
 from minitir.codegen.validation.tolerances import precision
 from minitir.errors import MinitirError, suggestion
 from minitir.ir import Buffer, Var
+from minitir.phrases import listed
 
 RESULT = "result"
 

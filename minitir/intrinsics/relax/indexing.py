@@ -11,7 +11,6 @@ from minitir.intrinsics.relax.sizes import (
     broadcast,
     ceildiv,
     common_dtype,
-    counted,
     dims,
     same,
     size,
@@ -22,6 +21,7 @@ from minitir.ir import Argument, Expr
 from minitir.ir.build import integer_value
 from minitir.ir.dtypes import UNKNOWN
 from minitir.ir.relax import Dims, PrimType, Type, tensor
+from minitir.phrases import counted
 
 
 @operator("take")

@@ -13,7 +13,6 @@ from minitir.intrinsics.relax.sizes import (
     apply,
     ceildiv,
     common_dtype,
-    counted,
     differ,
     dims,
     product,
@@ -27,6 +26,7 @@ from minitir.intrinsics.relax.table import Tensors, operator, read_ints
 from minitir.ir import Argument, Binary, Call, Const, Expr, Lambda, Var
 from minitir.ir.build import integer_value
 from minitir.ir.relax import Dims, Operation, ShapeType, TupleType, Type, tensor
+from minitir.phrases import counted
 
 
 @operator("reshape")

@@ -12,6 +12,7 @@ from minitir.ir import Argument, Const, DType, Expr, Node
 from minitir.ir.build import binary, integer_value
 from minitir.ir.dtypes import INT64, UNKNOWN
 from minitir.ir.relax import Dims, Operation, TensorType, Variable, tensor
+from minitir.phrases import counted
 
 Size: TypeAlias = Expr | int
 Ints: TypeAlias = tuple[int, ...]
@@ -111,10 +112,6 @@ def quoted(node: Node) -> str:
 def origin(node: Argument) -> tuple[Label, ...]:
     """Where a variable was bound, and its type."""
     return (Label(node.declared, f"`{node.name}` is `{node.type}`"),) if isinstance(node, Variable) else ()
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def shown(shape: Size | Sequence[Expr]) -> str:

@@ -14,6 +14,7 @@ from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, 
 from minitir.parser.lower import convert
 from minitir.parser.lower.convert import ZERO, to_dtype, to_expr
 from minitir.parser.lower.reading import abilities
+from minitir.phrases import counted
 from minitir.source import Span
 
 if TYPE_CHECKING:
@@ -299,7 +300,7 @@ class Shape(list[Any]):
 
     def reject(self, machine: Tracing, wanted: str, at: Span) -> ir.Expr:
         name = self.buffer.name
-        message = f"`{name}` has {len(self)} dimension{'s' * (len(self) != 1)}, but this {wanted}"
+        message = f"`{name}` has {counted(len(self), 'dimension')}, but this {wanted}"
         cause = Label(self.buffer.span, f"`{name}` is declared here")
         return machine.reject("rank-mismatch", at, message, f"make it agree with the shape of `{name}`", cause)
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from minitir import ir
 from minitir.findings import Label
-from minitir.intrinsics.relax.sizes import counted
 from minitir.intrinsics.relax.types import conflict, join, kind_of, map_sizes, symbols
 from minitir.ir import dtypes, relax
 from minitir.parser.host import bindings
@@ -26,6 +25,7 @@ from minitir.parser.lower.relax.scopes import RelaxEnv
 from minitir.parser.lower.relax.signature import declare, read_signature
 from minitir.parser.lower.relax.values import Held, PendingCast, to_value
 from minitir.parser.syntax import tree
+from minitir.phrases import counted
 from minitir.source import Span
 
 if TYPE_CHECKING:

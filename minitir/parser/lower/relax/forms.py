@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import ir
-from minitir.intrinsics.relax.sizes import counted, dims
+from minitir.intrinsics.relax.sizes import dims
 from minitir.intrinsics.relax.types import kind_of
 from minitir.ir import dtypes, relax
 from minitir.parser import syntax
@@ -21,6 +21,7 @@ from minitir.parser.lower.api import Api
 from minitir.parser.lower.relax import values
 from minitir.parser.lower.relax.graph import UNSUPPORTED
 from minitir.parser.syntax import tree
+from minitir.phrases import counted
 from minitir.source import Source, Span
 
 if TYPE_CHECKING:

@@ -1,0 +1,15 @@
+"""Bits of English that all messages share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number} {singular if number == 1 else plural or f'{singular}s'}"
+
+
+def listed(names: Iterable[object]) -> str:
+    """One or more, as in "`a`, `b` and `c`"."""
+    *others, last = (f"`{name}`" for name in names)
+    return f"{', '.join(others)} and {last}" if others else last
