@@ -30,7 +30,7 @@ def index_var(machine: Tracing, at: Span, *bounds: ir.Expr) -> ir.Var:
         if bound.dtype.is_integer or bound.dtype.kind == "unknown":
             dtype = dtypes.promote(dtype, bound.dtype.scalar if bound.dtype.is_integer else dtype.as_assumed())
     if dtype == dtypes.INT32 and machine.compiler.semantics.has_tile_loops:
-        dtype = dtypes.INT32  # Nobody passes a TileLang factory `T.int64(...)`.
+        dtype = dtypes.INT32  # No longer just assumed: nobody passes a TileLang factory `T.int64(...)`.
     return machine.new_var(dtype, at)
 
 
