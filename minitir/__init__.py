@@ -1,8 +1,7 @@
 """A checker and runner for TVMScript, Relax and TileLang kernels."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+# This imports nothing, not even `typing`, since it runs before the command can catch Ctrl-C.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from minitir.api import check, check_source, load
     from minitir.api.fixing import FixReport, fix
@@ -41,6 +40,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    from importlib import import_module
+
     if name not in _HOMES:
         raise AttributeError(f"module 'minitir' has no attribute '{name}'")
     return getattr(import_module(f"minitir.{_HOMES[name]}"), name)

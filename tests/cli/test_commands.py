@@ -181,6 +181,13 @@ def test_an_interrupt_during_start_up_ends_quietly(module):
     assert (done.returncode, done.stderr) == (130, b"")
 
 
+def test_nothing_else_is_imported_before_an_interrupt_can_be_caught():
+    code = "import sys; old = set(sys.modules); import minitir.cli; print(*sorted(set(sys.modules) - old))"
+    root = Path(minitir.__file__).parents[1]
+    done = subprocess.run([sys.executable, "-S", "-c", code], capture_output=True, text=True, cwd=root, timeout=120)
+    assert done.stdout == "minitir minitir.cli\n"
+
+
 @pytest.mark.parametrize(
     ("line", "closes_both", "status"),
     [("check", False, 141), ("--help", False, 0), ("check gone.py", True, 141), ("chek", True, 2)],
