@@ -27,7 +27,7 @@ from minitir.settings import Settings
 
 __all__ = [
     "Array", "Chosen", "Comparison", "Given", "Runner", "Trial", "asking_for_values", "choose", "files",
-    "is_float", "listed", "load_reference", "ptx_of", "reporting_errors", "runner", "trial",
+    "is_float", "load_reference", "ptx_of", "reporting_errors", "runner", "trial",
 ]  # fmt: skip
 
 Advice = Callable[[Sequence[str]], str]  # How the user gives values to these names.

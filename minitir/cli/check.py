@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, TextIO
 from minitir import api
 from minitir.cli import formats
 from minitir.cli.arguments import add_reading_options
-from minitir.cli.formats import counted
 from minitir.cli.operands import STDIN, given_values, named_input
 from minitir.cli.terminal import Style, complain, status_line, tell
 from minitir.diagnostics import Report
 from minitir.errors import MinitirError
+from minitir.phrases import counted
 from minitir.settings import Settings
 
 if TYPE_CHECKING:

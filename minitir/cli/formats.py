@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from minitir.cli.terminal import Style, escaped
 from minitir.diagnostics import Diagnostic, Edit, Fix, Related, Report
+from minitir.phrases import counted
 
 _FIX_MARKS = {"safe": " [fix]", "unsafe": " [unsafe fix]"}
 
@@ -92,10 +93,6 @@ Format = Callable[[Report, Style], str]
 FORMATS: dict[str, Format] = {"full": _full, "concise": _concise, "json": _json, "github": _github, "sarif": _sarif}
 STATISTICS: dict[str, Format] = {"full": _statistics, "concise": _statistics, "json": _json_statistics}
 FOR_PEOPLE = ("full", "concise")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def fix_offer(report: Report) -> str:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from minitir.api.trying import Array, Chosen, Comparison, Trial, is_float, listed
+from minitir.api.trying import Array, Chosen, Comparison, Trial, is_float
 from minitir.cli.excerpts import render
-from minitir.cli.formats import counted
 from minitir.cli.terminal import Style, escaped
 from minitir.diagnostics import Diagnostic
+from minitir.phrases import counted, listed
 
 _MOST_VALUES = 8
 
