@@ -21,7 +21,7 @@ from minitir.lsp.documents import Document
 from minitir.lsp.positions import Units
 from minitir.lsp.session import Session
 
-# Hints take a while, and editors ask for them at every key. They wait for a pause, so as not to hold up a check.
+# Hints and fixes take a while, and editors ask for them at every key. They wait for a pause, not to hold up a check.
 _PAUSE_SECONDS = 0.25
 
 
@@ -115,7 +115,12 @@ class Server(LanguageServer):
         return Actions(document, revision, self._units, bool(self._can("workspace.workspace_edit.document_changes")))
 
     async def _act(self, params: types.CodeActionParams) -> list[types.CodeAction] | None:
-        return await self._session.answer(params.text_document.uri, lambda *at: self._actions(*at).offered(params))
+        is_unbidden = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic and not params.context.only
+        return await self._session.answer(
+            params.text_document.uri,
+            lambda *at: self._actions(*at).offered(params),
+            after=_PAUSE_SECONDS if is_unbidden else 0,
+        )
 
     async def _fix_before_saving(self, params: types.WillSaveTextDocumentParams) -> list[types.TextEdit] | None:
         if params.reason == types.TextDocumentSaveReason.AfterDelay:  # The author is in the middle of typing.

@@ -1,7 +1,8 @@
 """Decides what to check when.
 
-Checks run one at a time in a thread, so that the editor's messages keep coming in meanwhile. An edit first gets a quick
-preview, and then its check, which the next edit ends. What is out of date by the time it is ready is never shown.
+Checks and questions run one at a time in a thread, so that the editor's messages keep coming in meanwhile. An edit gets
+a quick preview, and then its check. What the author did last comes first: an edit ends any check, and the questions
+about the text before it; a question ends the check of another document. What is out of date is never shown.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from minitir.api.editor.drafts import Revision
@@ -33,7 +35,7 @@ class Session:
         self._worker = ThreadPoolExecutor(1)
         self._has_work = asyncio.Event()
         self._progress = asyncio.Event()
-        self._changes = 0  # How often a document has been opened, edited or closed.
+        self._interruptions = 0  # Each ends the check that is running, which then begins again if it must.
         self._task: asyncio.Task[None] | None = None
 
     def edited(self, document: Document) -> None:
@@ -73,17 +75,19 @@ class Session:
             await self._progress.wait()
         if not (document.revision and is_current()):
             return None
-        result = await asyncio.wrap_future(self._worker.submit(question, document, document.revision))
+        self._interruptions += 1
+        work = partial(question, document, document.revision)
+        result = await asyncio.wrap_future(self._worker.submit(document.draft.attempt, work, is_current))
         return result if is_current() else None
 
     def stop(self) -> None:
-        self._changes += 1
+        self._interruptions += 1
         if self._task:
             self._task.cancel()
         self._worker.shutdown(wait=False, cancel_futures=True)
 
     def _changed(self, document: Document) -> None:
-        self._changes += 1
+        self._interruptions += 1
         for other in self.documents.values():
             other.is_stale |= document.file in other.stamps
         self._has_work.set()
@@ -111,11 +115,11 @@ class Session:
             self.look_at_disk()
 
     async def _check(self, document: Document) -> None:
-        """It leaves the document stale if any is opened, edited or closed meanwhile, since that one comes first."""
-        text, unsaved, changes = document.text, self.unsaved(), self._changes
+        """It leaves the document stale if it is interrupted."""
+        text, unsaved, interruptions = document.text, self.unsaved(), self._interruptions
 
         def is_wanted() -> bool:
-            return self._changes == changes
+            return self._interruptions == interruptions
 
         preview = await asyncio.wrap_future(self._worker.submit(document.draft.preview, text, unsaved))
         if not is_wanted():

@@ -1,5 +1,6 @@
 """What is shown between an edit and the end of its check, and what becomes of a check that is given up."""
 
+from functools import partial
 from itertools import count
 
 import pytest
@@ -109,3 +110,25 @@ def test_a_check_can_be_given_up_at_any_step_without_harm_to_the_next(draft):
             break
         assert told(draft.check(broken, {})) == expected
     assert steps > 3
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        lambda revision: [hint[1:] for hint in revision.hints],
+        lambda revision: revision.hover(revision.text.index("B[second_i]")).descriptions,
+        lambda revision: [str(revision.verified_fix(found)) for found in revision.diagnostics],
+        lambda revision: revision.fixed_text,
+    ],
+    ids=["hints", "hover", "fixes", "fix-all"],
+)
+def test_a_question_can_be_given_up_midway_without_harm_to_the_next(draft, question):
+    text = LONG.replace("T.sqrt(", "T.sqrtt(", 1)
+    expected = question(Draft(draft.path).check(text, {}))
+    for steps in count():
+        ask, left = partial(question, draft.check(text, {})), count(steps, -1)
+        answer = draft.attempt(ask, lambda left=left: next(left) > 0)
+        assert ask() == expected
+        if answer is not None:
+            break
+    assert steps > 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import TypeVar
 
 from minitir.api import fixing
 from minitir.api.checking import check_file
@@ -20,6 +21,8 @@ from minitir.parser.editing.memory import Memory
 from minitir.project.discovery import SETTINGS_FILES
 from minitir.settings import Settings
 from minitir.source import Span, may_hold_kernel
+
+R = TypeVar("R")
 
 _FEWEST_LINES_FOR_PREVIEW = 100  # The check of a shorter file is not worth a forecast that may be wrong.
 
@@ -56,18 +59,30 @@ class Draft:
     ) -> Revision | None:
         """None if it was given up, because it stopped being wanted."""
         is_settings = os.path.basename(self.path) in SETTINGS_FILES
-        self._is_wanted = is_wanted
-        try:
-            done = check_text("" if is_settings else text, self.path, unsaved, self._memory)
-        except _Unwanted:
+        done = self.attempt(
+            lambda: check_text("" if is_settings else text, self.path, unsaved, self._memory), is_wanted
+        )
+        if done is None:
             return None
         disk = Disk(unsaved)
         if is_excluded(self.path, disk):
             done = done._replace(report=Report((), ()))
-        revision = Revision(self.path, text, unsaved, done._replace(dependencies=done.dependencies | disk.consulted))
+        done = done._replace(dependencies=done.dependencies | disk.consulted)
+        revision = Revision(self.path, text, unsaved, done, self._checkpoint)
         shown = Preview(revision.source, revision.diagnostics, revision.troubles)
         self._latest = (shown, done.settings) if done.report.kernels else None
         return revision
+
+    def attempt(self, work: Callable[[], R], is_wanted: Callable[[], bool]) -> R | None:
+        """Run a check, or a question to one of this draft's revisions. None if it stops being wanted first."""
+        earlier, self._is_wanted = self._is_wanted, is_wanted
+        try:
+            self._checkpoint()
+            return work()
+        except _Unwanted:
+            return None
+        finally:
+            self._is_wanted = earlier
 
     def _checkpoint(self) -> None:
         if not self._is_wanted():
@@ -77,12 +92,14 @@ class Draft:
 class Revision:
     """Offsets count in `source`, whose line ends are all `\\n`."""
 
-    def __init__(self, path: str, text: str, unsaved: Mapping[str, str], done: CheckedText) -> None:
+    def __init__(
+        self, path: str, text: str, unsaved: Mapping[str, str], done: CheckedText, checkpoint: Callable[[], None]
+    ) -> None:
         self.text = text
         self.source = syntax.from_text(text, path)
         self.diagnostics = done.report.diagnostics
         self.dependencies = done.dependencies - {os.path.abspath(path)}
-        self._unsaved, self._done = unsaved, done
+        self._unsaved, self._done, self._checkpoint = unsaved, done, checkpoint
         self._fixes: dict[Diagnostic, Fix | None] = {}
 
     @property
@@ -97,6 +114,7 @@ class Revision:
     def verified_fix(self, found: Diagnostic) -> Fix | None:
         """It comes from a fresh check, which also sees how the spared kernels use a macro."""
         if found.fix and found not in self._fixes:
+            self._checkpoint()
             self._fixes[found] = fixing.verified_fix(self.text, found, self._done.settings, unsaved=self._unsaved)
         return self._fixes.get(found)
 
@@ -107,11 +125,12 @@ class Revision:
             return self.text
         if not any(found.fix and found.fix.applicability == "safe" for found in self.diagnostics):
             return self.text
+        self._checkpoint()
         return fixing.fix_all(self.text, self.source.path, self._done.settings, unsaved=self._unsaved)
 
     @cached_property
     def _inspection(self) -> Inspection:
-        return Inspection(self.source, self._done.program, self._done.settings.architecture)
+        return Inspection(self.source, self._done.program, self._done.settings.architecture, self._checkpoint)
 
     @cached_property
     def _whole_inspection(self) -> Inspection:
@@ -119,8 +138,9 @@ class Revision:
         if not any(kernel.is_settled for kernel in self._inspection.kernels):
             return self._inspection
         path, settings = self.source.path, self._done.settings
-        _, program = check_file(path, settings._replace(select=frozenset()), Disk({**self._unsaved, path: self.text}))
-        return Inspection(self.source, program, settings.architecture)
+        disk = Disk({**self._unsaved, path: self.text})
+        _, program = check_file(path, settings._replace(select=frozenset()), disk, Memory(self._checkpoint))
+        return Inspection(self.source, program, settings.architecture, self._checkpoint)
 
     @deep_recursion()
     def hover(self, offset: int) -> hovers.Hover | None:

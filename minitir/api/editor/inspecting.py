@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from minitir.analysis import Facts
@@ -48,7 +48,10 @@ class View:
 class Inspection:
     """`program` is what the front end made of `source`; None if it made nothing."""
 
-    def __init__(self, source: Source, program: Program | None, architecture: Architecture) -> None:
+    def __init__(
+        self, source: Source, program: Program | None, architecture: Architecture, checkpoint: Callable[[], None]
+    ) -> None:
+        self._checkpoint = checkpoint  # It may raise, to end a question that is no longer wanted.
         self.kernels = program.kernels if program else ()
         self.source = self.kernels[0].span.source if self.kernels else source
         self.architecture = architecture
@@ -75,6 +78,7 @@ class Inspection:
 
     def views(self, kernel: Kernel) -> list[View]:
         """Those of the instance that stands best for the kernel come first."""
+        self._checkpoint()
         if kernel.span.start not in self._views:
             self._views[kernel.span.start] = [
                 View(instance, Facts(function, module, self.architecture))
