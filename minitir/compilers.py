@@ -43,6 +43,7 @@ class Semantics(NamedTuple):
     resizes_by_repeating: bool = False  # Enlarging an image by a whole factor ignores the rounding method.
     rounds_ties_to_even: bool = False  # In `T.round` and `R.round`. Otherwise a tie goes away from 0.
     checks_local_indices: bool = False  # It forbids the variable of a `T.Parallel` in the index of a local buffer.
+    takes_number_operands: bool = False  # `R.add(x, 1.0)` is allowed, though `x + 1.0` is not.
 
 
 class Compiler(NamedTuple):
@@ -62,7 +63,11 @@ class Compiler(NamedTuple):
 _TIR = Semantics(seals_blocks=True, compacts_allocations=True, resizes_by_repeating=True)
 _TIRX = _TIR._replace(verifies_variables=True, resizes_by_repeating=False, rounds_ties_to_even=True)
 _MUTABLE_TIRX = _TIRX._replace(
-    completes_regions=True, infers_local_regions=True, converts_loop_bounds=True, checks_block_sizes=True
+    completes_regions=True,
+    infers_local_regions=True,
+    converts_loop_bounds=True,
+    checks_block_sizes=True,
+    takes_number_operands=True,
 )
 _TILELANG = Semantics(
     has_tile_loops=True,

@@ -117,6 +117,28 @@ def test_sizes_that_may_agree_are_not_reported(expression, operands):
     assert minitir.check_source(script(expression, operands)).diagnostics == ()
 
 
+@pytest.mark.parametrize(
+    ("expression", "dtype", "builds"),
+    [
+        ("R.multiply(a, 2.0)", "float32", True),
+        ("R.less(0.5, a)", "float32", True),
+        ("R.add(1, a)", "int32", True),
+        ("R.logical_and(a, True)", "bool", True),
+        ("R.multiply(a, 2.0)", "float16", False),
+        ("R.left_shift(a, 1)", "int64", False),
+        ("a * 2.0", "float32", False),
+        ("R.add(1.0, 2.0)", "float32", False),
+        ("R.take(a, 1)", "int32", False),
+        ("R.ewise_fma(a, a, 1.0)", "float32", False),
+    ],
+)
+def test_tvm_0_27_takes_a_number_of_the_tensors_dtype_in_a_binary_call(expression, dtype, builds):
+    text = script(expression, [f'(4,), "{dtype}"'])
+    assert [found.rule for found in minitir.check_source(text).diagnostics] == ([] if builds else ["bad-arguments"])
+    (classic,) = minitir.check_source(text.replace("tirx", "tir")).diagnostics
+    assert "is a Python number" in classic.message
+
+
 @pytest.mark.parametrize("compiler", [found for found in COMPILERS if found.package == "tvm"], ids=str)
 def test_parameters_are_named_and_ordered_as_in_the_compiler(compiler):
     checked = 0

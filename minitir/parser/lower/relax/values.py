@@ -34,6 +34,7 @@ _MISSING = {
     "@": "matmul", "==": "equal", "!=": "not_equal", "&": "bitwise_and", "|": "bitwise_or", "^": "bitwise_xor",
     "<<": "left_shift", ">>": "right_shift", "~": "bitwise_not",
 }  # fmt: skip
+_TWO_OPERANDS = ["Operand", "Operand"]
 _CONSTANT = re.compile(r"metadata\[|(?:tvm\.)?relax\.(?:const|Constant)\(")
 
 
@@ -110,7 +111,7 @@ class Held(convert.Convertible):
         if op == "+" and isinstance(operands[-1], tuple) and (fields := self.elements(machine, at)) is not None:
             return (*fields, *operands[-1])
         if len(operands) == 2 and op in _BINARY:
-            return operation(self.machine, f"R.{_BINARY[op]}", call)
+            return operation(self.machine, f"R.{_BINARY[op]}", call, is_infix=True)
         is_tensor = isinstance(self.node.type, relax.TensorType) and None not in operands
         if op in _MISSING and is_tensor and self._is_in_function_text:
             message = f"Relax does not give `{op}` a meaning on tensors"
@@ -152,17 +153,20 @@ class PendingCast(Value):
         self.target = target
 
 
-def operation(machine: Tracing, op: str, call: Invocation) -> Any:
+def operation(machine: Tracing, op: str, call: Invocation, is_infix: bool = False) -> Any:
     operator, at = OPERATORS[op], call.span
     kinds = operator.kinds(len(call.args), list(call.keywords))
+    takes_numbers = machine.compiler.semantics.takes_number_operands and kinds == _TWO_OPERANDS and not is_infix
+    given: list[ir.Argument] = []
     for value, kind in zip(call.operands, kinds, strict=True):
         if kind in ("Tensor", "Operand") and isinstance(value, (int, float)):
-            message = f"`{op}` takes a Relax value, but `{value}` is a Python number"
-            tensors = (each.node.type for each in call.operands if isinstance(each, Held))
-            dtype = next((each.dtype for each in tensors if isinstance(each, relax.TensorType)), dtypes.UNKNOWN)
-            wrapped = f'{value}, "{dtype}"' if dtype.is_certain else value
-            return machine.reject("bad-arguments", at, message, f"write `R.const({wrapped})`")
-    given = [to_argument(machine, value, at, kind) for value, kind in zip(call.operands, kinds, strict=True)]
+            number, dtype = value, _dtype_beside(call.operands)
+            value = convert.to_expr(machine, number, at)
+            if not (takes_numbers and _may_combine(value.dtype, dtype)):
+                message = f"`{op}` takes a Relax value, but `{number}` is a Python number"
+                wrapped = f'{number}, "{dtype}"' if dtype and dtype.is_certain else number
+                return machine.reject("bad-arguments", at, message, f"write `R.const({wrapped})`")
+        given.append(to_argument(machine, value, at, kind))
     keywords = tuple(zip(call.keywords, given[len(call.args) :], strict=True))
     node = relax.Operation(relax.OBJECT, op, tuple(given[: len(call.args)]), keywords, span=at)
     try:
@@ -172,6 +176,19 @@ def operation(machine: Tracing, op: str, call: Invocation) -> Any:
             finding = mismatch.finding(node)
             machine.fault(mismatch.rule, at, finding.message, finding.help, *finding.labels)
         return Held(machine, node)
+
+
+def _dtype_beside(operands: Sequence[Any]) -> ir.DType | None:
+    """That of the first operand that is a tensor, or may be one."""
+    for operand in operands:
+        if isinstance(operand, Held) and isinstance(operand.node.type, relax.TensorType):
+            return operand.node.type.dtype
+    return dtypes.UNKNOWN if any(isinstance(each, (Held, Unknown, ir.Opaque)) for each in operands) else None
+
+
+def _may_combine(number: ir.DType, tensor: ir.DType | None) -> bool:
+    """A number is `int32`, `float32` or `bool`, whatever it stands beside."""
+    return tensor is not None and (number == tensor or not tensor.is_certain or dtypes.BOOL in (number, tensor))
 
 
 def apply(machine: Tracing, callee: relax.Value, signature: relax.Type, call: Invocation) -> Any:
