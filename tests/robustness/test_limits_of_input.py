@@ -13,6 +13,7 @@ import minitir
 from minitir import disk
 from minitir.cli import main
 from minitir.parser.host import budget
+from minitir.parser.host.values import Unknown, text_of
 from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION
 
 ROOT = Path(__file__).parents[2]
@@ -192,3 +193,49 @@ def test_a_type_of_no_bits_is_no_type():
     kernel = '@T.prim_func\ndef bump(A: T.Buffer((4,), "int0")):\n    A[A[0]] += 1\n'
     report = minitir.check_source(kernel)
     assert (report.failures, [found.line for found in report.errors]) == ((), [2])
+
+
+LARGE = """import os
+numbers = list(range(50000))
+unique, table, text = set(numbers), dict(zip(numbers[:30000], numbers)), "ab " * 30000
+unknown = os.environ
+"""
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "-1 in numbers", "numbers == 1", "'z' in text", "numbers is unknown", "numbers[:]", "numbers.copy()",
+        "numbers.reverse()", "numbers.other", "numbers[unknown]", "first, *rest = numbers", "numbers[:] = numbers",
+        "for each in numbers: break", "unique.union(numbers)", "table.items()", "table.get(unknown)", "{**table}",
+        "dict(table)", "text.split()", "unknown(numbers)", "unknown[numbers]", "unknown + numbers", "str(numbers)",
+        "f'{numbers}'", pytest.param("if False: " + "size = 1; " * 9000, id="long body"),
+    ],
+)  # fmt: skip
+def test_work_on_a_large_value_costs_steps(statement):
+    (kernel,) = checked(module(f"{LARGE}for _ in range(1000):\n    {statement}\nsize = 1")).kernels
+    assert [each.partition(": ")[2] for each in kernel.reasons] == [budget.TOO_MANY_STEPS]
+
+
+@pytest.mark.parametrize("statement", ["len(numbers)", "numbers[7]", "table.get(7)", "numbers.append(numbers.pop())"])
+def test_a_quick_look_at_a_large_value_does_not(statement):
+    (kernel,) = checked(module(f"{LARGE}for _ in range(1000):\n    {statement}\nsize = 1")).kernels
+    assert kernel.analysis == "full"
+
+
+def test_a_list_cannot_outgrow_the_limit_through_a_slice():
+    (kernel,) = checked(module("items = [0]\nfor _ in range(20):\n    items[:0] = items\nsize = 1")).kernels
+    assert [each.partition(": ")[2] for each in kernel.reasons] == [budget.TOO_MANY_ITEMS]
+
+
+def test_a_large_value_is_named_by_its_contents():
+    def names():
+        looped = [0] * 40
+        looped.append(looped)
+        values = [[1] * 40, [1] * 39 + [2], (1,) * 40, ["a"] * 40, [[[[1]]]], [[[[2]]]], dict.fromkeys(range(40))]
+        return [text_of(value) for value in [*values, looped, {"b", "a", Unknown("c")}]], values, looped
+
+    first, second = names(), names()  # Both are alive, so no address is used twice.
+    assert first[0] == second[0]
+    assert len(set(first[0])) == len(first[0])
+    assert first[0][-1] == "{'a', 'b', c}"

@@ -8,12 +8,16 @@ from typing import Any
 STEP_BUDGET = 50_000
 ITEMS_MADE_IN_A_STEP = 500
 ITEMS_VISITED_IN_A_STEP = 100
-CHARACTERS_IN_A_STEP = 100
+CHARACTERS_IN_A_STEP = 100  # Of a `while`, which may never end.
+LONG_BODY = 1_000  # Characters of any other loop, or of a function, that cost a further step.
 DEEPEST_CALL = 100
 LARGEST_CONTAINER = 100_000
 LARGEST_NEST = 400_000  # Items, with those of the containers inside.
 LARGEST_EXPRESSION = 5_000
 WIDEST_INTEGER = 4096  # Bits.
+_CHARACTERS_IN_AN_ITEM = 10
+_CONTAINERS = frozenset({tuple, list, set, frozenset, dict})
+NUMBERS = frozenset({int, float, bool})
 
 TOO_MANY_STEPS = f"host code runs past the limit of {STEP_BUDGET:,} calls and loop turns"
 TOO_DEEP = f"calls and macros nest past the limit of {DEEPEST_CALL}"
@@ -37,5 +41,25 @@ def items_in(value: Any) -> int:
             count += len(part[: LARGEST_NEST + 1])
         elif isinstance(part, (tuple, list, set, frozenset, dict)):
             count += len(part)
-            pending += [*part, *part.values()] if isinstance(part, dict) else part
+            if isinstance(part, dict):
+                pending += [*part, *part.values()]
+            elif not NUMBERS.issuperset(map(type, part)):
+                pending += part
     return count
+
+
+def bulk_of(value: Any) -> int:
+    """Like `items_in`, for work that passes quickly over text and not at all over a range."""
+    pending, count = [value], 0
+    while pending and count <= LARGEST_NEST:
+        part = pending.pop()
+        kind = type(part)
+        if kind is str or kind is bytes:
+            count += min(len(part), LARGEST_CONTAINER) // _CHARACTERS_IN_AN_ITEM  # A longer one is a literal.
+        elif kind in _CONTAINERS:
+            count += len(part)
+            if kind is dict:
+                pending += [*part, *part.values()]
+            elif len(part) < 32 or not NUMBERS.issuperset(map(type, part)):
+                pending += part
+    return min(count, LARGEST_NEST)

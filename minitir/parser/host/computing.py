@@ -44,6 +44,7 @@ def _apply(machine: Machine, call: Invocation, function: Any, *args: Any) -> Any
 def _native(name: str, function: Callable[..., Any], kind: Kind) -> None:
     @define(name, kind)
     def compute(machine: Machine, call: Invocation, *args: Any) -> Any:
+        machine.handle(args)
         values = [machine.ir_as_host(arg) if isinstance(arg, ir.Node) else arg for arg in args]
         if len(values) <= _MOST_ARGUMENTS and is_plain(values):
             try:
@@ -84,7 +85,7 @@ def _range(machine: Machine, call: Invocation, *args: Any, **keywords: Any) -> A
 
 @define("len", "int")
 def _len(machine: Machine, call: Invocation, value: Any) -> Any:
-    return len(items_of(machine, call, value))
+    return len(value if isinstance(value, (list, tuple, dict, set, str)) else items_of(machine, call, value))
 
 
 @define("bool", "bool")
@@ -165,7 +166,7 @@ def _divmod(machine: Machine, call: Invocation, left: Any, right: Any) -> Any:
 
 @define("dict", "object")
 def _dict(machine: Machine, call: Invocation, source: Any = (), **keywords: Any) -> Any:
-    pairs = source.items() if isinstance(source, dict) else items_of(machine, call, source)
+    pairs = items_of(machine, call, list(source.items()) if isinstance(source, dict) else source)
     return make_dict([*pairs, *keywords.items()])
 
 

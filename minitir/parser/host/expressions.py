@@ -7,7 +7,13 @@ from typing import Any
 
 from minitir import ir
 from minitir.parser.host import library, operations, symbolic
-from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP, LARGEST_EXPRESSION, LARGEST_NEST, TOO_MANY_NODES
+from minitir.parser.host.budget import (
+    ITEMS_VISITED_IN_A_STEP,
+    LARGEST_EXPRESSION,
+    LARGEST_NEST,
+    LONG_BODY,
+    TOO_MANY_NODES,
+)
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.machine import Machine
@@ -147,6 +153,8 @@ class Evaluator(Machine):
                 container[unwrap(index)] = self.bounded(value, at)
             except operations.PYTHON_ERRORS:
                 raise Raised from None
+            if type(index) is slice:
+                self.make_room(len(container))
 
     def discard(self, value: Any) -> None:
         """Take the value of an expression statement."""
@@ -168,6 +176,7 @@ class Evaluator(Machine):
             self.path.settle(f"len({value.text})", len(targets))
             return [operations.subscript(self, value, index, at) for index in range(len(targets))]
         if star is not None and len(items) >= len(targets) - 1:
+            self.copy(len(items))
             end = len(items) - (len(targets) - star - 1)
             return [*items[:star], list(items[star:end]), *items[end:]]
         return items if len(items) == len(targets) else self.unpack_failed(len(targets), items, at)
@@ -277,6 +286,7 @@ class Evaluator(Machine):
         value = self.evaluate(node, env)
         if not isinstance(value, dict):
             raise _UnknownLength(value)
+        self.spend(len(value) // ITEMS_VISITED_IN_A_STEP)
         return value
 
     def invocation(self, node: tree.Call, env: Env) -> Invocation | None:
@@ -318,13 +328,13 @@ class Evaluator(Machine):
                 pairs.append((self.evaluate(key, env), self.evaluate(value, env)))
         return library.make_dict(pairs)
 
-    def _turns(self, clauses: Sequence[tree.Comprehension], env: Env) -> Iterator[None]:
+    def _turns(self, clauses: Sequence[tree.Comprehension], whole: tree.Expr, env: Env) -> Iterator[None]:
         if not clauses:
             yield
             return
         clause = clauses[0]
         for item in list(self._elements(clause.iter, env)):
-            self.spend()
+            self.spend(1 + (whole.end - whole.start) // LONG_BODY)
             self.assign(clause.target, item, env)
             for node in clause.ifs:
                 test = self.evaluate(node, env)
@@ -333,17 +343,17 @@ class Evaluator(Machine):
                 if not operations.truth(self, test, env.span(node)):
                     break
             else:
-                yield from self._turns(clauses[1:], env)
+                yield from self._turns(clauses[1:], whole, env)
 
     def _comprehension(self, node: tree.ListComp | tree.GeneratorExp | tree.SetComp, env: Env) -> Any:
         self.enter_comprehension(node, env)
         inner = env.child()
-        items = [self.evaluate(node.elt, inner) for _ in self._turns(node.generators, inner)]
+        items = [self.evaluate(node.elt, inner) for _ in self._turns(node.generators, node, inner)]
         return library.make_set(items) if isinstance(node, tree.SetComp) else items
 
     def _dict_comprehension(self, node: tree.DictComp, env: Env) -> Any:
         inner = env.child()
-        turns = self._turns(node.generators, inner)
+        turns = self._turns(node.generators, node, inner)
         return library.make_dict([(self.evaluate(node.key, inner), self.evaluate(node.value, inner)) for _ in turns])
 
     def _named(self, node: tree.NamedExpr, env: Env) -> Any:
@@ -361,6 +371,7 @@ class Evaluator(Machine):
     def _formatted(self, node: tree.FormattedValue, env: Env) -> Any:
         value = unwrap(self.evaluate(node.value, env))
         spec = self.evaluate(node.format_spec, env) if node.format_spec else ""
+        self.handle(value)
         if isinstance(spec, str) and is_plain(value) and not operations.HUGE_WIDTH.search(spec):
             try:
                 return format(text_of(value) if node.conversion == ord("r") else library.shown(value), spec)

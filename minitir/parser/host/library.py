@@ -48,6 +48,10 @@ class SymbolicRange(Value):
     def text(self) -> str:
         return f"range({', '.join(map(text_of, self.args))})"
 
+    @property
+    def contents(self) -> tuple[Any, ...]:
+        return "range", self.args
+
 
 def unknown_result(name: str, args: Iterable[Any], kind: Kind = "") -> Unknown:
     args = list(args)
@@ -82,6 +86,7 @@ def define(name: str, kind: Kind = "") -> Callable[[Callable[..., Any]], Callabl
                     return function(machine, call, *call.args, **call.keywords)
                 except Unfollowable:
                     pass
+            machine.handle(call.operands)
             if holds_ir(call.operands):
                 return machine.ir_builtin(name, call)
             return machine.path.resolve(unknown_result(name, call.operands, kind))

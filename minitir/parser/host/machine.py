@@ -42,12 +42,22 @@ class Machine(ABC):
             raise budget.OverBudget(budget.TOO_MANY_ITEMS)
         self.spend(items // budget.ITEMS_MADE_IN_A_STEP)
 
+    def copy(self, items: int) -> None:
+        """Call this when that many items of a string or container are copied or moved."""
+        if items >= budget.ITEMS_MADE_IN_A_STEP:
+            self.spend(min(items, budget.LARGEST_CONTAINER) // budget.ITEMS_MADE_IN_A_STEP)
+
     def go_through(self, value: Any) -> None:
         """Call this before Python is left to compare or search all of `value`."""
         items = budget.items_in(value)
         if items > budget.LARGEST_NEST:
             raise budget.OverBudget(budget.TOO_MANY_ITEMS)
         self.spend(items // budget.ITEMS_VISITED_IN_A_STEP)
+
+    def handle(self, value: Any) -> None:
+        """Call this before `value` is converted, named or searched for unknowns. No size is refused."""
+        if steps := budget.bulk_of(value) // budget.ITEMS_VISITED_IN_A_STEP:
+            self.spend(steps)
 
     # The evaluator's own parts, which values call back into.
 

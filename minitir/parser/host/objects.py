@@ -120,6 +120,10 @@ class Instance(Value):
         shown = {name: v.cls.name if isinstance(v, Instance) else text_of(v, 1) for name, v in self._simple_fields()}
         return f"{self.cls.name}({', '.join(f'{name}={text}' for name, text in shown.items())})"
 
+    @property
+    def contents(self) -> tuple[Any, ...]:
+        return self.cls.name, self.fields
+
     def _simple_fields(self) -> list[tuple[str, Any]]:
         def is_simple(value: Any) -> bool:
             items = value if isinstance(value, (list, tuple)) else ()

@@ -54,6 +54,8 @@ _CHANGING_METHODS = frozenset(
     {"append", "insert", "add", "clear", "reverse", "pop", "setdefault", "update", "extend", "remove", "sort"}
 )
 _SEARCHING_METHODS = frozenset({"index", "count", "remove", "sort"})
+_COPYING_METHODS = frozenset({"insert", "copy", "reverse", "items", "keys", "values"})
+_QUICK_METHODS = frozenset({"append", "add", "clear", "get", "pop", "setdefault"})  # Whatever the receiver's size.
 _MOST_FORKED_ITEMS = 8
 
 
@@ -134,6 +136,7 @@ def _delegate(machine: Machine, op: str, operands: tuple[Any, ...], at: Span) ->
             return done
     if has_ir:
         return machine.ir_operate(op, operands, at)
+    machine.handle(operands)
     return derived(f"({f' {op} '.join(map(text_of, operands))})", operands, kind="object")
 
 
@@ -142,6 +145,7 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         return _COMPARISONS[op](left, right)
     if op in ("is", "is not"):
         if isinstance(left, Unknown) or isinstance(right, Unknown):
+            machine.handle((left, right))
             return symbolic.comparison(machine, op, left, right)
         same = left is right or (type(left) is type(right) and isinstance(left, (*PLAIN, ir.Var)) and left == right)
         return same == (op == "is")
@@ -158,6 +162,9 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
         right = list(right)
     if isinstance(right, (list, tuple, set, dict)) or (isinstance(right, range) and not isinstance(left, int)):
         machine.go_through(right)
+        machine.handle(left)
+    else:
+        machine.handle((left, right))
     if holds_unknown((left, right)):
         if isinstance(left, (list, tuple)) and type(left) is type(right) and op in ("==", "!="):
             same_texts = text_of(left) == text_of(right)
@@ -192,6 +199,7 @@ def attribute(machine: Machine, value: Any, name: str, at: Span) -> Any:
         return getattr(value, name)
     if value is None:
         raise machine.path.misused_none(at.text)
+    machine.handle(value)
     return derived(f"{text_of(value)}.{name}")
 
 
@@ -221,6 +229,7 @@ def _call_method(machine: Machine, receiver: Any, name: str, call: Invocation) -
             return list(result) if name in ("items", "keys", "values") else result
     if name in _CHANGING_METHODS:
         forget(machine, receiver, call)
+    machine.handle((receiver, args))
     return derived(f"{text_of(receiver)}.{name}({', '.join(map(text_of, args))})", receiver, args)
 
 
@@ -234,6 +243,12 @@ def _check_method(machine: Machine, receiver: Any, name: str, args: list[Any]) -
         machine.make_room(len(receiver) * len(args[0]) + items_in(args[0]))
     elif name == "replace" and len(args) > 1 and isinstance(args[0], str if isinstance(receiver, str) else bytes):
         machine.make_room(len(receiver) + receiver.count(args[0]) * items_in(args[1]))
+    elif name in ("extend", "update"):
+        machine.copy(sum(len(arg) for arg in args if isinstance(arg, (list, tuple, set, dict, str))))
+    elif name in _COPYING_METHODS or (name == "pop" and args and isinstance(receiver, list)):
+        machine.copy(len(receiver))
+    elif name not in _QUICK_METHODS:
+        machine.handle((receiver, args))
 
 
 def forget(machine: Machine, container: Any, call: Invocation) -> None:
@@ -270,16 +285,21 @@ def subscript(machine: Machine, value: Any, index: Any, at: Span) -> Any:
         index = _choose_key(machine, value, index, at)
     elif holds_ir(index):
         return machine.ir_subscript(value, index, at)
-    elif isinstance(index, Unknown) and isinstance(value, (list, tuple)):
+    elif isinstance(index, Unknown) and isinstance(value, (list, tuple)) and len(value) <= _MOST_FORKED_ITEMS:
         index = _choose_key(machine, dict(enumerate(value)), index, at)
     if holds_unknown(index):
+        machine.handle((value, index))
         return machine.path.resolve(derived(f"{text_of(value)}[{text_of(index)}]", value, index))
     try:
-        return value[index]
+        item = value[index]
     except PYTHON_ERRORS:
+        machine.handle((value, index))
         if isinstance(value, dict) and not is_plain(list(value)):
             return derived(f"{text_of(value)}[{text_of(index)}]", value)
-    return machine.lookup_failed(value, index, at)
+        return machine.lookup_failed(value, index, at)
+    if type(index) is slice and isinstance(item, (list, tuple, str, bytes)):
+        machine.copy(len(item))
+    return item
 
 
 def elements(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
@@ -290,8 +310,10 @@ def elements(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
         machine.make_room(len(value[: LARGEST_CONTAINER + 1]))
         return value
     if isinstance(value, (str, dict)):
+        machine.copy(len(value))
         return list(value)
     if isinstance(value, (set, frozenset)):
+        machine.handle(value)
         return sorted(value, key=text_of)
     if isinstance(value, Value):
         return value.elements(machine, at)
@@ -305,4 +327,5 @@ def invoke(machine: Machine, callee: Any, call: Invocation) -> Any:
         return machine.ir_call(callee, call)
     if callee is None:
         raise machine.path.misused_none(call.span.text)
+    machine.handle((callee, call.operands))
     return machine.call_unknown(callee, call)

@@ -36,8 +36,10 @@ _TYPES: dict[str, type] = {kind.__name__: kind for kind in (int, float, bool, st
 
 @define("isinstance", "bool")
 def _isinstance(machine: Machine, call: Invocation, value: Any, classes: Any) -> Any:
+    machine.handle(classes)
     outcomes = [_is_instance(machine, call, value, cls) for cls in _alternatives(classes)]
     if True not in outcomes and None in outcomes:
+        machine.handle(value)
         return unknown_result("isinstance", (value, classes), "bool")
     return True in outcomes
 
@@ -67,6 +69,7 @@ def _is_instance(machine: Machine, call: Invocation, value: Any, cls: Any) -> bo
 
 @define("callable", "bool")
 def _callable(machine: Machine, call: Invocation, value: Any) -> Any:
+    machine.handle(value)
     if isinstance(value, (Closure, Wrapper, Partial, Builtin, HostClass)) or is_plain(value):
         return isinstance(value, Value)
     raise Unfollowable

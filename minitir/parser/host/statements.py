@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from minitir.parser.host import bindings, modules, operations
-from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, TOO_DEEP, OverBudget
+from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, LONG_BODY, TOO_DEEP, OverBudget
 from minitir.parser.host.environment import Env, Lazy
 from minitir.parser.host.expressions import Evaluator
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Wrapper
@@ -67,6 +67,8 @@ class Interpreter(Evaluator):
             return self.mismatch(closure, call, mismatch)
         env = Env(closure.env.source, closure.env, call.span if self.in_kernel else None)
         env.names, env.function = arguments, closure
+        if (length := closure.node.end - closure.node.start) >= LONG_BODY:
+            self.spend(length // LONG_BODY)
         with self.calling():
             if isinstance(closure.node, tree.Lambda):
                 return self.evaluate(closure.node.body, env)
@@ -152,12 +154,16 @@ class Interpreter(Evaluator):
             self._unknown_loop(node, iterable, env)
             return
         choices, stores = len(self.path.choices), self.stores_to_unknowns
+        surcharge = (node.end - node.start) // LONG_BODY
+        self.copy(len(items))
         for item in list(items):
             # A loop that fills or tests a tensor is a reference computation, and tells nothing about a kernel.
             is_about_data = self.stores_to_unknowns > stores or len(self.path.choices) > choices + _MOST_CHOICES_IN_LOOP
             if is_about_data and not self.in_kernel:
                 self._unknown_loop(node, iterable, env)
                 return
+            if surcharge:
+                self.spend(surcharge)
             self.assign(node.target, item, env)
             if not self.turn(lambda: self.execute(node.body, env)):
                 return

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from minitir import ir
+from minitir.parser.host.budget import NUMBERS
 from minitir.source import Span
 
 if TYPE_CHECKING:
@@ -48,6 +49,11 @@ class Value:
         return f"<{type(self).__name__}>"
 
     @property
+    def contents(self) -> tuple[Any, ...] | None:
+        """The values that `text` is made of, if they may lead back to this one."""
+        return None
+
+    @property
     def is_constant(self) -> bool:
         """Whether it equals nothing but itself, as an enum's member does."""
         return False
@@ -58,9 +64,11 @@ class Value:
     def subscript(self, machine: Machine, index: Any, at: Span) -> Any:
         if holds_ir(index):
             return machine.not_understood(f"`{self.text}` is not known", at, self, index)
+        machine.handle(index)
         return derived(f"{self.text}[{text_of(index)}]", self, index, kind="object" if isinstance(index, slice) else "")
 
     def call(self, machine: Machine, call: Invocation) -> Any:
+        machine.handle(call.operands)
         return machine.call_unknown(self, call)
 
     def operate(self, machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:
@@ -167,10 +175,12 @@ def text_of(value: Any, depth: int = 3) -> str:
         return repr(value)
     if isinstance(value, (tuple, list)):
         if not depth or len(value) > 32:
-            return f"<{len(value)} items at {id(value):x}>"
+            return f"<{len(value)} items #{_checksum(value):x}>"
         items = ", ".join(text_of(item, depth - 1) for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     if isinstance(value, dict):
+        if not depth or len(value) > 32:
+            return f"dict(<{len(value)} items #{_checksum(value):x}>)"
         return f"dict({text_of(list(value.items()), depth)})"
     if isinstance(value, slice):
         parts = (value.start, value.stop, value.step)
@@ -181,7 +191,33 @@ def text_of(value: Any, depth: int = 3) -> str:
         return repr(value.value)
     if isinstance(value, ir.Node):
         return value.span.text or str(value)
+    if isinstance(value, (set, frozenset)) and value:
+        return f"{{{text_of(sorted(value, key=text_of), depth).strip('[]')}}}"
     return repr(value)
+
+
+def _checksum(container: object) -> int:
+    """Of the contents, so that it is the same in every run. They may hold themselves, or one part many times."""
+    import marshal
+    from zlib import crc32
+
+    total, containers, pending = 0, 0, list[Any]([container])
+    seen: dict[int, tuple[int, Any]] = {}  # By `id`, which is not used again while the part is held.
+    while pending:
+        part = pending.pop()
+        if id(part) not in seen:
+            contents = part.contents if isinstance(part, Value) else part
+            if not isinstance(contents, (tuple, list, dict)):
+                data = text_of(part).encode(errors="replace")
+            elif not isinstance(contents, dict) and NUMBERS.issuperset(map(type, contents)):
+                data = marshal.dumps(contents, 2)  # Later versions tell which items are one object.
+            else:
+                pending += (list(contents), list(contents.values())) if isinstance(contents, dict) else contents
+                containers += 1
+                data = f"{type(contents).__name__} {len(contents)} {containers}".encode()
+            seen[id(part)] = crc32(data), part
+        total = crc32(b"%x " % seen[id(part)][0], total)
+    return total
 
 
 def derived(text: str, *sources: Any, kind: Kind = "") -> Unknown:
@@ -201,8 +237,10 @@ def contains(value: Any, wanted: Callable[[Any], bool], depth: int = 4) -> bool:
     if type(value) in _PLAIN_TYPES:
         return False
     if isinstance(value, (tuple, list, set, frozenset)):
-        if len(value) > 32:  # `[row] * n` has one row to look at.
-            value = {id(item): item for item in value}.values()
+        if len(value) > 32:
+            if _PLAIN_TYPES.issuperset(map(type, value)):
+                return False
+            value = {id(item): item for item in value}.values()  # `[row] * n` has one row to look at.
         for item in value if depth > 0 else ():
             if type(item) not in _PLAIN_TYPES and contains(item, wanted, depth - 1):
                 return True
