@@ -56,9 +56,10 @@ NO_SPAN = Span(Source("<generated>", ""), 0, 0)
 
 # Where one is applied, assigned to a name, or imported under another.
 _DECORATORS = (
-    r"@\s*[\w.]*(?:function|jit)\b",
-    r"= (?:R\.function|relax\.function|tilelang\.jit)\b",
-    r" as (?:(?<=function as )|(?<=jit as ))\w+\s*[,;)#\n\r]",
+    r"@[\s(]*[\w. ]*(?:function|jit)\b",
+    r"= *(?:[\w.]*partial\()?[\w.]+\.(?:function|jit)\b(?!\.)",
+    r"function +as +\w+\s*[,;)#\n\r]",
+    r"jit +as +\w+\s*[,;)#\n\r]",
 )
 
 

@@ -23,6 +23,7 @@ _NAMESPACE_TRICK = re.compile(r"\b(?:globals|exec)\(|\bNameError\b")
 _LAUNCH = re.compile(r"\.(?:Cluster|Mixed|CUDASourceCode)?Kernel\(|:\s*\w+\.(?:Strided)?Tensor\b")
 _TIRX_SIGNS = ("T.sblock", "tirx", "s_tir")
 _DECORATORS = ("prim_func", "function", "jit", "lazy_jit")
+_IMPORTERS = ("importlib.import_module", "pytest.importorskip")
 
 
 class Site(NamedTuple):
@@ -74,7 +75,7 @@ class Survey:
                 for alias in statement.names:
                     self._note_import(alias, f"{statement.module}.{alias.name}")
             elif isinstance(statement, tree.Assign) and isinstance(target := statement.targets[0], tree.Name):
-                if (dotted := self._aliased(statement.value)).startswith(("tvm.", "tilelang.")):
+                if (dotted := self._aliased(statement.value)).partition(".")[0] in ("tvm", "tilelang"):
                     self.imports.setdefault(target.id, dotted)
             elif isinstance(statement, (tree.FunctionDef, tree.ClassDef)):
                 self._definitions.append((statement, owners))
@@ -84,6 +85,8 @@ class Survey:
         """What an assigned value is another name for: `tvm.tir`, or a decorator that has been given its options."""
         if not isinstance(value, tree.Call):
             return self.dotted(value) if isinstance(value, (tree.Attribute, tree.Name)) else ""
+        if value.args and isinstance(name := value.args[0], tree.Constant) and self.dotted(value) in _IMPORTERS:
+            return str(name.value)
         if len(value.args) > 1 or (value.args and self.dotted(value) != "functools.partial"):
             return ""
         dotted = self.dotted(value.args[0] if value.args else value)

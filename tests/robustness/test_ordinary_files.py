@@ -54,6 +54,7 @@ SAVED = {
     "coding line that hides the @": lambda text: (
         f"# coding: utf-7\n{text}".replace("\n\n", "\n", 1).encode("utf-7").replace(b"@", b"+AEA-")
     ),
+    "Emacs's coding line": lambda text: f"# coding: iso-latin-1-unix\n{text}".replace("\n\n", "\n", 1),
     "tabs": lambda text: text.replace("    ", "\t"),
     "no final newline": str.rstrip,
     "form feeds": lambda text: text.replace("\n\n", "\n\f\n").replace("@", "\f@"),
@@ -66,6 +67,17 @@ REFUSED_BY_PYTHON = {
     "colours": lambda text: re.sub(r"@?\w+|[.=]", "\x1b[38;5;129m\\g<0>\x1b[39m", text),
     "extra indent": lambda text: indent(text, "    "),
     "non-breaking spaces": lambda text: text.replace(" ", "\xa0"),
+    "pytest's report": lambda text: re.sub("(?m)^", "E   ", text),
+    "CI log": lambda text: re.sub("(?m)^", "2025-05-01T12:00:01.1234567Z ", text),
+    "quoted reply": lambda text: re.sub("(?m)^", "> ", text),
+    "prompts": lambda text: re.sub("(?m)^>>> (?= |def)", "... ", re.sub("(?m)^", ">>> ", text)),
+    "generated code after it": lambda text: (
+        f'{text}[12:00:01] the source\n#include <cuda.h>\nextern "C" __global__ void main_kernel(int* A) {{\n'
+        "  #pragma unroll\n  for (int i = 0; i < 8; ++i) {\n    A[i] = 0;\n  }\n}\n"
+    ),
+    "a mark against the coding line": lambda text: f"# coding: latin-1\n{text}".replace("\n\n", "\n", 1).encode(
+        "utf-8-sig"
+    ),
     "log": lambda text: (
         text.replace("\n\n\n", "\n\n[12:00:01] pass.cc:42: Warning: this is the module\n")
         + "TVMError: Check failed: (it != end) is false\n"
@@ -173,6 +185,12 @@ ALIASES = [
     ("tir", "T.prim_func", "kernel", "from tvm.script import tir as T; kernel = T.prim_func"),
     ("tir", "T.prim_func", "private", "from tvm.script import tir as T; private = T.prim_func(private=True)"),
     ("tir", "T.", "S.", "from tvm.script import tir as T; S = T"),
+    ("tir", "T.", "S.", "import importlib; S = importlib.import_module('tvm.script.tir')"),
+    ("tir", "T.", "S.", "import pytest; tv = pytest.importorskip('tvm', reason='optional'); S = tv.script.tir"),
+    ("tilelang", "tilelang.", "tl.", LANGUAGE + "import pytest; tl = pytest.importorskip('tilelang')"),
+    ("relax", "R.function", "(R . function)", "from tvm.script import relax as R"),
+    ("relax", "R.function", "fn", "from tvm.script import relax as R, relax as Rx; fn=Rx.function"),
+    ("relax", "R.function", "fn", "from tvm.script import relax as R; from tvm.script.relax import function  as  fn"),
     ("tirx", "T.", "X.", "from tvm.script import tirx as X"),
     ("tilelang", "T.", "lang.", "import tilelang; from tilelang import language as lang"),
     ("tilelang", "T.", "", "import tilelang; from tilelang.language import *"),
@@ -205,3 +223,15 @@ def test_a_paste_needs_no_imports(check, dialect):
 def test_the_jit_of_another_library_makes_no_kernel(check):
     text = "import tilelang, torch, triton\n\n@triton.jit\ndef add(x: torch.Tensor):\n    return missing\n"
     assert check(text) == ([], [])
+
+
+def test_a_session_in_a_docstring_is_no_paste(check):
+    text = TIR + '"""\n>>> @T.prim_func\n... def example(): pass\n"""\nbroken = = 1\n'
+    assert check(text)[0] == [(7, "out-of-bounds"), (14, "syntax-error")]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_byte_that_is_not_text_is_placed_on_its_line(tmp_path, capsys, ending):
+    (tmp_path / "kernel.py").write_bytes(f"{TIR}# café".replace("\n", ending).encode("cp1252"))
+    assert main(["check", str(tmp_path)]) == 2
+    assert "line 10 is not valid utf-8" in capsys.readouterr().err

@@ -107,6 +107,14 @@ def _super(machine: Machine, call: Invocation, *explicit: Any) -> Any:
     raise Unfollowable
 
 
+@define("importlib.import_module")
+@define("pytest.importorskip")
+def _import(machine: Machine, call: Invocation, name: Any, *details: Any, **options: Any) -> Any:
+    if isinstance(name, str) and machine.is_modelled(name):
+        return machine.external(name)
+    raise Unfollowable
+
+
 @define("sys.exit")
 @define("pytest.skip")
 def _stop(machine: Machine, call: Invocation, *reason: Any, **options: Any) -> None:

@@ -33,7 +33,7 @@ def decode(data: bytes, path: str) -> Source:
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = len(re.findall(r"\r\n?|\n", data[: error.start].decode(encoding, "replace"))) + 1
         raise UnreadableSource(f"{path}: line {line} is not valid {encoding}; save the file as UTF-8") from None
     except (LookupError, UnicodeError):
         raise UnreadableSource(f"{path}: its coding line names `{encoding}`, which is not a text encoding") from None
@@ -47,6 +47,9 @@ def encoding_fault(data: bytes, source: Source) -> Fault | None:
     if (encoding := encoding_of(data)[:6].upper()) in ("UTF-16", "UTF-32"):
         message = f"this file is saved as {encoding}, which Python refuses"
         help = "save it as UTF-8; in PowerShell, write `| Out-File -Encoding utf8` in place of `>`"
+    elif data.startswith(codecs.BOM_UTF8) and (declared := _declared(data[3:_SAMPLE_BYTES])) != "utf-8":
+        message = f"this file has UTF-8's byte order mark and a coding line for `{declared}`, which Python refuses"
+        help = "write `coding: utf-8`, or delete the line"
     elif source.had_colours:
         message, help = "this file holds a terminal's colour codes, which Python refuses", "print `script()` instead"
     else:
@@ -71,6 +74,15 @@ def encoding_of(data: bytes) -> str:
         for letters, zeros, encoding in ((head[::2], head[1::2], "utf-16-le"), (head[1::2], head[::2], "utf-16-be")):
             if not any(zeros) and re.fullmatch(rb"[\t-\r -\xff]{2,}", letters):
                 return encoding
-    if b"coding" in head and (declared := re.match(_CODING_LINE, head)):
-        return re.sub("-(unix|dos|mac)$", "", declared[1].decode())  # Emacs adds the kind of line ending.
-    return "utf-8"
+    return _declared(head)
+
+
+def _declared(head: bytes) -> str:
+    """The codec that a coding line names, or else the default."""
+    if b"coding" not in head or not (line := re.match(_CODING_LINE, head)):
+        return "utf-8"
+    name = line[1].decode()
+    # Python takes these with any ending, such as Emacs's `-with-signature`.
+    if known := re.match("(utf-8|latin-1|iso-8859-1|iso-latin-1)(-|$)", name.lower().replace("_", "-")):
+        return "utf-8" if known[1] == "utf-8" else "latin-1"
+    return re.sub("-(unix|dos|mac)$", "", name)  # Emacs adds the kind of line ending.

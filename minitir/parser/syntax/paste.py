@@ -1,4 +1,4 @@
-"""Recognises what comes with a pasted kernel: a log's words, `^^^^` marker lines and typographic spaces."""
+"""Recognises what comes with a pasted kernel: a log's words, `^^^^` marker lines, prefixes and typographic spaces."""
 
 from __future__ import annotations
 
@@ -21,7 +21,29 @@ _CODE_START = re.compile(
     r"|[A-Za-z_][\w.]*(?:[(\[]|(?:\s*,\s*[\w.]+)*\s*(?:[-+*/%|&]|//)?=(?!=)|\s*:\s*[\w.]+(?:[(\[].*)?\s=\s)"
     r"|\S* ?[\w.]+ import\b|[)\]},:]+$|= |.*\bas \w+$"
 )
+_C_FUNCTION = re.compile(r"\S.*\n(?:(?:[ \t#].*)?\n)*\}\n?")  # Generated code, which is often printed next.
 _KERNEL_AFTER_PREFIX = re.compile(r"(?<=[\s:])@\w+\.(?:prim_func|ir_module|function|jit)\b(?:\(.*\))?$")
+# What stands before every line: in a CI log, in pytest's report, in a quoted reply, and at Python's prompt.
+_PREFIXES = (r"\d{4}-\d\d-\d\d[T ][\d:.,]+Z?", r"\[rank\d+\]:", "E", ">", r">>>|\.\.\.")
+
+
+def without_prefixes(text: str, errors: Errors) -> str:
+    """`text` with spaces for the prefix of each line of a kernel, so that every offset is kept."""
+    if not re.search(r"@\w.*\n[\d[E>.]", text):
+        return text
+    for prefix in _PREFIXES:
+        start = rf"^(?:{prefix})(?!\S)"
+        if not (is_prefixed := re.compile(rf"(?m){start} +@\w.*\n{start} +(?:def|class|@\w)").search)(text):
+            continue
+        pieces, done = list[str](), 0
+        for run in re.finditer(rf"(?s:\"{{3}}.*?\"{{3}}|'{{3}}.*?'{{3}})|((?:{start}.*\n?)+)", text, re.MULTILINE):
+            if run[1] and is_prefixed(run[1]):
+                message, help = "each line here has a prefix, which is not Python", "delete it, or save a .txt file"
+                errors.debris.append(Invalid(run.start(), run.start() + 1, message, help))
+                pieces += text[done : run.start()], re.sub(f"(?m){start}", lambda found: " " * len(found[0]), run[1])
+                done = run.end()
+        text = "".join([*pieces, text[done:]])
+    return text
 
 
 def plain_spaces(text: str, errors: Errors) -> str:
@@ -81,6 +103,9 @@ def log_end(text: str, offset: int, expected: bool, errors: Errors) -> int | Non
             return offset
         if not is_quoted and not words.startswith("#") and (kernel := _KERNEL_AFTER_PREFIX.search(line.rstrip())):
             return offset + kernel.start()
+        if words.endswith(") {") and (function := _C_FUNCTION.match(text, offset)):
+            offset = function.end()
+            continue
         quotes_code = is_quoted or words.startswith('File "')  # A traceback shows source under each frame.
         offset += len(line) + 1
     return len(text)

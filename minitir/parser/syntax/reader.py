@@ -16,12 +16,12 @@ def read_module(text: str, pasted: bool) -> tuple[tree.Module, list[Invalid]]:
     reader = _Reader(text, pasted, Errors())
     module = reader.read()
     if reader.errors.found or reader.errors.debris:
-        from minitir.parser.syntax.paste import plain_spaces
+        from minitir.parser.syntax.paste import plain_spaces, without_prefixes
         from minitir.parser.syntax.recovery import without_open_docstring
 
-        # These two faults change how all the text after them is cut into tokens, so it is mended and read again.
+        # These faults change how all the text after them is cut into tokens, so it is mended and read again.
         errors = Errors()
-        mended = plain_spaces(text, errors)
+        mended = without_prefixes(plain_spaces(text, errors), errors)
         if reader.errors.found:
             mended = without_open_docstring(mended, errors)
         if mended != text:
