@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from minitir.source import Source
 
+# A group that repeats for each character of a string would take 100 bytes for each.
 _MARKS = (
-    r"""(?s)'''(?:[^\\]|\\.)*?'''|"{3}(?:[^\\]|\\.)*?"{3}|'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\\\n"""
+    r"""(?s)'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''|"{3}[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"{3}"""
+    r"""|'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|\\\n"""
     r"|(?P<comment>#[^\n]*)|(?P<opening>[(\[{])|(?P<closing>[)\]}])|(?P<end>\n|\Z)"
 )
 
