@@ -144,11 +144,8 @@ def _size_to_check(path: str) -> int | None:
             data = read_all(file)
     except OSError:
         return 0
-    try:
-        is_other_encoding = b"\0" in data or b"\x1b" in data or _OTHER_CODING.search(data, 0, 1024)
-        return len(data) if is_other_encoding or may_hold_kernel(data.decode()) else None
-    except UnicodeError:
-        return len(data)
+    is_other_encoding = b"\0" in data or b"\x1b" in data or _OTHER_CODING.search(data, 0, 1024)
+    return len(data) if is_other_encoding or may_hold_kernel(data.decode(errors="replace")) else None
 
 
 def _cache_for(tasks: list[_Task], unsaved: Iterable[str]) -> ResultCache | None:

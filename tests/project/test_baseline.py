@@ -77,7 +77,7 @@ def test_an_update_drops_what_is_gone(run):
 
 @pytest.mark.parametrize(
     ("options", "text"),
-    [("ops/b.py", GOOD), ("--select race", GOOD), ("", b"\xff prim_func"), ("", GOOD + "        A[index + 1] =\n")],
+    [("ops/b.py", GOOD), ("--select race", GOOD), ("", b"\xff @T.prim_func"), ("", GOOD + "        A[index + 1] =\n")],
 )
 def test_an_update_keeps_what_the_run_could_not_see(run, options, text):
     write({"ops/a.py": text})

@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from textwrap import indent
 
@@ -15,6 +16,7 @@ from minitir.cli import main
 from minitir.parser.host import budget
 from minitir.parser.host.values import Unknown, text_of
 from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION
+from minitir.parser.syntax.lexer import MAX_FSTRING_DEPTH
 
 ROOT = Path(__file__).parents[2]
 FAULT = "A[8] = 0"
@@ -106,6 +108,7 @@ DEEP = {
     "header": (DEEPEST_EXPRESSION, lambda count: "if " + " and ".join(["True"] * count) + ":\n    A[0] = 0"),
     "elif": (DEEPEST_EXPRESSION, lambda count: "if False: pass\n" + "elif False: pass\n" * count),
     "blocks": (DEEPEST_BLOCK, blocks),
+    "f-strings": (MAX_FSTRING_DEPTH, lambda count: "name = " + 'f"{' * count + "1" + '}"' * count),
 }
 
 
@@ -167,6 +170,7 @@ def test_the_page_of_limits_is_current():
         (disk.LARGEST_FILE // 10**6, "MB"),
         (DEEPEST_EXPRESSION, "levels"),
         (DEEPEST_BLOCK, "levels"),
+        (MAX_FSTRING_DEPTH, "levels"),
         (budget.STEP_BUDGET, "steps"),
         (budget.DEEPEST_CALL, "deep"),
         (budget.LARGEST_CONTAINER, "items"),
@@ -239,3 +243,15 @@ def test_a_large_value_is_named_by_its_contents():
     assert first[0] == second[0]
     assert len(set(first[0])) == len(first[0])
     assert first[0][-1] == "{'a', 'b', c}"
+
+
+@pytest.mark.parametrize("quote", ["'", '"', "'''", '"""'])
+def test_a_long_constant_beside_an_ignore_comment_takes_little_memory(quote):
+    text = module(f"size = 0\nweights = {quote}{'QUJD' * 500_000}{quote}  # minitir: ignore[race]")
+    checked(module("size = 0"))  # For the imports.
+    tracemalloc.start()
+    try:
+        checked(text)
+        assert tracemalloc.get_traced_memory()[1] < 15 * len(text)
+    finally:
+        tracemalloc.stop()

@@ -235,3 +235,7 @@ def test_a_byte_that_is_not_text_is_placed_on_its_line(tmp_path, capsys, ending)
     (tmp_path / "kernel.py").write_bytes(f"{TIR}# café".replace("\n", ending).encode("cp1252"))
     assert main(["check", str(tmp_path)]) == 2
     assert "line 10 is not valid utf-8" in capsys.readouterr().err
+
+
+def test_the_encoding_of_a_file_with_no_kernel_does_not_matter(check):
+    assert check("# café\nprint(1)\n".encode("cp1252")) == ([], [])

@@ -94,6 +94,9 @@ class _Scene:
         if problem == lexer.BROKEN_FSTRING:
             message = "the braces of this f-string do not match"
             return Invalid(start, end, message, "close each `{` with `}`, and double a brace that is only text")
+        if problem == lexer.DEEP_FSTRING:
+            message = f"f-strings nest past the limit of {lexer.MAX_FSTRING_DEPTH} levels"
+            return Invalid(start, end, message, "give an inner one a name")
         character = self.text[start]
         name = f"`{character}`" if character.isprintable() and character != "`" else "this character"
         code = "" if character.isascii() and character.isprintable() else f" (U+{ord(character):04X})"

@@ -9,6 +9,7 @@ from minitir.parser.syntax.driver import TERMINALS, Token
 
 # The text of an ERROR token says what is wrong.
 BAD_CHARACTER, UNCLOSED_STRING, BROKEN_FSTRING = "bad character", "unclosed string", "broken f-string"
+DEEP_FSTRING = "deep f-string"
 
 MAX_FSTRING_DEPTH = 100
 QUOTED = (
@@ -122,11 +123,11 @@ class Lexer:
         count = len(tokens)
         try:
             return self._fstring(opening, start, tokens, 0)
-        except _BrokenFString:
+        except _BrokenFString as broken:
             as_plain = _TOKEN.match(self.text, start + len(opening.rstrip("'\"")), self.end)
             assert as_plain  # A quote always begins a string, closed or not.
             problem = BROKEN_FSTRING if as_plain.lastindex == _STRING else UNCLOSED_STRING
-            tokens[count:] = [("ERROR", problem, start, as_plain.end())]
+            tokens[count:] = [("ERROR", str(broken) or problem, start, as_plain.end())]
             return as_plain.end()
 
     def _fstring(self, opening: str, start: int, tokens: list[Token], depth: int) -> int:
@@ -141,7 +142,7 @@ class Lexer:
     def _parts(self, offset: int, quote: str, is_raw: bool, in_spec: bool, tokens: list[Token], depth: int) -> int:
         """Adds the text and fields of an f-string, or of one of its format specifications."""
         if depth > MAX_FSTRING_DEPTH:
-            raise _BrokenFString
+            raise _BrokenFString(DEEP_FSTRING)
         while True:
             match = _fstring_text(quote, is_raw, in_spec).match(self.text, offset, self.end)
             if match and match[0]:
