@@ -90,13 +90,58 @@ def test_a_short_an_unchanged_and_an_excluded_text_get_none(draft, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("new", "moved"),
-    [("ab cd ef!", "cd"), ("a cd ef", "cd"), ("\n\nab cd ef", "cd"), ("ab cXd ef", None), ("ab cdX ef", None)],
+    ("new", "line"),
+    [
+        ("\n\nab\nx = cd\nef", 4),
+        ("x = cd", 1),
+        ("AB\n\nx = cd\nEF", 3),
+        ("ab\nx = cd\n    \nef", 2),
+        ("ab\nx = cd  # Why?\nef", 2),
+        ("ab\nx = cd  # minitir: ignore[race]\nef", None),
+        ("ab\nx = cXd\nef", None),
+        ("ab\nx = cd - 1\nef", None),
+        ("ab\nef", None),
+        ("", None),
+    ],
 )
-def test_a_span_moves_unless_the_change_touches_it(new, moved):
-    old = Source("k.py", "ab cd ef")
-    span = Change(old, Source("k.py", new)).moved(Span(old, 3, 5))
-    assert (span and span.text) == moved
+def test_a_span_moves_unless_the_code_on_its_line_changes(new, line):
+    old = Source("k.py", "ab\nx = cd\nef")
+    span = Change(old, Source("k.py", new)).moved(Span(old, 7, 9))
+    assert (span and (span.text, span.line)) == (line and ("cd", line))
+
+
+@pytest.mark.parametrize(
+    ("new", "edited"),
+    [("a\nB\nc", "B"), ("A\nb\nC", "A\nb\nC"), ("a\nc", "c"), ("a\nb", "b"), ("a\nb\nc\nd", "d"), ("", "")],
+)
+def test_the_edited_lines(new, edited):
+    assert Change(Source("k.py", "a\nb\nc"), Source("k.py", new)).lines.text == edited
+
+
+@pytest.mark.parametrize("checked_keys", [(), (5,), (6,)])
+def test_typing_a_definition_leaves_no_finding_about_its_name(draft, checked_keys):
+    loop = "        for second_i"
+    text, line = LONG.replace("B[second_i] = T.exp(A[0])", "B[second_i] = scale"), "scale = A[0]"
+    assert [found.rule for found in draft.check(text, {}).diagnostics] == ["undefined-name"]
+    for keys in range(len(line) + 1):
+        typed = text.replace(loop, f"        {line[:keys]}\n{loop}")
+        preview = draft.preview(typed, {})
+        if keys in checked_keys:
+            draft.check(typed, {})
+    assert told(preview) == told(draft.check(typed, {})) == []
+
+
+def test_a_slip_that_no_check_has_seen_stays_while_another_line_is_half_typed(draft):
+    text = LONG.replace("T.exp(A[0])", "T.exp(C[0])", 1)
+    (slip,) = told(draft.preview(text, {}))
+    first, second = told(draft.preview(text.replace("T.sqrt(A[0])", "T.sqrt(A[", 1), {}))
+    assert (first, second[0]) == (slip, "syntax-error")
+
+
+def test_a_finding_between_two_edits_stays(draft):
+    text = LONG.replace("B[second_i] = T.exp", "B[second_i + 1] = T.exp")
+    (found,) = told(draft.check(text, {}))
+    assert told(draft.preview(text.replace("first_half", "half") + "done = True\n", {})) == [found]
 
 
 def test_a_check_can_be_given_up_at_any_step_without_harm_to_the_next(draft):

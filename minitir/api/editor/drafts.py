@@ -50,9 +50,9 @@ class Draft:
         change = Change(earlier.source, source)
         disk = Disk({**unsaved, self.path: text})
         glanced, _ = check_file(self.path, settings, disk, Glance(change.lines, self._memory))
-        preview = Preview(source, merged(earlier.diagnostics, change, glanced.report.diagnostics), earlier.troubles)
-        self._latest = preview, settings
-        return preview
+        shown, lasting = merged(earlier.diagnostics, change, glanced.report.diagnostics)
+        self._latest = Preview(source, lasting, earlier.troubles), settings
+        return Preview(source, shown, earlier.troubles)
 
     def check(
         self, text: str, unsaved: Mapping[str, str], is_wanted: Callable[[], bool] = lambda: True
