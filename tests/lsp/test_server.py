@@ -250,6 +250,14 @@ async def test_a_quick_fix_cures_its_finding(editor, uri):
     assert await editor.actions(uri, types.Range(types.Position(0, 0), types.Position(0, 0))) == {}
 
 
+async def test_actions_that_the_editor_asks_for_by_itself_are_the_same(editor, uri):
+    await editor.open(uri, MISSPELT)
+    context = types.CodeActionContext([], trigger_kind=types.CodeActionTriggerKind.Automatic)
+    params = types.CodeActionParams(types.TextDocumentIdentifier(uri), editor.whole(uri), context)
+    unbidden = await editor.client.text_document_code_action_async(params)
+    assert [action.title for action in unbidden] == list(await editor.actions(uri)) != []
+
+
 @pytest.mark.parametrize("where", ["here", "in this file"])
 async def test_ignoring_a_rule_silences_it(editor, uri, where):
     await editor.open(uri, OVERRUN)
