@@ -225,7 +225,7 @@ def test_the_jit_of_another_library_makes_no_kernel(check):
     assert check(text) == ([], [])
 
 
-def test_a_session_in_a_docstring_is_no_paste(check):
+def test_a_doctest_is_no_paste(check):
     text = TIR + '"""\n>>> @T.prim_func\n... def example(): pass\n"""\nbroken = = 1\n'
     assert check(text)[0] == [(7, "out-of-bounds"), (14, "syntax-error")]
 
