@@ -15,6 +15,7 @@ from minitir.errors import cause_of
 from minitir.fixes.diffs import diff
 from minitir.fixes.rounds import Check, Repair, Withheld, holds_alone, repair
 from minitir.inputs import Input, Pasted
+from minitir.parser.editing.memory import Memory
 from minitir.parser.syntax.decoding import encoding_of
 from minitir.project.choices import RuleNames, chosen_rules, make_settings, rule_names
 from minitir.project.discovery import Discovery, make_lookup
@@ -24,6 +25,7 @@ from minitir.saving import replacing
 from minitir.settings import Settings
 
 Screen = Callable[[FileResult], FileResult]  # Takes out the findings that are to be neither reported nor fixed.
+Checkpoint = Callable[[], None]  # Called between the steps of each check. It may raise, to end the work.
 
 _DEFAULTS = Settings()
 
@@ -74,19 +76,27 @@ def fix_all(
     *,
     unsafe: bool = False,
     unsaved: Mapping[str, str] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> str:
     """`text` with every fix made that holds. `path` says where its sibling modules are, and is not read or written."""
     settings = Discovery(settings).settings_for(path)
-    check = _checker(Pasted(text, path), settings, unsaved, removes_comments=unsafe)
+    check = _checker(Pasted(text, path), settings, unsaved, removes_comments=unsafe, checkpoint=checkpoint)
     return _repair(text, check, settings, unsafe).text
 
 
 def verified_fix(
-    text: str, found: Diagnostic, settings: Settings = _DEFAULTS, *, unsaved: Mapping[str, str] | None = None
+    text: str,
+    found: Diagnostic,
+    settings: Settings = _DEFAULTS,
+    *,
+    unsaved: Mapping[str, str] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Fix | None:
     """The fix of one diagnostic of `text`, if a check of the result shows that it cures it and adds no other."""
     settings = Discovery(settings).settings_for(found.path)
-    check = _checker(Pasted(text, found.path), settings, unsaved, removes_comments=found.rule == UNUSED)
+    check = _checker(
+        Pasted(text, found.path), settings, unsaved, removes_comments=found.rule == UNUSED, checkpoint=checkpoint
+    )
     report = check(text)
     current = next((each for each in report.diagnostics if each == found), None)
     return current.fix if current and current.fix and holds_alone(text, report, current, check) else None
@@ -166,6 +176,7 @@ def _checker(
     *,
     removes_comments: bool,
     screen: Screen = lambda result: result,
+    checkpoint: Checkpoint | None = None,
 ) -> Check:
     """A fix may add no finding of a default rule either, though only a few rules are selected.
 
@@ -180,7 +191,9 @@ def _checker(
 
     def check(text: str) -> Report:
         if isinstance(item, Pasted):
-            result, _ = check_file(Pasted(text, item.path), wider, Disk(unsaved))
+            result, _ = check_file(
+                Pasted(text, item.path), wider, Disk(unsaved), Memory(checkpoint) if checkpoint else None
+            )
         else:
             result, _ = check_file(item, wider, Disk({item: text}))
         return combined([screen(result)], {})

@@ -176,4 +176,4 @@ def test_a_question_can_be_given_up_midway_without_harm_to_the_next(draft, quest
         assert ask() == expected
         if answer is not None:
             break
-    assert steps > 1
+    assert steps > 3

@@ -114,8 +114,9 @@ class Revision:
     def verified_fix(self, found: Diagnostic) -> Fix | None:
         """It comes from a fresh check, which also sees how the spared kernels use a macro."""
         if found.fix and found not in self._fixes:
-            self._checkpoint()
-            self._fixes[found] = fixing.verified_fix(self.text, found, self._done.settings, unsaved=self._unsaved)
+            self._fixes[found] = fixing.verified_fix(
+                self.text, found, self._done.settings, unsaved=self._unsaved, checkpoint=self._checkpoint
+            )
         return self._fixes.get(found)
 
     @cached_property
@@ -125,8 +126,9 @@ class Revision:
             return self.text
         if not any(found.fix and found.fix.applicability == "safe" for found in self.diagnostics):
             return self.text
-        self._checkpoint()
-        return fixing.fix_all(self.text, self.source.path, self._done.settings, unsaved=self._unsaved)
+        return fixing.fix_all(
+            self.text, self.source.path, self._done.settings, unsaved=self._unsaved, checkpoint=self._checkpoint
+        )
 
     @cached_property
     def _inspection(self) -> Inspection:
