@@ -202,7 +202,7 @@ def test_a_type_of_no_bits_is_no_type():
 LARGE = """import os
 numbers = list(range(50000))
 unique, table, text = set(numbers), dict(zip(numbers[:30000], numbers)), "ab " * 30000
-unknown = os.environ
+unknown, row = os.environ, tuple(numbers)
 """
 
 
@@ -213,7 +213,9 @@ unknown = os.environ
         "numbers.reverse()", "numbers.other", "numbers[unknown]", "first, *rest = numbers", "numbers[:] = numbers",
         "for each in numbers: break", "unique.union(numbers)", "table.items()", "table.get(unknown)", "{**table}",
         "dict(table)", "text.split()", "unknown(numbers)", "unknown[numbers]", "unknown + numbers", "str(numbers)",
-        "f'{numbers}'", pytest.param("if False: " + "size = 1; " * 9000, id="long body"),
+        "T.ceildiv(numbers, 2)", "{row}", "{row: 1}", "{row for _ in 'a'}", "{row: 1 for _ in 'a'}",
+        "table.get(row)", "row in table", "table[row] = 1", "unique.add(row)", "f'{numbers}'",
+        pytest.param("if False: " + "size = 1; " * 9000, id="long body"),
     ],
 )  # fmt: skip
 def test_work_on_a_large_value_costs_steps(statement):

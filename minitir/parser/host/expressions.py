@@ -148,6 +148,7 @@ class Evaluator(Machine):
         elif isinstance(unwrap(index), (Unknown, ir.Expr)):
             operations.forget(self, container, Invocation((), {}, at, env=env))
         else:
+            self.handle(index)
             self.journal.before_change(container)
             try:
                 container[unwrap(index)] = self.bounded(value, at)
@@ -317,7 +318,15 @@ class Evaluator(Machine):
         return self._spread(node.elts, env)
 
     def _set(self, node: tree.Set, env: Env) -> Any:
-        return library.make_set(self._spread(node.elts, env))
+        return self._set_of(self._spread(node.elts, env))
+
+    def _set_of(self, items: list[Any]) -> Any:
+        self.handle(items)  # Python hashes a tuple anew each time.
+        return library.make_set(items)
+
+    def _dict_of(self, pairs: list[tuple[Any, Any]]) -> Any:
+        self.handle([key for key, _ in pairs])
+        return library.make_dict(pairs)
 
     def _dict(self, node: tree.Dict, env: Env) -> Any:
         pairs: list[tuple[Any, Any]] = []
@@ -326,7 +335,7 @@ class Evaluator(Machine):
                 pairs += self._entries(value, env).items()
             else:
                 pairs.append((self.evaluate(key, env), self.evaluate(value, env)))
-        return library.make_dict(pairs)
+        return self._dict_of(pairs)
 
     def _turns(self, clauses: Sequence[tree.Comprehension], whole: tree.Expr, env: Env) -> Iterator[None]:
         if not clauses:
@@ -349,12 +358,12 @@ class Evaluator(Machine):
         self.enter_comprehension(node, env)
         inner = env.child()
         items = [self.evaluate(node.elt, inner) for _ in self._turns(node.generators, node, inner)]
-        return library.make_set(items) if isinstance(node, tree.SetComp) else items
+        return self._set_of(items) if isinstance(node, tree.SetComp) else items
 
     def _dict_comprehension(self, node: tree.DictComp, env: Env) -> Any:
         inner = env.child()
         turns = self._turns(node.generators, node, inner)
-        return library.make_dict([(self.evaluate(node.key, inner), self.evaluate(node.value, inner)) for _ in turns])
+        return self._dict_of([(self.evaluate(node.key, inner), self.evaluate(node.value, inner)) for _ in turns])
 
     def _named(self, node: tree.NamedExpr, env: Env) -> Any:
         value = self.evaluate(node.value, env)

@@ -89,6 +89,7 @@ class Api(Convertible):
 
     def call(self, machine: Machine, call: Invocation) -> Any:
         tracing = cast("Tracing", machine)
+        machine.handle(call.operands)
         if self.checked and machine.in_kernel and (rejected := self._check_arguments(tracing, call)):
             return rejected
         if self.path.startswith(("R.", "I.")):
