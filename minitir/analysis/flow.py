@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Set as AbstractSet
 from typing import Any, NamedTuple
 
 from minitir.analysis import places
@@ -59,6 +60,7 @@ from minitir.ir import (
 
 _PROMISES = frozenset({"T.assume", "T.device_assert", "T.Assert"})
 _INERT = frozenset({Var, Cast, Unary, Slice, Region})
+_MOST_DOUBTS_IN_A_ROW = 100
 _WARP_GROUP = 128
 
 
@@ -91,10 +93,10 @@ class Flow:
             site = site.parent
         return self._places[site]
 
-    def written_in(self, site: Site[Node]) -> set[Buffer]:
-        """The buffers that may change while `site` runs, with all their views."""
+    def written_in(self, site: Site[Node]) -> AbstractSet[Buffer]:
+        """The buffers that may change while `site` runs, in that order, with all their views."""
         start, stop = bisect_left(self._writes, (site.order,)), bisect_left(self._writes, (site.end,))
-        return {alias for _, buffer in self._writes[start:stop] for alias in self.aliases.sharing(buffer)}
+        return {alias: None for _, buffer in self._writes[start:stop] for alias in self.aliases.sharing(buffer)}.keys()
 
     def _all_writes(self) -> Iterator[tuple[int, Buffer]]:
         yield from ((site.order, site.node.buffer) for site in self._index.of_type(Store))
@@ -275,9 +277,9 @@ class Flow:
         if site.node.otherwise:
             otherwise = self._body(site, "otherwise", place.within(place.context.guard(~condition)))
         context = self._past(site, place).context
-        for scalar, value in then.place.context.scalars.items():
-            if scalar not in context.scalars and (other := otherwise.place.context.scalars.get(scalar)):
-                context = context.assign(scalar, select(condition, value, other))
+        for buffer in self.written_in(site):
+            if (value := then.place.context.scalar(buffer)) and (other := otherwise.place.context.scalar(buffer)):
+                context = context.assign(buffer, select(condition, value, other))
         if then.goes_on is TRUE and otherwise.goes_on is TRUE:
             return _After(place.within(context))
         return _After(place.within(context), (condition & then.goes_on) | (~condition & otherwise.goes_on))
@@ -376,6 +378,10 @@ class Flow:
 
 
 def _uncertain(context: Context) -> Context:
+    """Under a test that cannot be decided. A long row of those shares the last, since each place lists them all."""
+    latest = context.facts[-_MOST_DOUBTS_IN_A_ROW:]
+    if sum(fact.role == "guard" and fact.condition.is_opaque for fact in latest) == _MOST_DOUBTS_IN_A_ROW:
+        return context
     return context.guard(context.unknown() > 0)
 
 

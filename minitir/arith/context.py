@@ -104,7 +104,7 @@ class Context(Environment):
     def assign(self, scalar: Buffer, value: Term) -> Context:
         """After a store into a buffer of one element."""
         child = self._child()
-        child.scalars = self.scalars | {scalar: value}
+        child.memory = self.memory | {scalar: value}
         return child
 
     def forget(self, buffers: Collection[Buffer]) -> Context:
@@ -113,10 +113,6 @@ class Context(Environment):
             return self
         child = self._child()
         child.memory = self.memory | {buffer: Contents(self.iterations) for buffer in buffers}
-        if self.scalars:
-            child.scalars = self.scalars.copy()
-            for buffer in buffers:
-                child.scalars.pop(buffer, None)
         return child
 
     def beside(self, other: Context, shared: Iterable[Var] = ()) -> tuple[Context, Callable[[Value], Term]]:

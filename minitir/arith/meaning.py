@@ -90,24 +90,28 @@ class Contents:
 class Environment:
     """The values of the variables and of memory at one point of a kernel."""
 
-    __slots__ = ("_free", "_known", "iterations", "memory", "scalars", "values")
+    __slots__ = ("_free", "_known", "iterations", "memory", "values")
 
     def __init__(self) -> None:
         self.values: GrowingMap[int, Term] = GrowingMap({}, {})  # By `Var.id`.
         self.iterations: tuple[Term, ...] = ()
-        self.scalars: dict[Buffer, Term] = {}  # The buffers of one element whose value is known.
-        self.memory: GrowingMap[Buffer, Contents] = GrowingMap({}, {})
+        self.memory: GrowingMap[Buffer, Contents | Term] = GrowingMap({}, {})  # A term is a buffer's one element.
         self._free: dict[int | Buffer, Term] = {}  # What is never bound or written, and so the same everywhere.
         self._known: dict[int, tuple[Expr, Term]] = {}
 
     def _inherit(self, parent: Environment) -> None:
         self.values, self.iterations, self._free = parent.values, parent.iterations, parent._free
-        self.scalars, self.memory = parent.scalars, parent.memory
+        self.memory = parent.memory
         self._known = {}
 
     def unknown(self, dtype: DType | None = None) -> Term:
         """A new opaque value, which may differ from one iteration to the next."""
         return opaque(self.iterations, *limits(dtype)) if dtype else opaque(self.iterations)
+
+    def scalar(self, buffer: Buffer) -> Term | None:
+        """The value of a buffer of one element, if it is known."""
+        held = self.memory.get(buffer)
+        return held if isinstance(held, Term) else None
 
     def term(self, expr: Expr | Term | int) -> Term:
         """The value of `expr` here. Whatever is not integer arithmetic is opaque."""
@@ -167,9 +171,9 @@ class Environment:
             return opaque((self.term(left), self.term(right)), *limits(dtype))
         match expr:
             case Load(buffer=buffer, indices=indices):
-                if buffer in self.scalars:
-                    return self.scalars[buffer]
-                if changed := self.memory.get(buffer):
+                if isinstance(changed := self.memory.get(buffer), Term):
+                    return changed
+                if changed:
                     contents = changed.term
                 else:
                     contents = self._free.get(buffer) or self._free.setdefault(buffer, opaque())

@@ -257,3 +257,30 @@ def test_a_long_constant_beside_an_ignore_comment_takes_little_memory(quote):
         assert tracemalloc.get_traced_memory()[1] < 15 * len(text)
     finally:
         tracemalloc.stop()
+
+
+def test_a_host_loop_on_a_run_time_value_is_not_run_to_the_limit():
+    helper = "def halve(x):\n    while x > 1:\n        x = x // 2\n    return x"
+    report = minitir.check_source(module(helper, "A[0] = halve(A[1])"))
+    assert "cannot branch on the run-time value `x > 1`" in report.diagnostics[0].message
+    (kernel,) = report.kernels
+    assert [each for each in kernel.reasons if "limit" in each] == []
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["mystery(A, {n})", 'x{n} = T.alloc_local((1,), "int32")\nx{n}[0] = {n}\nif n > {n}:\n    x{n}[0] = 0'],
+    ids=["not understood", "scalars"],
+)
+def test_memory_grows_no_faster_than_a_row_of_statements(statement):
+    def peak(count):
+        text = module("from elsewhere import mystery", "\n".join(statement.format(n=n) for n in range(count)))
+        tracemalloc.start()
+        try:
+            assert minitir.check_source(text, select=["out-of-bounds"]).failures == ()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)  # For the imports.
+    assert peak(1500) < 12 * peak(150)

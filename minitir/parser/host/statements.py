@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any
 
+from minitir import ir
 from minitir.parser.host import bindings, modules, operations
 from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, LONG_BODY, TOO_DEEP, OverBudget
 from minitir.parser.host.environment import Env, Lazy
@@ -179,6 +180,9 @@ class Interpreter(Evaluator):
                 return
             if not operations.truth(self, test, env.span(node.test)):
                 break
+            if isinstance(test, ir.Expr):  # No later turn would know more of a run-time value.
+                self._unknown_loop(node, test, env)
+                return
             self.spend((node.end - node.start) // CHARACTERS_IN_A_STEP)  # It may never end, so its length counts.
             if not self.turn(lambda: self.execute(node.body, env)):
                 return
