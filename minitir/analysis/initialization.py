@@ -6,6 +6,7 @@ as `x[i] += 1` or `T.gemm`, does not count: it passes on what the element held.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -42,6 +43,7 @@ from minitir.ir import (
 
 _THREAD_SCOPES = ("local", MUTABLE_SCALAR)
 _MANAGED_SCOPES = ("shared.barrier", "shared.cluster_barrier", "local.descriptor")
+_FEW_WRITES = 8
 _REORDERING = ("order", "stage", "software_pipeline_order", "software_pipeline_stage")
 
 
@@ -140,11 +142,15 @@ class History:
         if not reads:
             return
         escapes = list(self._escapes(buffer))
-        # An unrolled kernel has hundreds of stores, and the first with the same subscript mostly settles a read.
+        # Of an unrolled kernel's many stores, the first with the same subscript or the latest mostly settles a read.
         alike = {_subscript(write): write for write in reversed(writes)}
+        orders = [self.order[write] for write in writes]
         for read in reads:
             question = _Question(read, buffer, self._facts, self)
             if (write := alike.get(_subscript(read))) and question.is_settled_by(write):
+                continue
+            count = bisect_left(orders, self.order[read])
+            if count > _FEW_WRITES and question.is_settled_by(writes[count - 1]):
                 continue
             if not any(map(question.may_follow, escapes)) and (found := question.answer(writes)):
                 yield found

@@ -6,9 +6,9 @@ and TileLang keeps a copy of a pipelined tile for each stage.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from itertools import dropwhile
+from itertools import accumulate, dropwhile
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -216,8 +216,16 @@ def _hull(size: Amount, ends: list[tuple[Term, Term, bool]], is_whole: bool) -> 
 
 
 def _fullest(claims: list[Claim], life: Callable[[Claim], range], weight: Callable[[Claim], int]) -> list[Claim]:
-    moments = ([claim for claim in claims if life(each).start in life(claim)] for each in claims)
-    return max(moments, key=lambda live: sum(map(weight, live)), default=[])
+    changes: Counter[int] = Counter()
+    for claim in claims:
+        if span := life(claim):
+            changes[span.start] += weight(claim)
+            changes[span.stop] -= weight(claim)
+    starts = [life(claim).start for claim in claims]
+    moments = sorted({*starts, *changes})
+    loads = dict(zip(moments, accumulate(changes[moment] for moment in moments), strict=True))
+    fullest = max(starts, key=loads.__getitem__, default=0)
+    return [claim for claim in claims if fullest in life(claim)]
 
 
 def surely_live(claims: list[Claim]) -> list[Claim]:
