@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from minitir.compilers import TILELANG_0_1_16, Compiler
@@ -63,11 +63,12 @@ def _nearest_flags(path: str, rows: dict[str, str]) -> str:
     return rows.get(path, "").partition(" ")[0]
 
 
+@lru_cache(maxsize=64)
 def members(namespace: str, compiler: Compiler) -> Collection[str]:
     """The bare names directly below `namespace`, such as `remap` for `T.axis`."""
     prefix = f"{namespace}."
     below = (path[len(prefix) :] for path in _rows(compiler.package, compiler.version) if path.startswith(prefix))
-    return [name for name in below if "." not in name]
+    return tuple(name for name in below if "." not in name)
 
 
 def dtype_named(path: str) -> DType | None:

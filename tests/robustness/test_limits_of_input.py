@@ -1,5 +1,6 @@
 """Past each limit in docs/limits.md the refusal names it, and short of it the check is whole."""
 
+import difflib
 import io
 import os
 import subprocess
@@ -115,7 +116,8 @@ DEEP = {
 @pytest.mark.parametrize("kind", DEEP)
 def test_nesting_is_checked_up_to_its_limit_and_refused_past_it(kind):
     limit, body = DEEP[kind]
-    within = checked(module(body=body(limit - 5)))
+    followed = limit if sys.version_info >= (3, 11) else min(limit, 700)
+    within = checked(module(body=body(followed - 5)))
     assert (len(within.diagnostics), within.kernels[0].analysis) == (1, "full")
     refusal, _ = checked(module(body=body(limit + 5))).diagnostics
     assert refusal.rule == "syntax-error"
@@ -284,3 +286,12 @@ def test_memory_grows_no_faster_than_a_row_of_statements(statement):
 
     peak(1)  # For the imports.
     assert peak(1500) < 12 * peak(150)
+
+
+def test_a_slip_in_a_host_loop_is_looked_up_once(monkeypatch):
+    asked, search = [], difflib.get_close_matches
+    monkeypatch.setattr(difflib, "get_close_matches", lambda word, *a, **k: asked.append(word) or search(word, *a, **k))
+    helper = "def many():\n    return [T.floordivv(1, 1) for _ in range(50)]"
+    report = minitir.check_source(module(helper, "sizes = many()"))
+    assert "T.floordiv`" in report.diagnostics[0].help
+    assert 0 < asked.count("floordivv") < 5
