@@ -6,7 +6,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 import venv
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,14 @@ from typing import NamedTuple
 from support.places import ROOT
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+# A process's peak memory starts from that of its parent, so the parent has to be small.
+_LAUNCHER = """
+import os, sys, time
+began, silence = time.perf_counter(), (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=[silence]), 0)
+print(os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss)
+"""
 
 Command = Sequence[str | Path]
 
@@ -26,14 +33,11 @@ class Cost(NamedTuple):
 
 
 def cost(command: Command, statuses: Sequence[int] = (0,)) -> Cost:
-    began = time.perf_counter()
-    process = subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in statuses:
-        raise subprocess.CalledProcessError(process.returncode, command[:3])
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, peak / 1e6)
+    launch = [sys.executable, "-I", "-S", "-c", _LAUNCHER, *command]
+    status, cpu, wall, peak = map(float, subprocess.check_output(launch, env=ENVIRONMENT).split())
+    if status not in statuses:
+        raise subprocess.CalledProcessError(int(status), command[:3])
+    return Cost(cpu, wall, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def in_turns(commands: Sequence[Command], runs: int) -> list[Cost]:
