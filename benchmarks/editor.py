@@ -29,12 +29,12 @@ from typing import NamedTuple
 
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
+from support.places import ROOT
 
 from minitir import api
 from minitir.parser.editing.memory import Memory
 from minitir.source import may_hold_kernel
 
-ROOT = Path(__file__).resolve().parents[1]
 TARGET = 20
 MOST_NEW_ERRORS = 5  # Beyond those of the finished file.
 PATIENCE = 300  # Seconds.

@@ -15,21 +15,17 @@ import argparse
 import os
 import pkgutil
 import re
-import signal
 import sys
 import time
 from importlib import import_module
 from pathlib import Path
 
 from support.fuzz_mutator import Mutator
+from support.patience import Hang, cpu_limit
 from support.places import ROOT
 
 HANG_SECONDS = 60  # Of CPU time. Instrumented code is several times slower than plain code.
 LONGEST_INPUT = 6_000
-
-
-class Hang(BaseException):
-    """Not an `Exception`, which the checker would catch."""
 
 
 def seed_texts() -> list[str]:
@@ -50,26 +46,20 @@ def crash_of(data: bytes) -> str | None:
     from minitir.disk import Disk
 
     path = os.path.abspath("fuzzed.py" if len(data) % 4 else "fuzzed.txt")
-    signal.setitimer(signal.ITIMER_VIRTUAL, HANG_SECONDS)
     try:
-        report = check_file(path, api.make_settings(None, ["all"], (), None), Disk({path: data}))[0].report
-        for output_format in "full", "json":
-            FORMATS[output_format](report, Style.of(sys.stdout))
+        with cpu_limit(HANG_SECONDS):
+            report = check_file(path, api.make_settings(None, ["all"], (), None), Disk({path: data}))[0].report
+            for output_format in "full", "json":
+                FORMATS[output_format](report, Style.of(sys.stdout))
     except Hang as hang:
         return f"hang in {hang}"
     except Exception as error:
         return describe_crash(error)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     for found in report.diagnostics:
         if not 0 <= found.span.start <= found.span.end <= len(found.span.source.text) or found.span.source.path != path:
             return f"misplaced {found.rule}"
     internal = (failure.message for failure in report.failures if failure.kind == "internal")
     return next((message.partition(": ")[2] for message in internal), None)
-
-
-def give_up(number: int, frame: object) -> None:
-    raise Hang(frame.f_code.co_name)
 
 
 def replay(crashes: Path) -> int:
@@ -131,7 +121,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--replay", action="store_true")
     options = parser.parse_args()
-    signal.signal(signal.SIGVTALRM, give_up)
     if options.replay:
         sys.exit(replay(options.folder / "crashes"))
     fuzz(options.folder, options.minutes, options.seed)

@@ -16,6 +16,7 @@ from minitir.errors import MinitirError
 
 KIB = 1024
 WARP = 32
+WARPS_IN_GROUP = 4
 MOST_THREADS = 1024
 DEFAULT_ARCHITECTURE = "sm_80"  # What code is made for where there is no GPU to ask.
 MOST_EXTENTS = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def counted(number: int, singular: str, plural: str = "") -> str:
@@ -13,3 +13,8 @@ def listed(names: Iterable[object]) -> str:
     """One or more, as in "`a`, `b` and `c`"."""
     *others, last = (f"`{name}`" for name in names)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def tupled(texts: Sequence[str]) -> str:
+    """As Python writes a tuple."""
+    return f"({', '.join(texts)}{',' * (len(texts) == 1)})"

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from minitir.analysis.accesses import COPIES, Element, MemoryAccess, Mode
 from minitir.analysis.coverage import is_inside, iterations, may_touch
 from minitir.analysis.sites import Site
+from minitir.architectures import WARP
 from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, conjuncts
 from minitir.arith.terms import Term
 from minitir.arith.witnesses import Fact
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from minitir.analysis.initialization import History
 
 _MOST_STEPS = 64
-_WARP = 32
 # Where a broadcast has its source lane, which the width follows.
 _BROADCASTS = {"T.shfl_sync": 1, "T.tvm_warp_shuffle": 2, "T.cuda.__shfl_sync": 2}
 
@@ -101,7 +101,7 @@ class Consumers:
         if position is None:
             return FALSE
         lane, width = _argument(shuffle, position, "srcLane"), _argument(shuffle, position + 1, "width")
-        size = place.context.term(width).value if isinstance(width, Expr) else _WARP
+        size = place.context.term(width).value if isinstance(width, Expr) else WARP
         if not isinstance(lane, Expr) or not size:
             return FALSE
         return (place.thread_number() % size).equals(place.context.term(lane) % size)

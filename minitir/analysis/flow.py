@@ -17,6 +17,7 @@ from minitir.analysis.accesses import Barrier, Indices, MemoryAccess, Mode, flat
 from minitir.analysis.aliases import Aliases
 from minitir.analysis.places import Place
 from minitir.analysis.sites import Index, Site
+from minitir.architectures import WARP, WARPS_IN_GROUP
 from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, any_of
 from minitir.arith.context import Context
 from minitir.arith.terms import select
@@ -61,7 +62,6 @@ from minitir.ir import (
 _PROMISES = frozenset({"T.assume", "T.device_assert", "T.Assert"})
 _INERT = frozenset({Var, Cast, Unary, Slice, Region})
 _MOST_DOUBTS_IN_A_ROW = 100
-_WARP_GROUP = 128
 
 
 class _After(NamedTuple):
@@ -276,8 +276,9 @@ class Flow:
         otherwise = _After(place)
         if site.node.otherwise:
             otherwise = self._body(site, "otherwise", place.within(place.context.guard(~condition)))
-        context = self._past(site, place).context
-        for buffer in self.written_in(site):
+        written = self.written_in(site)
+        context = place.context.forget(written)
+        for buffer in written:
             if (value := then.place.context.scalar(buffer)) and (other := otherwise.place.context.scalar(buffer)):
                 context = context.assign(buffer, select(condition, value, other))
         if then.goes_on is TRUE and otherwise.goes_on is TRUE:
@@ -366,7 +367,7 @@ class Flow:
             ):
                 inside = inside.launched(var, 0, extent, tag, site)
             case Call(op="T.ws" | "T.WarpSpecialize", args=groups) if all(isinstance(x, Expr) for x in groups):
-                group, term = place.thread_number() // _WARP_GROUP, place.context.term
+                group, term = place.thread_number() // (WARP * WARPS_IN_GROUP), place.context.term
                 chosen = any_of(group.equals(term(x)) for x in groups if isinstance(x, Expr))
                 inside = inside.within(inside.context.guard(chosen))
             case _ if effects is None or effects.is_thread_dependent:

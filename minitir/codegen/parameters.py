@@ -13,6 +13,7 @@ from minitir.codegen.sizes import Equation, Sizes, variables_in
 from minitir.errors import MinitirError
 from minitir.faults import CannotRun
 from minitir.ir import Buffer, Const, Function, Var
+from minitir.phrases import tupled
 
 _BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 
@@ -184,4 +185,4 @@ def _element_type(buffer: Buffer, function: Function) -> np.dtype[np.generic] | 
 
 def _as_tuple(items: Iterable[object]) -> str:
     texts = [str(item.value if isinstance(item, Const) else item) for item in items]
-    return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+    return tupled(texts)

@@ -36,6 +36,7 @@ from minitir.codegen.flat.nodes import (
     While,
 )
 from minitir.ir import DType
+from minitir.phrases import tupled
 
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _UNARY, _ATOM = 1, 2, 3, 4, 5, 12, 13
 _PRECEDENCE = {
@@ -177,7 +178,7 @@ class Writer(ABC):
 
     def _tuple(self, items: Sequence[str | Value]) -> str:
         texts = [item if isinstance(item, str) else self.value(item) for item in items]
-        return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+        return tupled(texts)
 
     # A scalar is handed to a function as a 64-bit word.
 

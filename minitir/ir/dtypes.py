@@ -84,11 +84,13 @@ def unknown_dtype(name: str) -> DType:
 
 
 BOOL = DType("bool", "bool", 1)
+INT8 = DType("int8", "int", 8)
 INT32 = DType("int32", "int", 32)
 INT64 = DType("int64", "int", 64)
 UINT32 = DType("uint32", "uint", 32)
 UINT64 = DType("uint64", "uint", 64)
 FLOAT32 = DType("float32", "float", 32)
+FLOAT64 = DType("float64", "float", 64)
 HANDLE = DType("handle", "handle", 64)
 VOID = DType("void", "void", 0)
 UNKNOWN = unknown_dtype("unknown")

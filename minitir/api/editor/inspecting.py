@@ -16,6 +16,7 @@ from minitir.parser import syntax
 from minitir.parser.program import Instance, Kernel, Program
 from minitir.parser.survey import Survey
 from minitir.parser.syntax import tree
+from minitir.phrases import tupled
 from minitir.source import Source, Span
 
 
@@ -122,4 +123,4 @@ def _holds(node: tree.Node, offset: int) -> bool:
 
 
 def shape_text(shape: tuple[str, ...] | None) -> str:
-    return "(...)" if shape is None else f"({', '.join(shape)}{',' * (len(shape) == 1)})"
+    return "(...)" if shape is None else tupled(shape)

@@ -11,10 +11,10 @@ from minitir.codegen.flat.traversal import walk
 from minitir.ir import DType
 from minitir.ir.build import INTEGER_OPERATORS
 from minitir.ir.build import wrap as wrapped
-from minitir.ir.dtypes import BOOL, FLOAT32, INT64
+from minitir.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 
 # The element type that holds any value of each type.
-HELD_AS = {Type.BOOL: BOOL, Type.INT: INT64, Type.F32: FLOAT32, Type.F64: DType("float64", "float", 64)}
+HELD_AS = {Type.BOOL: BOOL, Type.INT: INT64, Type.F32: FLOAT32, Type.F64: FLOAT64}
 # What an operator becomes where 64 bits may overflow, which Numba leaves undefined.
 _WRAPPING = {"+": "wrapping_add", "-": "wrapping_sub", "*": "wrapping_mul"}
 

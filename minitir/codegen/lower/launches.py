@@ -21,7 +21,6 @@ from minitir.source import Span
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
-WARPS_IN_GROUP = 4
 _DEFAULT_THREADS = 128
 _THREAD_TAGS = tuple(f"threadIdx.{axis}" for axis in "xyz")
 _BLOCK_TAGS = tuple(f"blockIdx.{axis}" for axis in "xyz")

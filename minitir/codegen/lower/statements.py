@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.analysis.wording import quote
-from minitir.architectures import WARP
+from minitir.architectures import WARP, WARPS_IN_GROUP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
@@ -178,9 +178,7 @@ def _scope(lowering: Lowering, scope: ir.Scope) -> None:
     given = arguments(header, lowering.compiler)
     key = given.get("attr_key")
     if header.op in ("T.ws", "T.WarpSpecialize"):
-        group = values.divide(
-            launches.threads_at(lowering, header).number, values.integer(WARP * launches.WARPS_IN_GROUP)
-        )
+        group = values.divide(launches.threads_at(lowering, header).number, values.integer(WARP * WARPS_IN_GROUP))
         with lowering.when(values.some(*(values.compare("==", group, lowering.index(n)) for n in header.args))):
             lowering.statements(scope.body)
     elif header.op == "T.attr" and key == "reduce_scope" and isinstance(header.args[0], ir.Call):

@@ -6,14 +6,13 @@ from minitir.compilers import TILELANG_0_1_16, Compiler
 from minitir.intrinsics.effects import Effects, OperandFault, Sync
 from minitir.intrinsics.operands import address, element, element_type, is_since, row, tile, truth
 from minitir.intrinsics.registry import Family
-from minitir.ir.dtypes import HANDLE, INT32, UINT32, UNKNOWN, DType
+from minitir.ir.dtypes import HANDLE, INT8, INT32, UINT32, UNKNOWN, DType
 from minitir.ir.nodes import Argument, Call, Load, Region
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic
 
 _ATOMIC = Effects(HANDLE, is_atomic=True)
-_INT8 = DType("int8", "int", 8)
 
 FAMILY.table(
     {
@@ -79,7 +78,7 @@ def dp4a(A: Argument, B: Argument, C: Argument, compiler: Compiler) -> Effects:
             f"`T.dp4a` needs `{wanted}` here, but is given `{element_type(operand)}`",
             "multiply two `int8` buffers into an `int32` one",
         )
-        for operand, wanted in ((A, _INT8), (B, _INT8), (C, INT32))
+        for operand, wanted in ((A, INT8), (B, INT8), (C, INT32))
         if is_since(compiler, TILELANG_0_1_16) and element_type(operand).is_certain and element_type(operand) != wanted
     )
     return Effects(HANDLE, address(A) + address(B) + element(C), element(C), faults=faults)

@@ -5,10 +5,8 @@ from __future__ import annotations
 from minitir.intrinsics.relax.sizes import Mismatch, Tensor, broadcast, common_dtype, differ, require_equal
 from minitir.intrinsics.relax.table import Operand, operator
 from minitir.ir import DType
-from minitir.ir.dtypes import BOOL, FLOAT32, INT32, INT64, UNKNOWN
+from minitir.ir.dtypes import BOOL, FLOAT32, INT8, INT32, INT64, UNKNOWN
 from minitir.ir.relax import OBJECT, PrimType, TensorType, Type, Value
-
-_INT8 = DType("int8", "int", 8)
 
 
 @operator("abs negative ceil floor round trunc sign square bitwise_not logical_not")
@@ -86,7 +84,7 @@ def bucketize(input_tensor: Tensor, boundaries: Tensor, out_int32: bool = False,
 
 
 @operator("quantize")
-def quantize(data: Tensor, scale: Tensor, zero_point: Tensor, axis: int = -1, out_dtype: DType = _INT8) -> Type:
+def quantize(data: Tensor, scale: Tensor, zero_point: Tensor, axis: int = -1, out_dtype: DType = INT8) -> Type:
     for per_channel in (scale, zero_point):
         if per_channel.ndim == 1 and differ(per_channel.size(0), 1):
             require_equal("channel counts", data, data.axis(axis), per_channel, 0)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from minitir import ir
-from minitir.architectures import WARP
+from minitir.architectures import WARP, WARPS_IN_GROUP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Space, Value
 from minitir.codegen.flat.values import TRUE, ZERO, integer
-from minitir.codegen.lower import expressions, launches, numbers, regions
+from minitir.codegen.lower import expressions, numbers, regions
 from minitir.codegen.lower.calls.registry import Invocation, meaning
-from minitir.ir.dtypes import INT64, VOID
+from minitir.ir.dtypes import FLOAT64, INT64, VOID
 
 
 @meaning("print")
@@ -36,7 +36,7 @@ def _print(at: Invocation) -> None:
 
 def _is_printer(at: Invocation) -> Value:
     threads = at.lowering.context.threads
-    first = (at.constant("warp_group_id") * launches.WARPS_IN_GROUP + at.constant("warp_id")) * WARP
+    first = (at.constant("warp_group_id") * WARPS_IN_GROUP + at.constant("warp_id")) * WARP
     return values.compare("==", threads.number, integer(first)) if threads else TRUE
 
 
@@ -45,7 +45,7 @@ def _literal(text: str) -> str:
 
 
 def _value(at: Invocation, text: str, indices: list[Value], value: Value, dtype: ir.DType) -> None:
-    wide = values.HELD_AS[flat.Type.F64] if dtype.is_float else dtype if dtype.element == "uint64" else INT64
+    wide = FLOAT64 if dtype.is_float else dtype if dtype.element == "uint64" else INT64
     form = "%r" if dtype.element == "float64" else "%.7g" if dtype.is_float else "%d"
     _line(at, f"{text} = {form}", *((index, INT64) for index in indices), (numbers.convert(value, dtype, wide), wide))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Value
@@ -13,9 +12,8 @@ from minitir.codegen.lower import expressions, numbers, pointers, regions
 from minitir.codegen.lower.calls import barriers, tiles
 from minitir.codegen.lower.calls.registry import Invocation, meaning
 from minitir.codegen.lower.regions import Tile
-from minitir.ir.dtypes import INT32
+from minitir.ir.dtypes import INT8, INT32
 
-_INT8 = ir.DType("int8", "int", 8)
 _BYTES = tuple(map(values.integer, range(4)))  # Of a word.
 
 
@@ -83,7 +81,7 @@ def _dot_of_bytes(at: Invocation) -> Value | None:
         return _dot(at.operand("acc", INT32), _bytes_of(at, "vec1"), _bytes_of(at, "vec2"))
     lowering, span = at.lowering, at.call.span
     left, right, out = (pointers.pointer(lowering, at.argument(name)) for name in "ABC")
-    factors = ([values.read(side.to(_INT8).element(lowering, span, n)) for n in _BYTES] for side in (left, right))
+    factors = ([values.read(side.to(INT8).element(lowering, span, n)) for n in _BYTES] for side in (left, right))
     total = out.to(INT32).element(lowering, span)
     lowering.emit(flat.Write(total, _dot(values.read(total), *factors)))
     return None
@@ -94,7 +92,7 @@ def _bytes_of(at: Invocation, name: str) -> list[Value]:
     if not given.dtype.is_integer or given.dtype.bits * given.dtype.lanes != INT32.bits:
         at.refuse(f"needs four bytes as `{name}`, not a `{given.dtype}`")
     held = expressions.materialized(at.lowering, given, name)
-    return [values.read(Element(held, (position,), _INT8, is_flat=True)) for position in _BYTES]
+    return [values.read(Element(held, (position,), INT8, is_flat=True)) for position in _BYTES]
 
 
 def _dot(start: Value, left: Sequence[Value], right: Sequence[Value]) -> Value:

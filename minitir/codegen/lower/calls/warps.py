@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from minitir import ir
-from minitir.architectures import WARP
+from minitir.architectures import WARP, WARPS_IN_GROUP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Space, Value
@@ -21,7 +21,7 @@ def _position(at: Invocation) -> Value:
     thread, warp = launches.threads_at(at.lowering, at.call).number, at.constant("warp_size", WARP)
     if at.name == "get_lane_idx":
         return values.remainder(thread, integer(warp))
-    warps = at.constant("warps_per_group", launches.WARPS_IN_GROUP) if at.name == "get_warp_group_idx" else 1
+    warps = at.constant("warps_per_group", WARPS_IN_GROUP) if at.name == "get_warp_group_idx" else 1
     return values.divide(thread, integer(warp * warps))
 
 

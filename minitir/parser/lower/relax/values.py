@@ -25,7 +25,6 @@ from minitir.source import Span
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
 
-_FLOAT64 = ir.DType("float64", "float", 64)
 _BINARY = {
     "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "mod", "**": "power",
     "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
@@ -213,7 +212,7 @@ def to_argument(machine: Tracing, value: Any, at: Span, kind: str = "object") ->
     if isinstance(value, bool) or value is None:
         return convert.to_argument(machine, value, at)
     if isinstance(value, (int, float)):
-        return ir.Const(dtypes.INT64 if isinstance(value, int) else _FLOAT64, value, span=at)
+        return ir.Const(dtypes.INT64 if isinstance(value, int) else dtypes.FLOAT64, value, span=at)
     if isinstance(value, (list, tuple)):
         machine.spend()
         return tuple(to_argument(machine, item, at, kind) for item in value)
