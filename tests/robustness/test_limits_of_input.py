@@ -247,6 +247,7 @@ def test_a_large_value_is_named_by_its_contents():
     assert first[0] == second[0]
     assert len(set(first[0])) == len(first[0])
     assert first[0][-1] == "{'a', 'b', c}"
+    assert text_of({Unknown("sizes[0]")}) == "{sizes[0]}"
 
 
 @pytest.mark.parametrize("quote", ["'", '"', "'''", '"""'])

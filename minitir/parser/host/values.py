@@ -192,7 +192,8 @@ def text_of(value: Any, depth: int = 3) -> str:
     if isinstance(value, ir.Node):
         return value.span.text or str(value)
     if isinstance(value, (set, frozenset)) and value:
-        return f"{{{text_of(sorted(value, key=text_of), depth).strip('[]')}}}"
+        items = text_of(sorted(value, key=text_of), depth)
+        return f"{{{items.removeprefix('[').removesuffix(']')}}}"
     return repr(value)
 
 
