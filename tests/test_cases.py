@@ -1,4 +1,4 @@
-"""Every file in cases/ gets exactly the findings that its `# expect: rule` comments mark."""
+"""Every file in cases/ gets exactly the findings that its `# expect: rule` and `# expect: rule (warning)` marks."""
 
 import re
 from pathlib import Path
@@ -13,16 +13,12 @@ FILES = sorted(path for path in CASES.rglob("*") if path.suffix in (".py", ".txt
 
 
 def markers(text):
-    return {
-        (number, rule)
+    return sorted(
+        (number, mark.removesuffix(" (warning)"), "warning" if mark.endswith(" (warning)") else "error")
         for number, line in enumerate(text.split("\n"), start=1)
-        for rules in re.findall(r"# expect: ([a-z-]+(?:, *[a-z-]+)*)", line)
-        for rule in re.split(r", *", rules)
-    }
-
-
-def marks_met_by(found, path):
-    return {(place.line, found.rule) for place in (found, *found.related) if Path(place.path) == path}
+        for marks in re.findall(r"# expect: ([^#]*)", line)
+        for mark in marks.strip().split(", ")
+    )
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -31,14 +27,12 @@ def test_findings_are_exactly_the_marked_ones(path):
     selected = re.search(r"# select: ([a-z,-]+)", text)
     report = minitir.check(path, select=f"default,{selected[1]}" if selected else None)
     marked = markers(text)
-    expected = {(line, rule) for line, rule in marked if rule in RULES}
 
     assert report.failures == ()
-    assert [str(found) for found in report.diagnostics if not marks_met_by(found, path) & expected] == []
-    assert expected.difference(*(marks_met_by(found, path) for found in report.diagnostics)) == set()
+    assert sorted((found.line, found.rule, str(found.severity)) for found in report.diagnostics) == marked
     if not marked:
         assert {(kernel.analysis, kernel.reasons) for kernel in report.kernels} == {("full", ())}
 
 
-def test_every_rule_has_a_case():
-    assert set(RULES) - {rule for path in FILES for _, rule in markers(path.read_text(encoding="utf-8"))} == set()
+def test_the_cases_mark_every_rule_and_no_other():
+    assert {rule for path in FILES for _, rule, _ in markers(path.read_text(encoding="utf-8"))} == set(RULES)

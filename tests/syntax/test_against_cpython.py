@@ -1,12 +1,14 @@
 """Generated programs, whole and damaged, get the verdict and the tree that CPython gives them."""
 
+import re
+import sys
 from textwrap import indent
 
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from oracle import difference, reference
 
-from minitir.parser.syntax import from_text, parse
+from minitir.parser.syntax import from_text, parse, tree
 
 ATOMS = ["a", "match", "é", "1", "2.5", "None", "'s'", "f'{a!r:>{b}}'", "()", "..."]
 EXPRESSIONS = [
@@ -52,8 +54,21 @@ def test_a_program_has_the_tree_that_cpython_gives_it(text):
     assert difference(text, reference(text), module) is None
 
 
+def has_later_syntax(text, module):
+    """Whether the tree holds a form that Python 3.14 allows and the running version does not."""
+    for node in tree.walk(module):
+        match node:
+            case tree.ExceptHandler(type=tree.Tuple() as classes) if sys.version_info < (3, 14):
+                if text[classes.start] != "(" or classes.start == classes.elts[0].start:
+                    return True
+            case tree.Subscript(slice=tree.Tuple(elts=indices)) if sys.version_info < (3, 11):
+                if any(isinstance(index, tree.Starred) for index in indices):
+                    return True
+    return sys.version_info < (3, 11) and re.search(r"except\s*\*", text) is not None
+
+
 @seed(2)
-@settings(max_examples=100, deadline=None, database=None)
+@settings(max_examples=200, deadline=None, database=None)
 @given(programs, st.randoms(use_true_random=True))
 def test_a_damaged_program_is_refused_just_when_cpython_refuses_it(whole, random):
     whole = whole.replace("f'{a!r:>{b}}'", "'t'")  # What an f-string may hold depends on the version of CPython.
@@ -66,4 +81,4 @@ def test_a_damaged_program_is_refused_just_when_cpython_refuses_it(whole, random
             assert faults == [], text
             assert difference(text, expected, module) is None, text
         else:
-            assert faults or "except" in text or "*" in text, text  # Later versions allow `except A, B` and `a[*b]`.
+            assert faults or has_later_syntax(text, module), text

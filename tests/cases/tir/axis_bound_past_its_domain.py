@@ -10,5 +10,5 @@ from tvm.script import tir as T
 def keep_head(src: T.Buffer((8,), "float32"), dst: T.Buffer((8,), "float32")):
     for i in range(8):
         with T.block("keep"):
-            vi = T.axis.spatial(4, i)  # expect: block-axis
+            vi = T.axis.spatial(4, i)  # expect: block-axis (warning)
             dst[vi] = T.if_then_else(vi < 4, src[vi], T.float32(2))

@@ -10,5 +10,5 @@ from tvm.script import tir as T
 def main(x: T.Buffer((20,), "float32"), sums: T.Buffer((20,), "float32")):
     running = T.float32(0)
     for i in range(20):
-        running = running + x[i]  # expect: lost-update
+        running = running + x[i]  # expect: lost-update (warning)
         sums[i] = running

@@ -18,4 +18,4 @@ def odd_numbers(out: T.Buffer((8,), "float32")):
             vi = T.axis.spatial(8, i)
             T.reads(ramp[vi])
             T.writes(out[vi])
-            out[vi] = ramp[vi] + ramp[vi + 1]  # expect: block-region
+            out[vi] = ramp[vi] + ramp[vi + 1]  # expect: block-region (warning)

@@ -11,4 +11,4 @@ def row_sums(table: T.Buffer((4, 3), "float32"), sums: T.Buffer((4,), "float32")
     for r, c in T.grid(4, 3):
         with T.block("sum"):
             vr, vc = T.axis.remap("SR", [r, c])
-            sums[vr] = sums[vr] + table[vr, vc]  # expect: uninitialized-read
+            sums[vr] = sums[vr] + table[vr, vc]  # expect: uninitialized-read (warning)

@@ -9,4 +9,4 @@ from tvm.script import tirx as T
 @T.prim_func(s_tir=True)
 def main(x: T.Buffer((9,), "float32")):
     for i in range(9):
-        x[i] = T.sigmiod(x[i])  # expect: unknown-intrinsic
+        x[i] = T.sigmiod(x[i])  # expect: unknown-intrinsic (warning)
