@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from minitir.analysis import check_function
+from minitir.analysis import Facts, check_function
 from minitir.analysis.registry import Rule
 from minitir.crashes import describe_crash
 from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Fix, Related, Report
@@ -67,6 +67,7 @@ class Checker:
         self._fixes: dict[Key, Fix] = {}
         self._has_set_values = False
         self._findings_seen = 0
+        self._gaps: list[Gap] = []  # Those of the analyses, in the kernel being checked.
         self.failures: list[Failure] = []
         self.clean: set[Span] = set()  # The kernels that have no finding, not even a hidden one.
 
@@ -79,11 +80,13 @@ class Checker:
         for kernel in program.kernels:
             crashes = [kernel.crash] if kernel.crash else []
             count = self._findings_seen
+            self._gaps = []
             if not kernel.is_settled:
                 self._check_kernel(kernel, crashes)
-            if self._findings_seen == count and not crashes:
+            if self._findings_seen == count and not crashes and not self._gaps:
                 self.clean.add(kernel.span)
-            self._kernels.append(summary(kernel._replace(crash=crashes[0] if crashes else None)))
+            gaps = (*kernel.gaps, *self._gaps)
+            self._kernels.append(summary(kernel._replace(gaps=gaps, crash=crashes[0] if crashes else None)))
             if crashes:
                 message = f"internal error in `{kernel.name}` (line {kernel.span.line}): {crashes[0]}"
                 self.failures.append(Failure("internal", kernel.span.source.path, message))
@@ -127,8 +130,9 @@ class Checker:
         for function, path, module in instance.evaluations:
             if self._checkpoint:
                 self._checkpoint()
+            facts = Facts(function, module, architecture, self._may_hide)
             try:
-                for rule, finding in check_function(function, module, rules, architecture, self._may_hide):
+                for rule, finding in check_function(facts, rules):
                     if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):
                         continue
                     if rule.name in _RULES_OF_FIT and instance.symbolic and self._shown(instance):
@@ -145,6 +149,7 @@ class Checker:
                         self._calls.setdefault(key, []).append(finding.span.call)
             except Exception as error:  # Whatever went wrong here, the other kernels can still be checked.
                 crashes.append(describe_crash(error))
+            self._gaps += facts.gaps
         return ((key, _verdict(instance, seen)) for key, seen in sightings.items())
 
     def _shown(self, instance: Instance) -> set[tuple[str, str]]:

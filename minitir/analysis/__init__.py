@@ -7,26 +7,17 @@ from collections.abc import Iterable, Iterator
 from minitir.analysis import rules as _rules  # noqa: F401
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import RULES, Rule
-from minitir.architectures import ANY_NVIDIA, Architecture
-from minitir.findings import Finding, Hides, hides_nothing
-from minitir.ir import Function, Module
+from minitir.findings import Finding
 
 __all__ = ["RULES", "Facts", "Rule", "check_function"]
 
 
-def check_function(
-    function: Function,
-    module: Module | None,
-    rules: Iterable[Rule],
-    architecture: Architecture = ANY_NVIDIA,
-    hides: Hides = hides_nothing,
-) -> Iterator[tuple[Rule, Finding]]:
+def check_function(facts: Facts, rules: Iterable[Rule]) -> Iterator[tuple[Rule, Finding]]:
     """For each rule, what the front end recorded under its name and what it finds in the IR, each once."""
-    facts = Facts(function, module, architecture, hides)
     seen = set()
     for rule in rules:
         found = rule.check(facts)
-        for finding in (*facts.recorded(rule.name), *found) if function.faults else found:
+        for finding in (*facts.recorded(rule.name), *found) if facts.function.faults else found:
             if (key := (rule.name, finding.span, finding.message)) not in seen:
                 seen.add(key)
                 yield rule, finding

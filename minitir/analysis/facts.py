@@ -13,7 +13,7 @@ from minitir.analysis.loops import THREAD_LOOPS, is_tile_loop
 from minitir.analysis.sites import Index, Site
 from minitir.analysis.sizes import inputs
 from minitir.architectures import ANY_NVIDIA, Architecture
-from minitir.findings import Finding, Hides, hides_nothing
+from minitir.findings import Finding, Gap, Hides, hides_nothing
 from minitir.intrinsics import Effects, describe
 from minitir.ir import (
     Call,
@@ -49,6 +49,7 @@ class Facts:
         self.architecture = architecture
         self.hides = hides  # For a rule that tells one finding of several: a hidden one should not stand for the rest.
         self.semantics = function.semantics
+        self.gaps: list[Gap] = []  # Where a budget ended an analysis. Each makes the kernel partial.
 
     def recorded(self, rule_name: str) -> list[Finding]:
         """What the front end found under this rule's name, in text that has no form in the IR."""

@@ -63,7 +63,7 @@ class Step(NamedTuple):
 
 def errors(function: Function) -> list[tuple[str, Finding]]:
     """Those that the default rules find, each with its rule's name."""
-    found = check_function(function, function.module, (rule for rule in RULES.values() if rule.on_by_default))
+    found = check_function(Facts(function, function.module), (rule for rule in RULES.values() if rule.on_by_default))
     return [(rule.name, finding) for rule, finding in found if (finding.severity or rule.severity) is Severity.ERROR]
 
 

@@ -27,7 +27,7 @@ def write(index, buffer=out):
 
 
 def messages(function):
-    return [(rule.name, finding.message) for rule, finding in check_function(function, None, RULES.values())]
+    return [(rule.name, finding.message) for rule, finding in check_function(Facts(function), RULES.values())]
 
 
 def test_a_site_knows_the_bodies_around_it_but_not_the_headers():
