@@ -45,8 +45,10 @@ def _parsed(content: Content, path: str) -> tuple[Source, tree.Module]:
 
 
 def _shown_path(path: str) -> str:
-    inside = os.path.join(os.getcwd(), "")
-    return path.removeprefix(inside)
+    try:
+        return path.removeprefix(os.path.join(os.getcwd(), ""))
+    except FileNotFoundError:  # The current folder has been deleted.
+        return path
 
 
 class ModuleEnv(Env):
