@@ -35,6 +35,19 @@ def handle_lengths(program: Program) -> dict[Name, Storage]:
     return {length: storage for storage in handles if isinstance(length := storage.shape[0], Name)}
 
 
+def derived_sizes(program: Program) -> dict[Name, ir.Expr]:
+    """The sizes and strides of parameters that the code computes for itself, each with its expression."""
+    derived, given = {}, set(program.scalars.values())
+    for param, storage in program.arrays.items():
+        if isinstance(param, ir.Buffer):
+            lanes = ir.Const(ir.dtypes.INT64, param.dtype.lanes)
+            strides = [ir.build.binary("*", stride, lanes) for stride in param.strides]
+            # A vector's lanes are one more axis, of a constant size.
+            pairs = *zip(storage.shape, param.shape or (), strict=False), *zip(storage.strides, strides, strict=False)
+            derived |= {size: expr for size, expr in pairs if isinstance(size, Name) and size not in given}
+    return derived
+
+
 def result_of(program: Program, arrays: Mapping[Storage, Any]) -> int | float | None:
     if program.result is None:
         return None

@@ -39,15 +39,18 @@ def code_for(source: str, functions: Sequence[str]) -> machine.Code:
     key = hashlib.sha256(_toolchain() + source.encode())
     folder = cache_folder("code")
     path = None if folder is None else Path(folder, f"{key.hexdigest()[:40]}.o")
-    content = _load(path, key.digest()) if path else None
-    if content is None:
-        from minitir.codegen.cpu.compiler import compiled
+    entries = [f"minitir_{number}" for number in range(len(functions))]
+    if path and (content := _load(path, key.digest())):
+        with suppress(machine.UnresolvedSymbols):  # The process that stored it had other libraries loaded.
+            return machine.Code([content], entries)
+    from minitir.codegen.cpu.compiler import compiled
 
-        content = compiled(source, functions)
-        if path:
-            with suppress(OSError):
-                _store(path, hashlib.sha256(key.digest() + content).digest() + content)
-    return machine.Code([content], [f"minitir_{number}" for number in range(len(functions))])
+    content = compiled(source, functions)
+    code = machine.Code([content], entries)
+    if path:
+        with suppress(OSError):
+            _store(path, hashlib.sha256(key.digest() + content).digest() + content)
+    return code
 
 
 def _load(path: Path, key: bytes) -> bytes | None:

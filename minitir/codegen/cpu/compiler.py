@@ -51,12 +51,27 @@ def _translated(function: Any, number: int) -> Any:
     except (ImportError, AttributeError, TypeError, ValueError):
         wrapped = numba.cfunc(**options)(function)
     module = binding.parse_assembly(wrapped.inspect_llvm())
-    for each in module.functions:
-        if each.name == wrapped.native_name:
-            each.name = f"minitir_{number}"
-        elif not each.is_declaration:
-            each.linkage = "internal"
-    for each in module.global_variables:
-        if not each.is_declaration:
+    symbol = f"minitir_{number}"
+    module.link_in(_entry(symbol, module.get_function(wrapped.native_name.removeprefix("cfunc."))))
+    for each in (*module.functions, *module.global_variables):
+        if each.name != symbol and not each.is_declaration:
             each.linkage = "internal"
     return module
+
+
+def _entry(symbol: str, body: Any) -> Any:
+    """A C function that calls `body`. Numba's own has a path for exceptions, which needs Numba's runtime to link.
+
+    By Numba's convention, `body` first takes the places for its result and its exception, and returns a status.
+    """
+    _, _, *types = (str(argument.type) for argument in body.arguments)
+    arguments = ", ".join(f"{kind} %a{position}" for position, kind in enumerate(types))
+    return binding.parse_assembly(f"""
+        declare i32 @"{body.name}"(ptr, ptr, {", ".join(types)})
+        define void @{symbol}({arguments}) {{
+            %result = alloca ptr
+            %exception = alloca ptr
+            call i32 @"{body.name}"(ptr %result, ptr %exception, {arguments}) noinline
+            ret void
+        }}
+    """)

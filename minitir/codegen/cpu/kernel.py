@@ -22,12 +22,13 @@ from minitir.codegen.cpu.unfusing import unfused
 from minitir.codegen.cpu.workers import MOST_JOBS, Crew, Native, size_of
 from minitir.codegen.executable import Arguments, Options
 from minitir.codegen.flat import values
-from minitir.codegen.flat.evaluation import evaluate
+from minitir.codegen.flat.evaluation import size_from
 from minitir.codegen.flat.layout import Layout, bits_of
 from minitir.codegen.flat.nests import without_spreads
 from minitir.codegen.flat.nodes import Name, Storage, Type, While
 from minitir.codegen.flat.traversal import holds, read_in, with_grids, written_in
 from minitir.codegen.lower import lower
+from minitir.codegen.sizes import Sizes
 from minitir.codegen.threads import in_lockstep
 from minitir.cores import cores
 from minitir.faults import CannotRun
@@ -53,6 +54,7 @@ class CpuKernel:
         self._shadows: Mapping[Storage, str] = {}
         self._has_while = holds(program.body, While)
         self._lengths = passing.handle_lengths(program)
+        self._derived = passing.derived_sizes(program)
         self._names = [*program.scalars.values(), *self._lengths]
         self._functions = self._for_cpu()
         self._writer, self.source = self._written(may_overlap=False)
@@ -101,9 +103,14 @@ class CpuKernel:
         return min(self._options.jobs or cores(), MOST_JOBS)
 
     def _known(self, scalars: Mapping[ir.Var, int | float]) -> dict[Name, int]:
-        """Each scalar as the word in which it is passed."""
+        """Each scalar as the word in which it is passed, and the parameters' sizes that follow from them."""
         given = {name: passing.scalar_for(var, name, scalars) for var, name in self._program.scalars.items()}
-        return {name: int(x.view(_BITS[name.type]) if name.type in _BITS else x) for name, x in given.items()}
+        known = {name: int(x.view(_BITS[name.type]) if name.type in _BITS else x) for name, x in given.items()}
+        if self._derived:
+            sizes = Sizes()
+            sizes.values.update(scalars)
+            known.update((name, n) for name, expr in self._derived.items() if (n := sizes.of(expr)) is not None)
+        return known
 
     def memory_needed(self, scalars: Mapping[ir.Var, int | float]) -> int:
         known, (entry, *grids) = self._known(scalars), self._writer.interfaces
@@ -121,7 +128,7 @@ class CpuKernel:
         for each in native.interfaces[0].handed:
             if isinstance(each, Area) and each.is_shadow:
                 start = state.UNSET if each.storage.origin in arguments.unset else state.GIVEN
-                count = evaluate(each.length, known) or 0
+                count = size_from(each.length, known)
                 shadows[each.storage] = np.full(count, start, each.unit) if start else np.zeros(count, each.unit)
             memory = shadows if isinstance(each, Area) and each.is_shadow else arrays
             words.append(memory[each.storage].ctypes.data if isinstance(each, Area) else known[each])
@@ -157,7 +164,7 @@ class CpuKernel:
         if isinstance(storage.origin, ir.Var) or bits_of(storage.dtype) < 8 or not shadow.size:
             return None
         step = bits_of(storage.dtype) // self._layout.finest(storage) * (1 + (self._shadows[storage] == "raced"))
-        shape = [evaluate(size, known) or 0 for size in storage.shape]
-        strides = [evaluate(each, known) or 0 for each in values.strides_of(storage)]
+        shape = [size_from(size, known) for size in storage.shape]
+        strides = [size_from(each, known) for each in values.strides_of(storage)]
         stamps = np.lib.stride_tricks.as_strided(shadow, shape, [each * step * shadow.itemsize for each in strides])
         return never_written(storage, stamps)

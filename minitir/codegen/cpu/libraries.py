@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from minitir.codegen.cpu.machine import exported_name
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Extern, Print
 from minitir.errors import MinitirError
@@ -41,11 +42,12 @@ class Libraries:
             self._printers.append(self._ffi.callback(f"void({types})", lambda *args: print(call.symbol % args)))
             return int(self._ffi.cast("uintptr_t", self._printers[-1]))
         if _C_NAME.fullmatch(call.symbol):
-            for library in (*self._own, self._maths):
+            for library in self._own:
                 if (found := self._look_up(library, call.symbol)) is not None:
-                    if library is self._maths:
-                        _require_fit(call)
                     return found
+            if (found := self._look_up(self._maths, exported_name(call.symbol))) is not None:
+                _require_fit(call)
+                return found
         where = "libm or the linked libraries" if self._own else "libm; name its library with `--link`"
         raise CannotRun(call.span, f"there is no C function `{call.symbol}` in {where}")
 

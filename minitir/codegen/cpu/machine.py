@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from llvmlite import binding
+
+from minitir.codegen.cpu.symbols import undefined_in
+from minitir.errors import MinitirError
+from minitir.phrases import listed
 
 LOCK = threading.RLock()  # LLVM is not safe to enter from two threads.
 
@@ -43,6 +48,15 @@ def target_machine() -> Any:
     )
 
 
+def exported_name(function: str) -> str:
+    """That of a function of libm. On Windows, `hypotf` is only an inline function of the header."""
+    return "_hypotf" if sys.platform == "win32" and function == "hypotf" else function
+
+
+class UnresolvedSymbols(MinitirError):
+    pass
+
+
 class Code:
     """Object files, linked into this process for as long as this lives."""
 
@@ -50,6 +64,9 @@ class Code:
         with LOCK:
             self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
             for content in objects:
+                # LLVM reports no symbol that it cannot resolve, and leaves code that crashes.
+                if missing := sorted(name for name in undefined_in(content) if not binding.address_of_symbol(name)):
+                    raise UnresolvedSymbols(f"the kernel's code needs {listed(missing)}, which this system lacks")
                 self._engine.add_object_file(binding.ObjectFileRef.from_data(content))
             self._engine.finalize_object()
             self.addresses: list[int] = [self._engine.get_function_address(symbol) for symbol in symbols]

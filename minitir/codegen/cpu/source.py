@@ -9,7 +9,7 @@ from minitir.codegen.cpu import vocabulary
 from minitir.codegen.cpu.functions import Function
 from minitir.codegen.cpu.nodes import Invoke, Launch, Multiply, Watched
 from minitir.codegen.flat import values
-from minitir.codegen.flat.evaluation import evaluate
+from minitir.codegen.flat.evaluation import follows_from
 from minitir.codegen.flat.layout import Layout, bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     Address,
@@ -92,7 +92,7 @@ class CpuWriter(Writer):
                 if area.length.low == area.length.high <= min(_LARGEST_ON_STACK, left):
                     on_stack.append(area)
                     left -= area.length.high
-                elif evaluate(area.length, dict.fromkeys(self._given, 1)) is not None:
+                elif follows_from(area.length, self._given):
                     scratch.append(area)
                 else:
                     self.slots.append(area)

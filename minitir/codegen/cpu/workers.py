@@ -16,7 +16,7 @@ import numpy as np
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.source import Area, Interface
 from minitir.codegen.cpu.state import Word
-from minitir.codegen.flat.evaluation import evaluate
+from minitir.codegen.flat.evaluation import size_from
 from minitir.codegen.flat.nodes import Name
 from minitir.codegen.memory import require_memory
 
@@ -51,7 +51,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def size_of(area: Area, known: Mapping[Name, int]) -> int:
     """In bytes."""
-    return (evaluate(area.length, known) or 0) * np.dtype(area.unit).itemsize
+    return size_from(area.length, known) * np.dtype(area.unit).itemsize
 
 
 def _aligned(size: int) -> tuple[Array, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST, Apply, Name, Number, Value
 from minitir.ir.build import COMPARISONS, INTEGER_OPERATORS, wrap
@@ -37,6 +37,18 @@ def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
             fits_64_bits = all(LOWEST <= (each or 0) <= HIGHEST for each in (*args, result))
             return result if fits_64_bits else max(abs(result), HIGHEST + 1)
     return None
+
+
+def size_from(value: Value, known: Mapping[Name, int]) -> int:
+    """As `evaluate`, for a size of memory that compiled code will use, which must never be a guess."""
+    if (size := evaluate(value, known)) is None:
+        raise AssertionError("a size does not follow from the kernel's arguments")
+    return size
+
+
+def follows_from(value: Value, names: Iterable[Name]) -> bool:
+    """Whether `evaluate` needs no more than the values of `names`."""
+    return evaluate(value, dict.fromkeys(names, 1)) is not None
 
 
 def unravelled(number: int, sizes: Sequence[int]) -> list[int]:

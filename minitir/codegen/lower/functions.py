@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
+from minitir.codegen.flat.evaluation import follows_from
 from minitir.codegen.flat.nodes import Name, Program, Space, Storage, Type, Value
 from minitir.codegen.lower import memory, numbers, planning, pointers
 from minitir.faults import CannotRun
@@ -54,11 +55,18 @@ def lower_entry(lowering: Lowering, function: ir.PrimFunc) -> Program:
         dtype, shape = numbers.element_type(buffer.dtype, buffer.span), memory.shape_of(lowering, buffer)
         strides = memory.strides_of(lowering, buffer)
         strides = () if strides == values.dense_strides(shape) else strides
+        shape, strides = _for_host(lowering, buffer, shape), _for_host(lowering, buffer, strides)
         arrays[buffer] = Storage(buffer.name, dtype, shape, Space.GLOBAL, strides, buffer)
         lowering.buffers[buffer] = memory.whole(arrays[buffer])
     result = _result(function)
     _body(lowering, function, result)
     return Program(function.name, arrays, lowering.arguments, tuple(lowering.body), result)
+
+
+def _for_host(lowering: Lowering, buffer: ir.Buffer, sizes: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The host needs each of a parameter's sizes: as a formula, or by a name for `passing.derived_sizes`."""
+    given = lowering.arguments.values()
+    return tuple(size if follows_from(size, given) else lowering.bind(f"{buffer.name}_size", size) for size in sizes)
 
 
 def _require_meaning(function: ir.PrimFunc) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from minitir.codegen.cpu.machine import exported_name
 from minitir.codegen.cpu.state import MOST_FACTS, Word
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.native.checks import enter_checks
@@ -104,4 +105,4 @@ def _library(at: Emitting, *args: Reg) -> Reg:
         name, args = "pow", (args[0].like(10.0), *args)
     if name in _IN_LLVM:
         return call(at.builder, f"llvm.{_IN_LLVM[name]}.{suffix(kind)}", kind, args)
-    return call(at.builder, f"{name}{'f' * (kind == F32)}", kind, args, ["readnone", "nounwind"])
+    return call(at.builder, exported_name(name + "f" * (kind == F32)), kind, args, ["readnone", "nounwind"])
