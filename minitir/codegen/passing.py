@@ -37,7 +37,8 @@ def handle_lengths(program: Program) -> dict[Name, Storage]:
 
 def derived_sizes(program: Program) -> dict[Name, ir.Expr]:
     """The sizes and strides of parameters that the code computes for itself, each with its expression."""
-    derived, given = {}, set(program.scalars.values())
+    derived: dict[Name, ir.Expr] = {}
+    given = set(program.scalars.values())
     for param, storage in program.arrays.items():
         if isinstance(param, ir.Buffer):
             lanes = ir.Const(ir.dtypes.INT64, param.dtype.lanes)
