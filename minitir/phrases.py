@@ -18,3 +18,8 @@ def listed(names: Iterable[object]) -> str:
 def tupled(texts: Sequence[str]) -> str:
     """As Python writes a tuple."""
     return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+
+
+def escaped(text: str) -> str:
+    """`text` on one line, with control and invisible characters spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
+from minitir.phrases import escaped as escaped
+
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;34", "help": "1;36", "strong": "1"}
 
 _colour = "auto"
@@ -34,11 +36,6 @@ class Style(NamedTuple):
 
 def _is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
-
-
-def escaped(text: str) -> str:
-    """`text` on one line, with control and invisible characters spelled out."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def width(text: str) -> int:

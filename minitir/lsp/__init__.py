@@ -6,7 +6,8 @@ import gc
 import sys
 import threading
 
-_STACK_BYTES = 256 * 2**20  # Checks run in a thread and recurse deeply; some systems give a thread half a megabyte.
+# Checks run in a thread and recurse deeply, and some systems give a thread half a megabyte. Windows refuses 256 MiB.
+_STACK_BYTES = 128 * 2**20
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 300_000  # With Python's own 700, collecting would take much of each check.
 
 

@@ -11,8 +11,8 @@ from minitir.api.editor.drafts import Revision
 from minitir.diagnostics import Diagnostic, Fix
 from minitir.lsp import findings
 from minitir.lsp.documents import Document
-from minitir.lsp.markup import printable
 from minitir.lsp.positions import Units, line_end_of
+from minitir.phrases import escaped
 
 QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = f"{types.CodeActionKind.SourceFixAll.value}.minitir"
@@ -63,9 +63,7 @@ class Actions:
         line_end = line_end_of(self._revision.text)
         edits = [types.TextEdit(self._units.range(x.span), x.content.replace("\n", line_end)) for x in fix.edits]
         shown = findings.diagnostic(self._document, self._revision, found, self._units)
-        return types.CodeAction(
-            f"minitir: {printable(title)}", QUICK_FIX, [shown], is_preferred, edit=self._edit(edits)
-        )
+        return types.CodeAction(f"minitir: {escaped(title)}", QUICK_FIX, [shown], is_preferred, edit=self._edit(edits))
 
     def _edit(self, edits: list[types.TextEdit]) -> types.WorkspaceEdit:
         """With its version, an editor refuses an edit to text that has changed since."""

@@ -9,8 +9,8 @@ from minitir.api.editor.previews import Preview
 from minitir.diagnostics import Diagnostic, Related
 from minitir.findings import Severity
 from minitir.lsp.documents import Document
-from minitir.lsp.markup import printable
 from minitir.lsp.positions import Units
+from minitir.phrases import escaped
 from minitir.source import Span
 
 SOURCE = "minitir"
@@ -22,7 +22,7 @@ def diagnostics(document: Document, revision: Preview | Revision, units: Units) 
     shown = [diagnostic(document, revision, found, units) for found in revision.diagnostics]
     top = units.range(_first_line(revision))
     warning = types.DiagnosticSeverity.Warning
-    return shown + [types.Diagnostic(top, printable(words), warning, source=SOURCE) for words in revision.troubles]
+    return shown + [types.Diagnostic(top, escaped(words), warning, source=SOURCE) for words in revision.troubles]
 
 
 def diagnostic(document: Document, revision: Preview | Revision, found: Diagnostic, units: Units) -> types.Diagnostic:
@@ -31,13 +31,13 @@ def diagnostic(document: Document, revision: Preview | Revision, found: Diagnost
         related = [Related(found.span, "the fault is here"), *(each for each in related if each.span != span)]
     information = [
         types.DiagnosticRelatedInformation(
-            types.Location(document.uri_of(each.span.source), units.range(each.span)), printable(each.message)
+            types.Location(document.uri_of(each.span.source), units.range(each.span)), escaped(each.message)
         )
         for each in related
     ]
     return types.Diagnostic(
         units.range(span),
-        printable(found.message) + f"\nhelp: {printable(found.help)}" * bool(found.help),
+        escaped(found.message) + f"\nhelp: {escaped(found.help)}" * bool(found.help),
         _SEVERITIES[found.severity],
         code=found.rule,
         source=SOURCE,

@@ -7,13 +7,9 @@ import re
 from lsprotocol import types
 
 from minitir.api.editor.hovers import Description, Hover, Note
+from minitir.phrases import escaped
 
 _LONGEST = 400
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with control and invisible characters spelled out."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def render(hover: Hover, as_markdown: bool) -> types.MarkupContent:
@@ -48,4 +44,4 @@ def _fence(text: str, fewest: int) -> str:
 
 
 def _short(text: str) -> str:
-    return printable(text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}...")
+    return escaped(text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}...")

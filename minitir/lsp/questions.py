@@ -9,8 +9,9 @@ from lsprotocol import types
 from minitir.api.editor.drafts import Revision
 from minitir.api.editor.outline import Heading
 from minitir.lsp.documents import Document
-from minitir.lsp.markup import printable, render
+from minitir.lsp.markup import render
 from minitir.lsp.positions import Units
+from minitir.phrases import escaped
 
 _SYMBOLS = {"kernel": types.SymbolKind.Function, "factory": types.SymbolKind.Function, "module": types.SymbolKind.Class}
 
@@ -25,9 +26,9 @@ def hints(revision: Revision, within: types.Range, units: Units) -> list[types.I
     return [
         types.InlayHint(
             units.position(revision.source, hint.offset),
-            printable(hint.label.lstrip()),
+            escaped(hint.label.lstrip()),
             types.InlayHintKind.Type,
-            tooltip=f"with {printable(hint.arguments)}" if hint.arguments else None,
+            tooltip=f"with {escaped(hint.arguments)}" if hint.arguments else None,
             padding_left=hint.label.startswith(" "),
         )
         for hint in revision.hints

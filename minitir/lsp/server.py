@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol
-from pygls.protocol.language_server import lsp_method
 
 from minitir import __version__
 from minitir.api.editor.drafts import Revision
@@ -19,22 +17,16 @@ from minitir.lsp import findings, questions
 from minitir.lsp.actions import FIX_ALL, QUICK_FIX, Actions
 from minitir.lsp.documents import Document
 from minitir.lsp.positions import Units
+from minitir.lsp.protocol import Protocol, tolerant_converter
 from minitir.lsp.session import Session
 
 # Hints and fixes take a while, and editors ask for them at every key. They wait for a pause, not to hold up a check.
 _PAUSE_SECONDS = 0.25
 
 
-class _Protocol(LanguageServerProtocol):
-    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
-    def lsp_text_document__did_change(self, params: Any) -> Generator[Any, Any, None]:
-        """The session keeps the texts: pygls's own copy goes wrong after a form feed or a U+2028."""
-        yield self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE], (params,), None
-
-
 class Server(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("minitir", __version__, protocol_cls=_Protocol)
+        super().__init__("minitir", __version__, protocol_cls=Protocol, converter_factory=tolerant_converter)
         self.was_shut_down = False
         self._units = Units()
         self._session = Session(self._publish, self._complain)

@@ -8,6 +8,7 @@ about the text before it; a question ends the check of another document. What is
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -76,6 +77,7 @@ class Session:
         if not (document.revision and is_current()):
             return None
         self._interruptions += 1
+        _leave_deleted_folder()
         work = partial(question, document, document.revision)
         result = await asyncio.wrap_future(self._worker.submit(document.draft.attempt, work, is_current))
         return result if is_current() else None
@@ -99,6 +101,7 @@ class Session:
 
     async def _keep_checking(self) -> None:
         while True:
+            _leave_deleted_folder()
             if document := next((each for each in reversed(self.documents.values()) if each.is_stale), None):
                 text = document.text
                 try:
@@ -131,6 +134,14 @@ class Session:
             (revision, document.stamps), document.is_stale = done, False
             document.revision = revision
             self._publish(document, revision)
+
+
+def _leave_deleted_folder() -> None:
+    """A server outlives the folder that it was started in, and without one no relative path has a meaning."""
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        os.chdir(os.sep)
 
 
 def _check(
