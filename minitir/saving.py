@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import signal
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 _PRIVATE, _SHARED = 0o600, 0o666  # Less the umask.
+_TERMINATING = (signal.SIGTERM,) if sys.platform == "win32" else (signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
@@ -50,11 +53,33 @@ def save_in_cache(path: str, data: bytes) -> None:
 def _draft_of(path: str, mode: int) -> Iterator[BinaryIO]:
     """A new file beside `path`, which takes its place unless the block raises."""
     draft = os.path.join(os.path.dirname(path), f".minitir-{os.urandom(6).hex()}")
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-        os.replace(draft, path)
-    except BaseException:
+
+    def discard() -> None:
         with suppress(OSError):
             os.unlink(draft)
-        raise
+
+    with _before_termination(discard):
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                yield file
+            os.replace(draft, path)
+        except BaseException:
+            discard()
+            raise
+
+
+@contextmanager
+def _before_termination(clean_up: Callable[[], None]) -> Iterator[None]:
+    """A signal that would end the process during the block still does, after `clean_up`."""
+
+    def terminate(number: int, frame: object) -> None:
+        clean_up()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    with ExitStack() as handlers:
+        for number in _TERMINATING:
+            if signal.getsignal(number) is signal.SIG_DFL:
+                with suppress(ValueError):  # Only the main thread may handle a signal.
+                    handlers.callback(signal.signal, number, signal.signal(number, terminate))
+        yield

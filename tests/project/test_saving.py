@@ -1,7 +1,11 @@
 """What becomes of a file that `--fix`, `--update-baseline` or `--output` replaces."""
 
 import os
+import signal
 import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -60,3 +64,33 @@ def test_a_cache_entry_is_private_and_is_never_written_through_a_link():
     os.symlink("../other", "cache/second")
     save_in_cache("cache/second", b"new")
     assert (Path("cache/second").read_bytes(), Path("other").read_bytes()) == (b"new", b"old")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a process there is ended without a signal")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_that_ends_the_process_leaves_the_old_file_and_no_other(name):
+    Path("old").write_bytes(b"old")
+    files = sorted(os.listdir())
+    script = (
+        "import signal\n"
+        "from minitir.saving import replacing\n"
+        f"signal.signal(signal.{name}, signal.SIG_DFL)\n"
+        "with replacing('old') as file:\n"
+        "    file.write(b'half')\n"
+        f"    signal.raise_signal(signal.{name})\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -getattr(signal, name)
+    assert (Path("old").read_bytes(), sorted(os.listdir())) == (b"old", files)
+
+
+@pytest.mark.parametrize("handler", [signal.SIG_DFL, signal.SIG_IGN, print])
+def test_the_callers_handler_of_sigterm_is_kept(handler):
+    before = signal.signal(signal.SIGTERM, handler)
+    save("new")
+    assert signal.signal(signal.SIGTERM, before) is handler
+
+
+def test_another_thread_can_save():
+    with ThreadPoolExecutor() as pool:
+        pool.submit(save, "new").result()
+    assert Path("new").read_bytes() == b"new"
