@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, cast
 
 _ATTEMPTS = 2
 _FORKS = sys.platform == "linux"  # A fork inherits the imports; elsewhere it is missing or unsafe.
+_MAX_JOBS_ON_WINDOWS = 63  # The most pipes that `wait` takes there.
 
 Work = Callable[[int], Any]
 
@@ -29,6 +30,7 @@ class Lost(NamedTuple):
 
 def share_out(work: Work, tasks: Iterable[int], jobs: int) -> Generator[tuple[int, Any], None, None]:
     """Each task with its answer, as they end. Tasks start in their order. Closing this stops the workers."""
+    jobs = min(jobs, _MAX_JOBS_ON_WINDOWS) if sys.platform == "win32" else jobs
     waiting = deque(tasks)
     workers: dict[Connection, Any] = {}
     running: dict[Connection, int] = {}

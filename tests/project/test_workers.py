@@ -5,11 +5,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from project_helpers import CALLER, GOOD, MACRO, MISSPELT, OVERRUN, write
 
 from minitir.api import checking
+from minitir.project import workers as pool
 
 forks = pytest.mark.skipif(sys.platform != "linux", reason="only a forked worker inherits what the test has patched")
 
@@ -124,3 +126,12 @@ def test_progress_shows_only_on_a_terminal_and_is_wiped(run, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     *_, last, wiped, rest = run("check --no-cache")[2].split("\r")
     assert (last, wiped.strip(), rest) == ("Checking: 4 of 4 files", "", "")
+
+
+@forks
+def test_windows_gets_no_more_workers_than_it_can_wait_for(monkeypatch):
+    waited, wait = [], pool.wait
+    monkeypatch.setattr(pool, "sys", SimpleNamespace(platform="win32", exit=sys.exit))
+    monkeypatch.setattr(pool, "wait", lambda lines: waited.append(len(lines)) or wait(lines))
+    assert dict(pool.share_out(str, range(70), jobs=70)) == {task: str(task) for task in range(70)}
+    assert max(waited) == 63
