@@ -84,6 +84,20 @@ def test_the_simulator_prints_what_the_cpu_does(capsys):
     assert printed[0] == printed[1] != ""
 
 
+@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+def test_control_characters_of_a_printed_message_are_spelled_out(target, tmp_path, capsys):
+    message = r"a\x1b[31m\x07\r\n::warning::x \u202e {0} %s %n"
+    (tmp_path / "k.py").write_text(
+        "import tilelang.language as T\n"
+        "@T.prim_func\n"
+        'def main(A: T.Tensor((1,), "float32")):\n'
+        "    with T.Kernel(1, threads=1):\n"
+        f'        T.print(A[0], msg="{message}")\n'
+    )
+    compiled(tmp_path / "k.py", "main", target)(np.array([1.5], "float32"))
+    assert capsys.readouterr().out == f"block (0, 0, 0), thread (0, 0, 0): {message} = 1.5\n"
+
+
 def test_a_fault_that_ctrl_c_left_unread_is_not_blamed_on_the_next_run(target, monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt

@@ -172,6 +172,16 @@ def test_print_and_assert(build, capsys):
     assert fault_of(run, -X[1]) == ("failed-assertion", 5, "the assertion fails: [-3. -4. -5.] is not positive")
 
 
+def test_control_characters_of_a_format_are_spelled_out(build, capsys):
+    build(r"""
+        @R.function(pure=False)
+        def main(x: R.Tensor):
+            R.print(x, format="\x1b[31m\n{}")
+            return x
+    """)(X[0])
+    assert capsys.readouterr().out == r"\x1b[31m\n[0. 1. 2.]" + "\n"
+
+
 @pytest.mark.parametrize("template", ["{} {}", "{0.__class__}", "{:99999999999}", "{"])
 def test_a_format_is_only_text(build, template):
     run = build(f"""

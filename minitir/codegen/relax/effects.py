@@ -12,6 +12,7 @@ import numpy as np
 from minitir.codegen.relax.values import rendered, type_of_value
 from minitir.faults import KernelFault
 from minitir.findings import Finding
+from minitir.phrases import escaped
 from minitir.source import Span
 
 
@@ -38,14 +39,14 @@ def assert_op(given: dict[str, Any], at: Span) -> tuple[()]:
 
 
 def _formatted(template: Any, values: Sequence[Any], separator: str, at: Span) -> str:
-    texts = list(map(rendered, values))
+    texts = [escaped(value) if isinstance(value, str) else rendered(value) for value in values]
     if not template:
         return separator.join(texts)
     try:
         # A field such as `{0.__class__}` would reach into Python, and a huge width would fill the memory.
         fields = [f"{name}:{spec}" for _, name, spec, _ in Formatter().parse(template) if name is not None]
         if all(re.fullmatch(r"\d*:\D?[<>^]?\d{0,3}(\.\d+)?s?", field) for field in fields):
-            return str(template.format(*texts))
+            return escaped(template).format(*texts)
     except (ValueError, IndexError, TypeError):
         pass
     message = f"the format {template!r} does not fit the {len(values)} values that it is given"

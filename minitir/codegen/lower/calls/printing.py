@@ -11,6 +11,7 @@ from minitir.codegen.flat.values import TRUE, ZERO, integer
 from minitir.codegen.lower import expressions, numbers, regions
 from minitir.codegen.lower.calls.registry import Invocation, meaning
 from minitir.ir.dtypes import FLOAT64, INT64, VOID
+from minitir.phrases import escaped
 
 
 @meaning("print")
@@ -41,7 +42,7 @@ def _is_printer(at: Invocation) -> Value:
 
 
 def _literal(text: str) -> str:
-    return text.replace("%", "%%")
+    return escaped(text).replace("%", "%%")
 
 
 def _value(at: Invocation, text: str, indices: list[Value], value: Value, dtype: ir.DType) -> None:
