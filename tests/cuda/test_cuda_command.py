@@ -1,5 +1,6 @@
 """`minitir run` with the CUDA targets."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,20 @@ def test_ptx_is_printed_for_an_architecture(run, flags, name):
 def test_a_wrong_call_is_explained(run, flags, message):
     status, out, err = run(LOOPS, "shifted", *flags.split())
     assert (status, out, message in err) == (2, "", True)
+
+
+def test_a_numpy_that_numba_cuda_cannot_use_is_named(run, monkeypatch):
+    import numba.cuda  # noqa: F401
+
+    class Broken:
+        def find_spec(self, name, *rest):
+            if name == "numba.cuda.np.arrayobj":
+                raise AttributeError("module 'numpy' has no attribute 'row_stack'")
+
+    monkeypatch.delitem(sys.modules, "numba.cuda.np.arrayobj", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [Broken(), *sys.meta_path])
+    status, out, err = run(LOOPS, "shifted", "--emit", "ptx")
+    assert (status, out, "numba-cuda does not work with this NumPy" in err) == (2, "", True)
 
 
 @pytest.mark.parametrize("kernel", [(LOOPS, "shifted"), (RELAX, "main")], ids=["tir", "relax"])

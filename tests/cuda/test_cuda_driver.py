@@ -52,10 +52,11 @@ class Driver:
         from numba import cuda
 
         self.copied, self.shared, self.status = 0, [], driver.CUresult.CUDA_SUCCESS
+        self.version, self.holders = 13020, {}
         self._api, self._compiled, self._limits = driver, {}, {}
-        device = SimpleNamespace(compute_capability=(9, 0), id=0, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN=227 * 1024)
+        self.device = SimpleNamespace(compute_capability=(9, 0), id=0, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN=227 * 1024)
         patch.setattr(cuda, "is_available", lambda: True)
-        patch.setattr(cuda, "current_context", lambda: SimpleNamespace(device=device))
+        patch.setattr(cuda, "current_context", lambda: SimpleNamespace(device=self.device))
         patch.setattr(cuda, "synchronize", lambda: None)
         patch.setattr(cuda, "device_array", lambda size, dtype: Foreign(np.full(size, 0xEE, dtype)))
         patch.setattr(cuda, "from_cuda_array_interface", self._bytes)
@@ -78,6 +79,14 @@ class Driver:
         return SimpleNamespace(
             copy_to_device=lambda x: np.copyto(memory, x), copy_to_host=lambda x: np.copyto(x, memory)
         )
+
+    def cuDriverGetVersion(self):
+        return self.status, self.version
+
+    def cuPointerGetAttribute(self, attribute, address):
+        assert attribute.name == "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL"
+        holder = self.holders.get(address, 0)
+        return (self._api.CUresult.CUDA_ERROR_INVALID_VALUE if holder is None else self.status), holder
 
     def cuMemsetD8(self, address, value, size):
         host_bytes(address, size)[:] = value
@@ -173,6 +182,31 @@ def test_arrays_that_cannot_be_used_where_they_are_are_refused(driver):
     }.items():
         with pytest.raises(minitir.MinitirError, match=message):
             run(good, other)
+
+
+@pytest.mark.parametrize(("holder", "message"), [(1, "`A` is on GPU 1, and"), (None, "in no GPU's memory")])
+def test_the_driver_is_asked_where_an_array_without_dlpack_is(driver, holder, message):
+    array = np.ones(20, "int32")
+    driver.holders[array.ctypes.data] = holder
+    with pytest.raises(minitir.MinitirError, match=message):
+        compiled(LOOPS, "running_sum")(Foreign(array))
+    assert (driver.shared, set(array)) == ([], {1})
+
+
+def test_a_kernel_does_not_run_once_another_gpu_is_current(driver):
+    run = compiled(LOOPS, "running_sum")
+    driver.device.id = 1
+    with pytest.raises(minitir.MinitirError, match="the current GPU is 1, and this kernel was compiled for GPU 0"):
+        run(np.zeros(20, "int32"))
+
+
+def test_a_driver_that_is_older_than_the_toolkit_is_named(driver, monkeypatch):
+    from cuda.bindings import nvjitlink
+
+    driver.version = 12080
+    monkeypatch.setattr(nvjitlink, "version", lambda: (13, 2))
+    with pytest.raises(minitir.MinitirError, match=r"runs up to CUDA 12, and CUDA 13 is installed.*`cuda12` extra"):
+        compiled(LOOPS, "running_sum")
 
 
 def test_an_error_of_the_driver_is_named(driver):

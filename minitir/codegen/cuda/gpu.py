@@ -41,6 +41,7 @@ class Gpu:
         from cuda.bindings import driver
 
         self._cuda, self._driver = cuda, driver
+        toolkit.require_support(_result(driver.cuDriverGetVersion()) // 1000)
         try:
             device = cuda.current_context().device
             major, minor = device.compute_capability
@@ -57,6 +58,12 @@ class Gpu:
             yield
         except (self._cuda.CudaSupportError, self._cuda.cudadrv.error.CudaDriverError) as error:
             raise MinitirError(f"the GPU reports an error: {toolkit.one_line(error)}") from None
+
+    def holder_of(self, address: int) -> int | None:
+        """The number of the GPU whose memory this is. None if it is no GPU's."""
+        ordinal = self._driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        returned = self._driver.cuPointerGetAttribute(ordinal, address)
+        return None if returned[0] == self._driver.CUresult.CUDA_ERROR_INVALID_VALUE else int(_result(returned))
 
     def allocate(self, size: int) -> Pointer:
         with self._reporting():
@@ -81,6 +88,8 @@ class Gpu:
 
     def synchronize(self) -> None:
         with self._reporting():
+            if (current := self._cuda.current_context().device.id) != self.number:
+                raise MinitirError(f"the current GPU is {current}, and this kernel was compiled for GPU {self.number}")
             self._cuda.synchronize()
 
     def load(self, entry: Entry) -> Launcher:

@@ -62,11 +62,8 @@ class GpuRunner(KernelRunner):
 
     def _check_usable(self, param: Buffer | Var, array: Any, binding: Binding) -> None:
         gpu, wanted = self.executable.machine, self.signature.buffers[param] if isinstance(param, Buffer) else None
-        if isinstance(gpu, Gpu) and array.device not in (None, gpu.number):
-            raise MinitirError(
-                f"`{param.name}` is on GPU {array.device}, and this kernel was compiled for GPU {gpu.number}; "
-                "choose the GPU with CUDA_VISIBLE_DEVICES"
-            )
+        if isinstance(gpu, Gpu) and array.size:
+            _require_on(gpu, array, param.name)
         if wanted and wanted.packed_bits and not wanted.is_given_packed(array):
             raise MinitirError(f"on the GPU, `{param.name}` needs packed bytes as uint8")
         is_usable = array.flags.c_contiguous
@@ -81,3 +78,15 @@ class GpuRunner(KernelRunner):
         if bits and layout.dtype != np.uint8:
             layout = layout._replace(shape=(-(-layout.nbytes * bits // 8),), dtype=np.dtype(np.uint8))
         return device.zeros(self.executable.machine, layout)
+
+
+def _require_on(gpu: Gpu, array: DeviceArray, name: str) -> None:
+    """DLPack names an array's device. `__cuda_array_interface__` does not, so the driver is asked."""
+    holder = gpu.holder_of(array.address) if array.device is None else array.device
+    if holder is None:
+        raise MinitirError(f"`{name}` has a `__cuda_array_interface__`, but its address is in no GPU's memory")
+    if holder != gpu.number:
+        raise MinitirError(
+            f"`{name}` is on GPU {holder}, and this kernel was compiled for GPU {gpu.number}; "
+            "choose the GPU with CUDA_VISIBLE_DEVICES"
+        )

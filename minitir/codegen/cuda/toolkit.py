@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from minitir.architectures import Architecture
@@ -35,6 +37,33 @@ def require_compiler() -> None:
         raise MinitirError("NUMBA_ENABLE_CUDASIM hides the GPU and its compiler; unset it, or use `--target cuda-sim`")
     if not cuda.nvvm.is_available():
         raise MinitirError(f"NVIDIA's compiler NVVM, which minitir's `cuda` extra brings, is missing; {_INSTALL}")
+    try:
+        import numba.cuda.np.arrayobj  # noqa: F401 - each compilation does, and it fails with too new a NumPy
+    except AttributeError as error:
+        raise MinitirError(f"numba-cuda does not work with this NumPy ({one_line(error)}); {_INSTALL}") from None
+
+
+def require_support(newest: int) -> None:
+    """`newest` is the last major version of CUDA that the driver runs."""
+    from cuda.bindings import nvjitlink
+
+    with _linking("be loaded"):
+        installed, _ = nvjitlink.version()
+    if installed > newest:
+        raise MinitirError(
+            f"NVIDIA's driver runs up to CUDA {newest}, and CUDA {installed} is installed; "
+            "update the driver, or install minitir's `cuda12` extra in a new environment"
+        )
+
+
+@contextmanager
+def _linking(task: str) -> Iterator[None]:
+    from cuda.bindings import nvjitlink
+
+    try:
+        yield
+    except (nvjitlink.nvJitLinkError, RuntimeError) as error:
+        raise MinitirError(f"nvJitLink cannot {task}: {one_line(error)}") from None
 
 
 def ptx_of(entry: Entry, architecture: Architecture) -> str:
@@ -49,7 +78,8 @@ def ptx_of(entry: Entry, architecture: Architecture) -> str:
             capability = divmod(architecture.capability, 10)
             return str(cuda.compile_ptx(function, signature, cc=capability, launch_bounds=entry.most_threads)[0])
     except (cuda.cudadrv.error.CCSupportError, cuda.cudadrv.error.NvvmError) as error:
-        raise MinitirError(f"the CUDA toolkit cannot compile for {architecture.name}: {one_line(error)}") from None
+        cause = one_line(error) + "; CUDA 12 can, which the `cuda12` extra brings" * (architecture.capability < 75)
+        raise MinitirError(f"the CUDA toolkit cannot compile for {architecture.name}: {cause}") from None
 
 
 def entry_name(ptx: str) -> str:
@@ -61,7 +91,7 @@ def cubin_of(ptx: str, architecture: Architecture) -> bytes:
     """A driver takes a cubin from a newer toolkit than its own, and refuses PTX from one."""
     from cuda.bindings import nvjitlink
 
-    try:
+    with _linking(f"assemble this for {architecture.name}"):
         linker = nvjitlink.create(1, [f"-arch=sm_{architecture.capability}"])
         try:
             text = ptx.encode() + b"\0"
@@ -71,6 +101,4 @@ def cubin_of(ptx: str, architecture: Architecture) -> bytes:
             nvjitlink.get_linked_cubin(linker, cubin)
         finally:
             nvjitlink.destroy(linker)
-    except (nvjitlink.nvJitLinkError, RuntimeError) as error:
-        raise MinitirError(f"nvJitLink cannot assemble this for {architecture.name}: {one_line(error)}") from None
     return bytes(cubin)
