@@ -14,7 +14,7 @@ from minitir.ir import Expr
 from minitir.parser.syntax import tree
 from minitir.spelling import nearest_spelling
 
-_SHORTEST_SURE = 4  # In a shorter name, one letter is too much of it.
+_SHORTEST_SLIP = 4  # In a shorter name, one letter is too much of it.
 # What NumPy and PyTorch call them. The nearest spelling of these is something else.
 _SYNONYMS = {"maximum": "max", "minimum": "min", "absolute": "abs", "power": "pow"}
 # Python's `round`, `int` and `float` take a dtype or round otherwise, so they are left to the author.
@@ -34,10 +34,10 @@ _OPERATIONS = frozenset({
 
 
 def respell(case: Case, wrong: str, options: Collection[str], meant: str | None = None, namespace: str = "") -> Fix:
-    """A keyword, or else a member of `namespace`."""
+    """A keyword, or else a member of `namespace`. It is a guess, however near the name, and so never safe."""
     document, node = case.document, case.document.exactly(case.span)
     require(wrong not in options)
-    slips = _slips(wrong, options) if len(wrong) >= _SHORTEST_SURE else []
+    slips = _slips(wrong, options) if len(wrong) >= _SHORTEST_SLIP else []
     synonym = _SYNONYMS.get(wrong) if namespace else None
     if synonym in options:
         meant = synonym
@@ -45,7 +45,7 @@ def respell(case: Case, wrong: str, options: Collection[str], meant: str | None 
         meant = slips[0]
     if (meant := meant or nearest_spelling(wrong, options)) is None:
         raise NoFix
-    require(not (namespace and _operations_only_in(wrong, meant)))
+    require(not (namespace and _is_another_operation(wrong, meant)))
     match node:
         case tree.Keyword(arg) if arg == wrong:
             require(all(other.arg != meant for other in document.enclosing(node, tree.Call).keywords))
@@ -56,19 +56,15 @@ def respell(case: Case, wrong: str, options: Collection[str], meant: str | None 
             edit = document.edit(node.end - len(wrong), node.end, meant)
         case _:
             raise NoFix
-    # The short names of operations lie close together, so a letter more or less may well name another.
-    is_crowded = any(len(word) <= _SHORTEST_SURE for word in _words(meant) & _OPERATIONS - _words(wrong))
-    has_same_letters = set(wrong.lower()) | {"_"} == set(meant.lower()) | {"_"}
-    is_sure = (slips == [meant] and (has_same_letters or not is_crowded)) or meant.endswith(f".{wrong}")
-    return make_fix(f"write `{meant}`", [edit], None if is_sure else f"`{wrong}` stands for `{meant}`")
+    return make_fix(f"write `{meant}`", [edit], f"`{wrong}` stands for `{meant}`")
 
 
-def _words(name: str) -> set[str]:
-    return set(name.lower().replace(".", "_").split("_"))
-
-
-def _operations_only_in(name: str, other: str) -> set[str]:
-    return {word for word in _words(name) & _OPERATIONS if word not in other.lower().replace("_", "")}
+def _is_another_operation(wrong: str, meant: str) -> bool:
+    """Whether `wrong` names an operation that the compiler lacks. A prefix makes one: `hstack`, `rdivide`."""
+    prefix = wrong.removesuffix(meant)
+    has_prefix = len(prefix) == 1 and prefix.isalpha() and prefix != meant[0]
+    words = set(wrong.lower().split("_")) & _OPERATIONS
+    return has_prefix or any(word not in meant.lower().replace("_", "") for word in words)
 
 
 def _releases_like(case: Case) -> list[Compiler]:

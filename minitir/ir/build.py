@@ -107,6 +107,16 @@ def cast(value: Expr, dtype: DType, span: Span = NO_SPAN) -> Expr:
     return Cast(dtype, value, span=span)
 
 
+def promoted(node: Binary) -> Binary:
+    """The same operation, with the implicit conversion of its operands written out."""
+    left, right = node.left, node.right
+    if left.dtype.element == right.dtype.element or not (left.dtype.is_certain and right.dtype.is_certain):
+        return node
+    common = promote(left.dtype, right.dtype)
+    left, right = (cast(side, common.with_lanes(side.dtype.lanes)) for side in (left, right))
+    return Binary(node.dtype, node.op, left, right, span=node.span)
+
+
 def select(condition: Expr, then: Expr, otherwise: Expr, span: Span = NO_SPAN, lazy: bool = True) -> Expr:
     return Select(promote(then.dtype, otherwise.dtype), condition, then, otherwise, lazy, span=span)
 

@@ -6,8 +6,9 @@ from dataclasses import fields
 from functools import cache
 from typing import Any, NamedTuple, cast
 
+from minitir.ir.build import COMPARISONS, promoted
 from minitir.ir.dtypes import DType
-from minitir.ir.nodes import Node
+from minitir.ir.nodes import Binary, Node
 
 
 class Difference(NamedTuple):
@@ -34,9 +35,11 @@ def first_difference(left: object, right: object) -> Difference | None:
     while pending:
         a, b, path = pending.pop()
         if isinstance(a, Node) and type(a) is type(b):
+            if isinstance(a, Binary) and isinstance(b, Binary) and a.op in COMPARISONS:
+                a, b = promoted(a), promoted(b)  # The printer writes out their conversions.
             is_binder, names = _layout(cast(type, type(a)))
             if is_binder:
-                ours, theirs = a.id, b.id  # type: ignore[attr-defined]
+                ours, theirs = a.id, b.id
                 if partners.get(ours) == theirs:
                     continue
                 if ours in partners or theirs in partnered:

@@ -15,17 +15,17 @@ import minitir
 from minitir.api import fixing
 
 FAULTY = """\
+import math
 from tvm.script import tir as T
-
 @T.prim_func
 def total(A: T.Buffer((8,), "float32"), out: T.Buffer((1,), "float32")):
     acc = T.float32(0)  # café
     for i in range(8):
         acc += max(A[i], 0.0)
     for i in range(8):
-        A[i] = T.sqtr(A[i])
+        A[i] = math.sqrt(A[i])
     out[0] = acc"""
-SAFELY_FIXED = FAULTY.replace("sqtr", "sqrt")
+SAFELY_FIXED = FAULTY.replace("math.sqrt", "T.sqrt")
 FIXED = (
     SAFELY_FIXED.replace("max", "T.max")
     .replace("acc +=", "acc[0] +=")
@@ -48,7 +48,7 @@ def contents(path=KERNEL):
 
 def test_a_plain_check_offers_the_fixes_and_makes_none(run):
     _, out, _ = run("check k.py")
-    assert "= fix: write `sqrt`\n" in out
+    assert "= fix: write `T.sqrt`\n" in out
     assert "= unsafe fix: keep `acc` in a one-element buffer" in out
     assert "1 fixable with `--fix`, and 1 more with `--fix --unsafe-fixes`." in out
     assert run("check k.py --unsafe-fixes")[0] == 1
@@ -57,8 +57,8 @@ def test_a_plain_check_offers_the_fixes_and_makes_none(run):
 
 def test_fix_makes_only_the_safe_ones(run):
     status, out, _ = run("check --fix")
-    assert (status, contents()) == (1, LOST.replace("sqtr", "sqrt"))
-    assert "k.py:9:16: fixed[unknown-intrinsic]: write `sqrt`\nFixed 1 finding in 1 file.\nerror[lost-update]" in out
+    assert (status, contents()) == (1, LOST.replace("math.sqrt", "T.sqrt"))
+    assert "k.py:9:16: fixed[unsupported-construct]: write `T.sqrt`\nFixed 1 finding in 1 file.\nerror[lost-" in out
 
 
 def test_an_unsafe_fix_says_what_it_assumed_and_a_second_run_changes_nothing(run):
@@ -73,7 +73,7 @@ def test_an_unsafe_fix_says_what_it_assumed_and_a_second_run_changes_nothing(run
 
 def test_only_selected_rules_are_fixed(run):
     run("check k.py --fix --unsafe-fixes --select lost-update")
-    assert contents() == FIXED.replace("sqrt", "sqtr")
+    assert contents() == FIXED.replace("T.sqrt", "math.sqrt")
 
 
 def test_a_fault_that_another_hides_is_fixed_with_it_or_both_are_left(run):
@@ -155,7 +155,7 @@ def test_a_file_with_a_syntax_error_is_not_edited(run):
 
 
 def test_an_edit_that_would_not_parse_is_taken_back(run, monkeypatch):
-    monkeypatch.setattr("minitir.fixes.spelling._slips", lambda *_: ["sqrt)"])
+    monkeypatch.setattr("minitir.fixes.spelling._intrinsic", lambda *_: "T.sqrt)")
     _, out, _ = run("check k.py --fix --ignore syntax-error")
     assert contents() == LOST
     assert "`syntax-error`" in out
@@ -215,11 +215,11 @@ def test_ragged_attention_is_repaired():
 
 
 def test_an_editor_gets_a_fix_only_if_it_holds_alone():
-    hiding, misspelt = minitir.check_source(FAULTY, path="k.py").diagnostics
+    hiding, sound = minitir.check_source(FAULTY, path="k.py").diagnostics
     assert fixing.verified_fix(FAULTY, hiding) is None
-    fix = fixing.verified_fix(FAULTY, misspelt)
-    assert (fix.message, fix.applicability) == ("write `sqrt`", "safe")
-    assert [(edit.line, edit.column, edit.end_column, edit.content) for edit in fix.edits] == [(9, 18, 22, "sqrt")]
+    fix = fixing.verified_fix(FAULTY, sound)
+    assert (fix.message, fix.applicability) == ("write `T.sqrt`", "safe")
+    assert [(edit.line, edit.column, edit.end_column, edit.content) for edit in fix.edits] == [(9, 16, 25, "T.sqrt")]
     assert fixing.fix_all(FAULTY, "k.py", unsafe=True) == FIXED
     assert contents() == LOST
 
@@ -233,15 +233,15 @@ def test_a_check_that_has_nothing_to_fix_does_not_load_the_fixers():
 def test_the_function_has_the_options_and_the_settings_of_a_check():
     assert {*signature(minitir.fix).parameters} == {*signature(minitir.check).parameters, "unsafe", "write"}
     Path("pyproject.toml").write_text('[tool.minitir]\nignore = ["lost-update"]\n')
-    Path("other.toml").write_text('ignore = ["unknown-intrinsic"]\n')
+    Path("other.toml").write_text('ignore = ["unsupported-construct"]\n')
 
     def fixed(**options):
         (file,) = minitir.fix(unsafe=True, write=False, **options).files
         return file.after
 
-    assert fixed() == LOST.replace("sqtr", "sqrt")
+    assert fixed() == LOST.replace("math.sqrt", "T.sqrt")
     assert fixed(isolated=True) == FIXED
-    KERNEL.write_bytes(LOST.replace("sqtr", "sqrt").encode())
+    KERNEL.write_bytes(LOST.replace("math.sqrt", "T.sqrt").encode())
     assert fixed(config="other.toml") == FIXED
 
 

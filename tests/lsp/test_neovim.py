@@ -20,7 +20,7 @@ from tvm.script import tir as T
 @T.prim_func
 def roots(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
     for i in range(8):
-        "é😀"; B[i] = T.sqrtt(A[i])
+        "é😀"; B[i] = abs(A[i])
 """
 SESSION = """
 local function wait_for(what, is_done)
@@ -40,10 +40,10 @@ vim.lsp.buf.code_action({ apply = true, filter = function(action) return action.
 wait_for("the fix", function() return not has_diagnostics() end)
 seen.fixed = line()
 
-vim.api.nvim_buf_set_lines(0, 6, 7, true, { (line():gsub("sqrt", "expp")) })
+vim.api.nvim_buf_set_lines(0, 6, 7, true, { (line():gsub("T%.abs%(", "max(0.0, ")) })
 wait_for("another diagnostic", has_diagnostics)
 -- Neovim allows the server one second for this, which a busy machine may miss.
-wait_for("the fix on saving", function() vim.cmd("silent write") return line():find("T.exp(", 1, true) ~= nil end)
+wait_for("the fix on saving", function() vim.cmd("silent write") return line():find("T.max(", 1, true) ~= nil end)
 
 vim.fn.writefile({ vim.json.encode(seen) }, "seen.json")
 """
@@ -69,7 +69,7 @@ def test_neovim_shows_a_diagnostic_and_applies_its_fix(tmp_path):
 
     assert done.returncode == 0, done.stderr
     assert json.loads((tmp_path / "seen.json").read_text(encoding="utf-8")) == {
-        "diagnostic": ["unknown-intrinsic", 6, "T.sqrtt"],
-        "fixed": '        "é😀"; B[i] = T.sqrt(A[i])',
+        "diagnostic": ["unsupported-construct", 6, "abs(A[i])"],
+        "fixed": '        "é😀"; B[i] = T.abs(A[i])',
     }
-    assert (tmp_path / "kernel.py").read_text(encoding="utf-8") == KERNEL.replace("sqrtt", "exp")
+    assert (tmp_path / "kernel.py").read_text(encoding="utf-8") == KERNEL.replace("abs(", "T.max(0.0, ")

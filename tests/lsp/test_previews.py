@@ -168,7 +168,7 @@ def test_a_check_can_be_given_up_at_any_step_without_harm_to_the_next(draft):
     ids=["hints", "hover", "fixes", "fix-all"],
 )
 def test_a_question_can_be_given_up_midway_without_harm_to_the_next(draft, question):
-    text = LONG.replace("T.sqrt(", "T.sqrtt(", 1)
+    text = LONG.replace("T.sqrt(", "abs(", 1)
     expected = question(Draft(draft.path).check(text, {}))
     for steps in count():
         ask, left = partial(question, draft.check(text, {})), count(steps, -1)

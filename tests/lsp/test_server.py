@@ -213,17 +213,17 @@ async def test_a_fault_in_an_imported_macro_is_shown_and_ignored_at_its_call(edi
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 async def test_places_hold_beside_wide_characters_and_odd_line_breaks(editor, uri, line_end):
-    text = ("# \f\u2028\x85\n" + DOUBLE.replace("B[i] = A[i] * 2.0", '"é😀"; B[i] = T.sqrt(A[i])')).replace(
+    text = ("# \f\u2028\x85\n" + DOUBLE.replace("B[i] = A[i] * 2.0", '"é😀"; B[i] = T.abs(A[i])')).replace(
         "\n", line_end
     )
     assert await editor.open(uri, text) == []
-    editor.replace(uri, "sqrt", "sqrtt")
+    editor.replace(uri, "T.abs", "abs")
     (found,) = await editor.diagnostics(uri)
-    assert editor.covered(uri, found.range) == "T.sqrtt"
-    assert "A: Buffer" in await hover(editor, uri, "sqrtt(|A")
+    assert editor.covered(uri, found.range) == "abs(A[i])"
+    assert "A: Buffer" in await hover(editor, uri, "abs(|A")
     fix, *_, fix_all = (await editor.actions(uri)).values()
     assert fix == fix_all == text
-    assert (await editor.actions(uri))["minitir: ignore `unknown-intrinsic` in this file"].count(line_end) == 9
+    assert (await editor.actions(uri))["minitir: ignore `unsupported-construct` in this file"].count(line_end) == 9
 
 
 @pytest.mark.parametrize(("encoding", "column"), [("utf-8", 25), ("utf-32", 21)])
@@ -274,8 +274,8 @@ async def test_fix_all_changes_nothing_while_the_settings_are_faulty(editor, uri
 
 
 async def test_saving_makes_the_safe_fixes_only(editor, uri):
-    mended = DOUBLE.replace("A[i] * 2.0", "T.sqrt(A[i])") + "    total = A[0]\n    B[0] = totl\n    B[1] = T.exp(total)"
-    editor.start_with(uri, mended.replace("sqrt", "sqrtt").replace("T.exp", "T.expp"))  # It saves before any result.
+    mended = DOUBLE.replace("A[i] * 2.0", "T.abs(A[i])") + "    total = A[0]\n    B[0] = totl\n    B[1] = T.abs(total)"
+    editor.start_with(uri, mended.replace("T.abs", "abs"))  # It saves before any result.
     assert list((await editor.actions(uri, only=["source.fixAll"])).values()) == [mended]
     params = types.WillSaveTextDocumentParams(types.TextDocumentIdentifier(uri), types.TextDocumentSaveReason.Manual)
     assert editor.edited(uri, await editor.client.text_document_will_save_wait_until_async(params)) == mended

@@ -87,3 +87,11 @@ def make_main(cfg_size, dtype):
 
     return main
 """)
+
+
+def test_a_parser_is_handed_comparisons_of_one_type():
+    A = Buffer("A", (const(2),), INT32)
+    first = load(A, (const(0),))
+    stores = (Store(A, (const(1),), binary("<", left, const(0.5))) for left in (const(0), first))
+    script = str(kernel(TVM_0_22, (A,), *stores))
+    assert script.endswith('A[1] = T.float32(0.0) < 0.5\n    A[1] = T.Cast("float32", A[0]) < 0.5\n')

@@ -163,3 +163,28 @@ def main(A: T.Tensor((8, 8), T.float16)):
     assert status == 0
     assert "{S: tilelang.layout.make_swizzled_layout(S), U: tilelang_layout_Layout_8_8" in script
     assert "has the factory `make_main`" in notes
+
+
+@pytest.mark.parametrize(("declaration", "generics"), [('n = TypeVar("n")', ""), ("", "[n]")])
+def test_a_type_variable_stays_a_symbolic_size(transform, declaration, generics):
+    Path("sized.py").write_text(f"""\
+from typing import TypeVar
+from tvm.script import ir as I, relax as R, tirx as T
+
+{declaration}
+@I.ir_module
+class Module:
+    @T.prim_func(private=True, s_tir=True)
+    def double{generics}(A: T.Buffer((n,), "float32"), B: T.Buffer(("n + 1",), "float32")):
+        for i in range(n):
+            x = A[i]
+            B[i] = x * 2.0
+
+    @R.function
+    def main{generics}(x: R.Tensor((n,), dtype="float32")):
+        return R.call_tir(Module.double, (x,), out_ty=R.Tensor((n + 1,), dtype="float32"))
+""")
+    status, script, notes = transform("sized.py", "--pass", "inline-lets")
+    assert (status, notes, "make_" in script) == (0, "", False)
+    assert 'n = T.int64()\n        A = T.match_buffer(A_handle, (n,), "float32")' in script
+    assert 'B = T.match_buffer(B_handle, (n + 1,), "float32")' in script

@@ -47,6 +47,7 @@ def dtype_mismatch(facts: Facts) -> Iterator[Finding]:
 
     Arithmetic promotes and stores convert, but little else does: `/` takes no two signed integers, `//`, `%` and the
     bit operators take no float, conditions are booleans, the arms of `T.Select` have one type, and lanes must agree.
+    Except in TileLang's tracer, a comparison does not promote either: only a literal takes the other operand's type.
     The rule also finds a float sum kept in an integer scalar, which compiles and drops the fraction at every step.
 
     Faulty:

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from minitir.compilers import Compiler
+from minitir.compilers import Compiler, Engine
 from minitir.ir import build
 from minitir.ir.dtypes import DType
 from minitir.ir.nodes import (
@@ -147,6 +147,8 @@ class Printer:
 
     def _infix(self, node: Binary) -> str:
         level = _PRECEDENCE[node.op]
+        if node.op in build.COMPARISONS and self.compiler and self.compiler.engine is not Engine.TRACER:
+            node = build.promoted(node)  # A parser compares only operands of one type.
         # In `byte << 4` the literal would take the other operand's type.
         would_convert = node.op in build.BITWISE and node.left.dtype != node.right.dtype and node.dtype.is_certain
         is_python = isinstance(node.right, Const) or node.op in ("and", "or")  # Python would work it out.

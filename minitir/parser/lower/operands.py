@@ -11,7 +11,7 @@ from minitir.ir import build, dtypes
 from minitir.parser.host import library, operations
 from minitir.parser.host.objects import Instance, record
 from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, derived, text_of
-from minitir.parser.lower import convert
+from minitir.parser.lower import comparisons, convert
 from minitir.parser.lower.convert import ZERO, to_dtype, to_expr
 from minitir.parser.lower.reading import abilities
 from minitir.phrases import counted
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _UNSUPPORTED = "unsupported-construct"
 # Nearly every operation is one of these on two of those, and has no special case to look for.
-_ARITHMETIC = frozenset({"+", "-", "*", "/", "//", "%", *build.COMPARISONS})
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "//", "%"})
 _NUMBERS = frozenset({int, float, Unknown, ir.Var, ir.Const, ir.Binary, ir.Load, ir.Cast, ir.Call})
 
 
@@ -37,6 +37,8 @@ def operate(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> A
         return op == "!="
     if any(isinstance(operand, (list, tuple, str)) and not convert.is_list_of_indices(operand) for operand in operands):
         return machine.not_understood(f"`{op}` is applied to a run-time value and a sequence", at, *operands)
+    if op in build.COMPARISONS:
+        return comparisons.compare(machine, op, operands, at)
     values = [to_expr(machine, operand, at) for operand in operands]
     if op == "if":
         if machine.recorder and not abilities(machine.recorder.reading.compiler).run_time_ternary:

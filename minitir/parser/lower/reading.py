@@ -55,6 +55,7 @@ class Reading(NamedTuple):
     compiler: Compiler
     candidates: tuple[Compiler, ...]  # All that the text allows. A name or keyword is wrong only if all of them say so.
     semantics: Semantics
+    imports_relax: bool = False
 
 
 def choose_reading(package: str, text: str, imports: Mapping[str, str], wanted: Compiler | None) -> Reading:
@@ -76,7 +77,7 @@ def choose_reading(package: str, text: str, imports: Mapping[str, str], wanted: 
         has_partial_barriers=compiler.semantics.has_partial_barriers or by_tilelang,
         wraps_negative_indices=compiler.semantics.wraps_negative_indices or by_tilelang,
     )
-    return Reading(compiler, candidates, semantics)
+    return Reading(compiler, candidates, semantics, "R" in aliases.values())
 
 
 def _shows(code: str, *signs: str) -> bool:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from minitir import ir
+from minitir.compilers import Engine
 from minitir.ir import dtypes
 from minitir.parser import syntax
-from minitir.parser.host import bindings
-from minitir.parser.host.environment import MISSING
+from minitir.parser.host import bindings, library
+from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.values import Invocation, Unknown, Value, text_of
 from minitir.parser.lower.assignment import annotated_dtype
@@ -20,11 +22,15 @@ from minitir.parser.syntax import tree
 from minitir.source import Span
 
 _BARE_BUFFERS = ("T.Buffer", "T.Tensor", "T.StridedTensor")
+_TYPE_VAR = re.compile(r"(?:typing\.)?TypeVar\(")
 
 
 def declare_parameters(env: KernelEnv, function: Closure, host_arguments: Mapping[str, Any] | None) -> None:
     """`host_arguments` is given for a kernel that is its own factory, and serves the parameters of no IR type."""
     machine = env.machine
+    if machine.compiler.engine is Engine.MUTABLE and isinstance(function.node, tree.FunctionDef):
+        machine.named_sizes.update(type_variables(function.node, env))
+        env.names.update(machine.named_sizes)
     for parameter in function.parameters:
         name, at = parameter.arg, env.span(parameter)
         at = at._replace(end=at.start + len(name))
@@ -47,6 +53,30 @@ def declare_parameters(env: KernelEnv, function: Closure, host_arguments: Mappin
     for name, size in machine.named_sizes.items():
         if env.peek(name) is MISSING:
             env.bind(name, size)
+
+
+def type_variables(node: tree.FunctionDef, env: Env) -> dict[str, ir.Var]:
+    """The symbolic sizes that a signature declares as TVM 0.27 prints them: by `n = TypeVar("n")` or `def f[n]`."""
+    parameters = [child for child in tree.children(node.args) if isinstance(child, tree.Arg)]
+    places: dict[str, tree.Node] = {each.name: each for each in node.type_params if isinstance(each, tree.TypeVar)}
+    for annotation in filter(None, (*(parameter.annotation for parameter in parameters), node.returns)):
+        for part in tree.walk(annotation):
+            for name in _names_in(part):
+                value = env.lookup(name)
+                if isinstance(value, Unknown) and _TYPE_VAR.match(value.text):
+                    places.setdefault(name, part)
+    hidden = {parameter.arg for parameter in parameters}
+    spans = {name: env.span(place) for name, place in places.items() if name not in hidden}
+    return {name: ir.Var(dtypes.INT64, name, declared=at, span=at) for name, at in spans.items()}
+
+
+def _names_in(node: tree.Node) -> list[str]:
+    match node:
+        case tree.Name(name):
+            return [name]
+        case tree.Constant(str(text)):
+            return library.IDENTIFIER.findall(text)
+    return []
 
 
 def _declared_in_body(function: Closure) -> set[str]:

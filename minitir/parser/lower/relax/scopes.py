@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from minitir import ir
 from minitir.findings import Label
 from minitir.intrinsics.relax import OPERATORS
-from minitir.ir import dtypes, relax
+from minitir.ir import relax
 from minitir.parser.host import bindings, library
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.machine import Machine
@@ -24,7 +23,6 @@ from minitir.source import Source, Span
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
 
-_TYPE_VAR = re.compile(r"(?:typing\.)?TypeVar\(")
 _PACKAGES = ("tvm", "tvm.relax", "tvm.relax.op", "tvm.relax.op.nn")
 _BUILDERS = {"Call": "R.Call", "Tuple": "R.tuple_of", "TensorStructInfo": "R.Tensor", "TensorType": "R.Tensor"}
 
@@ -94,8 +92,6 @@ class RelaxEnv(Env):
             return _Package(value.text)
         if isinstance(value, ModuleValue):
             return _Module(value)
-        if at and isinstance(value, Unknown) and _TYPE_VAR.match(value.text):  # How TVM 0.27 prints a size.
-            value = self.names[name] = ir.Var(dtypes.INT64, name, declared=at, span=at)
         if at and value is MISSING and name not in library.BUILTINS:
             return self._out_of_scope(name, at)
         return value

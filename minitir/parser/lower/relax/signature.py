@@ -12,6 +12,7 @@ from minitir.parser.lower.relax.forms import Annotation, declared_sizes, to_type
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
 from minitir.parser.lower.relax.scopes import RelaxEnv
 from minitir.parser.lower.relax.values import Held
+from minitir.parser.lower.signature import type_variables
 from minitir.source import Span
 
 
@@ -30,9 +31,7 @@ def declare(env: RelaxEnv, graph: Graph, name: str, found: relax.Type, at: Span,
 def read_signature(env: RelaxEnv, graph: Graph) -> tuple[tuple[relax.Variable, ...], relax.Type | None]:
     """A parameter may compute with a size that a later one declares, so all sizes are declared first."""
     machine, node = env.machine, env.node
-    for generic in node.type_params:
-        name, at = getattr(generic, "name", ""), env.span(generic)
-        env.bind(name, ir.Var(dtypes.INT64, name, declared=at, span=at))
+    env.names.update(type_variables(node, env))
     parameters = [*node.args.posonlyargs, *node.args.args]
     places = [env.span(each)._replace(end=each.start + len(each.arg)) for each in parameters]
     written, scalars = [], {}
