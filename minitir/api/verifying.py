@@ -9,8 +9,7 @@ from minitir.api.transforming import Transformed
 from minitir.codegen.executable import Options
 from minitir.codegen.runner import KernelRunner, Runner, runner
 from minitir.codegen.sizes import MissingSize
-from minitir.codegen.validation.comparison import Comparison, compare
-from minitir.codegen.validation.tolerances import precision
+from minitir.codegen.validation.comparison import Comparison
 from minitir.codegen.validation.trials import Given, Trial, trial
 from minitir.diagnostics import Diagnostic
 from minitir.faults import KernelFault
@@ -31,6 +30,10 @@ class Verdict(NamedTuple):
     def is_same(self) -> bool:
         return not (self.fault_before or self.fault_after) and all(each.matches for each in self.comparisons)
 
+    @property
+    def differs(self) -> bool:
+        return any(each.differs for each in self.comparisons)
+
 
 def verify(result: Transformed, given: Given) -> Verdict:
     """Compares every array that the two runs leave. Raises `CannotRun` if either kernel has a part that cannot run."""
@@ -38,7 +41,7 @@ def verify(result: Transformed, given: Given) -> Verdict:
     old = runner(result.original, options)
     for size in _FIRST_SIZES:
         before = _sized_trial(old, given, size)
-        inputs = {name: array.copy() for name, array in before.arrays.items()}
+        inputs = before.keep_inputs()
         if not (fault := _fault_of(before)) or before.given is given:
             break
     if fault:
@@ -50,13 +53,10 @@ def verify(result: Transformed, given: Given) -> Verdict:
     # A buffer may be an output to one kernel and an input to the other, so the second is handed every array.
     same_inputs = before.given._replace(arrays=inputs, from_files=False)
     after = trial(new, same_inputs if isinstance(new, KernelRunner) else before.given)
+    after.keep_inputs()
     if fault := _fault_of(after):
         return Verdict((), before.sizes, fault_after=fault)
-    expected, actual = before.arrays, after.arrays
-    longest = max((size for array in expected.values() for size in array.shape), default=1)
-    rounding = precision(result.original, longest, None, None)
-    names = dict.fromkeys((*before.written, *after.written))
-    return Verdict(tuple(compare(name, actual[name], expected[name], rounding) for name in names), before.sizes)
+    return Verdict(tuple(after.compare_with(before)), before.sizes)
 
 
 def _sized_trial(kernel: Runner, given: Given, first_size: int) -> Trial:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _EXIT_STATUS = """exit status:
   0  it ran, and matched the reference if there is one (warnings are allowed)
-  1  the sanitizer found a fault, or the result is wrong
+  1  the sanitizer found a fault, or the comparison found a wrong result or was inconclusive
   2  a wrong call, a kernel that cannot run, or a fault in minitir itself"""
 
 
@@ -35,8 +35,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array argument (default: random)")
     add("--output", metavar="FILE.npz", help="store every array argument, and a Relax function's `result`")
     add("--against", metavar="REF.py:FUNCTION", help="compare the outputs with those of a NumPy function")
-    add("--rtol", type=float, metavar="X", help="the relative tolerance (default: by dtype)")
-    add("--atol", type=float, metavar="X", help="the absolute tolerance (default: by dtype and the typical value)")
+    add(
+        "--rtol",
+        type=float,
+        metavar="X",
+        help="the relative tolerance (default: by the dtypes and the lengths of the sums)",
+    )
+    add("--atol", type=float, metavar="X", help="the absolute tolerance (default: likewise, for each element)")
     add("--seed", type=int, default=0, metavar="N", help="of the random inputs (default: 0)")
     add("--target", metavar="TARGET", help="where to run: cpu (the default), cuda, or cuda-sim, Numba's simulator")
     add("--no-sanitize", action="store_true", help="run faster, and let faults go unnoticed or crash")

@@ -101,7 +101,8 @@ def _describe(name: str, verdict: Verdict) -> Iterator[str]:
     elif verdict.fault_after:
         yield f"`{name}` faults{setting} only after the passes: {verdict.fault_after}"
     elif not verdict.is_same:
-        yield f"`{name}` computes something else{setting} after the passes; the reference is the kernel as it was"
+        how = "computes something else" if verdict.differs else "cannot be verified"
+        yield f"`{name}` {how}{setting} after the passes; the reference is the kernel as it was"
         yield from (line for each in verdict.comparisons if not each.matches for line in str(each).split("\n"))
     else:
         error = max((each.largest_error for each in verdict.comparisons), default=0)

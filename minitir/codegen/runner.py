@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from minitir.codegen.arrays import Array, as_array, like
-from minitir.codegen.executable import Arguments, Options, executable
+from minitir.codegen.executable import Arguments, Executable, Options, executable
+from minitir.codegen.markers import Marker
 from minitir.codegen.memory import require_memory
 from minitir.codegen.signature import Binding, Signature
 from minitir.codegen.sizes import Number, scalar_of
@@ -30,6 +31,7 @@ class Runner(ABC):
     """Arguments go by position or by name. A fault in the kernel raises `KernelFault`."""
 
     function: Function
+    options: Options = Options()
     warnings: Sequence[Diagnostic] = ()  # Of the last run.
 
     @property
@@ -118,15 +120,19 @@ class KernelRunner(Runner):
     """Works in place, and allocates and returns the outputs that a TileLang kernel declares."""
 
     function: PrimFunc
+    marker: Marker | None = None  # What unset outputs start as, in place of zeros.
 
     def __init__(self, function: PrimFunc, options: Options) -> None:
-        self.function = function
+        self.function, self.options = function, options
         self.signature = Signature(function)
-        self.executable = executable(function, options)
+        self.executable = self._executable()
         self.params = dict(zip(parameter_names(function), function.params, strict=True))
         self.inputs = input_names(function)
         self._others = [*self.params, *(var.name for var in self.signature.variables)]
         self._plans: dict[object, _Plan] = {}
+
+    def _executable(self) -> Executable:
+        return executable(self.function, self.options)
 
     @property
     def source(self) -> str:
@@ -183,6 +189,8 @@ class KernelRunner(Runner):
         layouts, parameters = plan.binding.layouts, self.signature.buffers
         made = {buffer: layout.zeros() for buffer, layout in layouts.items() if buffer not in arrays}
         given: dict[Any, Array] = {**arrays, **made}
+        if self.marker:
+            self.marker.fill(given[buffer] for buffer in unset)
         passed = dict(given)
         for param, array in given.items():
             if isinstance(param, Var):
@@ -201,6 +209,8 @@ class KernelRunner(Runner):
                         given[param][...] = passed[param]
                     else:
                         parameters[param].copy_back(passed[param], given[param])
+        if self.marker:
+            self.marker.inspect(given[buffer] for buffer in unset)
         self.warnings = [as_diagnostic("unwritten-output", Severity.WARNING, finding) for finding in findings]
         return made
 
@@ -253,6 +263,7 @@ class RelaxRunner(Runner):
     """Returns the function's result."""
 
     function: RelaxFunction
+    kernel_runner = KernelRunner
 
     def __init__(self, function: RelaxFunction, options: Options) -> None:
         from minitir.codegen.relax import RelaxProgram
@@ -260,12 +271,12 @@ class RelaxRunner(Runner):
         self.function = function
         self.names = parameter_names(function)
         self._kernels: dict[int, KernelRunner] = {}
-        self._options = options._replace(progress=None)  # One kernel's share says nothing of the whole.
+        self.options = options._replace(progress=None)  # One kernel's share says nothing of the whole.
         self._program = RelaxProgram(function, self._kernel)
 
     def _kernel(self, function: PrimFunc) -> KernelRunner:
         if id(function) not in self._kernels:
-            self._kernels[id(function)] = KernelRunner(function, self._options)
+            self._kernels[id(function)] = self.kernel_runner(function, self.options)
         return self._kernels[id(function)]
 
     @property

@@ -30,7 +30,9 @@ def assert_matches(
     set: Mapping[str, object] | None = None,
     **values: object,
 ) -> dict[str, Any]:
-    """Run a kernel and `reference` on the same inputs, and raise `AssertionError` at a fault or a wrong result.
+    """Run a kernel and `reference` on the same inputs, and raise `AssertionError` unless the results match.
+
+    A fault fails too, and so does a comparison that is inconclusive.
 
     `source` is a file, in which `kernel` names one, or what `minitir.load` or `minitir.compile` returned. `inputs`
     are the first arguments, and `values` give arrays, scalars, sizes and factory parameters by name; `set` takes

@@ -10,13 +10,19 @@ import numpy as np
 import pytest
 
 import minitir
-from minitir.codegen.validation.comparison import compare
-from minitir.codegen.validation.tolerances import Precision
+from minitir.codegen.validation import verdicts
+from minitir.codegen.validation.reruns import Reruns
+from minitir.codegen.validation.tolerances import Overrides
 from minitir.testing import assert_matches
 
 KERNELS = Path(__file__).parent / "kernels"
 PLAIN, TILES = KERNELS / "plain.py", KERNELS / "tiles.py"
 NAN, INF = float("nan"), float("inf")
+
+
+def compare(actual, expected):
+    """As for a kernel that has no sum, and cannot be run again."""
+    return verdicts.compare(verdicts.Output("C", actual, expected), Overrides(), Reruns({}, lambda _: {}, dict))
 
 
 @pytest.mark.parametrize(
@@ -30,9 +36,9 @@ NAN, INF = float("nan"), float("inf")
         ("float32", [NAN, INF, -INF], [NAN, INF, -INF], 0),
         ("float32", [NAN, 1.0, INF, 1e38], [1.0, NAN, -INF, INF], 4),
         ("float64", [1 + 1e-8], [1.0], 1),
-        ("float16", [INF, 0.0, 1.004], [7e4, 1e-9, 1.0], 0),
+        ("float16", [INF, 0.0, 1.001], [7e4, 1e-9, 1.0], 0),
         ("float16", [1.05, 0.0], [1.0, 0.5], 2),
-        (ml_dtypes.float8_e4m3fn, [1.0, 1.125, 1.25], [1.06, 1.06, 1.06], 1),
+        (ml_dtypes.float8_e4m3fn, [1.0, 1.125, 1.25], [1.06, 1.07, 1.06], 1),
         ("int64", [2**62, 5], [2**62 + 1, 5], 1),
         ("int32", [2, 3], [2.5, 3.0], 1),
         ("uint8", [255], [-1], 1),
@@ -40,15 +46,15 @@ NAN, INF = float("nan"), float("inf")
     ],
 )
 def test_tolerances(dtype, actual, expected, differing):
-    assert compare("C", np.array(actual, dtype), np.array(expected), Precision()).differing == differing
+    assert compare(np.array(actual, dtype), np.array(expected)).found.beyond == differing
 
 
 def test_the_worst_elements_are_shown_first():
     expected = np.ones((1000, 1000), np.float32)
     actual = expected.copy()
     actual[0, 1], actual[999, 2], actual[500, 3] = 2, NAN, -3
-    assert str(compare("C", actual, expected, Precision())).split("\n") == [
-        "`C` differs from the reference in 3 of 1,000,000 elements (under 0.1%; rtol=0.0001, atol=0.0001). The worst:",
+    assert str(compare(actual, expected)).split("\n") == [
+        "`C` differs from the reference in 3 of 1,000,000 elements (under 0.1%). The worst:",
         "  C[999, 2] is nan, expected 1.0",
         "  C[500, 3] is -3.0, expected 1.0",
         "  C[0, 1] is 2.0, expected 1.0",
@@ -56,8 +62,8 @@ def test_the_worst_elements_are_shown_first():
 
 
 def test_a_result_is_never_broadcast():
-    found = compare("C", np.ones((2, 2)), np.ones(2), Precision())
-    assert (found.matches, str(found)) == (False, "`C` has shape (2, 2), but the reference gives (2,)")
+    found = compare(np.ones((2, 2)), np.ones(2))
+    assert not found.matches and str(found).endswith("it has shape (2, 2), but the reference gives (2,)")
 
 
 def in_place(first, second, third):

@@ -62,6 +62,12 @@ def test_a_wrong_result(run):
     assert run("tiles.py doubled --against ref.py:same --rtol 1")[0] == 0
 
 
+def test_an_inconclusive_comparison_is_no_pass(run):
+    Path("ref.py").write_text("import numpy\ndef unknown(a):\n    return numpy.full(8, numpy.nan)\n")
+    status, text = run("wrong.py half_of_roots --against ref.py:unknown")
+    assert status == 1 and "The comparison of `B` is inconclusive" in text
+
+
 def test_a_fault_prints_as_check_does_and_stores_nothing(run):
     status, text = run("plain.py gather --output out.npz")
     assert status == 1 and text.startswith("error[out-of-bounds]") and "out[i] = table[index[i]]" in text
@@ -105,6 +111,21 @@ def test_narrow_types_survive_files(run, kernel, dtype):
     assert run(f"plain.py {kernel} --input A=first.npz --input B=first.npz:B --output second.npz")[0] == 0
     with np.load("second.npz") as stored:
         assert np.array_equal(stored["A"], values) and sorted(stored["B"].flat) == sorted(values.flat)
+
+
+@pytest.mark.parametrize(
+    ("saved", "needed", "found"),
+    [
+        ("float8_e5m2", "float8_e4m3fn", "float8_e5m2"),
+        ("float8_e4m3fn", "float8_e5m2", "another narrow type"),
+        ("float8_e4m3fn", "float4_e2m1fn", "a wider type"),
+        ("float8_e4m3fn", "int4", "a wider type"),
+    ],
+)
+def test_a_file_of_another_narrow_type_is_refused(run, saved, needed, found):
+    np.save("a.npy", (np.arange(8) // 2).astype(getattr(ml_dtypes, saved)))
+    status, text = run(f"wrong.py widen --set dtype={needed} --input A=a.npy")
+    assert status == 2 and f"`A` needs dtype {needed}, but the array has {found}" in text
 
 
 def test_emit_needs_no_sizes(run):

@@ -25,7 +25,7 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import size_from
 from minitir.codegen.flat.layout import Layout, bits_of
 from minitir.codegen.flat.nests import without_spreads
-from minitir.codegen.flat.nodes import Name, Storage, Type, While
+from minitir.codegen.flat.nodes import Name, Program, Storage, Type, While
 from minitir.codegen.flat.traversal import holds, read_in, with_grids, written_in
 from minitir.codegen.lower import lower
 from minitir.codegen.sizes import Sizes
@@ -42,10 +42,11 @@ _BITS = {Type.F32: np.uint32, Type.F64: np.int64}
 
 
 class CpuKernel:
-    def __init__(self, function: ir.PrimFunc, options: Options) -> None:
+    def __init__(self, function: ir.PrimFunc, options: Options, program: Program | None = None) -> None:
+        """`program` stands in for what `function` would be lowered to."""
         self._function = function
         self._options = options
-        program = lower(function, options.sanitize)
+        program = program or lower(function, options.sanitize)
         program = self._program = in_lockstep(spare_lanes.allowed(program) if options.sanitize else program)
         self.reads = passing.parameters_among(program, read_in(program.body))
         self.writes = passing.parameters_among(program, written_in(program.body))

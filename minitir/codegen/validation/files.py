@@ -12,13 +12,15 @@ from typing import IO
 
 import numpy as np
 
-from minitir.codegen.arrays import Array, bits_of, is_float
+from minitir.codegen.arrays import Array, bits_of, is_float, numpy_dtype
 from minitir.codegen.memory import in_units, machine_memory
 from minitir.errors import MinitirError, cause_of
+from minitir.ir import DType
 from minitir.phrases import listed
 from minitir.saving import replacing
 
 _HEADER = 128
+_RESAVE = "convert it first, or save its values as float32 or int32"
 _DAMAGED = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
 
@@ -59,10 +61,12 @@ def _read(stream: IO[bytes], size: int, path: str) -> Array:
     if size > machine_memory():
         raise MinitirError(f"{path}: it holds {in_units(size)}, and this machine has {in_units(machine_memory())}")
     header = stream.read(_HEADER)
-    if b"'descr': '<f1'" in header:  # `np.save` writes this for float8_e5m2, and `np.load` rejects it.
+    if is_e5m2 := b"'descr': '<f1'" in header:  # `np.save` writes this for float8_e5m2, and `np.load` rejects it.
         stream = io.BytesIO(header.replace(b"'<f1'", b"'|V1'", 1) + stream.read())
     stream.seek(0)
     array: Array = np.lib.format.read_array(stream, allow_pickle=False)
+    if is_e5m2:
+        return array.view(numpy_dtype(DType("float8_e5m2", "float", 8)))
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -73,6 +77,8 @@ def restored(array: Array, dtype: np.dtype[np.generic], name: str) -> Array:
     is_raw = array.dtype.type is np.void and not array.dtype.names
     holds_bits = array.dtype.kind == "u" and is_float(dtype) and bits_of(dtype) >= 8
     if (is_raw or holds_bits) and array.itemsize == dtype.itemsize:
+        if is_raw:
+            _check_raw(array, dtype, name)
         return array.view(dtype)
     if array.dtype != _widened(dtype):
         return array
@@ -84,6 +90,14 @@ def restored(array: Array, dtype: np.dtype[np.generic], name: str) -> Array:
             f"round them first, with `.astype(ml_dtypes.{dtype})`"
         )
     return narrow
+
+
+def _check_raw(array: Array, dtype: np.dtype[np.generic], name: str) -> None:
+    """`np.save` names none of ml_dtypes' types but float8_e5m2. The header or the bytes may still rule one out."""
+    if dtype.name == "float8_e5m2":
+        raise MinitirError(f"`{name}` needs dtype {dtype}, but the array has another narrow type; {_RESAVE}")
+    if (bits := bits_of(dtype)) < 8 and (array.view(np.uint8) >> bits).any():
+        raise MinitirError(f"`{name}` needs dtype {dtype}, but the array has a wider type; {_RESAVE}")
 
 
 def _is_numpys_own(dtype: np.dtype[np.generic]) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -12,9 +13,11 @@ from minitir.codegen.arrays import Array, numpy_dtype
 from minitir.codegen.memory import require_memory
 from minitir.codegen.runner import Runner
 from minitir.codegen.sizes import Equation, MissingSize, Sizes, scalar_of, variables_in
+from minitir.codegen.validation.packing import packed_tensors
+from minitir.codegen.validation.tolerances import Rounding, coarsest
 from minitir.codegen.validation.trials import RESULT, Given, Trial
 from minitir.errors import MinitirError
-from minitir.ir import Expr
+from minitir.ir import Buffer, Cast, Expr, PrimFunc, walk
 from minitir.ir.relax import PrimType, RelaxFunction, ShapeType, TensorType, TupleType, Type
 
 
@@ -89,6 +92,24 @@ class RelaxTrial(Trial):
             if array.dtype.hasobject:
                 raise MinitirError(f"`{name}` of `{self._kernel}` is no array, number or shape")
         self.written = list(self._results)
+
+    @cached_property
+    def _packed(self) -> Collection[str]:
+        return packed_tensors(self.runner.function)
+
+    def _roundings(self) -> Mapping[str, Rounding]:
+        """Relax's own operators sum in float32. The kernels that it calls may sum in any of their types."""
+        function = self.runner.function
+        functions = (function, *(function.module.functions if function.module else ()))
+        dtypes = {node.dtype.element for node in walk(functions) if isinstance(node, TensorType | Buffer | Cast)}
+        has_kernels = any(isinstance(each, PrimFunc) for each in functions)
+        rounding = Rounding(coarsest(*dtypes), self._longest_axis, self._longest_axis if has_kernels else 1)
+        return dict.fromkeys(self.written, rounding)
+
+    def _input_types(self, runner: Runner) -> Mapping[str, np.dtype[Any] | None]:
+        assert isinstance(runner.function, RelaxFunction)
+        leaves = (leaf for param in runner.function.params for leaf in _leaves(param.name, param.type))
+        return {name: _dtype(kind) for name, kind in leaves}
 
     def _input_orders(self) -> list[list[str]]:
         arguments = self.arguments.items()

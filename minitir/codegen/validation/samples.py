@@ -11,16 +11,20 @@ from minitir.codegen.arrays import Array, bits_of, is_float
 _CHUNK = 1 << 20
 
 
-def fill(array: Array, seed: int, name: str, steers: bool = False) -> Array:
+def fill(array: Array, seed: int, name: str, steers: bool = False, is_packed: bool = False) -> Array:
     """Give `array` random values, which depend on the seed and on `name` alone.
 
-    Integers that `steer` the kernel, as indices, bounds or divisors, are 1 to 3.
+    Integers that `steer` the kernel, as indices, bounds or divisors, are 1 to 3. Packed ones use all their bits.
     """
     generator = np.random.default_rng([seed, crc32(name.encode(errors="replace"))])
     flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
     for start in range(0, array.size, _CHUNK):
         count = min(_CHUNK, array.size - start)
-        flat[start : start + count] = _values(generator, count, array.dtype, steers).astype(array.dtype)
+        if is_packed and bits_of(array.dtype) > 8:
+            flat[start : start + count] = np.frombuffer(generator.bytes(count * array.itemsize), array.dtype)
+        else:
+            values = _values(generator, count, array.dtype, steers and not is_packed)
+            flat[start : start + count] = values.astype(array.dtype)
     return array
 
 

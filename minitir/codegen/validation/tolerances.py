@@ -1,92 +1,133 @@
-"""How far a correct kernel's floats may be from a correct reference's."""
+"""How far each element of a correct kernel's output may be from a correct reference's."""
 
 from __future__ import annotations
 
-from math import sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from minitir.codegen.arrays import Array, bits_of, is_float
+from minitir.codegen.arrays import Array, is_float
 from minitir.errors import MinitirError
-from minitir.ir import Buffer, Call, Cast, Function, Load, Region, Store, walk
 
-# By the type that is computed in: room for a few dozen roundings, and the distance from 1 to the next value.
+HALVES = ("float16", "bfloat16")
+# From the finest type to the coarsest: the relative error of one rounding, and room for a few dozen.
+_ROUNDOFF = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 _SLACK = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 3e-2}
-_EPSILON = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
-_DRIFT = 1.5  # Covers the worst of millions of sums, with `atol` taken from the median.
-_MOST_SAMPLES = 1 << 16
+CAP = 0.05
+_DRIFT = 3  # A sum's error grows with the root of its length. This many roundings for each cover millions of sums.
+_ROUNDINGS = 16  # Those outside the sums.
+_MAX_SAMPLES = 1 << 16
 
 
-class Tolerance(NamedTuple):
-    """An element matches if `|actual - expected| <= atol + rtol * |expected|`."""
+class Rounding(NamedTuple):
+    """What a kernel does on the way to one output."""
 
-    rtol: float
-    atol: float
+    dtype: str = "float64"  # The coarsest type of 16 bits or more that it rounds to.
+    terms: int = 1  # Of its longest sum.
+    narrow_terms: int = 1  # Of the longest whose running total is held in 16 bits.
 
 
-class Precision(NamedTuple):
-    """What is known of a kernel's rounding, and what the user has chosen instead."""
+class Overrides(NamedTuple):
+    """The user's own tolerances."""
 
-    slack: float = 0.0
     rtol: float | None = None
     atol: float | None = None
 
-    def tolerance(self, actual: np.dtype[np.generic], expected: Array) -> Tolerance:
-        """Integers are exact. For floats, `atol` follows the typical expected value, so small results are no easier."""
-        rtol = atol = 0.0
-        if is_float(actual):
-            types = [dtype for dtype in (actual, expected.dtype) if is_float(dtype)]
-            slack = max(self.slack, *(_SLACK.get(dtype.name, _SLACK["float32"]) for dtype in types))
-            formats = [_format(dtype) for dtype in types]
-            # Where 8 bits or fewer hold the result, the last rounding outweighs the rest. Each side's is half a step.
-            last = sum(step / 2 for dtype, (step, _) in zip(types, formats, strict=True) if bits_of(dtype) <= 8)
-            rtol, atol = slack + last, slack * _typical(expected) + sum(least / 2 for _, least in formats)
-        return Tolerance(rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol)
+    def check(self) -> None:
+        for name, value in self._asdict().items():
+            if value is not None and not (isinstance(value, int | float) and value >= 0):
+                raise MinitirError(f"`{name}` needs a number that is not negative, but got {value!r}")
 
 
-def precision(function: Function, longest_axis: int, rtol: float | None, atol: float | None) -> Precision:
-    """A kernel is as coarse as the coarsest type that it computes in, and a sum drifts with the root of its length."""
-    for name, value in ("rtol", rtol), ("atol", atol):
-        if value is not None and not (isinstance(value, int | float) and value >= 0):
-            raise MinitirError(f"`{name}` needs a number that is not negative, but got {value!r}")
-    slack = 0.0
-    called = function.module.functions if function.module and not hasattr(function, "outputs") else ()
-    for node in walk((function.body if hasattr(function, "body") else (), called)):
-        if isinstance(node, Buffer | Store | Cast):
-            dtype = node.buffer.dtype if isinstance(node, Store) else node.dtype
-            slack = max(slack, _SLACK.get(dtype.element, 0.0))
-        if (total := _accumulator(node)) is not None:
-            slack = max(slack, _EPSILON.get(total.dtype.element, 0.0) * _DRIFT * sqrt(longest_axis))
-    return Precision(slack, rtol, atol)
+class Tolerance(NamedTuple):
+    """An element has two sizes. Its magnitude is that of the expected value, or the floor if that is more.
+
+    Its sensitivity is how far it moves for a relative change of the inputs: for a sum, the norm of the terms.
+    """
+
+    of_magnitude: float = 0.0
+    of_either: float = 0.0  # Of the larger of the two,
+    at_most: float = inf  # but no more than this much of the sensitivity.
+    rounds_twice: bool = True  # Whether the last roundings of both sides are allowed for, or only the coarser.
+    overrides: Overrides = Overrides()
+
+    def limits(self, dtype: np.dtype[np.generic], expected: Array, floor: float, sensitivity: Array | float) -> Array:
+        """For an output of type `dtype`."""
+        size = np.abs(expected.astype(np.float64))
+        steps = half_step(dtype, size), half_step(expected.dtype, size)
+        last = steps[0] + steps[1] if self.rounds_twice else np.maximum(*steps)
+        rtol, atol = self.overrides
+        if rtol is not None or atol is not None:
+            relative = self.of_either * size + last if rtol is None else rtol * size
+            underflow = half_step(dtype, np.zeros(1))
+            absolute = self.of_either * np.maximum(floor, sensitivity) + underflow if atol is None else atol
+            return np.asarray(relative + absolute)
+        magnitude = np.maximum(size, floor)
+        drift = self.of_either * np.maximum(magnitude, sensitivity)
+        if self.at_most < inf:
+            drift = np.minimum(drift, self.at_most * sensitivity)
+        return np.asarray(last + np.maximum(self.of_magnitude * magnitude, drift))
 
 
-def _accumulator(node: object) -> Buffer | None:
-    match node:
-        case Store(buffer=buffer, value=value):
-            return buffer if any(isinstance(each, Load) and each.buffer == buffer for each in walk(value)) else None
-        case Call(op=op, args=(_, _, Region(buffer=buffer), *_)) if "gemm" in op:
-            return buffer
-        case Call(op=op, args=(Region(buffer=buffer) | Load(buffer=buffer), *_)) if "atomic_add" in op or "sum" in op:
-            return buffer
-    return None
+def coarsest(*dtypes: str) -> str:
+    """Other types, such as those of 8 bits, quantize on purpose, so a reference has to do the same."""
+    return next((name for name in reversed(_ROUNDOFF) if name in dtypes), "float64")
+
+
+def strict(rounding: Rounding, reference: str) -> Tolerance:
+    """What 32 or 64 bits lose, or a difference that is too small to be a term of the longest sum."""
+    wide = "float64" if coarsest(rounding.dtype, reference) == "float64" else "float32"
+    slack = max(_SLACK[wide], _ROUNDOFF[rounding.dtype])
+    of_magnitude = max(min(slack, 1 / (8 * rounding.terms)), 4 * _ROUNDOFF[wide])
+    return Tolerance(of_magnitude, min(_drift(wide, rounding.terms), _SLACK[wide]), 1 / (4 * sqrt(rounding.terms)))
+
+
+def plausible(rounding: Rounding, reference: str = "float64") -> Tolerance:
+    """All that rounding could explain."""
+    dtype = coarsest(rounding.dtype, reference)
+    drift = _drift("float64" if dtype == "float64" else "float32", rounding.terms)
+    narrow = _DRIFT * _ROUNDOFF[dtype] * sqrt(rounding.narrow_terms)
+    return Tolerance(_SLACK[dtype], max(_SLACK[dtype] * (dtype in HALVES), drift, narrow))
+
+
+def capped(tolerance: Tolerance) -> Tolerance:
+    return tolerance._replace(of_either=min(max(tolerance.of_magnitude, tolerance.of_either), CAP))
+
+
+def _drift(dtype: str, terms: int) -> float:
+    return _ROUNDOFF[dtype] * (_ROUNDINGS + _DRIFT * sqrt(terms))
 
 
 def _format(dtype: np.dtype[np.generic]) -> tuple[float, float]:
-    """The relative step of a float type, and its least positive value."""
+    """The distance from 1 to the next value of a float type, and its least normal value."""
     if dtype.type.__module__ == "numpy":
         info = np.finfo(dtype.name)
     else:
         from ml_dtypes import finfo
 
         info = finfo(dtype)  # type: ignore[no-untyped-call]
-    return float(info.eps), float(info.smallest_subnormal)
+    return float(info.eps), float(info.smallest_normal)
 
 
-def _typical(expected: Array) -> float:
-    """The median magnitude, which neither zeros nor a few huge values move."""
-    stride = expected.size // _MOST_SAMPLES | 1
-    values = np.abs(expected.reshape(-1)[::stride].astype(np.float64))
+def epsilon(dtype: np.dtype[np.generic]) -> float:
+    return _format(dtype)[0] if is_float(dtype) else 0.0
+
+
+def half_step(dtype: np.dtype[np.generic], size: Array) -> Array:
+    """The most that rounding to `dtype` changes values of these magnitudes."""
+    if not is_float(dtype):
+        return np.zeros(size.shape)
+    step, least = _format(dtype)
+    return np.asarray(np.ldexp(step / 4, np.frexp(np.maximum(size, least))[1]))
+
+
+def floor_of(expected: Array) -> float:
+    """Near zero, `exp(x) - 1` has the error of its constant. So no element counts as smaller than the median one.
+
+    A value counts once however often it occurs, and the floor is at most 1, so that masked elements cannot raise it.
+    """
+    stride = expected.size // _MAX_SAMPLES | 1
+    values = np.unique(np.abs(expected.reshape(-1)[::stride].astype(np.float64)))
     values = values[np.isfinite(values) & (values > 0)]
-    middle = (values.size - 1) // 2
-    return float(np.partition(values, middle)[middle]) if values.size else 0.0
+    return min(float(values[values.size // 2]), 1.0) if values.size else 0.0

@@ -5,19 +5,26 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minitir.codegen.arrays import Array, as_array, like, numpy_dtype
+from minitir.codegen.arrays import Array, as_array, is_float, like, numpy_dtype
+from minitir.codegen.lower import lower
+from minitir.codegen.markers import Marker, codes
 from minitir.codegen.memory import require_memory
-from minitir.codegen.runner import KernelRunner, Runner
+from minitir.codegen.runner import KernelRunner, RelaxRunner, Runner
 from minitir.codegen.sizes import Number
 from minitir.codegen.validation import files, hosts, samples
-from minitir.codegen.validation.comparison import Comparison, compare
+from minitir.codegen.validation.comparison import Comparison, Verdict
+from minitir.codegen.validation.packing import packed_buffers
 from minitir.codegen.validation.reference import Reference, expected_outputs, plan_call
+from minitir.codegen.validation.reruns import Arrays, Reruns
 from minitir.codegen.validation.roles import Role, roles, sizing_scalars, steering_buffers
-from minitir.codegen.validation.tolerances import precision
+from minitir.codegen.validation.sums import roundings
+from minitir.codegen.validation.tolerances import HALVES, Overrides, Rounding
+from minitir.codegen.validation.verdicts import Output, compare
 from minitir.errors import MinitirError, suggestion
 from minitir.ir import Buffer, Var
 from minitir.phrases import listed
@@ -48,6 +55,8 @@ class Trial(ABC):
         self.seeded: list[str] = []
         self.random_integers: list[str] = []  # Those of `seeded` that might be indices, and so cause a fault.
         self.written: list[str] = []  # Known once it has run.
+        self._outputs: list[str] = []  # The arguments that start with no value.
+        self._start: dict[str, Array] = {}
 
     @abstractmethod
     def run(self) -> None: ...
@@ -60,6 +69,19 @@ class Trial(ABC):
     @abstractmethod
     def _input_orders(self) -> list[list[str]]:
         """The lists of arguments that a reference might take. The likeliest is first."""
+
+    @property
+    @abstractmethod
+    def _packed(self) -> Collection[str]:
+        """The integer inputs that hold packed fields."""
+
+    @abstractmethod
+    def _roundings(self) -> Mapping[str, Rounding]:
+        """By output."""
+
+    @abstractmethod
+    def _input_types(self, runner: Any) -> Mapping[str, np.dtype[Any] | None]:
+        """Those of the arrays that another runner of the same kind takes."""
 
     def _output_orders(self) -> list[list[str]]:
         """The lists of outputs that a reference might return. The last has them all."""
@@ -81,9 +103,20 @@ class Trial(ABC):
 
     def _sample(self, name: str, array: Array, steers: bool) -> Array:
         self.seeded.append(name)
-        if steers and "int" in array.dtype.name:
+        is_integer = "int" in array.dtype.name
+        is_packed = is_integer and array.ndim > 0 and name in self._packed
+        if steers and is_integer and not is_packed:
             self.random_integers.append(name)
-        return samples.fill(array, self.given.seed, name, steers)
+        return samples.fill(array, self.given.seed, name, steers, is_packed)
+
+    def keep_inputs(self) -> dict[str, Array]:
+        """Before the run, save its arrays for the runs that a comparison may add.
+
+        Outputs get a marker first, so that another kernel which is given these cannot pass by leaving out a store of 0.
+        """
+        Marker(second=True).fill(self.arrays[name] for name in self._outputs)
+        self._start = {name: array.copy() for name, array in self.arrays.items()}
+        return self._start
 
     def run_against(
         self,
@@ -93,41 +126,135 @@ class Trial(ABC):
         guard: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> list[Comparison]:
         """Run the kernel, and then the reference, inside `guard`, on copies of the same inputs."""
+        overrides = Overrides(rtol, atol)
+        overrides.check()
         values = {**self.given.values, **self.sizes, **self.arguments}
-        shapes = [value.shape for value in self.arguments.values() if isinstance(value, np.ndarray)]
-        longest = max((size for shape in shapes for size in shape), default=1)
-        rounding = precision(self.runner.function, longest, rtol, atol)
         orders = self._input_orders()
         needed = {name for name in min(orders, key=len) if isinstance(values[name], np.ndarray)}
         positions, keywords = plan_call(reference, list(self.arguments), orders, list(values), needed)
-        copies = {name: _copy(values[name]) for name in (*positions, *keywords.values())}
-        self.run()
-        passed = {name: like(value, self.given.arrays.values()) for name, value in copies.items()}
-        with guard():
-            result = reference(*map(passed.get, positions), **{key: passed[name] for key, name in keywords.items()})
+        originals = {name: _copy(values[name]) for name in (*positions, *keywords.values())}
+        self.keep_inputs()
+        unwritten = self._run_marked()
+
+        def expected(widens: bool) -> dict[str, Array]:
+            copies = {name: _copy(value, widens) for name, value in originals.items()}
+            passed = {name: like(value, self.given.arrays.values()) for name, value in copies.items()}
+            with guard():
+                result = reference(*map(passed.get, positions), **{key: passed[name] for key, name in keywords.items()})
+            return self._expected(result, copies)
+
+        def precise() -> dict[str, Array]:
+            try:
+                return expected(widens=True)
+            except Exception:  # A reference need not take other types than the kernel's.
+                return {}
+
+        return self._compare(expected(widens=False), precise, overrides, unwritten)
+
+    def compare_with(self, other: Trial) -> list[Comparison]:
+        """Every array that either has written. Both have kept their inputs, and have run."""
+        expected = {name: other.arrays[name] for name in (*other.written, *self.written)}
+        is_same = all(array.tobytes() == self.arrays[name].tobytes() for name, array in expected.items())
+        return self._compare(expected, lambda: other._unrounded_run({}), Overrides(0 if is_same else None), {})
+
+    def _expected(self, result: object, copies: Mapping[str, Array]) -> dict[str, Array]:
         actual = self.arrays
         if not self.written:
             raise MinitirError(f"`{self.runner.function.name}` writes no array, so there is nothing to compare")
         if result is not None:
-            expected = expected_outputs(result, actual, self._output_orders())
-        elif any(name in copies for name in self.written):
-            expected = {name: copies[name] for name in actual if name in copies and self._may_differ(name, copies)}
-        else:
+            return expected_outputs(result, actual, self._output_orders())
+        if not any(name in copies for name in self.written):
             raise MinitirError(
                 f"the reference returns nothing; let it return {listed(self.written)}, or take all of the kernel's "
                 "arguments and write in place"
             )
-        return [compare(name, actual[name], array, rounding) for name, array in expected.items()]
+        return {
+            name: copies[name]
+            for name, array in actual.items()
+            if name in copies and (name in self.written or copies[name].tobytes() != array.tobytes())
+        }
 
-    def _may_differ(self, name: str, copies: Mapping[str, Array]) -> bool:
-        """Whether either side has written it."""
-        return name in self.written or copies[name].tobytes() != self.arrays[name].tobytes()
+    def _compare(
+        self, expected: Arrays, precise: Callable[[], Arrays], overrides: Overrides, unwritten: Arrays
+    ) -> list[Comparison]:
+        actual = self.arrays
+        if expected and not any(actual[name].size or array.size for name, array in expected.items()):
+            reason, help = "it has no elements", "give sizes other than 0"
+            return [Comparison(name, 0, Verdict.INCONCLUSIVE, reason=reason, help=help) for name in expected]
+        inputs = {name: array for name, array in self._start.items() if name not in self._outputs}
+        reruns, roundings = Reruns(inputs, self._unrounded_run, precise), self._roundings()
+        largest = max((array.size for array in inputs.values() if is_float(array.dtype)), default=1)
+        comparisons = []
+        for name, array in expected.items():
+            # However it is written, a kernel that reduces many values to few has sums at least this long.
+            rounding = roundings.get(name, Rounding())
+            rounding = rounding._replace(terms=max(rounding.terms, largest // max(array.size, 1)))
+            output = Output(name, actual[name], array, rounding, unwritten.get(name))
+            comparisons.append(compare(output, overrides, reruns))
+        return comparisons
+
+    def _again(self, runner: Runner, arrays: Arrays) -> Trial:
+        return trial(runner, self.given._replace(arrays=arrays, from_files=False, copies=1))
+
+    def _run_marked(self) -> dict[str, Array]:
+        """Run, and tell for each output which elements rest on memory that was never written."""
+        first = Marker()
+        self._run_with(first)
+        if not first.is_left:
+            return {}
+        warnings = self.runner.warnings
+        again = self._again(self.runner, {name: x for name, x in self._start.items() if name not in self._outputs})
+        again._run_with(Marker(second=True))
+        self.runner.warnings = warnings
+        ours, theirs = self.arrays, again.arrays
+        return {
+            name: (codes(ours[name]) != codes(theirs[name])) & (first.places(ours[name]) | (name in self._results))
+            for name in (*self._outputs, *self._results)
+            if ours[name].shape == theirs[name].shape
+        }
+
+    def _run_with(self, marker: Marker) -> None:
+        runners = self.runner.kernels if isinstance(self.runner, RelaxRunner) else [self.runner]
+        kernels = [each for each in runners if isinstance(each, KernelRunner)]
+        try:
+            for kernel in kernels:
+                kernel.marker = marker
+            self.run()
+        finally:
+            for kernel in kernels:
+                kernel.marker = None
+
+    @cached_property
+    def _unrounded(self) -> Runner:
+        from minitir.codegen.validation.unrounded import unrounded
+
+        return unrounded(self.runner)
+
+    def _unrounded_run(self, changed: Arrays) -> Arrays:
+        """The outputs if nothing is rounded to 16 bits, or none if the kernel cannot run so."""
+        try:
+            runner = self._unrounded
+            types = self._input_types(runner)
+            arrays = {
+                name: x.astype(types.get(name) or x.dtype, copy=False) for name, x in {**self._start, **changed}.items()
+            }
+            again = self._again(runner, arrays)
+            again.run()
+        except MinitirError:
+            return {}
+        return {name: again.arrays[name] for name in again.written}
+
+    @property
+    def _longest_axis(self) -> int:
+        return max((size for array in self.arrays.values() for size in array.shape), default=1)
 
 
-def _copy(value: object) -> Any:
+def _copy(value: object, widens: bool = False) -> Any:
     if isinstance(value, tuple):
-        return tuple(map(_copy, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
+        return tuple(_copy(item, widens) for item in value)
+    if not isinstance(value, np.ndarray):
+        return value
+    return value.astype(np.float32 if widens and value.dtype.name in HALVES else value.dtype, order="C")
 
 
 def trial(runner: Runner, given: Given) -> Trial:
@@ -155,6 +282,7 @@ class KernelTrial(Trial):
         sizes = signature.solve(supplied, self._scalars, with_strides=False)
         binding = signature.bind(supplied, sizes, signature.scalars)
         self._scalars.update(binding.scalars)
+        self._numbers = binding.scalars
         self.sizes = {var.name: value for var, value in binding.scalars.items() if var not in signature.scalars}
         total = sum(layout.nbytes for layout in binding.layouts.values()) * given.copies
         require_memory(total + runner.executable.memory_needed(binding.scalars), runner.function.name)
@@ -172,6 +300,7 @@ class KernelTrial(Trial):
                 # A wide integer may reach an index through a tile; a narrow one is data unless it is seen to steer.
                 self._sample(name, array, param in steering or (bool(steering) and param.dtype.bits > 8))
         self._unset = [param for param, role in self._roles.items() if role is Role.OUTPUT and param not in supplied]
+        self._outputs = [name for name, param in params.items() if param in self._unset]
         self.written = [name for name, param in params.items() if param in runner.executable.writes]
 
     def _choose_scalars(self) -> dict[Var, object]:
@@ -204,6 +333,19 @@ class KernelTrial(Trial):
             returns = self.runner.function.returns
             self._results[RESULT] = np.array(self.runner.result, numpy_dtype(returns) if returns else None)
             self.written.append(RESULT)
+
+    @cached_property
+    def _packed(self) -> Collection[str]:
+        packed = packed_buffers(self.runner.function)
+        return [name for name, param in self.runner.params.items() if param in packed]
+
+    def _roundings(self) -> Mapping[str, Rounding]:
+        found = roundings(lower(self.runner.function, checked=False), self._numbers, self._longest_axis)
+        return {name: found[key] for name, key in (*self.runner.params.items(), (RESULT, None)) if key in found}
+
+    def _input_types(self, runner: KernelRunner) -> Mapping[str, np.dtype[Any] | None]:
+        buffers = runner.signature.buffers
+        return {name: buffers[param].dtype for name, param in runner.params.items() if isinstance(param, Buffer)}
 
     def _named(self, wanted: Sequence[Role]) -> list[str]:
         params = self.runner.params.items()
