@@ -194,6 +194,8 @@ def run_both(result: Transformed, pipe: Connection) -> None:
     else:
         if verdict.fault_before:
             pipe.send(("not run", f"it faults on random inputs as it is: {verdict.fault_before.rule}"))
+        elif not (verdict.fault_after or verdict.differs or verdict.is_same):
+            pipe.send(("not run", "the comparison is inconclusive"))
         else:
             wrong = verdict.fault_after or next((each for each in verdict.comparisons if not each.matches), "")
             pipe.send(("differs" if wrong else "same", str(wrong)))

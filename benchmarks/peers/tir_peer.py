@@ -14,7 +14,7 @@ def fill(A: T.Buffer((4,), "float32")):
 tir = getattr(tvm, "tirx", None) or tvm.tir
 
 
-def build(found, name):
+def build(found, name, target="llvm"):
     """The function `name`, as `entry`, with the other loop-level functions of its module."""
     functions = dict(found.functions.items()) if isinstance(found, tvm.IRModule) else {tvm.ir.GlobalVar(name): found}
     kept = {
@@ -22,12 +22,12 @@ def build(found, name):
         for var, function in functions.items()
         if isinstance(function, tir.PrimFunc)
     }
-    return getattr(tir, "build", tvm.build)(tvm.IRModule(kept), target="llvm")
+    return getattr(tir, "build", tvm.build)(tvm.IRModule(kept), target=tvm.target.Target(target))
 
 
 def answer(request):
     found, number = first_accepted(request["scripts"], request["root"])
-    built = build(found, request["name"])
+    built = build(found, request["name"], request.get("target", "llvm"))
     tensor = getattr(tvm.runtime, "tensor", None) or tvm.nd.array
 
     def run():

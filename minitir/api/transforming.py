@@ -39,6 +39,7 @@ class Script(NamedTuple):
     text: str
     kernels: tuple[Transformed, ...]
     notes: tuple[str, ...]
+    roots: tuple[str, ...]  # For each kernel, the name that it or its module has in the text.
 
 
 def apply_passes(kernel: Function, *passes: str) -> Transformed:
@@ -66,12 +67,14 @@ def transform_kernels(kernels: Sequence[Kernel], passes: Iterable[str]) -> Scrip
                 raise _none_fits(step, misfits)
             notes += [str(misfit) for misfit in misfits if isinstance(misfit, NotUnderstood)]
         fitted = [member for member in members if member.has_fitted]
-        roots = list({id(member.home): (member.kernel, member.root) for member in fitted}.values())
-        text = whole_script(*_named_apart(roots))
+        roots = {id(member.home): (member.kernel, member.root) for member in fitted}
+        named = dict(zip(roots, _named_apart(list(roots.values())), strict=True))
+        text = whole_script(*named.values())
         for member in fitted:
             notes += [*member.result.notes, *_remaining_errors(member.result.kernel)]
-        notes += _obstacles_to_loading([root for _, root in roots], text)
-    return Script(text, tuple(member.result for member in fitted), tuple(dict.fromkeys(notes)))
+        notes += _obstacles_to_loading(named.values(), text)
+    results = tuple(member.result for member in fitted)
+    return Script(text, results, tuple(dict.fromkeys(notes)), tuple(named[id(member.home)].name for member in fitted))
 
 
 @dataclass
@@ -163,7 +166,7 @@ def _remaining_errors(function: Function) -> list[str]:
     ]
 
 
-def _obstacles_to_loading(roots: list[Function | Module], text: str) -> Iterator[str]:
+def _obstacles_to_loading(roots: Iterable[Function | Module], text: str) -> Iterator[str]:
     for function in (each for root in roots if isinstance(root, Module) for each in root.functions):
         if flaw := unprintable(function):
             yield f"`{function.name}` may not load, because {flaw}"

@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 
     @property
     def is_same(self) -> bool:
-        return not (self.fault_before or self.fault_after) and all(each.matches for each in self.comparisons)
+        return bool(self.comparisons) and all(each.matches for each in self.comparisons)
 
     @property
     def differs(self) -> bool:

@@ -13,7 +13,7 @@ from minitir.cli.terminal import tell
 from minitir.errors import MinitirError
 
 if TYPE_CHECKING:
-    from minitir.api.transforming import Transformed
+    from minitir.api.transforming import Script, Transformed
     from minitir.api.trying import Array
     from minitir.api.verifying import Verdict
 
@@ -27,7 +27,7 @@ _EPILOG = """passes:
 
 exit status:
   0  the script was printed
-  1  --verify found different results, or a fault while running; no script is printed
+  1  --verify found an error in the script, a fault, or results that do not match; no script is printed
   2  a wrong call, an unreadable file, a pass that refuses, or a fault in minitir itself"""
 
 
@@ -59,18 +59,24 @@ def execute(options: Namespace) -> int:
     script = transform_kernels(api.find_kernels(program, options.kernel, options.file), options.passes)
     for note in script.notes:
         tell("note", note)
-    if options.verify and not _verified(script.kernels, settings.values, options):
+    if options.verify and not _verified(script, settings.values, options):
         return 1
     print(script.text, end="")
     return 0
 
 
-def _verified(results: Sequence[Transformed], values: Mapping[str, object], options: Namespace) -> bool:
+def _verified(script: Script, values: Mapping[str, object], options: Namespace) -> bool:
     from minitir.api.running import needing_extra
 
     with needing_extra(), api.deep_recursion():
         from minitir.api import trying, verifying
+        from minitir.api.reading_back import FaultyScript, read_back
 
+        try:
+            results = read_back(script)
+        except FaultyScript as flaw:
+            tell("error", f"the script cannot be verified, since it has an error: {flaw}")
+            return False
         arrays = {name: trying.files.load(path, name) for name, path in input_paths(options.input).items()}
         is_same = True
         for result, own in zip(results, _shared_out(arrays, results), strict=True):
@@ -100,13 +106,15 @@ def _describe(name: str, verdict: Verdict) -> Iterator[str]:
         yield "if random inputs do not suit it, give it others with `--input` and `--set`"
     elif verdict.fault_after:
         yield f"`{name}` faults{setting} only after the passes: {verdict.fault_after}"
+    elif not verdict.comparisons:
+        yield f"`{name}` cannot be verified, since it writes no array"
     elif not verdict.is_same:
         how = "computes something else" if verdict.differs else "cannot be verified"
         yield f"`{name}` {how}{setting} after the passes; the reference is the kernel as it was"
         yield from (line for each in verdict.comparisons if not each.matches for line in str(each).split("\n"))
     else:
         error = max((each.largest_error for each in verdict.comparisons), default=0)
-        arrays = ", ".join(f"`{each.name}`" for each in verdict.comparisons) or "no array is written"
+        arrays = ", ".join(f"`{each.name}`" for each in verdict.comparisons)
         nans = sum(each.not_numbers for each in verdict.comparisons)
         how = f"to within {error:.2g}" if error else "exactly"
         yield f"verified: `{name}` computes the same{setting}, {how} ({arrays}{f'; {nans:,} NaN' if nans else ''})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -46,8 +47,10 @@ from minitir.source import NO_SPAN, Span
 from minitir.transform.editing import edited, rebuilt
 from minitir.transform.motion import Changes, is_plain_value
 from minitir.transform.outcomes import Outcome, loop_level, no_arguments
+from minitir.transform.simplifier import Simplifier
 
 Definition = Site[Let] | Site[Store]
+Name = Var | Buffer
 
 _LARGEST_VALUE = 200  # In nodes. A chain of lets that each use the last twice would grow without end.
 # The fields that hold positions and lengths, whose arithmetic the compilers take not to overflow.
@@ -64,38 +67,57 @@ class _Stays(Exception):
 def inline_lets(facts: Facts, arguments: str) -> Outcome:
     no_arguments(arguments)
     loop_level(facts)
-    inliner = _Inliner(facts)
-    function = _without_unused(edited(facts, inliner.change), facts)
-    notes = (f"`{name}` stays, because {reason}" for name, reason in inliner.kept.items())
-    return Outcome(function, tuple(notes))
+    pinned: dict[Name, str] = {}
+    while True:
+        inliner = _Inliner(facts, pinned)
+        function = _without_unused(edited(facts, inliner.change), facts)
+        # A name that one use needs serves them all, or the compiler would learn its value from the others.
+        needed = {name: inliner.hazards[name] for name in _names_in(function) if name in inliner.hazards}
+        if needed.keys() <= pinned.keys():
+            return Outcome(function, tuple(f"`{name}` stays, because {why}" for name, why in inliner.kept.items()))
+        pinned |= needed
 
 
 class _Inliner:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: Facts, pinned: Mapping[Name, str]) -> None:
         self.kept: dict[str, str] = {}
+        self.hazards: dict[Name, str] = {}  # The names that a use needs, to keep the simplifier from their values.
+        self._pinned = pinned
         self._facts = facts
-        self._changes = Changes(facts)
+        self._changes, self._simplifier = Changes(facts), Simplifier(facts)
         self._times_bound = Counter(site.node for site in facts.index.in_order if site.field == "var")
         self._values: dict[tuple[Definition, Site[Node]], Expr | _Stays] = {}
 
-    def change(self, site: Site[Any], node: Node) -> Node:
+    def change(self, site: Site[Node], node: Node) -> Node:
         try:
             node = self._value_at(site, site) or node
         except _Stays as reason:
-            named = site.node if isinstance(site.node, Var) else site.node.buffer
-            self.kept.setdefault(named.name, str(reason))
-        return node if node is site.node else _tidied(site, node, self._facts)
+            self.kept.setdefault(_name(site.node).name, str(reason))
+        if node is site.node:
+            return node
+        if not isinstance(site.node, Var | Load) and (hazard := self._hazard(site, node, site)):
+            self.hazards |= dict.fromkeys(Counter(_names_in(site.node)) - Counter(_names_in(node)), hazard)
+            return site.node
+        return _tidied(site, node, self._facts)
+
+    def _hazard(self, site: Site[Node], node: Node, use: Site[Node]) -> str:
+        if isinstance(node, Let) and node.var in self._pinned:  # The simplifier knows the range of a let's value.
+            return self._pinned[node.var]
+        is_index = any(map(_is_index, (use, *(outer for outer, _ in use.ancestors()))))
+        return self._simplifier.hazard(site.node, node, use, is_index)
 
     def _value_at(self, name: Site[Node], use: Site[Node]) -> Expr | None:
         """What the variable or load at `name` stands for, as it can be written at `use`. None if it is neither."""
         definition = self._definition(name)
         if definition is None:
             return None
+        if reason := self._pinned.get(_name(name.node)):
+            raise _Stays(reason)
         if (definition, use) not in self._values:
             try:
                 self._values[definition, use] = self._moved(definition, use)
-            except _Stays as reason:
-                self._values[definition, use] = reason
+            except _Stays as stays:
+                self._values[definition, use] = stays
         if isinstance(value := self._values[definition, use], _Stays):
             raise _Stays(*value.args)
         if name is use:
@@ -136,6 +158,8 @@ class _Inliner:
             except _Stays:
                 pass  # Its name may serve where its value cannot.
             _check_move(part, use, self._facts, self._changes)
+            if node is not part.node and (hazard := self._hazard(part, node, use)):
+                raise _Stays(hazard)
             return node
 
         source = next((part for part in self._facts.index.below(definition) if _is_value_of(part, definition)), None)
@@ -144,6 +168,19 @@ class _Inliner:
         if sum(1 for _ in walk(value)) > _LARGEST_VALUE:
             raise _Stays("its value is too long to repeat")
         return value if value.dtype == dtype else _cast(value, dtype)
+
+
+def _is_index(site: Site[Node]) -> bool:
+    return site.field in _INDEX_FIELDS or (site.parent is not None and isinstance(site.parent.node, Axis))
+
+
+def _name(use: Node) -> Name:
+    assert isinstance(use, Var | Load)
+    return use if isinstance(use, Var) else use.buffer
+
+
+def _names_in(root: Node) -> list[Name]:
+    return [_name(node) for node in walk(root) if isinstance(node, Var | Load)]
 
 
 def _is_value_of(part: Site[Node], definition: Definition) -> bool:
@@ -209,8 +246,7 @@ def _tidied(site: Site[Node], node: Node, facts: Facts) -> Node:
             return replace(node, stop=build.binary("+", node.start, Const(node.start.dtype, length)))
     if not isinstance(node, Expr):
         return node
-    parent = site.parent.node if site.parent else None
-    if site.field in _INDEX_FIELDS or isinstance(parent, Axis):
+    if _is_index(site):
         return node if _rests_on_wrapping(node, site, facts) else simplify(node)
     match node:
         case Binary(left=Const() as left, right=Const() as right):

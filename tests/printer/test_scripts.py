@@ -95,3 +95,16 @@ def test_a_parser_is_handed_comparisons_of_one_type():
     stores = (Store(A, (const(1),), binary("<", left, const(0.5))) for left in (const(0), first))
     script = str(kernel(TVM_0_22, (A,), *stores))
     assert script.endswith('A[1] = T.float32(0.0) < 0.5\n    A[1] = T.Cast("float32", A[0]) < 0.5\n')
+
+
+def test_a_declared_buffer_keeps_the_call_that_takes_its_keywords():
+    text = """\
+from tvm.script import tirx as T
+
+@T.prim_func
+def main(A: T.Buffer((4, 4), "float32")):
+    B = T.decl_buffer((4, 4), "float32", axis_separators=[1])
+    B[0, 0] = A[0, 0]
+"""
+    function = api.read(api.Pasted(text, "kernel.py"), Settings()).kernels[0].instances[0].evaluations[0].function
+    assert_reads_back(function, function.compiler)

@@ -6,6 +6,7 @@ import pytest
 from transform_helpers import CORE
 
 import minitir
+from minitir.api import transforming
 from minitir.cli import main
 from minitir.transform import pipeline
 from minitir.transform.outcomes import Outcome
@@ -188,3 +189,49 @@ class Module:
     assert (status, notes, "make_" in script) == (0, "", False)
     assert 'n = T.int64()\n        A = T.match_buffer(A_handle, (n,), "float32")' in script
     assert 'B = T.match_buffer(B_handle, (n + 1,), "float32")' in script
+
+
+@pytest.mark.parametrize(
+    ("written", "misprinted", "told"),
+    [
+        ("1000", "1001", "computes something else"),
+        ("A[0] // 2", "(A[0] < 0.5)", "needs operands of one type"),
+        ("A[0] // 2", "A[0] / 2", "does not divide integers"),
+        ("A[0] // 2", "A[0] 2", "the script cannot be verified"),
+    ],
+)
+@pytest.mark.parametrize("name", ["inline-lets", "hoist-allocs"], ids=["changed", "unchanged"])
+def test_verify_judges_the_printed_text(transform, monkeypatch, name, written, misprinted, told):
+    Path("two.py").write_text(FACTORIES.replace("x // 2", "x + A[0] // 2"))
+    monkeypatch.setattr(transforming, "whole_script", lambda root: str(root).replace(written, misprinted))
+    status, script, notes = transform("two.py", "halving", "--pass", name, "--verify")
+    assert (status, script) == (1, "")
+    assert told in notes
+
+
+def test_verify_does_not_vouch_for_a_kernel_that_still_has_an_error(transform):
+    status, script, told = transform(CORE / "ragged_scratch.py", "--pass", "inline-lets", "--verify")
+    assert (status, script) == (1, "")
+    assert "[dynamic-alloc]" in told.splitlines()[-1]
+
+
+def test_verify_needs_something_to_compare(transform):
+    Path("two.py").write_text(FACTORIES.replace("A[1] = x // 2 + 1000", "T.evaluate(x)"))
+    status, script, told = transform("two.py", "halving", "--pass", "inline-lets", "--verify")
+    assert (status, script) == (1, "")
+    assert "it writes no array" in told
+
+
+def test_a_constant_that_meets_an_integer_literal_gives_a_script_that_loads(transform):
+    Path("scaled.py").write_text("""\
+from tvm.script import tir as T
+
+@T.prim_func
+def main(A: T.Buffer((4,), "float32")):
+    for i in range(4):
+        scale = T.float32(0.5)
+        A[i] = T.if_then_else(0 < scale, A[i] * scale, A[i])
+""")
+    status, script, notes = transform("scaled.py", "--pass", "inline-lets", "--verify")
+    assert (status, "verified" in notes) == (0, True)
+    assert "T.float32(0.0) < 0.5" in script

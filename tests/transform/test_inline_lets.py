@@ -1,6 +1,5 @@
-import numpy as np
 import pytest
-from transform_helpers import CORE, kernel_of, tilelang, tir, transformed
+from transform_helpers import CORE, kernel_of, tilelang, tir, tirx, transformed
 
 import minitir
 
@@ -24,19 +23,24 @@ INLINED = {
     ),
     "data is not, since it may overflow": (
         tir,
-        "x = B[0, 0] * 65536\nC[0, 0] = x // 256",
-        "C[0, 0] = B[0, 0] * 65536 // 256",
+        "x = B[0, 0] * 65536\nC[0, 0] = x + B[0, 0]",
+        "C[0, 0] = B[0, 0] * 65536 + B[0, 0]",
     ),
-    "nor is a sign extension": (
+    "a load into a hash": (tir, "x = B[0, 0]\nC[x * 21 % 7, 0] = 1", "C[B[0, 0] * 21 % 7, 0] = 1"),
+    "a difference that is a length": (
         tir,
-        "x = B[0, 0] << 29\nC[0, (x >> 29) + 4] = 1",
-        "C[0, (B[0, 0] << 29 >> 29) + 4] = 1",
+        "x = B[0, 1] - B[0, 0]\nfor i in range((x + 3) // 4):\n    C[0, 0] = i",
+        "for i in range((B[0, 1] + 3 - B[0, 0]) // 4):\n    C[0, 0] = i",
     ),
-    "nor a hash of data": (tir, "h = B[0, 0] * 21 + 5\nC[h % 7, 0] = 1", "C[(B[0, 0] * 21 + 5) % 7, 0] = 1"),
-    "nor a hash of a loop variable": (
+    "a sum that cannot overflow": (
         tir,
-        "for i in range(8):\n    h = i * 1103515245\n    C[h % 7, 0] = 1",
-        "for i in range(8):\n    C[i * 1103515245 % 7, 0] = 1",
+        "x = B[0, 0] % 8 + 1\nC[0, 0] = T.min(x, 4)",
+        "C[0, 0] = T.min(B[0, 0] % 8 + 1, 4)",
+    ),
+    "floats that cannot cancel": (
+        tirx,
+        "x = F[0] * F[1]\nhalf = 0.5\nF[2] = x / 3.0 - F[0] / half",
+        "F[2] = F[0] * F[1] / 3.0 - F[0] / 0.5",
     ),
     "but a product that fits is": (
         tir,
@@ -55,8 +59,8 @@ INLINED = {
     ),
     "a constant keeps its width": (
         tir,
-        'x = T.int32(4)\nC[0, 0] = T.Cast("uint8", B[0, 0]) << x',
-        'C[0, 0] = T.Cast("uint8", B[0, 0]) << T.int32(4)',
+        'x = T.int32(4)\nC[0, 0] = T.Cast("uint8", n > 0) << x',
+        'C[0, 0] = T.Cast("uint8", n > 0) << T.int32(4)',
     ),
     "each value of a scalar in turn": (
         tilelang,
@@ -134,6 +138,29 @@ KEPT = {
         "may not use `i`",
     ),
     "an index of -1": (tilelang, "s = T.alloc_var(T.int32)\ns = -1\nB[tx] = A[s]", "count from the end"),
+    "a product that may overflow": (tir, "x = B[0, 0] * 65536\nC[0, 0] = x // 256", "nothing overflowed"),
+    "a sign extension": (tir, "x = B[0, 0] << 29\nC[0, 0] = x >> 29", "nothing overflowed"),
+    "a hash of data": (tir, "h = B[0, 0] * 21 + 5\nC[h % 7, 0] = 1", "nothing overflowed"),
+    "a hash of a loop variable": (
+        tirx,
+        "for i in range(8):\n    h = i * 1103515245\n    U[h % 7] = 1",
+        "nothing overflowed",
+    ),
+    "a saturating sum": (
+        tirx,
+        "total = U[0] + U[1]\nU[2] = T.if_then_else(total < U[0], T.uint32(4294967295), total)",
+        "nothing overflowed",
+    ),
+    "a product that is widened": (tirx, 'x = U[0] * U[1]\nF[0] = T.Cast("uint64", x)', "nothing overflowed"),
+    "a second name for one element": (tirx, "x = U[0]\nU[2] = (x + U[1]) < U[0]", "nothing overflowed"),
+    "constants that wrap": (tirx, "x = T.uint32(0)\nU[0] = x - T.uint32(3)", "nothing overflowed"),
+    "the error of a sum": (tirx, "total = F[0] + F[1]\nF[2] = F[1] - (total - F[0])", "floats were exact"),
+    "a test for NaN": (tirx, "x = F[0]\nU[0] = x == F[0]", "floats were exact"),
+    "a negated comparison": (tirx, "low = F[0] < F[1]\nU[0] = not low", "floats were exact"),
+    "a constant divisor": (tirx, "x = 3.0\nF[1] = F[0] / x", "floats were exact"),
+    "a factor of 0": (tirx, "x = 0.0\nF[1] = F[0] * x", "floats were exact"),
+    "a narrow constant": (tirx, 'x = T.float16(0.1)\nF[0] = T.Cast("float32", x)', "floats were exact"),
+    "a difference that is 0": (tirx, "x = U[0] - U[0]\nU[1] = x - T.uint32(3)", "fold it to 0"),
     "a divisor of 0": (tir, "x = 0\nif n < 0:\n    B[0, 0] = n // x", "literal 0"),
 }
 
@@ -188,16 +215,3 @@ def test_a_stray_keyword_is_not_dropped():
     kernel = tilelang("x = A[0]\nfor i in T.serial(0, 8, stpe=2):\n    B[tx] += x")
     with pytest.raises(minitir.MinitirError, match=r"line 8, .* has no parameter `stpe`"):
         minitir.apply_passes(kernel, "inline-lets")
-
-
-def test_a_narrow_constant_is_still_rounded():
-    kernel = kernel_of(
-        "from tvm.script import tir as T\n"
-        "@T.prim_func\n"
-        'def main(B: T.Buffer((1,), "float32")):\n'
-        "    tenth: T.float16 = T.float16(0.1)\n"
-        '    B[0] = T.Cast("float32", tenth)\n'
-    )
-    result, out = minitir.apply_passes(kernel, "inline-lets"), np.zeros(1, "float32")
-    minitir.compile(result.kernel)(out)
-    assert ("tenth" in str(result), out[0]) == (False, np.float16(0.1))

@@ -19,6 +19,12 @@ def main(a: T.handle, B: T.Buffer((8, 8), "int32"), C: T.Buffer((8, 8), "int32")
     n = T.int32()
     A = T.match_buffer(a, (n, 8), "int32")
 """
+_TIRX = """\
+from tvm.script import tirx as T
+
+@T.prim_func(s_tir=True)
+def main(U: T.Buffer((8,), "uint32"), F: T.Buffer((8,), "float32")):
+"""
 _TILELANG = """\
 import tilelang.language as T
 
@@ -56,6 +62,10 @@ def _with_body(header, body, depth):
 
 def tir(body):
     return _with_body(_TIR, body, 1)
+
+
+def tirx(body):
+    return _with_body(_TIRX, body, 1)
 
 
 def tilelang(body):

@@ -66,7 +66,7 @@ def allocation(printer: Printer, node: Alloc) -> str:
         return printer.call(node.via, (buffer.shape, buffer.dtype, buffer.scope), buffer.attrs)
     if node.hoisted and (compiler is None or is_tilelang(compiler)) and (call := _tile_allocation(printer, node)):
         return call
-    if compiler is None and node.via:
+    if (compiler is None and node.via) or node.via == "T.decl_buffer":
         callee = node.via
     elif compiler in BEFORE_SBLOCK:
         callee = "T.alloc_buffer" if node.hoisted else "T.decl_buffer"
