@@ -26,6 +26,7 @@ from minitir.arith.context import Context
 from minitir.arith.terms import Term, as_term
 from minitir.intrinsics import Effects, Reach, Sync
 from minitir.ir import Buffer, Call, Expr, Node, Slice
+from minitir.source import Span
 
 Indices = tuple[Expr | Slice, ...] | None
 
@@ -101,6 +102,10 @@ class MemoryAccess:
 
     def __repr__(self) -> str:
         return f"<{self.mode.value} {self.buffer and self.buffer.name} {self.region}>"
+
+    @property
+    def span(self) -> Span:
+        return self.operand.span if self.operand.span.end else self.site.node.span
 
     def views(self) -> Iterator[tuple[Buffer, Alias]]:
         """The views between `buffer` and `root`, starting from `buffer`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +13,7 @@ from minitir.analysis.accesses import COPIES, MemoryAccess, Mode, flat_offset, s
 from minitir.analysis.places import Level
 from minitir.arith.conditions import TRUE, Condition, all_of
 from minitir.arith.context import Context
+from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import Kind, Symbol, Term, as_term
 from minitir.arith.witnesses import Witness
 from minitir.intrinsics import Reach
@@ -164,8 +166,9 @@ def verdict(access: MemoryAccess, facts: Facts) -> Verdict:
     unguarded = [limit for limit in doubtful if not limit.is_guarded]
     if is_tile_copy(access) or (doubtful and not unguarded):
         return Verdict.GUARDED
-    if any(failure(limit.context, side) for limit in unguarded for side in limit.sides):
-        return Verdict.OUTSIDE
+    with suppress(Exhausted):
+        if any(failure(limit.context, side) for limit in unguarded for side in limit.sides):
+            return Verdict.OUTSIDE
     is_loaded = any(isinstance(x, Load) and x.buffer.scope != MUTABLE_SCALAR for x in _sources(access, facts))
     return Verdict.LOADED if is_loaded else Verdict.OPEN
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from math import gcd
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from minitir.analysis.places import ParallelAxis
 from minitir.arith.conditions import Condition, all_of
 from minitir.arith.context import Context
 from minitir.arith.extremes import extreme
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, iteration
+from minitir.arith.terms import Kind, Substitution, Symbol, Term, as_term, iteration
 
 
 class Touch(NamedTuple):
@@ -37,6 +37,23 @@ def touch(access: MemoryAccess) -> Touch | None:
     found = Touch(access, element.context, element.root_indices)
     # A variable that nothing is known to bind may be a thread index.
     return None if any(leaf.kind is Kind.OPAQUE and leaf.var for leaf in found.leaves) else found
+
+
+def family_of(visit: Touch) -> Hashable:
+    """Equal for accesses in the same loops whose indices differ by constants, as those of an unrolled loop do."""
+    return visit.context.iterations, visit.access.place.axes, tuple(index - index.constant for index in visit.indices)
+
+
+def hull(family: Sequence[Touch]) -> Touch:
+    """One access that touches all that a family does: on each axis, a new iteration runs over the constants."""
+    indices = []
+    for column in zip(*(member.indices for member in family), strict=True):
+        least = min(column, key=lambda index: index.constant)
+        distances = [index.constant - least.constant for index in column]
+        if step := gcd(*distances):
+            least += iteration(None, as_term(0), as_term(max(distances) // step)).term * step
+        indices.append(least)
+    return family[0]._replace(indices=tuple(indices))
 
 
 def symbol_of(axis: ParallelAxis, context: Context) -> Symbol:

@@ -14,6 +14,7 @@ from minitir.analysis.coverage import is_inside, iterations, may_touch
 from minitir.analysis.sites import Site
 from minitir.architectures import WARP
 from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, conjuncts
+from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import Term
 from minitir.arith.witnesses import Fact
 from minitir.intrinsics import Reach
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from minitir.analysis.facts import Facts
     from minitir.analysis.initialization import History
 
-_MOST_STEPS = 64
+_MOST_STEPS = 256
 # Where a broadcast has its source lane, which the width follows.
 _BROADCASTS = {"T.shfl_sync": 1, "T.tvm_warp_shuffle": 2, "T.cuda.__shfl_sync": 2}
 
@@ -66,9 +67,14 @@ class Consumers:
         else:
             yield from self._of_write(target, image, trail._replace(is_intact=trail.is_intact and is_move))
 
-    def _of_value(self, site: Site[Node], trail: Trail) -> Iterator[Trail]:
+    def _step(self) -> None:
         self._steps -= 1
-        for outer, field in site.ancestors() if self._steps > 0 else ():
+        if self._steps < 0:
+            raise Exhausted(f"the value is passed on more than {_MOST_STEPS} times")
+
+    def _of_value(self, site: Site[Node], trail: Trail) -> Iterator[Trail]:
+        self._step()
+        for outer, field in site.ancestors():
             match node := outer.node:
                 case Cast() | Select() if field != "condition":
                     continue
@@ -108,7 +114,7 @@ class Consumers:
 
     def _of_write(self, write: MemoryAccess, indices: Sequence[Term], trail: Trail) -> Iterator[Trail]:
         """The uses of what `write` puts at `indices` of its buffer."""
-        self._steps -= 1
+        self._step()
         root = write.root
         if root is None or write.buffer is None:
             yield trail
@@ -121,8 +127,6 @@ class Consumers:
             yield trail._replace(is_result=is_last)
             return
         for read in self._history.reads(root):
-            if self._steps <= 0:
-                return
             visit = read.element if read.site.order >= write.site.end and read.buffer == write.buffer else None
             if visit is None or (read.effects and read.effects.is_hint):
                 continue

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,7 +14,8 @@ from minitir.analysis.loops import THREAD_LOOPS, is_tile_loop
 from minitir.analysis.sites import Index, Site
 from minitir.analysis.sizes import inputs
 from minitir.architectures import ANY_NVIDIA, Architecture
-from minitir.findings import Finding, Gap, Hides, hides_nothing
+from minitir.arith.elimination import Exhausted
+from minitir.findings import Finding, Gap, Hides, Severity, hides_nothing
 from minitir.intrinsics import Effects, describe
 from minitir.ir import (
     Call,
@@ -30,8 +32,10 @@ from minitir.ir import (
     Store,
     Var,
 )
+from minitir.source import Span
 
 N = TypeVar("N", bound=Node)
+Caused = tuple[Finding, Sequence[Hashable]]  # A finding, and each thing that may be its cause.
 
 
 class Facts:
@@ -55,12 +59,37 @@ class Facts:
         """What the front end found under this rule's name, in text that has no form in the IR."""
         return [fault.finding for fault in self.function.faults if fault.rule == rule_name]
 
+    @contextmanager
+    def searching(self, rule_name: str, span: Span) -> Iterator[None]:
+        """Where a budget ends the search in this block, the rule goes on after it, and the kernel is partial."""
+        try:
+            yield
+        except Exhausted as limit:
+            self.cut_short(rule_name, span, str(limit))
+
+    def cut_short(self, rule_name: str, span: Span, why: str) -> None:
+        self.gaps.append(Gap(span, f"the search for `{rule_name}` was cut short: {why}"))
+
     def first_shown(self, rule_name: str, findings: Iterable[Finding]) -> Iterator[Finding]:
-        """Of findings that have one cause, the first that the user will hear of, and the hidden ones before it."""
-        for finding in findings:
+        """As `once_per_cause`, where all have one cause. The search ends with the first error that is shown."""
+        for finding in self.once_per_cause(rule_name, ((finding, [rule_name]) for finding in findings)):
             yield finding
-            if not self.hides(rule_name, finding.span):
+            if finding.severity is not Severity.WARNING and not self.hides(rule_name, finding.span):
                 return
+
+    def once_per_cause(self, rule_name: str, findings: Iterable[Caused]) -> Iterator[Finding]:
+        """The first finding of each cause. A hidden one stands for no other, and a warning for no error."""
+        errors: set[Hashable] = set()
+        told: set[Hashable] = set()
+        for finding, causes in findings:
+            if self.hides(rule_name, finding.span):
+                yield finding
+                continue
+            is_warning = finding.severity is Severity.WARNING
+            if (told if is_warning else errors).isdisjoint(causes):
+                yield finding
+            told.update(causes)
+            errors.update(() if is_warning else causes)
 
     @cached_property
     def index(self) -> Index:

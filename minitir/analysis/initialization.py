@@ -152,9 +152,10 @@ class History:
             count = bisect_left(orders, self.order[read])
             if count > _FEW_WRITES and question.is_settled_by(writes[count - 1]):
                 continue
-            if not any(map(question.may_follow, escapes)) and (found := question.answer(writes)):
-                yield found
-                writes += (write for write in self._writes[buffer] if self.source_of(write) is read)
+            with self._facts.searching("uninitialized-read", read.span):
+                if not any(map(question.may_follow, escapes)) and (found := question.answer(writes)):
+                    yield found
+                    writes += (write for write in self._writes[buffer] if self.source_of(write) is read)
 
     def _escapes(self, buffer: Buffer) -> Iterator[Site[Node]]:
         """Where it may be written without being an operand: through a saved pointer, or by text that has a fault."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import cache
+from itertools import chain
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,8 +13,10 @@ from minitir.analysis.clashes import WITHIN_BLOCK, Clash, Excuse, Race, Review, 
 from minitir.analysis.collisions import (
     Touch,
     are_apart,
+    family_of,
     groups_of,
     has_open_stride,
+    hull,
     inside,
     outside_loads,
     symbol_of,
@@ -27,18 +31,19 @@ from minitir.analysis.tiles import SHARED
 from minitir.architectures import WARP
 from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, any_of
 from minitir.arith.context import Context
-from minitir.arith.terms import Kind, Substitution, Symbol
+from minitir.arith.elimination import Exhausted
+from minitir.arith.terms import Kind, Substitution, Symbol, require_expanded
 from minitir.arith.witnesses import on_first_turn
 from minitir.ir import FRAGMENT, Binary, Buffer, Const, Evaluate, Load, Node, Select, Store
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts
 
-_MOST_PAIRS = 600  # In one kernel; most are settled by a quick test.
-_MOST_QUESTIONS = 24  # To the reasoner, in one kernel.
-_OPEN_STRIDE_COST = 8  # Such a question is not linear.
+_MOST_PAIRS = 5_000  # Of two accesses in one nest; most are settled by a quick test.
+_MOST_QUESTIONS = 300  # To the reasoner, about those pairs.
+_FEW_PAIRS = 4  # No more than these are quicker to test one by one than by their hulls.
 _MOST_PADDING = 4  # With more workers than this for each place, it is not plausible that the rest are padding.
-_MOST_WITNESSES = 4  # For one pair, where the first ones turn out to do no harm.
+_MOST_WITNESSES = 16  # For one pair, where the first ones turn out to do no harm.
 
 
 class Scatter(NamedTuple):
@@ -69,17 +74,10 @@ class Search:
         self._pairs = self._questions = 0
         self._review = Review(facts, self._origins, self._accesses)
 
-    def races(self) -> Iterator[Race | Scatter]:
-        """At most one for each buffer and outermost parallel loop."""
-        nests = list(self._nests())
-        for search in self._updates, self._overwrites, self._pairs_in:  # The budget goes to the likeliest faults first.
-            results = [(nest, next(search(nest), None)) for nest in nests]
-            yield from (found for _, found in results if found)
-            nests = [nest for nest, found in results if not found]
-
-    @property
-    def _is_spent(self) -> bool:
-        return self._questions >= _MOST_QUESTIONS or self._pairs >= _MOST_PAIRS
+    def races(self) -> Iterator[Iterator[Race | Scatter]]:
+        """For each buffer and outermost parallel loop, its races, the likeliest first."""
+        for nest in self._nests():
+            yield chain(self._updates(nest), self._overwrites(nest), self._pairs_in(nest))
 
     def _nests(self) -> Iterator[_Nest]:
         for root, accesses in self._accesses.items():
@@ -103,7 +101,8 @@ class Search:
         for write, axes in nest.writes:
             if read := nest.updates[write.access]:
                 yield from filter(None, (self._meet(Clash.UPDATE, nest.root, axis, write, read) for axis in axes))
-                yield from self._scatter(nest.root, write, axes)
+                with self._facts.searching("race", write.access.span):
+                    yield from self._scatter(nest.root, write, axes)
 
     def _overwrites(self, nest: _Nest) -> Iterator[Race | Scatter]:
         for write, axes in nest.writes:
@@ -111,29 +110,65 @@ class Search:
                 yield from filter(None, (self._meet(Clash.WRITES, nest.root, axis, write, write) for axis in axes))
 
     def _pairs_in(self, nest: _Nest) -> Iterator[Race | Scatter]:
-        root, writes, touches, updates = nest
-        if root.scope == FRAGMENT:  # Only its updates can race.
+        """The one search whose work grows faster than the kernel, so it has a budget."""
+        if nest.root.scope == FRAGMENT:  # Only its updates can race.
             return
+        self._pairs = self._questions = 0
+        with self._facts.searching("race", nest.writes[0][0].access.span):
+            for write, axes, others in self._suspects(nest):
+                for other in others:
+                    if other is not nest.updates[write.access]:
+                        yield from self._between(nest.root, write, axes, other)
+                        self._check_budget(nest.root)
+
+    def _check_budget(self, root: Buffer) -> None:
+        if self._pairs > _MOST_PAIRS or self._questions > _MOST_QUESTIONS:
+            raise Exhausted(f"there are too many pairs of accesses to `{root.name}` to compare")
+
+    def _suspects(self, nest: _Nest) -> Iterator[tuple[Touch, list[ParallelAxis], list[Touch]]]:
+        """Each write with the accesses that it may meet. Those of an unrolled loop are ruled out all at once."""
         by_statement: dict[Site[Node], list[Touch]] = {}
-        for other in touches if root.scope in SHARED else ():
+        for other in nest.touches if nest.root.scope in SHARED else ():
             by_statement.setdefault(statement_of(other.access.site), []).append(other)
-        for write, axes in writes:
-            if self._is_spent:
-                return
+        families: dict[Hashable, list[Touch]] = {}
+        for other in nest.touches:
+            families.setdefault(family_of(other), []).append(other)
+        hulls = cache(lambda family: hull(families[family]))
+
+        @cache
+        def near(ours: Hashable, axes: tuple[ParallelAxis, ...]) -> list[Touch]:
+            found = []
+            for theirs, members in families.items():
+                is_few = len(families[ours]) * len(members) <= _FEW_PAIRS
+                if is_few or not all(self._are_apart(axis, hulls(ours), hulls(theirs)) for axis in axes):
+                    found += members
+                self._check_budget(nest.root)
+            return sorted(found, key=lambda other: other.access.site.order)
+
+        for write, axes in nest.writes:
             statement = statement_of(write.access.site)
-            is_fenced = root.scope in SHARED and not any(_is_out_of_step(axis, write) for axis in axes)
-            for other in (
-                by_statement[statement] if is_fenced and isinstance(statement.node, (Store, Evaluate)) else touches
-            ):
-                is_write = other.access.mode is Mode.WRITE
-                if other is updates[write.access] or (is_write and other.access.site.order <= write.access.site.order):
-                    continue
-                clash = Clash.WRITES if is_write else Clash.READ
-                if root.scope not in SHARED or statement.holds(other.access.site):
-                    yield from filter(None, (self._meet(clash, root, axis, write, other) for axis in axes))
-                elif clash is Clash.READ:  # The compiler puts a barrier between statements, which may not be enough.
-                    races = (self._meet(clash, root, x, write, other) for x in axes if _is_out_of_step(x, write))
-                    yield from (race._replace(excuse=Excuse.IN_STEP) for race in races if race)
+            is_fenced = nest.root.scope in SHARED and not any(_is_out_of_step(axis, write) for axis in axes)
+            if is_fenced and isinstance(statement.node, (Store, Evaluate)):
+                yield write, axes, by_statement[statement]
+            else:
+                yield write, axes, near(family_of(write), tuple(axes))
+
+    def _are_apart(self, axis: ParallelAxis, ours: Touch, theirs: Touch) -> bool:
+        self._pairs += 1
+        worker = symbol_of(axis, ours.context)
+        offsets = {leaf for leaf in ours.leaves | theirs.leaves if leaf.kind is Kind.ITERATION and not leaf.var}
+        offsets.difference_update(ours.iterations, theirs.iterations)
+        return are_apart(ours.indices, theirs.indices, worker, self._moving(axis, worker, ours, theirs) | offsets)
+
+    def _between(self, root: Buffer, write: Touch, axes: list[ParallelAxis], other: Touch) -> Iterator[Race]:
+        clash = Clash.WRITES if other.access.mode is Mode.WRITE else Clash.READ
+        if clash is Clash.WRITES and other.access.site.order <= write.access.site.order:
+            return
+        if root.scope not in SHARED or statement_of(write.access.site).holds(other.access.site):
+            yield from filter(None, (self._meet(clash, root, axis, write, other) for axis in axes))
+        elif clash is Clash.READ:  # The compiler puts a barrier between statements, which may not be enough.
+            races = (self._meet(clash, root, x, write, other) for x in axes if _is_out_of_step(x, write))
+            yield from (race._replace(excuse=Excuse.IN_STEP) for race in races if race)
 
     def _own_read(self, write: Touch, reads: dict[int, list[Touch]]) -> Touch | None:
         """The read of the same element from which the stored value is computed. `reads` go by their operands' ids."""
@@ -142,22 +177,23 @@ class Search:
         return min(alike, key=lambda read: read.access.site.order, default=None)
 
     def _meet(self, clash: Clash, root: Buffer, axis: ParallelAxis, write: Touch, other: Touch) -> Race | None:
-        if self._is_spent or axis not in other.access.place.axes:
+        if axis not in other.access.place.axes:
             return None
         if root.scope == FRAGMENT and not (clash is Clash.UPDATE and self._is_spread(write, axis)):
             return None
         self._pairs += 1
         worker = symbol_of(axis, write.context)
-        is_open = has_open_stride(write.indices, worker)
-        if is_open and clash is not Clash.READ and not groups_of(write.indices, worker):
+        if has_open_stride(write.indices, worker) and clash is not Clash.READ and not groups_of(write.indices, worker):
             return None
         moving = self._moving(axis, worker, write, other)
         if are_apart(write.indices, other.indices, worker, moving) or self._may_be_ordered(axis, write, other):
             return None
         if any(_is_tied_to_threads(x) for x in (write, other)) or _may_exclude_each_other(write, other):
             return None
-        self._questions += _OPEN_STRIDE_COST if is_open else 1
-        return self._witness(clash, axis, write, other, moving)
+        self._questions += 1
+        with self._facts.searching("race", write.access.span):
+            return self._witness(clash, axis, write, other, moving)
+        return None
 
     def _witness(
         self, clash: Clash, axis: ParallelAxis, write: Touch, other: Touch, moving: set[Symbol]
@@ -169,6 +205,7 @@ class Search:
         threads = _guarded_threads(write) if axis.level is Level.TILE else []
         second = twins(x for x in other.iterations if x in moving or x in threads)
         same = all_of(a.equals(second(b)) for a, b in zip(write.indices, other.indices, strict=True))
+        require_expanded(same)
         if same is FALSE or same.is_opaque or (harm := self._harm(clash, axis, worker, write, other, second)) is FALSE:
             return None
         if clash is Clash.READ:
@@ -188,7 +225,7 @@ class Search:
         needs_two, excused = any(leaf.kind is Kind.HOST for leaf in deciding), None
         for _ in range(_MOST_WITNESSES):
             if not (witness := both.find(same & harm, (Kind.HOST, Kind.SIZE), or_typical=is_symmetric)):
-                break
+                return excused
             race = Race(clash, axis, write, other, witness, second, needs_two)
             if (harmless := self._review.harmless(race, moving)) is not FALSE:
                 harm &= ~harmless
@@ -196,6 +233,8 @@ class Search:
                 harm, excused = harm & ~unread, excused or race._replace(excuse=Excuse.UNREAD)
             else:
                 return race._replace(excuse=self._review.excuse(race))
+        why = f"{_MOST_WITNESSES} collisions in `{write.access.root.name}` do no harm, but there may be more"
+        self._facts.cut_short("race", write.access.span, why)
         return excused
 
     def _moving(self, axis: ParallelAxis, worker: Symbol, write: Touch, other: Touch) -> set[Symbol]:

@@ -9,7 +9,7 @@ from minitir.arith import linear
 from minitir.ir import Cast, Expr, For, Launch, Load, Var, walk
 
 # Small, ragged and large, so that a `min`, a remainder or a quotient takes more than one value.
-_SAMPLE_SIZES = (1, 2, 7, 130, 1031, 70001)
+_SAMPLE_SIZES = (1, 2, 7, 130, 1031, 70001, 1 << 40)
 _SAMPLE_HOST_VALUE = 64
 
 

@@ -94,7 +94,7 @@ class TileCall(NamedTuple):
         if left.value is not None and right.value is not None:
             return left.value < right.value
         # Where nothing runs, everything is proved.
-        return self.context.proves(left < right) and not self.context.proves(left >= right)
+        return self.context.entails(left < right) and not self.context.proves(left >= right)
 
     def differ(self, left: Term, right: Term) -> bool:
         return self.is_less(left, right) or self.is_less(right, left)

@@ -6,7 +6,8 @@
         print(f"{answer.witness} reads element {answer.witness.value_of(loop.term(index))}")
 
 A context never changes: each step gives a new one. Contexts that grew from one root share their terms, so a term of an
-outer context can be used in an inner one. Work is bounded, and what is too hard is neither proved nor refuted.
+outer context can be used in an inner one. Work is bounded. What is too hard, `proves` and `decide` leave open;
+`find` and `entails` raise `Exhausted`, so that it is not taken for the absence of a fault.
 """
 
 from __future__ import annotations
@@ -159,6 +160,10 @@ class Context(Environment):
         """Whether `claim` is sure to hold on every visit."""
         return witnesses.proves(self.facts, self.condition(claim))
 
+    def entails(self, claim: Expr | Condition) -> bool:
+        """As `proves`, but False only if some values break `claim`."""
+        return witnesses.entails(self.facts, self.condition(claim))
+
     def decide(
         self, claim: Expr | Condition, for_all: Collection[Kind] = (Kind.HOST,), if_reached: bool = False
     ) -> Answer:
@@ -169,7 +174,12 @@ class Context(Environment):
         do with the witness's variables: the claim then fails if the place is ever reached.
         """
         claim = self.condition(claim)
-        return Answer(proved=True) if self.proves(claim) else Answer(witness=self.find(~claim, for_all, if_reached))
+        if self.proves(claim):
+            return Answer(proved=True)
+        try:
+            return Answer(witness=self.find(~claim, for_all, if_reached))
+        except Exhausted:
+            return Answer()
 
     def find(
         self, goal: Expr | Condition, for_all: Collection[Kind] = (Kind.HOST,), if_reached: bool = False,

@@ -11,7 +11,10 @@ Model = dict[int, int]
 
 
 class Exhausted(Exception):
-    """The question needs more work than it is allowed."""
+    """A search needs more work than it is allowed, so it has shown neither that there is a solution nor none."""
+
+    def __init__(self, limit: str = "the arithmetic needs more steps than the reasoner is allowed") -> None:
+        super().__init__(limit)
 
 
 class Budget:

@@ -7,22 +7,17 @@ from math import inf
 
 from minitir.arith.terms import Kind, Symbol, Term, as_term, cofactor, rebuild
 
-_MOST_STEPS = 48
-
 
 def extreme(term: Term, sign: int, over: Set[Symbol]) -> Term | None:
     """An upper bound if `sign` is 1, or a lower one if it is -1, that is free of the leaves `over`."""
-    for _ in range(_MOST_STEPS):
-        moving = [symbol for symbol in term.parts if not symbol.leaves.isdisjoint(over)]
-        if not moving:
-            return term
+    while moving := [symbol for symbol in term.parts if not symbol.leaves.isdisjoint(over)]:
         # The youngest first: its range may be given in terms of older ones, which then cancel.
         symbol = max(moving, key=lambda symbol: symbol.order if symbol.op != "*" else _moving_factor(symbol, over)[0])
         times = term.parts[symbol]
         if (end := _end(symbol, sign if times > 0 else -sign, over)) is None:
             return None
         term = term.plus(symbol.term, -times).plus(end, times)
-    return None
+    return term
 
 
 def iterations_in(term: Term) -> set[Symbol]:

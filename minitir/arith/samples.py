@@ -50,6 +50,14 @@ def satisfy_with(sample: Values, condition: Condition) -> Values | None:
     return None if values is None else values | sample
 
 
+def any_sample_meets(condition: Condition) -> bool:
+    for sample in samples(condition, (Kind.HOST, Kind.SIZE), condition.leaves):
+        with suppress(Exhausted):
+            if satisfy_with(sample, condition) is not None:
+                return True
+    return False
+
+
 def visit(condition: Condition) -> Values | None:
     """Any values that meet it. Raises `Exhausted` if it cannot tell."""
     found = _visit_once(tuple(conjuncts(condition)))

@@ -26,13 +26,6 @@ def satisfy(conditions: Iterable[Condition]) -> dict[Symbol, int] | None:
         raise Exhausted from None
 
 
-def is_impossible(conditions: Iterable[Condition]) -> bool:
-    try:
-        return satisfy(conditions) is None
-    except Exhausted:
-        return False
-
-
 class _Problem:
     def __init__(self) -> None:
         self.symbols: dict[Symbol, None] = {}

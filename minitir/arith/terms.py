@@ -15,6 +15,7 @@ from operator import attrgetter
 
 from minitir.arith import intervals
 from minitir.arith.conditions import FALSE, TRUE, Condition, nonnegative, zero
+from minitir.arith.elimination import Exhausted
 from minitir.ir import Var
 from minitir.ir.build import INTEGER_OPERATORS
 
@@ -221,6 +222,15 @@ def variable(var: Var | None, kind: Kind, low: float = -inf, high: float = inf) 
     return symbol
 
 
+_UNEXPANDED = variable(None, Kind.OPAQUE)  # The function that stands for a product past `_MOST_PRODUCTS`.
+
+
+def require_expanded(condition: Condition) -> None:
+    """Raises `Exhausted` if the condition is opaque for want of work, and not of knowledge."""
+    if condition.is_opaque and _UNEXPANDED in condition.leaves:
+        raise Exhausted(f"a product of sums has more than {_MOST_PRODUCTS} terms")
+
+
 def iteration(var: Var | None, first: Term, last: Term) -> Symbol:
     symbol = variable(var, Kind.ITERATION, first.low, max(first.low, last.high))
     symbol.first, symbol.last = first, last
@@ -368,7 +378,7 @@ def _product(terms: list[Term]) -> Term:
 
 def _multiply(left: Term, right: Term) -> Term:
     if len(left.parts) * len(right.parts) > _MOST_PRODUCTS:
-        return opaque((left, right))
+        return applied((_UNEXPANDED.term, left, right))
     parts = _added({}, left, right.constant) if right.constant else {}
     if left.constant:
         _added(parts, right, left.constant)

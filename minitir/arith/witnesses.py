@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence, Set
+from functools import partial
 from itertools import chain
 from math import inf
 from typing import NamedTuple
@@ -10,9 +11,9 @@ from typing import NamedTuple
 from minitir.arith.conditions import FALSE, TRUE, Comparison, Condition, Junction, all_of, conjuncts
 from minitir.arith.elimination import Exhausted
 from minitir.arith.extremes import extreme, iterations_in
-from minitir.arith.samples import Values, holds, in_order, samples, satisfy_with, visit
-from minitir.arith.search import is_impossible, satisfy
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, Valuation, as_term
+from minitir.arith.samples import Values, any_sample_meets, holds, in_order, samples, satisfy_with, visit
+from minitir.arith.search import satisfy
+from minitir.arith.terms import Kind, Substitution, Symbol, Term, Valuation, as_term, require_expanded
 
 _FEWEST_EXAMPLES = 3  # For a witness that rests on samples alone.
 
@@ -48,16 +49,35 @@ class Answer(NamedTuple):
 
 
 def proves(facts: Sequence[Fact], claim: Condition) -> bool:
-    if claim is TRUE:
-        return True
-    return all(_is_plain(part) or is_impossible([~part, *_related(part, facts)]) for part in conjuncts(claim))
+    try:
+        return entails(facts, claim)
+    except Exhausted:
+        return False
+
+
+def entails(facts: Sequence[Fact], claim: Condition) -> bool:
+    """Raises `Exhausted` if it cannot tell."""
+    return all(_is_plain(part) or _is_impossible([~part, *_related(part, facts)]) for part in conjuncts(claim))
+
+
+def _is_impossible(conditions: list[Condition]) -> bool:
+    try:
+        return satisfy(conditions) is None
+    except Exhausted:
+        if any_sample_meets(all_of(conditions)):
+            return False
+        raise
 
 
 def find(
     facts: Sequence[Fact], goal: Condition, for_all: Collection[Kind], if_reached: bool, or_typical: bool = False
 ) -> Witness | None:
+    """Raises `Exhausted` if it cannot tell whether there is a witness."""
+    require_expanded(goal)
     if goal is FALSE or goal.is_opaque or _is_plain(~goal):
         return None
+    for fact in facts:
+        require_expanded(fact.condition)
     is_reached = not any(fact.role != "assumption" and fact.condition.is_opaque for fact in facts)
     if not is_reached and (early := list(map(on_first_turn, facts))) != list(facts):
         witness = find(early, goal, for_all, False)
@@ -71,17 +91,16 @@ def find(
         return None
     is_example = any(leaf.kind in for_all for leaf in (goal & core).leaves)
     related = _related(goal, facts)
-    try:
-        if is_example:
-            varied = all_of([goal, *related]).leaves if or_typical else goal.leaves
-            examples = _examples(goal, core, related, for_all, varied)
-            is_sure = bool(examples) and _has_recipe(facts, goal, core, examples, for_all)
-            values = examples[0] if is_sure or (or_typical and len(examples) >= _FEWEST_EXAMPLES) else None
-        else:
-            values, is_sure = _solution(goal, core, related), True
-        others = None if values is None else visit(all_of(x.condition for x in facts if x.condition not in related))
-    except Exhausted:
-        return None
+    if is_example:
+        varied = all_of([goal, *related]).leaves if or_typical else goal.leaves
+        examples = _examples(goal, core, related, for_all, varied)
+        is_typical = or_typical and len(examples) >= _FEWEST_EXAMPLES
+        has_recipe = partial(_has_recipe, facts, goal, core, examples, for_all)
+        is_sure = bool(examples) and has_recipe(proves if is_typical else entails)
+        values = examples[0] if is_sure or is_typical else None
+    else:
+        values, is_sure = _solution(goal, core, related), True
+    others = None if values is None else visit(all_of(x.condition for x in facts if x.condition not in related))
     if values is None or others is None:
         return None
     ranges = [leaf.first.leaves | leaf.last.leaves for leaf in goal.leaves]
@@ -175,12 +194,14 @@ def _examples(
 
 
 def _has_recipe(
-    facts: Sequence[Fact], goal: Condition, core: Condition, examples: list[Values], kinds: Collection[Kind]
-) -> bool:
+    facts: Sequence[Fact], goal: Condition, core: Condition, examples: list[Values], kinds: Collection[Kind],
+    follows: Callable[[Sequence[Fact], Condition], bool],
+) -> bool:  # fmt: skip
     """Whether a recipe, such as "the last `i` and the first `j`", turns any visit into one that meets the goal."""
     wanted = goal & core
     free = in_order(leaf for leaf in wanted.leaves if leaf.kind not in kinds)
     tried: list[list[Term]] = []
+    is_open = False
     for recipe in chain(_plain_recipes(goal, free), [_recipe_from(Valuation(examples[0]), free)]):
         if (choices := [recipe(leaf.term) for leaf in free]) in tried:
             continue
@@ -189,8 +210,13 @@ def _has_recipe(
         claim = wanted.map(recipe) & all_of(map(_within_interval, choices, free))
         if all(holds(claim, Valuation(values)) for values in examples):
             news = all_of(part for part in conjuncts(claim) if part not in conjuncts(core))
-            if proves(facts, news):
-                return True
+            try:
+                if follows(facts, news):
+                    return True
+            except Exhausted:
+                is_open = True
+    if is_open:
+        raise Exhausted
     return False
 
 

@@ -149,9 +149,10 @@ def _meeting(
         ]
     )
     is_same = all_of(a.equals(other(b)) for a, b in zip(ours.root_indices, theirs.root_indices, strict=True))
-    if both.proves(~(is_swapped & is_same)):
+    is_proved, witness = both.decide(~(is_swapped & is_same))
+    if is_proved:
         return None
-    if not (witness := both.find(is_swapped & is_same)):
+    if not witness:
         return ""
     turns = [
         ", ".join(f"{loop.node.var.name}={witness.value_of(view(loop.node.var))}" for loop in old)

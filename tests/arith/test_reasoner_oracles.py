@@ -125,7 +125,7 @@ def test_bounds_enclose_and_exact_ones_are_filled(loops, value):
         visits = list(group)
         taken = {evaluate(value, point) for point in visits}
         here = context.guard(context.term(n).equals(visits[0][n]) & context.term(i).equals(visits[0][i]))
-        witness = here.find(build.const(True))
+        witness = here.decide(build.const(False)).witness
         if witness and bounds.low and bounds.high:
             between = set(range(witness.value_of(bounds.low), witness.value_of(bounds.high) + 1))
             assert taken == between if bounds.is_exact else taken <= between

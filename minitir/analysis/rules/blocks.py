@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from minitir.analysis.accesses import Element, Extents, MemoryAccess, Mode
 from minitir.analysis.bounds import failure
@@ -12,7 +13,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.initialization import is_private
 from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
-from minitir.analysis.wording import label, place, quote, written
+from minitir.analysis.wording import label, quote, written
 from minitir.arith.conditions import TRUE, Condition, all_of, any_of
 from minitir.arith.witnesses import Witness
 from minitir.findings import Finding, FixRequest, Severity
@@ -72,16 +73,16 @@ def block_axis(facts: Facts) -> Iterator[Finding]:
         return
     faulty = set()
     for site in facts.sites(Axis):
-        if finding := _outside_domain(site, facts):
-            faulty.add(site.parent)
-            yield finding
+        with facts.searching("block-axis", site.node.span):
+            if finding := _outside_domain(site, facts):
+                faulty.add(site.parent)
+                yield finding
     for block, accesses in accesses_by_block(facts).items():
         if block.node.axes:
-            findings = (_wrong_kind(block, result, facts) for result in _results(block, accesses))
-            if finding := next(filter(None, findings), None):
-                yield finding
-            elif block not in faulty:
-                yield from _never_starts(block, accesses, facts)
+            with facts.searching("block-axis", block.node.span):
+                wrong = (found for result in _results(block, accesses) for found in _wrong_kinds(block, result, facts))
+                starts = () if block in faulty else _never_starts(block, accesses, facts)
+                yield from facts.first_shown("block-axis", chain(wrong, starts))
 
 
 def _outside_domain(site: Site[Axis], facts: Facts) -> Finding | None:
@@ -135,15 +136,14 @@ def _variables_in_subscript(access: MemoryAccess, block: Site[Block], facts: Fac
     return found
 
 
-def _wrong_kind(block: Site[Block], result: MemoryAccess, facts: Facts) -> Finding | None:
+def _wrong_kinds(block: Site[Block], result: MemoryAccess, facts: Facts) -> Iterator[Finding]:
     used = _variables_in_subscript(result, block, facts)
     for axis in block.node.axes:
         is_used = axis.var in used
         if axis.kind == "spatial" and not is_used and (finding := _summed(block, axis, result, facts)):
-            return finding
+            yield finding
         if axis.kind == "reduce" and is_used and (finding := _indexes_result(block, axis, result)):
-            return finding
-    return None
+            yield finding
 
 
 def _summed(block: Site[Block], axis: Axis, result: MemoryAccess, facts: Facts) -> Finding | None:
@@ -203,7 +203,7 @@ def _never_starts(block: Site[Block], accesses: list[MemoryAccess], facts: Facts
             continue
         context = facts.flow.place_of(site).context
         is_later = context.term(axis.value) > context.term(axis.start)
-        if not (context.proves(is_later) and context.find(is_later)):
+        if not (context.entails(is_later) and context.find(is_later)):
             continue
         if not any(x.root in started and x.mode is not Mode.READ and not block.holds(x.site) for x in facts.accesses):
             yield Finding(
@@ -211,7 +211,6 @@ def _never_starts(block: Site[Block], accesses: list[MemoryAccess], facts: Facts
                 f"`{axis.var.name}` is never {written(axis.start)}, the start of its domain, so `T.init` never runs",
                 f"begin the domain at the first value of {quote(axis.value)}: `T.axis.reduce((start, stop), ...)`",
             )
-            return
 
 
 def _cell(access: MemoryAccess, element: Element, witness: Witness) -> str:
@@ -277,7 +276,7 @@ def undeclared(block: Site[Block], access: MemoryAccess, facts: Facts) -> Findin
     if _is_implied_index(access, stated, facts):
         return None
     regions = [region for region in regions if region.buffer in facts.flow.aliases.sharing(root)]
-    part, span = f"`T.{access.mode.value}`", place(access.operand.span, access.site.node.span)
+    part, span = f"`T.{access.mode.value}`", access.span
     if not regions:
         message = f"the block `{node.name}` {access.mode.value} `{root.name}`, but its {part} does not list it"
         cause = label(own[0].span if own else node.span, f"`{root.name}` is missing here")
@@ -291,7 +290,10 @@ def undeclared(block: Site[Block], access: MemoryAccess, facts: Facts) -> Findin
         return None
     # An index beyond its axis is another rule's matter, or a vector that runs on into the next row.
     exists = is_inside(element.root_indices, root, element.context)
-    if not (witness := failure(element.context, inside | ~exists)):
+    witness = None
+    with facts.searching("block-region", span):
+        witness = failure(element.context, inside | ~exists)
+    if not witness:
         return None
     return Finding(
         span,

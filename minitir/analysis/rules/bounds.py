@@ -8,7 +8,7 @@ from math import prod
 from minitir.analysis.accesses import MemoryAccess, Mode, flat_offset, shape_of
 from minitir.analysis.bindings import is_unread
 from minitir.analysis.bounds import Limit, failure, is_clipped, is_guarded_throughout, is_tile_copy, limits, sizes_in
-from minitir.analysis.facts import Facts
+from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.places import Level
 from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
@@ -84,7 +84,10 @@ def out_of_bounds(facts: Facts) -> Iterator[Finding]:
             for i in range(8):
                 out[i] = A[i + 1] - A[i]
     """
-    told: dict[Severity | None, set[object]] = {None: set(), Severity.WARNING: set()}  # A warning hides no error.
+    yield from facts.once_per_cause("out-of-bounds", _overruns(facts))
+
+
+def _overruns(facts: Facts) -> Iterator[Caused]:
     harmless: set[object] = set()
     for access in facts.accesses:
         if is_guarded_throughout(access, facts) or (access.buffer and access.buffer.scope == MUTABLE_SCALAR):
@@ -93,37 +96,34 @@ def out_of_bounds(facts: Facts) -> Iterator[Finding]:
             question = limit.position, limit.size, limit.context.facts
             if limit.is_guarded or question in harmless:
                 continue
-            if not (finding := _fault(access, limit, facts) or _fault_in_whole_tile(access, limit, facts)):
+            if not (findings := _faults(access, limit, facts) or _faults_in_whole_tile(access, limit, facts)):
                 harmless.add(question)
                 continue
-            if facts.hides("out-of-bounds", finding.span):
-                yield finding
-                break
             # The cause is an index that is too large for every buffer of a size, or an axis that is too short.
-            cause = {(limit.position, limit.size), (limit.buffer, limit.axis)}
-            if told[None].isdisjoint(cause) and told[finding.severity].isdisjoint(cause):
-                yield finding
-            told[finding.severity] |= cause
-            break
+            yield from ((x, [(limit.position, limit.size), (limit.buffer, limit.axis)]) for x in findings)
+            if not facts.hides("out-of-bounds", findings[0].span):
+                break
 
 
-def _fault(access: MemoryAccess, limit: Limit, facts: Facts) -> Finding | None:
+def _faults(access: MemoryAccess, limit: Limit, facts: Facts) -> list[Finding]:
+    """One for each end of the axis that the index passes."""
+    found = []
     for side in limit.sides:
-        if witness := failure(limit.context, side):
-            return _outside(access, limit, side, witness, facts)
-    return None
+        with facts.searching("out-of-bounds", access.span):
+            if witness := failure(limit.context, side):
+                found.append(_outside(access, limit, side, witness, facts))
+    return found
 
 
-def _fault_in_whole_tile(access: MemoryAccess, limit: Limit, facts: Facts) -> Finding | None:
+def _faults_in_whole_tile(access: MemoryAccess, limit: Limit, facts: Facts) -> list[Finding]:
     """A test for the edge of a tensor, as `b * 128 + i < n`, hides a fault only while `n` does not fill one tile."""
     context, moving = limit.context, limit.position.leaves
     guards = [x.condition.leaves for x in context.facts if x.role == "guard" and x.condition.leaves & moving]
     tested = {leaf.var for leaves in guards for leaf in leaves - moving}
     blocks = [axis for axis in access.place.axes if axis.level is Level.BLOCK and axis.var in tested]
     several = all_of(axis.extent >= 2 for axis in blocks)
-    if several is TRUE or not (finding := _fault(access, limit._replace(context=context.guard(several)), facts)):
-        return None
-    return finding._replace(severity=Severity.WARNING)
+    found = [] if several is TRUE else _faults(access, limit._replace(context=context.guard(several)), facts)
+    return [finding._replace(severity=Severity.WARNING) for finding in found]
 
 
 def _outside(access: MemoryAccess, limit: Limit, side: Condition, witness: Witness, facts: Facts) -> Finding:
@@ -138,20 +138,20 @@ def _outside(access: MemoryAccess, limit: Limit, side: Condition, witness: Witne
     if is_below and position == witness.value_of(limit.subscript[limit.axis]):
         reason = "starts at 0"
     labels = (*label(buffer.span, f"`{buffer.name}` is declared here"), *_range_label(limit.position, facts))
-    span = place(access.operand.span, access.site.node.span)
-    finding = _finding(witness, span, f"{touch}, but {holder} {reason}", _cure(access, limit, is_below), labels)
+    finding = _finding(witness, access.span, f"{touch}, but {holder} {reason}", _cure(access, limit, is_below), labels)
     moving, own = sizes_in(limit.position), {size for extent in shape for size in sizes_in(extent)}
     if not (moving and own.issuperset(moving)):
-        finding = _unless_sizes_fit(finding, limit.context, side)
+        finding = _unless_sizes_fit("out-of-bounds", finding, limit.context, side, facts)
     is_survivable = is_clipped(access) or _has_nominal_shape(access, limit, facts)
     return finding._replace(severity=Severity.WARNING) if is_survivable else finding
 
 
-def _unless_sizes_fit(finding: Finding, context: Context, claim: Condition) -> Finding:
+def _unless_sizes_fit(rule_name: str, finding: Finding, context: Context, claim: Condition, facts: Facts) -> Finding:
     """A warning if the fault needs particular sizes, since the callers may never pass those."""
     sizes = sizes_in(claim)
-    if not sizes or failure(context, claim, choose_sizes=False):
-        return finding
+    with facts.searching(rule_name, finding.span):
+        if not sizes or failure(context, claim, choose_sizes=False):
+            return finding
     names = listed(sizes)
     help = f"if callers never pass such {names}, say so with `T.assume(...)`; otherwise {finding.help}"
     return finding._replace(help=help, severity=Severity.WARNING)
@@ -163,7 +163,9 @@ def _has_nominal_shape(access: MemoryAccess, limit: Limit, facts: Facts) -> bool
     if alias is None or alias.corner is not None or len(limit.subscript) != 1 or limit.buffer != access.buffer:
         return False
     in_root = (each for each in limits(access, facts) if each.buffer != limit.buffer)
-    return not any(failure(each.context, side) for each in in_root for side in each.sides)
+    with facts.searching("out-of-bounds", access.span):
+        return not any(failure(each.context, side) for each in in_root for side in each.sides)
+    return True
 
 
 def _shown(index: Term, witness: Witness) -> str:
@@ -204,7 +206,10 @@ def division_by_zero(facts: Facts) -> Iterator[Finding]:
             for i in range(8):
                 out[i] = 64 // (i + 1)
     """
-    causes: set[Term] = set()
+    yield from facts.once_per_cause("division-by-zero", _zero_divisors(facts))
+
+
+def _zero_divisors(facts: Facts) -> Iterator[Caused]:
     harmless: set[object] = set()
     for site in facts.sites(Binary):
         node, divisor = site.node, site.node.right
@@ -214,20 +219,20 @@ def division_by_zero(facts: Facts) -> Iterator[Finding]:
             if is_unread(site):
                 continue
             help = "check how the divisor is computed: `//` rounds a ratio below 1 down to 0"
-            yield Finding(node.span, f"{quote(node)} divides by 0", help)
+            yield Finding(node.span, f"{quote(node)} divides by 0", help), ()
             continue
         context = facts.flow.place_of(site).context
         term = context.term(divisor)
-        if term.low > 0 or term in causes or (term, context.facts) in harmless:
+        if term.low > 0 or (term, context.facts) in harmless:
             continue
-        if not (witness := failure(context, term.differs(0))):
-            harmless.add((term, context.facts))
-        else:
-            causes.add(term)
+        with facts.searching("division-by-zero", node.span):
+            if not (witness := failure(context, term.differs(0))):
+                harmless.add((term, context.facts))
+                continue
             help = f"guard the division with `if {written(divisor)} != 0`, or divide by `T.max({written(divisor)}, 1)`"
             message = f"the divisor {quote(divisor)} is 0{_when(witness)}"
             finding = _finding(witness, place(divisor.span, node.span), message, help, _range_label(term, facts))
-            yield _unless_sizes_fit(finding, context, term.differs(0))
+            yield _unless_sizes_fit("division-by-zero", finding, context, term.differs(0), facts), [term]
 
 
 @rule("index-overflow", Severity.ERROR)
@@ -248,16 +253,20 @@ def index_overflow(facts: Facts) -> Iterator[Finding]:
             for page in range(4096):
                 out[page] = pool[page, 0]
     """
-    function = facts.function
-    if not isinstance(function, PrimFunc):
-        return
+    if isinstance(facts.function, PrimFunc):
+        yield from facts.once_per_cause("index-overflow", _overflows(facts.function, facts))
+
+
+def _overflows(function: PrimFunc, facts: Facts) -> Iterator[Caused]:
     narrow = [] if facts.semantics.widens_offsets else [x for x in function.params if _is_too_large_for_int32(x)]
     for access in facts.accesses:
-        if access.buffer in narrow and (finding := _flat_overflow(access)):
-            narrow.remove(access.buffer)
-            yield finding
+        if access.buffer in narrow:
+            with facts.searching("index-overflow", access.span):
+                if finding := _flat_overflow(access):
+                    yield finding, [access.buffer]
         elif isinstance(access.operand, Store) and access.operand.buffer.scope == MUTABLE_SCALAR:
-            yield from _scalar_overflow(access, access.operand, facts)
+            with facts.searching("index-overflow", access.span):
+                yield from ((finding, ()) for finding in _scalar_overflow(access, access.operand, facts))
 
 
 def _is_int32(expr: Expr | Slice) -> bool:

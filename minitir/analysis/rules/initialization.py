@@ -9,10 +9,9 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.initialization import History, UnwrittenRead, starts_unwritten
 from minitir.analysis.registry import rule
 from minitir.analysis.sites import Site
-from minitir.analysis.wording import label, place
+from minitir.analysis.wording import label
 from minitir.findings import Finding, FixRequest, Severity
 from minitir.ir import MUTABLE_SCALAR, Alloc, Block, Buffer, Call, Node, PrimFunc
-from minitir.source import Span
 
 # The value that a reduction ignores, for floats and for integers.
 _NEUTRAL = {
@@ -86,10 +85,6 @@ def _is_declared_input(read: MemoryAccess) -> bool:
     return any(getattr(region, "buffer", None) == read.buffer for block in outer for region in block.node.reads or ())
 
 
-def _span(access: MemoryAccess) -> Span:
-    return place(access.operand.span, access.site.node.span)
-
-
 def _touch(buffer: Buffer, found: UnwrittenRead) -> str:
     """Who reads what, as in "i=3 reads `acc[3]`"."""
     call: Node = found.access.site.node
@@ -106,16 +101,16 @@ def _scratch_finding(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> Find
     labels = label(buffer.span, f"`{buffer.name}` is allocated here, and holds whatever the memory did")
     if found.earlier:
         reason = "but nothing has written that element"
-        labels += label(_span(found.earlier), "this write misses it")
+        labels += label(found.earlier.span, "this write misses it")
     elif found.later:
         reason = "on the first turn of the loop, before anything has written it"
-        labels += label(_span(found.later), "this write comes after the read")
+        labels += label(found.later.span, "this write comes after the read")
     else:
         reason = "but nothing has given it a value yet"
     severity = None if found.is_certain else Severity.WARNING
     message = f"{_touch(buffer, found)}, {reason}"
     fix = None if found.earlier else FixRequest("initialize", (facts, buffer, found.access))
-    return Finding(_span(found.access), message, _cure(buffer, found, facts), labels, severity, fix)
+    return Finding(found.access.span, message, _cure(buffer, found, facts), labels, severity, fix)
 
 
 def _cure(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> str:
@@ -138,7 +133,7 @@ def _argument_finding(param: Buffer, found: UnwrittenRead, facts: Facts) -> Find
     block = _reduction_around(found.access)
     assert block is not None
     return Finding(
-        _span(found.access),
+        found.access.span,
         f"{_touch(param, found)} before the kernel has written it, so the result depends on what the caller left there",
         f"set the starting value of `{param.name}` under `with T.init():`, unless adding to the old value is intended",
         label(block.node.span, "this reduction has no `T.init`"),

@@ -11,11 +11,10 @@ from minitir.analysis.places import Level, ParallelAxis
 from minitir.analysis.races import Scatter, Search
 from minitir.analysis.registry import rule
 from minitir.analysis.sharing import has_parallel_axes, statement_of
-from minitir.analysis.wording import label, place
+from minitir.analysis.wording import label
 from minitir.arith.terms import Term
 from minitir.findings import Finding, Label, Severity
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Alloc, Block, Buffer, Launch
-from minitir.source import Span
 
 _WORKERS = {
     Level.BLOCK: "block",
@@ -51,17 +50,14 @@ def race(facts: Facts) -> Iterator[Finding]:
                 out[0] += A[i]
     """
     if has_parallel_axes(facts):
-        for found in Search(facts).races():
-            yield _collision(found, facts) if isinstance(found, Race) else _scatter(found, facts)
+        for races in Search(facts).races():
+            findings = (_collision(x, facts) if isinstance(x, Race) else _scatter(x, facts) for x in races)
+            yield from facts.first_shown("race", findings)
 
 
 def _root(touch: Touch) -> Buffer:
     assert touch.access.root is not None
     return touch.access.root
-
-
-def _span(touch: Touch) -> Span:
-    return place(touch.access.operand.span, touch.access.site.node.span)
 
 
 def _collision(found: Race, facts: Facts) -> Finding:
@@ -85,8 +81,8 @@ def _collision(found: Race, facts: Facts) -> Finding:
         is_doubtful = axis.level is Level.VECTOR and clash is Clash.WRITES
     labels = _axis_label(axis)
     if other is not write and clash is not Clash.UPDATE:
-        labels = (*label(_span(other), f"{noun} {second} {other.access.mode.value} it here"), *labels)
-    return Finding(_span(write), message, _cure(found, facts), labels, Severity.WARNING if is_doubtful else None)
+        labels = (*label(other.access.span, f"{noun} {second} {other.access.mode.value} it here"), *labels)
+    return Finding(write.access.span, message, _cure(found, facts), labels, Severity.WARNING if is_doubtful else None)
 
 
 def _element(found: Race) -> str:
@@ -163,4 +159,4 @@ def _scatter(found: Scatter, facts: Facts) -> Finding:
     else:
         message = f"{updates} {noun}s update `{name}` at a loaded index that has only {places} values, so some collide"
         message += " unless most are out of range" if may_skip else ""
-    return Finding(_span(write), message, _update_cure(axis, write, facts), _axis_label(axis), Severity.WARNING)
+    return Finding(write.access.span, message, _update_cure(axis, write, facts), _axis_label(axis), Severity.WARNING)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from minitir.analysis.accesses import Barrier, MemoryAccess, Mode
 from minitir.analysis.divergence import Divergence, divergence
-from minitir.analysis.facts import Facts
+from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.places import Level
 from minitir.analysis.registry import rule
 from minitir.analysis.sharing import by_root, gpu_axes, has_parallel_axes, statement_of
@@ -48,15 +48,21 @@ def divergent_barrier(facts: Facts) -> Iterator[Finding]:
     """
     if not any(effects.sync in (Sync.BLOCK, Sync.GRID) for effects in facts.effects.values()):
         return
+    yield from facts.once_per_cause("divergent-barrier", _divergent_barriers(facts))
+
+
+def _divergent_barriers(facts: Facts) -> Iterator[Caused]:
     exits = [site for site, effects in facts.effects.items() if effects.leaves_thread]
-    judged: set[object] = set()
+    uniform: set[object] = set()
     for barrier in facts.flow.barriers:
         guards = barrier.place.context.facts
-        if barrier.sync not in (Sync.BLOCK, Sync.GRID) or guards in judged or barrier.place.variables(Level.TILE):
+        if barrier.sync not in (Sync.BLOCK, Sync.GRID) or guards in uniform or barrier.place.variables(Level.TILE):
             continue
-        judged.add(guards)
-        if not any(site.order < barrier.site.order for site in exits) and (found := divergence(barrier, facts)):
-            yield _divergent(barrier, found, facts)
+        with facts.searching("divergent-barrier", barrier.site.node.span):
+            if not any(site.order < barrier.site.order for site in exits) and (found := divergence(barrier, facts)):
+                yield _divergent(barrier, found, facts), [guards]
+            else:
+                uniform.add(guards)
 
 
 def _divergent(barrier: Barrier, found: Divergence, facts: Facts) -> Finding:
@@ -114,17 +120,17 @@ def unbound_thread(facts: Facts) -> Iterator[Finding]:
         for access in facts.flow.accesses
         if isinstance(call := access.site.node, Call) and call.op == "T.annotate_host_mapped_buffers"
     }
-    nests: dict[Site[Node], tuple[MemoryAccess, MemoryAccess]] = {}
+    nests: dict[Site[Node], list[tuple[MemoryAccess, MemoryAccess]]] = {}
     for root, accesses in by_root(facts).items():
         on_device = next((x for x in accesses if x.mode is not Mode.ADDRESS and gpu_axes(x.place.axes)), None)
         if on_device and root.scope != MUTABLE_SCALAR and root not in mapped:
             for access in filter(_is_on_host, accesses):
                 loops = list(access.site.inside(For))
                 nest = next((x for x in reversed(loops) if not x.holds(on_device.site)), statement_of(access.site))
-                if nest not in nests or (nests[nest][0].mode, access.mode) == (Mode.READ, Mode.WRITE):
-                    nests[nest] = access, on_device
-    for nest, (access, on_device) in nests.items():
-        yield _unbound(nest, access, on_device, facts)
+                nests.setdefault(nest, []).append((access, on_device))
+    for nest, pairs in nests.items():
+        writes_first = sorted(pairs, key=lambda pair: pair[0].mode is Mode.READ)
+        yield from facts.first_shown("unbound-thread", (_unbound(nest, *pair, facts) for pair in writes_first))
 
 
 def _is_on_host(access: MemoryAccess) -> bool:
@@ -137,7 +143,7 @@ def _is_on_host(access: MemoryAccess) -> bool:
 def _unbound(nest: Site[Node], access: MemoryAccess, on_device: MemoryAccess, facts: Facts) -> Finding:
     assert access.root is not None
     name = access.root.name
-    labels = label(place(on_device.operand.span, on_device.site.node.span), f"GPU threads use `{name}` here")
+    labels = label(on_device.span, f"GPU threads use `{name}` here")
     if facts.semantics.has_tile_loops:
         help = "move it inside a `with T.Kernel(...)`"
     elif isinstance(nest.node, For):
@@ -146,4 +152,4 @@ def _unbound(nest: Site[Node], access: MemoryAccess, on_device: MemoryAccess, fa
     else:
         help = 'move it inside a thread binding, such as `for _ in T.thread_binding(1, thread="threadIdx.x")`'
     message = f"the host {access.mode.value} `{name}`, which is in GPU memory"
-    return Finding(place(access.operand.span, access.site.node.span), message, help, labels)
+    return Finding(access.span, message, help, labels)

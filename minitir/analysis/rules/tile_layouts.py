@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from math import prod
 from typing import Any
 
 from minitir.analysis.accesses import COPIES
 from minitir.analysis.bindings import is_unread
-from minitir.analysis.facts import Facts
+from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.loops import PARALLEL_LOOPS
 from minitir.analysis.places import Level
 from minitir.analysis.registry import rule
@@ -75,18 +76,16 @@ def gemm_warp_partition(facts: Facts) -> Iterator[Finding]:
                 T.gemm(a, a, s, clear_accum=True)
                 T.copy(s, S)
     """
-    judged: set[Buffer] = set()
+    yield from facts.once_per_cause("gemm-warp-partition", _partitions(facts))
+
+
+def _partitions(facts: Facts) -> Iterator[Caused]:
     for call in tile_calls(facts, DENSE_GEMMS):
         tile, launch = call.tile("C"), next(call.site.inside(Launch), None)
         if not (tile and launch) or tile.buffer.scope != FRAGMENT or tile.is_corner or len(tile.shape) < 2:
             continue
-        if (
-            tile.buffer not in judged
-            and (finding := _partition(call, tile, launch, facts))
-            and _has_tensor_cores(facts)
-        ):
-            judged.add(tile.buffer)
-            yield finding
+        if (finding := _partition(call, tile, launch, facts)) and _has_tensor_cores(facts):
+            yield finding, [tile.buffer]
 
 
 def _partition(call: TileCall, tile: Tile, launch: Site[Launch], facts: Facts) -> Finding | None:
@@ -146,14 +145,10 @@ def memory_scope(facts: Facts) -> Iterator[Finding]:
                     twice[i] = A[i] * 2
                 T.copy(twice, A)
     """
-    judged: set[Buffer] = set()
-    for buffer, finding in (*_misplaced_operands(facts), *_spread_locals(facts)):
-        if buffer not in judged:
-            judged.add(buffer)
-            yield finding
+    yield from facts.once_per_cause("memory-scope", chain(_misplaced_operands(facts), _spread_locals(facts)))
 
 
-def _misplaced_operands(facts: Facts) -> Iterator[tuple[Buffer, Finding]]:
+def _misplaced_operands(facts: Facts) -> Iterator[Caused]:
     for call in tile_calls(facts, GEMMS | REDUCTIONS):
         demands: list[tuple[str, Tile | None, tuple[str, ...]]]
         if call.op in GEMMS:
@@ -172,7 +167,7 @@ def _misplaced_operands(facts: Facts) -> Iterator[tuple[Buffer, Finding]]:
             if scope not in allowed and _has_tensor_cores(facts):
                 message = f"the {role} of `{call.op}` cannot be in {_MEMORY_NAMES[scope]}, where {tile} is"
                 help = f"use a tile from `{_ALLOCATORS[allowed[0]]}`, and `T.copy` between the two"
-                yield tile.buffer, Finding(call.site.node.span, message, help, tile.declaration)
+                yield Finding(call.site.node.span, message, help, tile.declaration), [tile.buffer]
 
 
 def _subscripts(facts: Facts, scope: str) -> Iterator[tuple[Buffer, list[Subscript]]]:
@@ -201,7 +196,7 @@ def _parallel_loops(site: Site[Node]) -> list[Site[For]]:
     return [loop for loop in site.inside(For) if loop.node.kind in PARALLEL_LOOPS]
 
 
-def _spread_locals(facts: Facts) -> Iterator[tuple[Buffer, Finding]]:
+def _spread_locals(facts: Facts) -> Iterator[Caused]:
     for buffer, uses in _subscripts(facts, "local") if facts.semantics.checks_local_indices else ():
         for use in uses:
             for loop in _parallel_loops(use):
@@ -209,7 +204,7 @@ def _spread_locals(facts: Facts) -> Iterator[tuple[Buffer, Finding]]:
                     name, var = buffer.name, loop.node.var.name
                     message = f"each thread has its own `{name}`, but `T.Parallel` spreads `{var}` over the threads"
                     help = f"allocate `{name}` with `T.alloc_fragment`, or loop over it with `T.serial`"
-                    yield buffer, Finding(use.node.span, message, help, label(buffer.span, f"`{name}` is local"))
+                    yield Finding(use.node.span, message, help, label(buffer.span, f"`{name}` is local")), [buffer]
 
 
 @rule("fragment-access", Severity.ERROR)
@@ -240,8 +235,8 @@ def fragment_access(facts: Facts) -> Iterator[Finding]:
     for buffer, uses in _subscripts(facts, FRAGMENT):
         if not uses or "op" in dict(buffer.attrs):  # A reducer has rules of its own.
             continue
-        finding = _at_constant(buffer, uses, facts) or _at_two_indices(uses, facts) or _walked(buffer, uses, facts)
-        if finding:
+        found = chain(_at_constant(buffer, uses, facts), _at_two_indices(uses, facts), _walked(buffer, uses, facts))
+        for finding in facts.first_shown("fragment-access", found):
             yield finding._replace(labels=(*finding.labels, *label(buffer.span, f"`{buffer.name}` is a fragment")))
 
 
@@ -252,7 +247,7 @@ def _calls_on(buffer: Buffer, facts: Facts) -> Iterator[Call | None]:
             yield next((outer.node for outer, _ in use.ancestors() if isinstance(outer.node, Call)), None)
 
 
-def _at_constant(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Finding | None:
+def _at_constant(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Finding]:
     for use in uses:
         constant = next(filter(None, map(integer_value, use.node.indices)), None)
         if constant is None:
@@ -264,8 +259,7 @@ def _at_constant(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Finding
         if is_refused:
             message = f"the fragment `{buffer.name}` is indexed by the constant {constant}, and only 0 is allowed"
             help = f"allocate `{buffer.name}` with `T.alloc_local` or `T.alloc_shared`, or split it into several"
-            return Finding(use.node.span, message, help)
-    return None
+            yield Finding(use.node.span, message, help)
 
 
 def _has_open_layout(buffer: Buffer, uses: list[Subscript], facts: Facts) -> bool:
@@ -283,7 +277,7 @@ def _may_run(use: Subscript, facts: Facts) -> bool:
     return not any(context.proves(~fact.condition) for fact in context.facts if fact.role == "guard")
 
 
-def _at_two_indices(uses: list[Subscript], facts: Facts) -> Finding | None:
+def _at_two_indices(uses: list[Subscript], facts: Facts) -> Iterator[Finding]:
     by_loop: defaultdict[Site[For], list[Subscript]] = defaultdict(list)
     for use in uses:
         if loops := _parallel_loops(use):
@@ -295,23 +289,24 @@ def _at_two_indices(uses: list[Subscript], facts: Facts) -> Finding | None:
             here, there = (facts.flow.place_of(use).context for use in (first, other))
             pairs = zip(first.node.indices, other.node.indices, strict=True)
             apart = any_of(here.term(ours).differs(there.term(theirs)) for ours, theirs in pairs)
-            if here.find(apart, if_reached=True) and there.find(apart, if_reached=True):
+            with facts.searching("fragment-access", other.node.span):
+                if not (here.find(apart, if_reached=True) and there.find(apart, if_reached=True)):
+                    continue
                 name = first.node.buffer.name
                 again = " of another loop" if _element(first) == _element(other) else ""
-                return Finding(
+                yield Finding(
                     other.node.span,
                     f"one `T.Parallel` uses the fragment `{name}` at {_element(first)} and at {_element(other)}{again}",
                     f"copy `{name}` to shared memory and index that, or split the loop or the fragment in two",
                     label(first.node.span, "the first index"),
                 )
-    return None
 
 
 def _element(use: Subscript) -> str:
     return f"`[{', '.join(quote(index)[1:-1] for index in use.node.indices)}]`"
 
 
-def _walked(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Finding | None:
+def _walked(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Finding]:
     """In an accumulator, a thread holds at most two neighbouring elements."""
     for use in uses:
         parallel = _parallel_loops(use)
@@ -329,8 +324,7 @@ def _walked(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Finding | No
                     f" with the serial variable `{loop.node.var.name}`"
                 )
                 help = "use `T.reduce_sum`, make the loop a part of the `T.Parallel`, or go through shared memory"
-                return Finding(use.node.span, message, help, label(product.site.node.span, "its layout is fixed here"))
-    return None
+                yield Finding(use.node.span, message, help, label(product.site.node.span, "its layout is fixed here"))
 
 
 def _product_into(buffer: Buffer, facts: Facts) -> TileCall | None:

@@ -56,8 +56,9 @@ def copy_shape_mismatch(facts: Facts) -> Iterator[Finding]:
     for call in tile_calls(facts, COPIES | {"T.transpose"}):
         source, target = call.tile("src", "value"), call.tile("dst")
         judge = _transposition if call.op == "T.transpose" else _copy
-        if source and target and (finding := judge(call, source, target)):
-            yield finding
+        with facts.searching("copy-shape-mismatch", call.site.node.span):
+            if source and target and (finding := judge(call, source, target)):
+                yield finding
 
 
 def _transposition(call: TileCall, source: Tile, target: Tile) -> Finding | None:
@@ -153,8 +154,10 @@ def gemm_shape_mismatch(facts: Facts) -> Iterator[Finding]:
     """
     for call in tile_calls(facts, GEMMS):
         a, b, c = call.tile("A", "A_sparse"), call.tile("B"), call.tile("C")
-        if a and b and c and not (a.is_corner or b.is_corner or c.is_corner) and (finding := _product(call, a, b, c)):
-            yield finding
+        if a and b and c and not (a.is_corner or b.is_corner or c.is_corner):
+            with facts.searching("gemm-shape-mismatch", call.site.node.span):
+                if finding := _product(call, a, b, c):
+                    yield finding
 
 
 def _product(call: TileCall, a: Tile, b: Tile, c: Tile) -> Finding | None:
@@ -239,8 +242,9 @@ def reduce_shape_mismatch(facts: Facts) -> Iterator[Finding]:
     """
     for call in tile_calls(facts, REDUCTIONS | SCANS):
         source, target = call.tile("buffer", "src"), call.tile("out", "dst")
-        if source and not source.is_corner and (finding := _reduction(call, source, target)):
-            yield finding
+        with facts.searching("reduce-shape-mismatch", call.site.node.span):
+            if source and not source.is_corner and (finding := _reduction(call, source, target)):
+                yield finding
 
 
 def _reduction(call: TileCall, source: Tile, target: Tile | None) -> Finding | None:

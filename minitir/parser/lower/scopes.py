@@ -180,6 +180,9 @@ class KernelEnv(Env):
             self.outer_names[name].bind(name, value)
             return
         scope, previous = self._scopes[-1], self._bindings.get(name)
+        like = value
+        if previous and previous.rebound and isinstance(value, ir.Opaque) and name in self.read_names:
+            like = previous.value  # An update of a value that was lost is opaque, but may be lost in its turn.
         while previous is not None and not previous.scope.is_open:
             previous = previous.outer
         same_scope = previous is not None and previous.scope is scope
@@ -191,7 +194,7 @@ class KernelEnv(Env):
                     self._record(name, at, previous, "rejected")
                 elif scope.kind == "branch" and previous.arm != scope.arm and _are_host_numbers(previous.value, value):
                     binding.rebound = binding.rebound or self._record(name, at, previous, "traced")
-            elif is_assignment and (effect := self._effect(name, previous, value)):
+            elif is_assignment and (effect := self._effect(name, previous, like)):
                 binding.rebound = self._record(name, at, previous, effect)
         self._bindings[name], self.names[name] = binding, value
         scope.names.append(name)
