@@ -10,6 +10,7 @@ from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir.analysis.accesses import COPIES, MemoryAccess, Mode, flat_offset, shape_of
+from minitir.analysis.data_guards import has_data_guard
 from minitir.analysis.places import Level
 from minitir.arith.conditions import TRUE, Condition, all_of
 from minitir.arith.context import Context
@@ -56,10 +57,12 @@ def sizes_in(value: Term | Condition) -> list[Symbol]:
     return sorted((leaf for leaf in leaves if leaf.kind is Kind.SIZE), key=lambda leaf: leaf.order)
 
 
-def failure(context: Context, claim: Condition, choose_sizes: bool = True) -> Witness | None:
+def failure(context: Context, claim: Condition, facts: Facts, choose_sizes: bool = True) -> Witness | None:
     """A visit on which `claim` is false: for all sizes, or else for run-time sizes of an ordinary magnitude."""
     if claim is TRUE:
         return None
+    if not claim.is_opaque and has_data_guard(context):
+        context = facts.data_guards.freed(context)
     if choose_sizes and (sizes := sizes_in(claim)):
         return context.assume(all_of(size.term >= _ORDINARY_SIZE for size in sizes)).find(~claim, if_reached=True)
     return context.find(~claim, (Kind.HOST, Kind.SIZE), if_reached=True)
@@ -167,7 +170,7 @@ def verdict(access: MemoryAccess, facts: Facts) -> Verdict:
     if is_tile_copy(access) or (doubtful and not unguarded):
         return Verdict.GUARDED
     with suppress(Exhausted):
-        if any(failure(limit.context, side) for limit in unguarded for side in limit.sides):
+        if any(failure(limit.context, side, facts) for limit in unguarded for side in limit.sides):
             return Verdict.OUTSIDE
     is_loaded = any(isinstance(x, Load) and x.buffer.scope != MUTABLE_SCALAR for x in _sources(access, facts))
     return Verdict.LOADED if is_loaded else Verdict.OPEN

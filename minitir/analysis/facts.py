@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from minitir.analysis.accesses import MemoryAccess
 from minitir.analysis.bindings import Bindings
+from minitir.analysis.data_guards import DataGuards
 from minitir.analysis.flow import Flow
 from minitir.analysis.loops import THREAD_LOOPS, is_tile_loop
 from minitir.analysis.sites import Index, Site
@@ -129,6 +130,10 @@ class Facts:
         """The places, accesses and barriers of a loop-level kernel."""
         assert isinstance(self.function, PrimFunc)
         return Flow(self.function, self.index, self.effects)
+
+    @cached_property
+    def data_guards(self) -> DataGuards:
+        return DataGuards(self)
 
     @property
     def accesses(self) -> list[MemoryAccess]:

@@ -109,7 +109,7 @@ class Origins:
         values, seen, pending = self._facts.bindings.values, set[Var](), [root]
         while pending:
             node = pending.pop()
-            if isinstance(node, (Load, Opaque, FunctionCall)) or (isinstance(node, Call) and not self._is_plain(node)):
+            if isinstance(node, (Load, Opaque, FunctionCall)) or (isinstance(node, Call) and not self.is_plain(node)):
                 yield node
             elif isinstance(node, Expr) and not node.dtype.is_float and not (term := context.term(node)).is_opaque:
                 yield term
@@ -119,7 +119,7 @@ class Origins:
                 seen.add(node)
                 pending.append(values[node])
 
-    def _is_plain(self, call: Call) -> bool:
+    def is_plain(self, call: Call) -> bool:
         effects = describe(call, self._facts.function.compiler)
         return effects is not None and effects.is_pure and not (effects.reads or effects.is_thread_dependent)
 
@@ -129,7 +129,7 @@ class Origins:
         Within a block, all threads see the same in shared memory and fragments, whoever put it there.
         """
         found: list[Origin] = []
-        for source in self._sources(write):
+        for source in self.sources(write):
             if isinstance(source, Term):
                 found.append(Origin(source, True))
             elif not isinstance(source, MemoryAccess):
@@ -155,7 +155,7 @@ class Origins:
         """The elements, and with no buffer the integers, that go straight into what is written."""
         return [
             (None, [source]) if isinstance(source, Term) else (source.buffer, _corner(source))
-            for source in self._sources(write)
+            for source in self.sources(write)
             if isinstance(source, (Term, MemoryAccess))
         ]
 
@@ -197,7 +197,7 @@ class Origins:
                     return number(then if number(test) else otherwise)
                 case Select(condition=test, then=then, otherwise=otherwise):
                     return _made_up("select", number(test), number(then), number(otherwise))
-                case Call() if self._is_plain(expr) and expr.dtype.lanes == 1:
+                case Call() if self.is_plain(expr) and expr.dtype.lanes == 1:
                     return _made_up(expr.op, *(number(x) for x in expr.args if isinstance(x, Expr)))
             raise ValueError
 
@@ -206,7 +206,7 @@ class Origins:
         except (ValueError, ArithmeticError):
             return None
 
-    def _sources(self, write: MemoryAccess) -> Iterator[Term | Expr | MemoryAccess]:
+    def sources(self, write: MemoryAccess) -> Iterator[Term | Expr | MemoryAccess]:
         store = write.site.node
         if not isinstance(store, Store):
             if write.effects is None or write.effects.sync or write.reach is Reach.UNKNOWN:
@@ -234,7 +234,7 @@ class Origins:
 
     def reads_for(self, write: MemoryAccess) -> list[MemoryAccess]:
         """The reads whose values go straight into what is written."""
-        return [source for source in self._sources(write) if isinstance(source, MemoryAccess)]
+        return [source for source in self.sources(write) if isinstance(source, MemoryAccess)]
 
     def _held(self, read: MemoryAccess, within_block: bool) -> frozenset[Term]:
         """The origins of what the statements before `read` have left in its buffer."""
@@ -253,7 +253,7 @@ class Origins:
     def _left_by(self, write: MemoryAccess, within_block: bool) -> frozenset[Term] | None:
         """None if the threads may have exchanged it."""
         terms: set[Term] = set()
-        for source in self._sources(write):
+        for source in self.sources(write):
             if isinstance(source, Term):
                 terms.add(source)
             elif isinstance(source, MemoryAccess) and source.root is not None:

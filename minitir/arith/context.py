@@ -116,6 +116,11 @@ class Context(Environment):
         child.memory = self.memory | {buffer: Contents(self.iterations) for buffer in buffers}
         return child
 
+    def substituted(self, change: Substitution) -> Context:
+        child = self._child()
+        child.facts = tuple(Fact(x, fact.role) for fact in self.facts for x in conjuncts(fact.condition.map(change)))
+        return child
+
     def beside(self, other: Context, shared: Iterable[Var] = ()) -> tuple[Context, Callable[[Value], Term]]:
         """Two visits at once: one here, and one to `other`, which may be this context too.
 

@@ -110,7 +110,7 @@ def _faults(access: MemoryAccess, limit: Limit, facts: Facts) -> list[Finding]:
     found = []
     for side in limit.sides:
         with facts.searching("out-of-bounds", access.span):
-            if witness := failure(limit.context, side):
+            if witness := failure(limit.context, side, facts):
                 found.append(_outside(access, limit, side, witness, facts))
     return found
 
@@ -150,7 +150,7 @@ def _unless_sizes_fit(rule_name: str, finding: Finding, context: Context, claim:
     """A warning if the fault needs particular sizes, since the callers may never pass those."""
     sizes = sizes_in(claim)
     with facts.searching(rule_name, finding.span):
-        if not sizes or failure(context, claim, choose_sizes=False):
+        if not sizes or failure(context, claim, facts, choose_sizes=False):
             return finding
     names = listed(sizes)
     help = f"if callers never pass such {names}, say so with `T.assume(...)`; otherwise {finding.help}"
@@ -164,7 +164,7 @@ def _has_nominal_shape(access: MemoryAccess, limit: Limit, facts: Facts) -> bool
         return False
     in_root = (each for each in limits(access, facts) if each.buffer != limit.buffer)
     with facts.searching("out-of-bounds", access.span):
-        return not any(failure(each.context, side) for each in in_root for side in each.sides)
+        return not any(failure(each.context, side, facts) for each in in_root for side in each.sides)
     return True
 
 
@@ -226,7 +226,7 @@ def _zero_divisors(facts: Facts) -> Iterator[Caused]:
         if term.low > 0 or (term, context.facts) in harmless:
             continue
         with facts.searching("division-by-zero", node.span):
-            if not (witness := failure(context, term.differs(0))):
+            if not (witness := failure(context, term.differs(0), facts)):
                 harmless.add((term, context.facts))
                 continue
             help = f"guard the division with `if {written(divisor)} != 0`, or divide by `T.max({written(divisor)}, 1)`"
@@ -262,7 +262,7 @@ def _overflows(function: PrimFunc, facts: Facts) -> Iterator[Caused]:
     for access in facts.accesses:
         if access.buffer in narrow:
             with facts.searching("index-overflow", access.span):
-                if finding := _flat_overflow(access):
+                if finding := _flat_overflow(access, facts):
                     yield finding, [access.buffer]
         elif isinstance(access.operand, Store) and access.operand.buffer.scope == MUTABLE_SCALAR:
             with facts.searching("index-overflow", access.span):
@@ -279,7 +279,7 @@ def _is_too_large_for_int32(param: Node) -> bool:
     return prod(size.value for size in param.shape if isinstance(size, Const)) > _MOST_INT32
 
 
-def _flat_overflow(access: MemoryAccess) -> Finding | None:
+def _flat_overflow(access: MemoryAccess, facts: Facts) -> Finding | None:
     buffer, element = access.buffer, access.element
     if (
         buffer is None
@@ -289,7 +289,7 @@ def _flat_overflow(access: MemoryAccess) -> Finding | None:
     ):
         return None
     offset = flat_offset(element.indices, shape_of(buffer, element.context))
-    if not (witness := failure(element.context, offset <= _MOST_INT32, choose_sizes=False)):
+    if not (witness := failure(element.context, offset <= _MOST_INT32, facts, choose_sizes=False)):
         return None
     return _finding(
         witness,
@@ -310,7 +310,7 @@ def _scalar_overflow(access: MemoryAccess, store: Store, facts: Facts) -> Iterat
         return
     loads = (use for use in facts.bindings.buffer_uses[scalar] if isinstance(use.node, Load))
     use = next((use for use in loads if use.order > access.site.order and _is_offset(use, facts)), None)
-    if use and (witness := failure(access.context, fits, choose_sizes=False)):
+    if use and (witness := failure(access.context, fits, facts, choose_sizes=False)):
         yield _finding(
             witness,
             store.span,
