@@ -18,7 +18,7 @@ from minitir.settings import Settings
 from minitir.source import NO_SPAN, Span
 
 Path = tuple[Choice, ...]
-Key = tuple[str, str, int, int]  # What makes two findings the same: the rule, and the file and ends of the span.
+Key = tuple[str, str, int, int, str]  # What makes two findings the same: rule, file, ends of the span, and subject.
 Planner = Callable[[Sequence[Occurrence]], Fix | None]
 
 # These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
@@ -139,7 +139,7 @@ class Checker:
                         finding = finding._replace(severity=Severity.WARNING)  # The file shows no whole launch of it.
                     if finding.span.source is NO_SPAN.source:
                         finding = finding._replace(span=kernel.span)
-                    key = _key(rule.name, finding.span)
+                    key = _key(rule.name, finding.span, finding.subject if self._settings.has_baseline else "")
                     self._findings_seen += 1
                     self._occurrences.setdefault(key, []).append(Occurrence(finding, function, is_general))
                     if self._hides(rule.name, finding.span):  # A fix for another call must still suit this one.
@@ -182,7 +182,7 @@ class Checker:
                 break
         related = (*found.related, *(Related(call, _call_label(call)) for call in calls.values()))
         fix = self._fixes.get(key)
-        return Diagnostic(found.span, found.rule, found.severity, found.message, found.help, related, fix)
+        return Diagnostic(found.span, found.rule, found.severity, found.message, found.help, related, fix, key[4])
 
 
 def summary(kernel: Kernel) -> CheckedKernel:
@@ -201,8 +201,8 @@ def _reason(gap: Gap, kernel: Kernel) -> str:
     return f"line {span.line}{elsewhere}: {gap.reason}"
 
 
-def _key(rule: str, span: Span) -> Key:
-    return rule, os.path.abspath(span.source.path), span.start, span.end
+def _key(rule: str, span: Span, subject: str = "") -> Key:
+    return rule, os.path.abspath(span.source.path), span.start, span.end, subject
 
 
 def _call_label(call: Span) -> str:

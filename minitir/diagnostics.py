@@ -87,11 +87,11 @@ class Fix(NamedTuple):
 class Diagnostic(_Located):
     """One fault, however many kernels, instances and calls run into it."""
 
-    __slots__ = ("fix", "help", "message", "related", "rule", "severity", "span")
+    __slots__ = ("fix", "help", "message", "related", "rule", "severity", "span", "subject")
 
     def __init__(
         self, span: Span, rule: str, severity: Severity, message: str, help: str, related: tuple[Related, ...] = (),
-        fix: Fix | None = None,
+        fix: Fix | None = None, subject: str = "",
     ) -> None:  # fmt: skip
         self.span = span
         self.rule = rule
@@ -100,9 +100,10 @@ class Diagnostic(_Located):
         self.help = help
         self.related = related
         self.fix = fix
+        self.subject = subject  # With a baseline, each fault at one span is a diagnostic, and this tells them apart.
 
     def with_fix(self, fix: Fix | None) -> Diagnostic:
-        return Diagnostic(self.span, self.rule, self.severity, self.message, self.help, self.related, fix)
+        return Diagnostic(self.span, self.rule, self.severity, self.message, self.help, self.related, fix, self.subject)
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}:{self.column}: {self.severity}[{self.rule}]: {self.message}"

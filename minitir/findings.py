@@ -50,6 +50,7 @@ class Finding(NamedTuple):
     labels: tuple[Label, ...] = ()
     severity: Severity | None = None  # None: the rule's own.
     fix: FixRequest | None = None
+    subject: str = ""  # Which fault it is, where one span can have several. It holds no size and no witness.
 
 
 class Occurrence(NamedTuple):

@@ -20,6 +20,6 @@ def check_function(facts: Facts, rules: Iterable[Rule]) -> Iterator[tuple[Rule, 
     for rule in rules:
         with facts.searching(rule.name, NO_SPAN):
             for finding in chain(facts.recorded(rule.name), rule.check(facts)):
-                if (key := (rule.name, finding.span, finding.message)) not in seen:
+                if (key := (rule.name, finding.span, finding.subject, finding.message)) not in seen:
                     seen.add(key)
                     yield rule, finding

@@ -75,8 +75,11 @@ class Facts:
         """As `once_per_cause`, where all have one cause. The search ends with the first error that is shown."""
         for finding in self.once_per_cause(rule_name, ((finding, [rule_name]) for finding in findings)):
             yield finding
-            if finding.severity is not Severity.WARNING and not self.hides(rule_name, finding.span):
+            if self.is_shown_error(rule_name, finding):
                 return
+
+    def is_shown_error(self, rule_name: str, finding: Finding) -> bool:
+        return finding.severity is not Severity.WARNING and not self.hides(rule_name, finding.span)
 
     def once_per_cause(self, rule_name: str, findings: Iterable[Caused]) -> Iterator[Finding]:
         """The first finding of each cause. A hidden one stands for no other, and a warning for no error."""

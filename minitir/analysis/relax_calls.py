@@ -171,5 +171,5 @@ def _check(
                 f"{item.name} {traits[1]}, but {param} of {name} {traits[0]}",
                 f"pass a value of type `{wanted_type}`, or change the signature of {name}",
                 (Label(params[index].span, "declared here"),) if params else (),
+                subject=f"argument {index + 1}",
             )
-            return

@@ -104,7 +104,9 @@ def _judged(
 
     def graded(found: Diagnostic) -> Diagnostic:
         severity = severities.get(found.rule, found.severity)
-        return Diagnostic(found.span, found.rule, severity, found.message, found.help, found.related, found.fix)
+        return Diagnostic(
+            found.span, found.rule, severity, found.message, found.help, found.related, found.fix, found.subject
+        )
 
     report = report._replace(diagnostics=tuple(map(graded, diagnostics)), notices=notices)
     return FileResult(source.path, report, program.settable, names, suppressions.used_outside(source))

@@ -93,6 +93,9 @@ def execute(options: Namespace) -> int:
         tell("note", f"{baseline.path} hides {counted(known, 'known finding')}")
     if gone := baseline.count_gone(results):
         tell("note", f"{baseline.path} holds {counted(gone, 'finding')} no longer found; run `--update-baseline`")
+    if inexact := baseline.count_inexact():
+        entries = counted(inexact, "entry", "entries")
+        tell("note", f"{baseline.path} has {entries} of version 1, known by statement alone; run `--update-baseline`")
     return _report(api.combined(new, settings.values), options, sys.stdout)
 
 

@@ -1,7 +1,8 @@
 """A file of known findings, which a run leaves out of its report.
 
-A finding is known by its rule, the names of the functions around it and the text of its statement, and not by its line
-or its message. It is listed under the file whose check meets it, so each file can be judged alone.
+A finding is known by its rule, the names of the functions around it, the text of its statement, the part of that text
+at which it points, and its subject. Its line and its message, which has a witness and an instance, do not count.
+It is listed under the file whose check meets it, so each file can be judged alone.
 """
 
 from __future__ import annotations
@@ -22,13 +23,19 @@ from minitir.project.lines import Lines
 from minitir.project.results import FileResult
 from minitir.saving import replacing
 
-VERSION = 1
+VERSION = 2
 
 
 class _Entry(NamedTuple):
     rule: str
     scope: str  # In an imported module, this begins with that module's file name and a colon.
     code: str
+    at: str | None = None  # None: the entry is of version 1, and fits any one place in its statement.
+    subject: str = ""
+
+    @property
+    def statement(self) -> _Entry:
+        return _Entry(self.rule, self.scope, self.code)
 
 
 class Baseline:
@@ -54,20 +61,34 @@ class Baseline:
         return sum(entries.total() for entries in self._files.values())
 
     def without_known(self, result: FileResult) -> FileResult:
-        """If there are more findings of one kind than are known, the last of them count as new."""
         if not result.report.diagnostics:
             return result
-        known = Counter(self._files.get(self._name(result.path), ()))
-        new = []
-        for found, entry in _entries(result):
-            known[entry] -= 1
-            if known[entry] < 0:
-                new.append(found)
-        return result._replace(report=result.report._replace(diagnostics=tuple(new)))
+        new, _ = self._match(result)
+        return result._replace(report=result.report._replace(diagnostics=new))
 
     def count_gone(self, results: Sequence[FileResult]) -> int:
         """How many known findings were looked for, and not found."""
-        return sum((self._files.get(name, Counter()) - now).total() for name, now in self._present(results))
+        unmatched = ((result, entry) for result in results for entry in self._match(result)[1].elements())
+        return sum(_was_looked_for(entry, result) for result, entry in unmatched)
+
+    def count_inexact(self) -> int:
+        """How many entries are of version 1."""
+        return sum(entry.at is None for entries in self._files.values() for entry in entries.elements())
+
+    def _match(self, result: FileResult) -> tuple[tuple[Diagnostic, ...], Counter[_Entry]]:
+        """The findings and the entries that are left. Of more findings of one kind than are known, the last are."""
+        known = Counter(self._files.get(self._name(result.path), ()))
+        new, taken = [], set()
+        for found, entry in _entries(result):
+            place = found.rule, found.path, found.span.start, found.span.end
+            if known[entry]:
+                known[entry] -= 1
+            elif place not in taken and known[entry.statement]:
+                known[entry.statement] -= 1
+                taken.add(place)  # Version 1 has one entry for all the subjects of a place.
+            elif place not in taken:
+                new.append(found)
+        return tuple(new), known
 
     def update(self, results: Sequence[FileResult]) -> None:
         """Make the findings of a run the known ones. Those of other files, and of rules that did not run, stay."""
@@ -85,11 +106,8 @@ class Baseline:
             if not result.report.failures:
                 name = self._name(result.path)
                 now = Counter(entry for _, entry in _entries(result))
-                ran = result.rules
-                if any(entry.rule == "syntax-error" for entry in now):  # It may hide the other findings.
-                    ran = frozenset({"syntax-error"})
                 known = self._files.get(name, Counter()).elements()
-                yield name, now | Counter(entry for entry in known if ran is not None and entry.rule not in ran)
+                yield name, now | Counter(entry for entry in known if not _was_looked_for(entry, result))
 
     def _name(self, path: str) -> str:
         real = os.path.realpath(path)
@@ -109,7 +127,8 @@ class Baseline:
                     "upgrade minitir"
                 )
             for row in stored["findings"]:
-                name, *fields = texts = [row[key] for key in ("path", *_Entry._fields)]
+                keys = _Entry._fields if "at" in row else ("rule", "scope", "code")
+                name, *fields = texts = [row[key] for key in ("path", *keys)]
                 if not all(isinstance(text, str) for text in texts):
                     raise TypeError
                 self._files.setdefault(name, Counter())[_Entry(*fields)] += 1
@@ -120,12 +139,20 @@ class Baseline:
     def _text(self) -> str:
         """A line for each finding, in order, so that a diff shows just those that came or went."""
         rows = [
-            json.dumps({"path": name, **entry._asdict()})
+            json.dumps(dict(zip(("path", *_Entry._fields), (name, *fields), strict=False)))
             for name, entries in sorted(self._files.items())
-            for entry in sorted(entries.elements())
+            for fields in sorted(entry[:3] if entry.at is None else entry for entry in entries.elements())
         ]
         listing = "".join(f"  {row}{',' * (number < len(rows))}\n" for number, row in enumerate(rows, start=1))
         return f'{{"minitir-baseline": {VERSION}, "findings": [\n{listing}]}}\n'
+
+
+def _was_looked_for(entry: _Entry, result: FileResult) -> bool:
+    if result.report.failures:
+        return False
+    if any(found.rule == "syntax-error" for found in result.report.diagnostics):  # It may hide the other findings.
+        return entry.rule == "syntax-error"
+    return result.rules is None or entry.rule in result.rules
 
 
 def _entries(result: FileResult) -> Iterator[tuple[Diagnostic, _Entry]]:
@@ -135,7 +162,8 @@ def _entries(result: FileResult) -> Iterator[tuple[Diagnostic, _Entry]]:
         scope = ".".join(lines.definitions_around(found.span.start))
         if os.path.abspath(found.path) != os.path.abspath(result.path):
             scope = f"{os.path.basename(found.path)}:{scope}"
-        yield found, _Entry(found.rule, scope, _unformatted(lines.at(found.span.start).code))
+        texts = lines.at(found.span.start).code, lines.code_of(found.span.start, found.span.end), found.subject
+        yield found, _Entry(found.rule, scope, *map(_unformatted, texts))
 
 
 def _unformatted(code: str) -> str:

@@ -29,6 +29,7 @@ class Line(NamedTuple):
 
 class Lines:
     def __init__(self, source: Source) -> None:
+        self._text = source.text
         self.all = list(_lines(source.text))
         self._starts = [line.start for line in self.all]
 
@@ -38,6 +39,12 @@ class Lines:
 
     def at(self, offset: int) -> Line:
         return self.all[self.number_at(offset)]
+
+    def code_of(self, start: int, end: int) -> str:
+        """A stretch of the text, as far as it lies in its first line, and without comments."""
+        line = self.at(start)
+        end = min(end, line.end)
+        return _without(self._text, start, end, [(a, b) for a, b in line.comments if start <= a < end])
 
     def definitions_around(self, offset: int) -> list[str]:
         """The names of the functions and classes, the outermost first."""
@@ -75,7 +82,10 @@ def _lines(text: str) -> Iterator[Line]:
                 next_indent, first = margin(mark.end())
                 if next_indent > indent or first in ")]}#":
                     continue
-            cuts = [start, *(offset for comment in comments for offset in comment), mark.start()]
-            code = "".join(text[begin:end] for begin, end in zip(cuts[::2], cuts[1::2], strict=True))
-            yield Line(start, mark.start(), indent, code.strip(), tuple(comments))
+            yield Line(start, mark.start(), indent, _without(text, start, mark.start(), comments), tuple(comments))
             start, depth, comments = mark.end(), 0, []
+
+
+def _without(text: str, start: int, end: int, comments: list[tuple[int, int]]) -> str:
+    cuts = [start, *(offset for comment in comments for offset in comment), end]
+    return "".join(text[first:last] for first, last in zip(cuts[::2], cuts[1::2], strict=True)).strip()

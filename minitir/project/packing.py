@@ -23,7 +23,16 @@ def packed(result: FileResult) -> dict[str, Any]:
             [[span(edit.span), edit.content] for edit in found.fix.edits],
             found.fix.assumption,
         ]
-        return [span(found.span), found.rule, found.severity.value, found.message, found.help, related, fix]
+        return [
+            span(found.span),
+            found.rule,
+            found.severity.value,
+            found.message,
+            found.help,
+            related,
+            fix,
+            found.subject,
+        ]
 
     return {
         "path": result.path,
@@ -45,10 +54,10 @@ def unpacked(data: dict[str, Any]) -> FileResult:
         return Span(sources[at[0]], at[1], at[2], span(at[3]) if at[3] else None)
 
     def diagnostic(parts: list[Any]) -> Diagnostic:
-        at, rule, severity, message, help, related, fix = parts
+        at, rule, severity, message, help, related, fix, subject = parts
         places = tuple(Related(span(place), label) for place, label in related)
         fix = fix and Fix(fix[0], tuple(Edit(span(place), content) for place, content in fix[1]), fix[2])
-        return Diagnostic(span(at), rule, Severity(severity), message, help, places, fix)
+        return Diagnostic(span(at), rule, Severity(severity), message, help, places, fix, subject)
 
     report = Report(
         tuple(map(diagnostic, data["diagnostics"])),

@@ -187,6 +187,56 @@ def test_each_access_gets_one_verdict(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if A[i] > 0:\n    M[i, 0] = 1",
+        "if A[i] <= 0:\n    continue\nM[i, 0] = 1",
+        "if A[i] > 0 and i > 1:\n    A[i] = 0\n    M[i, 0] = 1",
+        "if T.isnan(T.Cast('float32', A[i])):\n    M[i, 0] = 1",
+        "if A[A[i]] > 0:\n    M[i, 0] = 1",
+        "if A[i] != A[0]:\n    M[i, 0] = 1",
+        "A[0] = T.if_then_else(A[i] > 0, M[i, 0], 0)",
+        "for j in range(A[i]):\n    M[i, 0] = 1",
+        "flag = A[i] + 1\nif flag > 0:\n    M[i, 0] = 1",
+    ],
+)
+def test_a_test_of_the_callers_data_excuses_no_index(body):
+    (found,) = findings(tir("for i in range(8):\n" + indent(body, "    ")))
+    assert found.startswith("warning: i=4 ") and found.endswith("has 4 elements, if this line is ever reached")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if i < A[i]:\n    M[i, 0] = 1",
+        "if A[i] > 0 and i < 4:\n    M[i, 0] = 1",
+        "if A[i] != A[T.min(i + 1, 7)]:\n    M[0, i + 1] = 1",
+        "A[i] = T.Select(i < 4, 1, 0)\nif A[i] > 0:\n    M[i, 0] = 1",
+        "T.assume(A[i] == 0 or i < 4)\nif A[i] > 0:\n    M[i, 0] = 1",
+    ],
+)
+def test_a_test_that_may_bound_the_index_does(body):
+    assert findings(tir("for i in range(8):\n" + indent(body, "    "))) == []
+
+
+@pytest.mark.parametrize(
+    ("setup", "test", "size", "count"),
+    [
+        ("", "A[i]", 4, 1),
+        ("", "A[i]", 8, 0),  # Past its end, `A` reads as 0.
+        ("T.copy(A, V[0:8])", "V[i % 8]", 8, 1),
+        ("T.copy(A[0], V)", "V[i]", 8, 0),
+        ("T.clear(V)\nT.copy(A, V[0:8])", "V[i]", 8, 0),
+    ],
+)
+def test_a_mask_counts_as_far_as_the_caller_gives_it(setup, test, size, count):
+    body = (
+        f"{setup}\nW = T.alloc_shared(({size},), 'int32')\nfor i in T.serial(16):\n    if {test} > 0:\n        W[i] = 1"
+    )
+    assert len(findings(tilelang(body))) == count
+
+
 def test_one_short_buffer_is_one_finding():
     (found,) = findings(tir("for i in range(9):\n A[i] = 0\nfor j in range(9):\n M[0, 0] += A[j]"))
     assert found.startswith("error: i=8 writes")

@@ -3,7 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
-from project_helpers import CALLER, GOOD, MACRO, MISSPELT, OVERRUN, findings, write
+from project_helpers import CALLER, FACTORY, GOOD, MACRO, MISSPELT, OVERRUN, findings, report, write
 
 USE, UPDATE = "--baseline known.json", "check --baseline known.json --update-baseline"
 
@@ -20,9 +20,11 @@ def recorded(project, run):
 
 def test_the_stored_form():
     assert Path("known.json").read_text() == (
-        '{"minitir-baseline": 1, "findings": [\n'
-        '  {"path": "ops/a.py", "rule": "out-of-bounds", "scope": "fill", "code": "A[index+1]=index"},\n'
-        '  {"path": "ops/b.py", "rule": "undefined-name", "scope": "fill", "code": "A[index]=indx"}\n'
+        '{"minitir-baseline": 2, "findings": [\n'
+        '  {"path": "ops/a.py", "rule": "out-of-bounds", "scope": "fill", "code": "A[index+1]=index",'
+        ' "at": "A[index+1]=index", "subject": "end of axis 0 of A"},\n'
+        '  {"path": "ops/b.py", "rule": "undefined-name", "scope": "fill", "code": "A[index]=indx",'
+        ' "at": "indx", "subject": ""}\n'
         "]}\n"
     )
 
@@ -56,6 +58,105 @@ def test_a_known_finding_does_not_stand_for_another_of_the_same_cause(run):
     run(UPDATE)
     write({"ops/a.py": GOOD + second})
     assert findings(run, USE) == []
+
+
+SUMS = """\
+from tvm.script import tir as T
+
+@T.prim_func
+def main(A: T.Buffer(({},), "float32"), B: T.Buffer(({},), "float32"), C: T.Buffer((128,), "float32")):
+    for i in range(128):
+        C[i] = A[i + 1] + B[i]
+"""
+TILES = """\
+import tilelang.language as T
+
+@T.prim_func
+def main(A: T.Tensor((8, 8), "float32"), C: T.Tensor((2,), "float32")):
+    with T.Kernel(8, threads=1) as b:
+        S = T.alloc_shared(({}, {}), "float32")
+        for i in range(8):
+            S[i, i] = A[b, i]
+"""
+PRODUCT = """\
+import tilelang.language as T
+
+@T.prim_func
+def main():
+    with T.Kernel(1, threads=128):
+        a = T.alloc_shared((64, {}), "float16")
+        b = T.alloc_shared((32, {}), "float16")
+        c = T.alloc_fragment((64, 64), "float32")
+        T.gemm(a, b, c)
+"""
+SHIFT = """\
+from tvm.script import tir as T
+
+@T.prim_func
+def main(A: T.Buffer((99,), "float32"), B: T.Buffer((99,), "float32")):
+    for i in T.parallel(64):
+        A[i] = 0.0
+        B[i] = {} + {}
+"""
+MACROS = MACRO + CALLER.replace("from macros import clear", "").replace("))", '), B: T.Buffer((8,), "int32"))')
+
+
+@pytest.mark.parametrize(
+    ("old", "mended", "both", "message"),
+    [
+        (SUMS.format(128, 128), SUMS.format(129, 16), SUMS.format(128, 16), "`B` has 16 elements"),
+        (TILES.format(4, 8), TILES.format(8, 4), TILES.format(4, 4), "axis 1 of `S`"),
+        (GOOD.replace("(8)", "(9)"), GOOD.replace("(8)", "(-1, 8)"), GOOD.replace("(8)", "(-1, 9)"), "starts at 0"),
+        (PRODUCT.format(16, 64), PRODUCT.format(32, 128), PRODUCT.format(16, 128), "N is 128"),
+        (SHIFT.format("A[i + 1]", 1), SHIFT.format(1, "A[70 - i]"), SHIFT.format("A[i + 1]", "A[70 - i]"), "reads it"),
+        (MACROS, MACROS.replace("(A, 8)", "(B, 8)"), MACROS + "    clear(B, 8)\n", "`B` has 8 elements"),
+    ],
+    ids=["buffer", "axis", "end", "size", "race", "macro"],
+)
+def test_an_entry_hides_only_the_finding_that_it_recorded(run, old, mended, both, message):
+    write({"ops/a.py": old})
+    run(UPDATE)
+    assert findings(run, USE) == []
+    for text in mended, both:
+        write({"ops/a.py": text})
+        (found,) = report(run, USE)["diagnostics"]
+        assert message in found["message"]
+
+
+def test_a_finding_stays_known_with_another_witness_and_instance(run):
+    write({"ops/a.py": FACTORY + "make(9)\n"})
+    run(UPDATE)
+    before = report(run, "ops/a.py")["diagnostics"][0]["message"]
+    write({"ops/a.py": FACTORY + "make(2, 4)\nmake(40, 32)\n"})
+    assert report(run, "ops/a.py")["diagnostics"][0]["message"] != before
+    assert run(f"check {USE}")[::2] == (0, "note: known.json hides 2 known findings\n")
+
+
+# As minitir 0.1.0 wrote it.
+VERSION_1 = """\
+{"minitir-baseline": 1, "findings": [
+  {"path": "k.py", "rule": "out-of-bounds", "scope": "main", "code": "C[i]=A[i+1]+B[i]"},
+  {"path": "tiles.py", "rule": "out-of-bounds", "scope": "main", "code": "S[i,i]=A[b,i]"},
+  {"path": "tiles.py", "rule": "undefined-name", "scope": "main", "code": "C[0]+=S[0,0]+missing"}
+]}
+"""
+
+
+def test_a_file_of_version_1_opens_whole_and_is_migrated(run):
+    tiles = TILES.format(4, 4) + "        C[0] += S[0, 0] + missing\n"
+    write({"known.json": VERSION_1, "k.py": SUMS.format(128, 128), "tiles.py": tiles})
+    status, _, err = run(f"check {USE} k.py tiles.py")
+    assert status == 0 and "3 entries of version 1" in err and "no longer found" not in err
+    assert Path("known.json").read_text() == VERSION_1
+
+    write({"k.py": SUMS.format(128, 16)})
+    assert findings(run, USE, "k.py") == ["k.py:6 out-of-bounds"]
+
+    run(UPDATE, "k.py")
+    status, _, err = run(f"check {USE} k.py tiles.py")
+    assert status == 0 and "2 entries of version 1" in err
+    run(UPDATE, "tiles.py")
+    assert run(f"check {USE} k.py tiles.py")[::2] == (0, "note: known.json hides 5 known findings\n")
 
 
 def test_a_new_caller_of_a_known_macro_is_new(run):
@@ -94,9 +195,10 @@ def test_a_known_finding_is_not_fixed(run):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"minitir-baseline": 2, "other": []}', "of version 2, and this minitir reads 1; upgrade minitir"),
+        ('{"minitir-baseline": 3, "other": []}', "of version 3, and this minitir reads 2; upgrade minitir"),
         ('{"name": "a package"}', "this is not a baseline"),
         ('{"minitir-baseline": 1, "findings": [{"path": 1, "rule": 2, "scope": 3, "code": 4}]}', "not a baseline"),
+        ('{"minitir-baseline": 2, "findings": [{"path": "", "rule": "", "scope": "", "code": "", "at": ""}]}', "not a"),
         ("{\n<<<<<<< HEAD\n", "line 2 is not JSON"),
     ],
 )

@@ -71,7 +71,8 @@ def out_of_bounds(facts: Facts) -> Iterator[Finding]:
     global memory, unless they are constants, and nothing is reported for those; it does not test those into shared or
     local memory. A `T.copy` or a `T.Parallel` that hangs over an on-chip tile is cut short in silence, which is a
     warning. So is a fault that needs two unrelated run-time sizes to differ, one to pass a constant, or a grid of more
-    than one block. An index that is loaded from memory is never judged.
+    than one block, and one under a test of the caller's data, such as `if Mask[i]`. An index that is loaded from
+    memory is never judged.
 
     Faulty:
         @T.prim_func
@@ -101,7 +102,7 @@ def _overruns(facts: Facts) -> Iterator[Caused]:
                 continue
             # The cause is an index that is too large for every buffer of a size, or an axis that is too short.
             yield from ((x, [(limit.position, limit.size), (limit.buffer, limit.axis)]) for x in findings)
-            if not facts.hides("out-of-bounds", findings[0].span):
+            if facts.is_shown_error("out-of-bounds", findings[0]):
                 break
 
 
@@ -139,6 +140,7 @@ def _outside(access: MemoryAccess, limit: Limit, side: Condition, witness: Witne
         reason = "starts at 0"
     labels = (*label(buffer.span, f"`{buffer.name}` is declared here"), *_range_label(limit.position, facts))
     finding = _finding(witness, access.span, f"{touch}, but {holder} {reason}", _cure(access, limit, is_below), labels)
+    finding = finding._replace(subject=f"{'start' if is_below else 'end'} of axis {limit.axis} of {buffer.name}")
     moving, own = sizes_in(limit.position), {size for extent in shape for size in sizes_in(extent)}
     if not (moving and own.issuperset(moving)):
         finding = _unless_sizes_fit("out-of-bounds", finding, limit.context, side, facts)

@@ -110,7 +110,7 @@ def _scratch_finding(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> Find
     severity = None if found.is_certain else Severity.WARNING
     message = f"{_touch(buffer, found)}, {reason}"
     fix = None if found.earlier else FixRequest("initialize", (facts, buffer, found.access))
-    return Finding(found.access.span, message, _cure(buffer, found, facts), labels, severity, fix)
+    return Finding(found.access.span, message, _cure(buffer, found, facts), labels, severity, fix, buffer.name)
 
 
 def _cure(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> str:

@@ -37,8 +37,8 @@ def launch_limit(facts: Facts) -> Iterator[Finding]:
                     A[block * 1024 + lane] = 0.0
     """
     for launch in launches(facts):
-        if (finding := _too_many_threads(launch) or _too_long(launch)) and facts.is_for_nvidia:
-            yield finding
+        if facts.is_for_nvidia:
+            yield from facts.first_shown("launch-limit", filter(None, (_too_many_threads(launch), *_too_long(launch))))
 
 
 def _too_many_threads(launch: GpuLaunch) -> Finding | None:
@@ -60,14 +60,13 @@ def _too_many_threads(launch: GpuLaunch) -> Finding | None:
     )
 
 
-def _too_long(launch: GpuLaunch) -> Finding | None:
+def _too_long(launch: GpuLaunch) -> Iterator[Finding]:
     for tag, _, extent, site in launch.dimensions.values():
         if extent.low > MOST_EXTENTS[tag]:
             bound = "" if extent.value else "at least "
             message = f"`{tag}` has {bound}{int(extent.low)} values, and CUDA allows {MOST_EXTENTS[tag]}"
             cure = "split it between two axes" if tag.endswith("x") else f"put the longest axis on `{tag[:-1]}x`"
-            return Finding(site.node.span, message, cure)
-    return None
+            yield Finding(site.node.span, message, cure, subject=tag)
 
 
 @rule("shared-memory-overflow", Severity.ERROR)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from minitir.analysis.clashes import Clash, Race
@@ -79,10 +80,12 @@ def _collision(found: Race, facts: Facts) -> Finding:
         message += f", unless only one {noun} gets here"
     else:  # The last lane wins, as the last iteration would.
         is_doubtful = axis.level is Level.VECTOR and clash is Clash.WRITES
-    labels = _axis_label(axis)
+    labels, subject = _axis_label(axis), root.name
     if other is not write and clash is not Clash.UPDATE:
         labels = (*label(other.access.span, f"{noun} {second} {other.access.mode.value} it here"), *labels)
-    return Finding(write.access.span, message, _cure(found, facts), labels, Severity.WARNING if is_doubtful else None)
+        subject += f" against {re.sub('#.*', '', other.access.span.text)}"
+    severity = Severity.WARNING if is_doubtful else None
+    return Finding(write.access.span, message, _cure(found, facts), labels, severity, subject=subject)
 
 
 def _element(found: Race) -> str:
@@ -159,4 +162,5 @@ def _scatter(found: Scatter, facts: Facts) -> Finding:
     else:
         message = f"{updates} {noun}s update `{name}` at a loaded index that has only {places} values, so some collide"
         message += " unless most are out of range" if may_skip else ""
-    return Finding(write.access.span, message, _update_cure(axis, write, facts), _axis_label(axis), Severity.WARNING)
+    cure = _update_cure(axis, write, facts)
+    return Finding(write.access.span, message, cure, _axis_label(axis), Severity.WARNING, subject=name)

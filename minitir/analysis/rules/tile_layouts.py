@@ -167,7 +167,7 @@ def _misplaced_operands(facts: Facts) -> Iterator[Caused]:
             if scope not in allowed and _has_tensor_cores(facts):
                 message = f"the {role} of `{call.op}` cannot be in {_MEMORY_NAMES[scope]}, where {tile} is"
                 help = f"use a tile from `{_ALLOCATORS[allowed[0]]}`, and `T.copy` between the two"
-                yield Finding(call.site.node.span, message, help, tile.declaration), [tile.buffer]
+                yield Finding(call.site.node.span, message, help, tile.declaration, subject=role), [tile.buffer]
 
 
 def _subscripts(facts: Facts, scope: str) -> Iterator[tuple[Buffer, list[Subscript]]]:

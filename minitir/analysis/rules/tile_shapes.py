@@ -156,30 +156,30 @@ def gemm_shape_mismatch(facts: Facts) -> Iterator[Finding]:
         a, b, c = call.tile("A", "A_sparse"), call.tile("B"), call.tile("C")
         if a and b and c and not (a.is_corner or b.is_corner or c.is_corner):
             with facts.searching("gemm-shape-mismatch", call.site.node.span):
-                if finding := _product(call, a, b, c):
-                    yield finding
+                yield from facts.first_shown("gemm-shape-mismatch", _product(call, a, b, c))
 
 
-def _product(call: TileCall, a: Tile, b: Tile, c: Tile) -> Finding | None:
+def _product(call: TileCall, a: Tile, b: Tile, c: Tile) -> Iterator[Finding]:
     for tile in a, b, c:
         if len(tile.shape) < 2 or any(call.is_less(_ONE, length) for length in tile.shape[:-2]):
             message = f"`{call.op}` needs a matrix, but {tile} has the shape {tile.dimensions}"
-            return _mismatch(call, message, "pass two axes, and one index on each axis before them", tile)
+            yield _mismatch(call, message, "pass two axes, and one index on each axis before them", tile)
+            return
     flip_a, flip_b = truth(call.given.get("transpose_A")), truth(call.given.get("transpose_B"))
     if flip_a is None or flip_b is None:
-        return None
+        return
     cures = (
         (f"pass `transpose_B={not flip_b}`", flip_a, not flip_b),
         (f"pass `transpose_A={not flip_a}`", not flip_a, flip_b),
     )
     fitting = (cure for cure, *flips in cures if all(x == y for _, x, y, _, _ in _pairs(call, a, b, c, *flips)))
     cure, pairs = next(fitting, None), list(_pairs(call, a, b, c, flip_a, flip_b))
-    if clash := _clash(pairs, call.differ):
-        return _mismatch(call, clash[0], cure or "give the operands the shapes (M, K), (K, N) and (M, N)", *clash[1])
-    if cure and (clash := _clash(pairs, call.may_differ)):
-        finding = _mismatch(call, f"{clash[0]}, so this works only if the two are equal", cure, *clash[1])
-        return finding._replace(severity=Severity.WARNING)
-    return None
+    help = cure or "give the operands the shapes (M, K), (K, N) and (M, N)"
+    for name, message, tiles in _clashes(pairs, call.differ):
+        yield _mismatch(call, message, help, *tiles)._replace(subject=name)
+    for name, message, tiles in _clashes(pairs, call.may_differ) if cure else ():
+        finding = _mismatch(call, f"{message}, so this works only if the two are equal", help, *tiles)
+        yield finding._replace(severity=Severity.WARNING, subject=name)
 
 
 def _pairs(call: TileCall, a: Tile, b: Tile, c: Tile, flip_a: bool, flip_b: bool) -> Iterator[_Pair]:
@@ -192,15 +192,15 @@ def _pairs(call: TileCall, a: Tile, b: Tile, c: Tile, flip_a: bool, flip_b: bool
         yield "N", b.shape[columns] * blocks, c.shape[-1], (b, columns), (c, -1)
 
 
-def _clash(pairs: list[_Pair], differ: Callable[[Term, Term], bool]) -> tuple[str, tuple[Tile, Tile]] | None:
+def _clashes(pairs: list[_Pair], differ: Callable[[Term, Term], bool]) -> Iterator[tuple[str, str, list[Tile]]]:
     for name, left, right, (first, first_axis), (second, second_axis) in pairs:
         if differ(left, right):
             doubled = "" if left == first.shape[first_axis] else "twice "
-            return (
+            message = (
                 f"{name} is {doubled}{first.length(first_axis)} in {first}, of shape {first.dimensions},"
                 f" but {second.length(second_axis)} in {second}, of shape {second.dimensions}"
-            ), (first, second)
-    return None
+            )
+            yield name, message, [first, second]
 
 
 def _cooperating_blocks(call: TileCall) -> int | None:
