@@ -172,7 +172,7 @@ def _recomputed(race: Race, moving: set[Symbol]) -> Condition:
     if not own or other.access.site.order < write.access.site.end or any(x.is_opaque for x in write.indices):
         return FALSE
     shared = {x: race.second(x.term) for x in write.iterations if x in moving and x not in own}
-    turns = {x: variable(None, Kind.ITERATION).term for x in own}
+    turns = {x: variable(None, Kind.SIZE).term for x in own}
 
     def covered(values: dict[Symbol, Term]) -> Condition:
         as_reader = Substitution(shared | values)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, cycle
 
+from minitir.arith.backtracking import holds
 from minitir.arith.conditions import Condition, all_of, conjuncts
 from minitir.arith.elimination import Exhausted
 from minitir.arith.search import satisfy
@@ -22,14 +23,6 @@ _MOST_REPAIRS = 8
 
 def in_order(leaves: Iterable[Symbol]) -> list[Symbol]:
     return sorted(leaves, key=lambda leaf: leaf.order)
-
-
-def holds(condition: Condition, value_of: Valuation) -> bool:
-    """False too where it is undefined."""
-    try:
-        return condition.holds(value_of)
-    except ArithmeticError:
-        return False
 
 
 def samples(condition: Condition, kinds: Collection[Kind], varied: Set[Symbol] = frozenset()) -> Iterator[Values]:
@@ -48,14 +41,6 @@ def satisfy_with(sample: Values, condition: Condition) -> Values | None:
         return None
     values = satisfy([condition.map(Substitution({leaf: as_term(value) for leaf, value in sample.items()}))])
     return None if values is None else values | sample
-
-
-def any_sample_meets(condition: Condition) -> bool:
-    for sample in samples(condition, (Kind.HOST, Kind.SIZE), condition.leaves):
-        with suppress(Exhausted):
-            if satisfy_with(sample, condition) is not None:
-                return True
-    return False
 
 
 def visit(condition: Condition) -> Values | None:

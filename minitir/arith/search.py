@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import combinations
 from math import inf
 
+from minitir.arith.backtracking import guess
 from minitir.arith.conditions import FALSE, Comparison, Condition, Junction, all_of, any_of, conjuncts
 from minitir.arith.elimination import Budget, Exhausted, Row, solve
 from minitir.arith.terms import Symbol, Term, Valuation, as_term, cofactor, rebuild
@@ -20,10 +22,21 @@ _LEMMA_COST = 20  # In rows.
 
 def satisfy(conditions: Iterable[Condition]) -> dict[Symbol, int] | None:
     """Values of the leaves that meet all conditions; None if there are none. Raises `Exhausted` if it cannot tell."""
+    conditions = list(conditions)
     try:
-        return _Problem().extended(conditions).search(Budget(_MOST_ROWS))
+        with suppress(Exhausted):
+            return _Problem().extended(conditions).search(Budget(_MOST_ROWS))
+        return guess(conditions)
     except RecursionError:
         raise Exhausted from None
+
+
+def is_impossible(conditions: Iterable[Condition]) -> bool:
+    """False too if it cannot tell."""
+    try:
+        return _Problem().extended(conditions).search(Budget(_MOST_ROWS)) is None
+    except (Exhausted, RecursionError):
+        return False
 
 
 class _Problem:

@@ -217,6 +217,7 @@ def _added(parts: dict[Symbol, int], term: Term, factor: int) -> dict[Symbol, in
 
 
 def variable(var: Var | None, kind: Kind, low: float = -inf, high: float = inf) -> Symbol:
+    """An iteration needs the ends of its range, which `iteration` gives it."""
     symbol = Symbol("variable", (), low, high, kind)
     symbol.var = var
     return symbol

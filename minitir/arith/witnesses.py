@@ -8,11 +8,12 @@ from itertools import chain
 from math import inf
 from typing import NamedTuple
 
+from minitir.arith.backtracking import holds
 from minitir.arith.conditions import FALSE, TRUE, Comparison, Condition, Junction, all_of, conjuncts
 from minitir.arith.elimination import Exhausted
 from minitir.arith.extremes import extreme, iterations_in
-from minitir.arith.samples import Values, any_sample_meets, holds, in_order, samples, satisfy_with, visit
-from minitir.arith.search import satisfy
+from minitir.arith.samples import Values, in_order, samples, satisfy_with, visit
+from minitir.arith.search import is_impossible, satisfy
 from minitir.arith.terms import Kind, Substitution, Symbol, Term, Valuation, as_term, require_expanded
 
 _FEWEST_EXAMPLES = 3  # For a witness that rests on samples alone.
@@ -49,30 +50,32 @@ class Answer(NamedTuple):
 
 
 def proves(facts: Sequence[Fact], claim: Condition) -> bool:
-    try:
-        return entails(facts, claim)
-    except Exhausted:
-        return False
+    return all(_is_plain(part) or is_impossible([~part, *_related(part, facts)]) for part in conjuncts(claim))
 
 
 def entails(facts: Sequence[Fact], claim: Condition) -> bool:
     """Raises `Exhausted` if it cannot tell."""
-    return all(_is_plain(part) or _is_impossible([~part, *_related(part, facts)]) for part in conjuncts(claim))
-
-
-def _is_impossible(conditions: list[Condition]) -> bool:
-    try:
-        return satisfy(conditions) is None
-    except Exhausted:
-        if any_sample_meets(all_of(conditions)):
-            return False
-        raise
+    return all(_is_plain(part) or satisfy([~part, *_related(part, facts)]) is None for part in conjuncts(claim))
 
 
 def find(
     facts: Sequence[Fact], goal: Condition, for_all: Collection[Kind], if_reached: bool, or_typical: bool = False
 ) -> Witness | None:
     """Raises `Exhausted` if it cannot tell whether there is a witness."""
+    try:
+        return _find(facts, goal, for_all, if_reached, or_typical)
+    except Exhausted:
+        # A part of the problem may be enough to rule a witness out: no alternatives, and no other variables.
+        near = [fact.condition for fact in facts if fact.condition.leaves <= goal.leaves]
+        comparisons = [part for part in conjuncts(goal) if isinstance(part, Comparison)]
+        if is_impossible([*comparisons, *near]) or is_impossible([goal, *_related(goal, facts)]):
+            return None
+        raise
+
+
+def _find(
+    facts: Sequence[Fact], goal: Condition, for_all: Collection[Kind], if_reached: bool, or_typical: bool
+) -> Witness | None:
     require_expanded(goal)
     if goal is FALSE or goal.is_opaque or _is_plain(~goal):
         return None
@@ -177,19 +180,26 @@ def _examples(
     """A witness for each sample of the parameters with which the place is reached. Empty if one sample has none."""
     reached, wanted = all_of(related), goal & core
     examples: list[Values] = []
+    is_open = False
 
     def candidates() -> Iterator[Values]:
         yield from samples(goal & reached, kinds, varied)
-        if not examples and (values := visit(reached)) is not None:  # None of those gets to this place.
+        if (is_open or not examples) and (values := visit(reached)) is not None:  # None of those settles it.
             value_of = Valuation(values)
             yield {leaf: value_of(leaf.term) for leaf in (goal & reached).leaves if leaf.kind in kinds}
 
     for sample in candidates():
-        values = satisfy_with(sample, goal & reached)
-        if values is None and satisfy_with(sample, reached) is not None:
-            return []
+        try:
+            values = satisfy_with(sample, goal & reached)
+            if values is None and satisfy_with(sample, reached) is not None:
+                return []
+        except Exhausted:
+            is_open = True
+            continue
         if values is not None and holds(wanted, Valuation(values)):
             examples.append(values)
+    if is_open:
+        raise Exhausted
     return examples
 
 

@@ -1,0 +1,83 @@
+"""Satisfying conditions by trying likely values, one leaf after another. It can find a solution, but rule none out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from minitir.arith.conditions import Condition, all_of, conjuncts
+from minitir.arith.elimination import Budget, Exhausted
+from minitir.arith.terms import Kind, Symbol, Valuation
+
+_MOST_TRIALS = 3_000
+_SIZES = (64, 1, 16, 2, 128, 1024, 4, 32, 8, 256, 512, 4096, 3, 0, 131, 1 << 16, 1 << 20)
+_POSITIONS = (0, 1, 2, 3, 32, 128)
+
+
+def holds(condition: Condition, value_of: Valuation) -> bool:
+    """False too where it is undefined."""
+    try:
+        return condition.holds(value_of)
+    except ArithmeticError:
+        return False
+
+
+def guess(conditions: Iterable[Condition]) -> dict[Symbol, int]:
+    """Values of the leaves that meet all conditions. Raises `Exhausted` if it hits on none."""
+    search = _Search(all_of(conditions))
+    if search.extend(0) is not None:
+        raise Exhausted
+    return search.values
+
+
+class _Search:
+    def __init__(self, condition: Condition) -> None:
+        self.values: dict[Symbol, int] = {}
+        self._budget = Budget(_MOST_TRIALS)
+        self._leaves = _constrained_first(conjuncts(condition))
+        self._due: dict[Symbol, list[Condition]] = {leaf: [] for leaf in self._leaves}  # Those whose last leaf it is.
+        for part in conjuncts(condition):
+            if not part.leaves:
+                raise Exhausted
+            self._due[max(part.leaves, key=self._leaves.index)].append(part)
+
+    def extend(self, depth: int) -> set[Symbol] | None:
+        """Gives the remaining leaves values. If it cannot: the earlier leaves that are to blame, to jump back to."""
+        if depth == len(self._leaves):
+            return None
+        leaf, blamed, tried = self._leaves[depth], set[Symbol](), set[int]()
+        for value in self._candidates(leaf):
+            if value in tried or not leaf.low <= value <= leaf.high:
+                continue
+            tried.add(value)
+            self._budget.spend(1)
+            self.values[leaf] = value
+            value_of = Valuation(self.values)
+            if (broken := next((part for part in self._due[leaf] if not holds(part, value_of)), None)) is not None:
+                blamed |= broken.leaves
+            elif (later := self.extend(depth + 1)) is None:
+                return None
+            elif leaf in later:
+                blamed |= later
+            else:
+                return later
+        return blamed - {leaf}
+
+    def _candidates(self, leaf: Symbol) -> Iterator[int]:
+        yield from _POSITIONS[:1] if leaf.kind is Kind.ITERATION else _SIZES[:1]
+        for term in (term for part in self._due[leaf] for term in part.terms()):
+            with suppress(ArithmeticError):  # Where a comparison turns, if it is about linear in the leaf.
+                near, far = (Valuation(self.values | {leaf: x})(term) for x in (1, 1025))
+                root = 1 + -near * 1024 // (far - near)
+                yield from (root, root + 1, root - 1)
+        yield from (int(end) for end in (leaf.low, leaf.high) if abs(end) < 1 << 31)
+        yield from _POSITIONS if leaf.kind is Kind.ITERATION else _SIZES
+
+
+def _constrained_first(parts: Sequence[Condition]) -> list[Symbol]:
+    """An order of the leaves in which each part can be tested early. Ties go to parameters, and then to age."""
+    ordered: dict[Symbol, None] = {}
+    while pending := [rest for part in parts if (rest := part.leaves - ordered.keys())]:
+        nearest = min(pending, key=lambda rest: (any(leaf.kind is Kind.ITERATION for leaf in rest), len(rest)))
+        ordered |= dict.fromkeys(sorted(nearest, key=lambda leaf: (leaf.kind is Kind.ITERATION, leaf.order)))
+    return list(ordered)
