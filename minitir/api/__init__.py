@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from minitir.analysis import RULES
     from minitir.api.batches import Effort, check, check_each, check_source
-    from minitir.api.checking import fact_sheet, find_kernels, load, read
+    from minitir.api.checking import coverage, fact_sheet, find_kernels, load, read
     from minitir.api.editing import CheckedText, check_text, is_excluded, settings_for
     from minitir.checker import summary
     from minitir.inputs import Input, Pasted
@@ -25,15 +25,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "RULES", "Baseline", "CheckedText", "Discovery", "Effort", "Function", "Input", "Kernel", "Pasted", "all_rules",
-    "check", "check_each", "check_source", "check_text", "combined", "deep_recursion", "fact_sheet", "find_kernels",
-    "find_rule", "ignoring", "is_excluded", "load", "make_lookup", "make_settings", "parse_value", "read",
-    "settings_for", "summary",
+    "check", "check_each", "check_source", "check_text", "combined", "coverage", "deep_recursion", "fact_sheet",
+    "find_kernels", "find_rule", "ignoring", "is_excluded", "load", "make_lookup", "make_settings", "parse_value",
+    "read", "settings_for", "summary",
 ]  # fmt: skip
 
 _HOMES = {
     "analysis": ("RULES",),
     "api.batches": ("Effort", "check", "check_each", "check_source"),
-    "api.checking": ("fact_sheet", "find_kernels", "load", "read"),
+    "api.checking": ("coverage", "fact_sheet", "find_kernels", "load", "read"),
     "api.editing": ("CheckedText", "check_text", "is_excluded", "settings_for"),
     "checker": ("summary",),
     "inputs": ("Input", "Pasted"),

@@ -13,7 +13,7 @@ from minitir.analysis import Facts
 from minitir.architectures import ANY_NVIDIA, Architecture
 from minitir.checker import Checker, summary
 from minitir.crashes import describe_crash
-from minitir.diagnostics import Diagnostic, Failure, Notice, Report
+from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Notice, Report
 from minitir.disk import Content, Disk
 from minitir.errors import MinitirError, MinitirWarning, suggestion
 from minitir.findings import Fault
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from minitir.analysis.sheet import FactSheet
     from minitir.parser.editing import Shortcut
 
-__all__ = ["check_file", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
+__all__ = ["check_file", "coverage", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
 
 _COMPILER_COMMENT = r"(?m)^[ \t\xa0]*#\s*minitir:\s*compiler\s*=\s*(\S+)"
 
@@ -110,6 +110,13 @@ def _judged(
 
     report = report._replace(diagnostics=tuple(map(graded, diagnostics)), notices=notices)
     return FileResult(source.path, report, program.settable, names, suppressions.used_outside(source))
+
+
+def coverage(kernel: Kernel, program: Program, settings: Settings) -> CheckedKernel:
+    """How much of a kernel a check covers. That takes running the rules, as their searches may be cut short."""
+    checker = Checker(chosen_rules(settings), settings)
+    checker.add(program._replace(kernels=(kernel,), faults=()))
+    return checker.report().kernels[0]
 
 
 def read(item: Input, settings: Settings) -> Program:

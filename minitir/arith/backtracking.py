@@ -10,6 +10,7 @@ from minitir.arith.elimination import Budget, Exhausted
 from minitir.arith.terms import Kind, Symbol, Valuation
 
 _MOST_TRIALS = 3_000
+_BREADTHS = (2, 4, 32)  # How many values of a leaf are followed up. A small one soon gets past an early mistake.
 _SIZES = (64, 1, 16, 2, 128, 1024, 4, 32, 8, 256, 512, 4096, 3, 0, 131, 1 << 16, 1 << 20)
 _POSITIONS = (0, 1, 2, 3, 32, 128)
 
@@ -25,9 +26,10 @@ def holds(condition: Condition, value_of: Valuation) -> bool:
 def guess(conditions: Iterable[Condition]) -> dict[Symbol, int]:
     """Values of the leaves that meet all conditions. Raises `Exhausted` if it hits on none."""
     search = _Search(all_of(conditions))
-    if search.extend(0) is not None:
-        raise Exhausted
-    return search.values
+    for breadth in _BREADTHS:
+        if search.extend(0, breadth) is None:
+            return search.values
+    raise Exhausted
 
 
 class _Search:
@@ -41,11 +43,11 @@ class _Search:
                 raise Exhausted
             self._due[max(part.leaves, key=self._leaves.index)].append(part)
 
-    def extend(self, depth: int) -> set[Symbol] | None:
+    def extend(self, depth: int, breadth: int) -> set[Symbol] | None:
         """Gives the remaining leaves values. If it cannot: the earlier leaves that are to blame, to jump back to."""
         if depth == len(self._leaves):
             return None
-        leaf, blamed, tried = self._leaves[depth], set[Symbol](), set[int]()
+        leaf, blamed, tried, followed = self._leaves[depth], set[Symbol](), set[int](), 0
         for value in self._candidates(leaf):
             if value in tried or not leaf.low <= value <= leaf.high:
                 continue
@@ -55,10 +57,12 @@ class _Search:
             value_of = Valuation(self.values)
             if (broken := next((part for part in self._due[leaf] if not holds(part, value_of)), None)) is not None:
                 blamed |= broken.leaves
-            elif (later := self.extend(depth + 1)) is None:
+            elif (later := self.extend(depth + 1, breadth)) is None:
                 return None
             elif leaf in later:
                 blamed |= later
+                if (followed := followed + 1) == breadth:
+                    break
             else:
                 return later
         return blamed - {leaf}

@@ -60,6 +60,10 @@ def _visit_once(parts: tuple[Condition, ...]) -> Values | Exhausted | None:
 
 
 def _visit(condition: Condition) -> Values | None:
+    parts = conjuncts(condition)
+    premises = [part for part in parts if all(leaf.kind is Kind.HOST for leaf in part.leaves)]
+    if 0 < len(premises) < len(parts) and visit(all_of(premises)) is None:  # All places of a kernel share these.
+        return None
     if sample := next(samples(condition, (Kind.HOST, Kind.SIZE)), None):
         with suppress(Exhausted):
             if values := satisfy_with(_repaired(sample, condition), condition):

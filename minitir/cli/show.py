@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from minitir import api
@@ -12,6 +12,7 @@ from minitir.cli import sheet
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import named_input, reading_settings
 from minitir.cli.terminal import complain, escaped
+from minitir.diagnostics import CheckedKernel
 
 _EXTENT = {"full": "fully analysed", "partial": "analysed only in part", "none": "not analysed"}
 
@@ -24,31 +25,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(options: Namespace) -> int:
     settings = api.Discovery(reading_settings(options)).settings_for(options.file)
-    kernels = api.find_kernels(api.read(named_input(options.file), settings), options.kernel, options.file)
+    program = api.read(named_input(options.file), settings)
+    kernels = api.find_kernels(program, options.kernel, options.file)
+
+    def notes(kernel: api.Kernel) -> Iterator[str]:
+        return _notes(kernel, api.coverage(kernel, program, settings), settings.architecture)
+
     with api.deep_recursion():
-        print(_describe(kernels, settings.architecture))
+        print(_describe(kernels, notes))
     crashed = [kernel for kernel in kernels if kernel.crash]
     for kernel in crashed:
         complain(f"{options.file}: internal error in `{kernel.name}`: {kernel.crash}")
     return 2 if crashed else 0
 
 
-def _describe(kernels: list[api.Kernel], gpu: Architecture) -> str:
+def _describe(kernels: list[api.Kernel], notes: Callable[[api.Kernel], Iterator[str]]) -> str:
     sections = []
     for _, group in groupby(kernels, key=lambda kernel: kernel.owners):
         members = list(group)
         firsts = [next((e for i in kernel.instances for e in i.evaluations), None) for kernel in members]
         module = firsts[0].module if firsts[0] else None
         if module and [function.name for function in module.functions] == [kernel.name for kernel in members]:
-            sections.append([*(note for kernel in members for note in _notes(kernel, gpu)), *str(module).split("\n")])
+            sections.append([*(note for kernel in members for note in notes(kernel)), *str(module).split("\n")])
             continue
         for kernel, first in zip(members, firsts, strict=True):
-            sections.append([*_notes(kernel, gpu), *(str(first.function).split("\n") if first else ())])
+            sections.append([*notes(kernel), *(str(first.function).split("\n") if first else ())])
     return "\n\n\n".join("\n".join(map(escaped, lines)).rstrip() for lines in sections)
 
 
-def _notes(kernel: api.Kernel, gpu: Architecture) -> Iterator[str]:
-    summary = api.summary(kernel)
+def _notes(kernel: api.Kernel, summary: CheckedKernel, gpu: Architecture) -> Iterator[str]:
     instances = [instance for instance in kernel.instances if instance.evaluations]
     reading = f", read as {instances[0].evaluations[0].function.compiler} does" if instances else ""
     name = ".".join((*kernel.owners, kernel.name))

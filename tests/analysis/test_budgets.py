@@ -6,7 +6,7 @@ import pytest
 
 import minitir
 from minitir.analysis import consumers, races
-from minitir.arith import search
+from minitir.arith import backtracking, search
 
 HEAD = """\
 import tilelang.language as T
@@ -68,6 +68,7 @@ def test_a_fault_that_the_reasoner_has_no_steps_for_leaves_the_kernel_partial(mo
     found, reasons = check(lines, rule)
     assert ([number for number, _ in found], reasons) == ([line], ())
     monkeypatch.setattr(search, "_MOST_ROWS", 0)
+    monkeypatch.setattr(backtracking, "_MOST_TRIALS", 0)
     why = "the arithmetic needs more steps than the reasoner is allowed"
     assert check(lines, rule) == ([], (f"line {FIRST + line}: the search for `{rule}` was cut short: {why}",))
 
@@ -77,6 +78,12 @@ def test_a_product_that_is_too_large_to_expand():
     found, (reason,) = check([*squares, "S[x12] = 0"], "out-of-bounds")
     assert found == [] and reason.endswith("a product of sums has more than 64 terms")
     assert check([*squares, "S[x12 % 128] = 0"], "out-of-bounds") == ([], ())
+
+
+def test_show_says_why_too(run, monkeypatch):
+    monkeypatch.setattr(races, "_MOST_PAIRS", 0)
+    status, out, _ = run("show -", stdin=f"{HEAD}        B[bx * 128 + tx] = 1\n        B[bx * 128 + tx] = 2\n")
+    assert status == 0 and "analysed only in part" in out and "the search for `race` was cut short" in out
 
 
 def test_a_value_that_is_passed_on_too_often():

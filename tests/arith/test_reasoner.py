@@ -2,9 +2,11 @@
 
 import pytest
 
+from minitir.arith.backtracking import guess
 from minitir.arith.conditions import TRUE
 from minitir.arith.context import Context
-from minitir.arith.terms import Kind
+from minitir.arith.elimination import Exhausted
+from minitir.arith.terms import Kind, Valuation, variable
 from minitir.ir import Buffer, Const, Var, build
 from minitir.ir.dtypes import INT32, parse_dtype
 
@@ -137,6 +139,15 @@ def test_constant(root):
     b = context.term(j)
     assert context.constant(b // 8 * 8 + b % 8 - b + 3) == 3
     assert context.constant(b) is None
+
+
+def test_likely_values_meet_conditions_that_are_far_from_linear():
+    a, b, c = (variable(None, Kind.HOST, 1).term for _ in range(3))
+    conditions = [(a % (b * c)).equals(0), a // b >= 7, (8192 // c % b).equals(0), b > c, c > 2]
+    value_of = Valuation(guess(conditions))
+    assert all(condition.holds(value_of) for condition in conditions)
+    with pytest.raises(Exhausted):
+        guess([*conditions, a < b])
 
 
 def test_narrow_and_unsigned_types_wrap(root):

@@ -16,7 +16,6 @@ def totals(A: T.Tensor((1024,), "float32"), B: T.Tensor((1024,), "float32")):
         tx = T.get_thread_binding()
         t = A[0]
         for k in range(4):
-            pass
             t = t + A[k]  # minitir: ignore[lost-update]
         B[bx * 128 + tx] = t
         for k in range(4):
