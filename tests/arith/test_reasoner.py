@@ -6,7 +6,7 @@ from minitir.arith.backtracking import guess
 from minitir.arith.conditions import TRUE
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
-from minitir.arith.terms import Kind, Valuation, variable
+from minitir.arith.terms import Kind, Valuation, as_term, variable
 from minitir.ir import Buffer, Const, Var, build
 from minitir.ir.dtypes import INT32, parse_dtype
 
@@ -143,7 +143,7 @@ def test_constant(root):
 
 def test_likely_values_meet_conditions_that_are_far_from_linear():
     a, b, c = (variable(None, Kind.HOST, 1).term for _ in range(3))
-    conditions = [(a % (b * c)).equals(0), a // b >= 7, (8192 // c % b).equals(0), b > c, c > 2]
+    conditions = [(a % (b * c)).equals(0), a // b >= 7, (as_term(8192) // c % b).equals(0), b > c, c > 2]
     value_of = Valuation(guess(conditions))
     assert all(condition.holds(value_of) for condition in conditions)
     with pytest.raises(Exhausted):
