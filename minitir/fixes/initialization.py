@@ -18,8 +18,9 @@ from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
 from minitir.diagnostics import Fix
 from minitir.fixes.document import Document, NoFix, callee, holds, mentions, require
+from minitir.fixes.operands import written_shape
 from minitir.fixes.planning import Case, make_fix
-from minitir.fixes.wording import Wording, written_shape
+from minitir.fixes.wording import Wording
 from minitir.ir import (
     FRAGMENT,
     MUTABLE_SCALAR,

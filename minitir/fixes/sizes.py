@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from minitir.analysis.facts import Facts
 from minitir.analysis.sites import Site
 from minitir.diagnostics import Fix
+from minitir.fixes.constants import SymbolicConstants
 from minitir.fixes.document import Document, NoFix, items_of, mentions, require
+from minitir.fixes.operands import written_shape
 from minitir.fixes.planning import Case, make_fix
-from minitir.fixes.wording import Wording, written_shape
+from minitir.fixes.wording import Wording
 from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Load, Region, Store, walk
 from minitir.ir.build import integer_value
 from minitir.parser.syntax import tree
@@ -24,15 +26,16 @@ def bound_allocation(case: Case, facts: Facts, site: Site[Alloc]) -> Fix:
     document, buffer = case.document, site.node.buffer
     case.require_fault_in_every_use(site.node)
     statement = document.find(buffer.span, tree.Stmt)
-    written, bounds = written_shape(document, buffer), bound_extents(facts, site)
+    written, constants = written_shape(document, buffer), SymbolicConstants(document, facts)
+    general = constants.counterpart(site)
+    bounds = bound_extents(constants.facts, general)
     if written is None or isinstance(bounds, NoBound):
         raise NoFix
-    require(not obstacle_to_growth(buffer, bounds.shape, facts) and not _size_matters(case, buffer, statement, facts))
+    require(not obstacle_to_growth(general.node.buffer, bounds.shape, constants.facts))
+    require(not _size_matters(case, buffer, statement, facts))
     wording = Wording(case, facts, statement)
-    sizes = zip(written, buffer.shape or (), bounds.shape, strict=True)
-    edits = [
-        document.replace(node, wording.bound(bound, size, node)) for node, size, bound in sizes if bound is not size
-    ]
+    sizes = zip(written, general.node.buffer.shape or (), bounds.shape, strict=True)
+    edits = [document.replace(node, wording.size(bound, constants)) for node, size, bound in sizes if bound is not size]
     message = f"size `{buffer.name}` by the upper bound {' and '.join(f'`{edit.content}`' for edit in edits)}"
     return make_fix(message, edits, ", and that ".join(bounds.assumptions) or None)
 
@@ -84,7 +87,9 @@ def bound_loop(case: Case, facts: Facts, site: Site[For]) -> Fix:
     if not isinstance(call := statement.iter, tree.Call) or len(call.args) != len(names):
         raise NoFix
     extent = call.args[names.index(loop.var.name)]
-    accesses = [x.node for x in facts.index.below(site) if isinstance(x.node, Load | Store)]
+    constants = SymbolicConstants(document, facts)
+    general = constants.counterpart(site)
+    accesses = [x.node for x in constants.facts.index.below(general) if isinstance(x.node, Load | Store)]
     axes = (
         (access.buffer, size)
         for access in accesses
@@ -99,11 +104,11 @@ def bound_loop(case: Case, facts: Facts, site: Site[For]) -> Fix:
     stored = facts.flow.written_in(site)
     require(not any(isinstance(node, Load) and node.buffer in stored for node in walk(loop.stop)))
     require(document.can_repeat(extent, statement.body[0]))
-    bound = Wording(case, facts, statement).size(size, near=fragment)
+    bound = Wording(case, facts, statement).size(size, constants)
     limit = document.addend(extent)
     edits = [document.replace(extent, bound), *document.wrap(statement.body, f"if {loop.var.name} < {limit}:")]
-    context = facts.flow.place_of(site).context
+    context = constants.facts.flow.place_of(general).context
     assumption = None
-    if not context.proves(context.term(loop.stop) <= context.term(size)):
+    if not context.proves(context.term(general.node.stop) <= context.term(size)):
         assumption = f"`{limit}` is at most `{bound}`, so that the loop stays inside `{fragment.name}`"
     return make_fix(f"loop to `{bound}`, and guard the body", edits, assumption)

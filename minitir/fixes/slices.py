@@ -8,6 +8,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.sites import Site
 from minitir.arith import linear, to_expr
 from minitir.diagnostics import Fix
+from minitir.fixes.constants import SymbolicConstants
 from minitir.fixes.document import NoFix, items_of, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording
@@ -27,7 +28,11 @@ def plain_slice(case: Case, facts: Facts, call: Site[Call], region: Region, piec
     written = next((node for node, index in zip(indices, region.indices or (), strict=False) if index is piece), None)
     if not isinstance(written, tree.Slice) or written.upper is None or written.step is not None:
         raise NoFix
-    length = Wording(case, facts, written).size(_length(piece, call, facts), near=piece)
+    constants = SymbolicConstants(document, facts)
+    general = constants.counterpart(
+        next(site for site in facts.sites(Slice) if site.node is piece and call.holds(site))
+    )
+    length = Wording(case, facts, written).size(_length(general, constants.facts), constants)
     if written.lower is not None:
         require(document.can_repeat(written.lower, written))
         length = f"({length})" if _LOOSER_THAN_PLUS.search(length) else length
@@ -35,7 +40,7 @@ def plain_slice(case: Case, facts: Facts, call: Site[Call], region: Region, piec
     return make_fix(f"end the slice at `{length}`", [document.replace(written.upper, length)])
 
 
-def _length(piece: Slice, call: Site[Call], facts: Facts) -> Expr:
+def _length(where: Site[Slice], facts: Facts) -> Expr:
     """A guess from the last value stored in each scalar, which the reasoner then has to prove."""
 
     def stored_before(site: Site[Node], value: Expr) -> Expr:
@@ -47,8 +52,9 @@ def _length(piece: Slice, call: Site[Call], facts: Facts) -> Expr:
 
         return rewrite(value, last_value)
 
-    start, stop = (linear(stored_before(call, end), facts.bindings.values) for end in (piece.start, piece.stop))
+    piece = where.node
+    start, stop = (linear(stored_before(where, end), facts.bindings.values) for end in (piece.start, piece.stop))
     require(all(isinstance(leaf, Var) and leaf.host for leaf in (stop - start).leaves()))
-    length, context = to_expr(stop - start, piece.stop.dtype), facts.flow.place_of(call).context
+    length, context = to_expr(stop - start, piece.stop.dtype), facts.flow.place_of(where).context
     require(context.proves((context.term(piece.stop) - context.term(piece.start)).equals(context.term(length))))
     return length

@@ -128,6 +128,7 @@ def _dtype(case: Case, facts: Facts, name: str, life: Sequence[tree.Stmt]) -> st
         and (declared.source, declared.call) == (case.span.source, case.span.call)
     ]
     loaded = [x.dtype for let in lets for x in inputs(let.value, facts.bindings) if isinstance(x, Load)]
+    sources = [*walk(tuple(let.value for let in lets)), *(x for let in lets for x in inputs(let.value, facts.bindings))]
     # A float from memory decides the type, whatever number of the factory is added to it.
     types = [next((x for x in loaded if x.is_float and x == let.var.dtype), let.var.dtype) for let in lets]
     # The tracer keeps Python's numbers out of the IR.
@@ -139,13 +140,13 @@ def _dtype(case: Case, facts: Facts, name: str, life: Sequence[tree.Stmt]) -> st
     others = (x.var for function in case.functions for x in walk(function) if isinstance(x, Let))
     most_bits = max((var.dtype.bits for var in others if var.declared in [x.var.declared for x in lets]), default=0)
     if widest and (len(known) == len(types) or (widest.is_float and widest.bits >= most_bits)):
-        return wording.dtype(widest)
+        return wording.dtype(widest, sources)
     open_types = {dtype for dtype in (*types, *loaded) if dtype.kind == "unknown" and dtype != dtypes.UNKNOWN}
     if len(open_types) == 1:
-        return wording.dtype(open_types.pop())
+        return wording.dtype(open_types.pop(), sources)
     # What is left is computed from the factory's numbers, which are taken for integers where they are used as such.
     require(widest and not open_types and all(dtype.is_integer for dtype in types))
-    return wording.dtype(reduce(dtypes.promote, known))
+    return wording.dtype(reduce(dtypes.promote, known), sources)
 
 
 def _literal_types(value: tree.Expr | None) -> list[DType]:

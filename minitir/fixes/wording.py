@@ -3,50 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sizes import inputs
 from minitir.arith import linear
-from minitir.fixes.document import Document, NoFix, callee, items_of, require
+from minitir.fixes.constants import SymbolicConstants
+from minitir.fixes.document import NoFix, require
+from minitir.fixes.operands import declared, written_operands
 from minitir.fixes.planning import Case
-from minitir.ir import Binary, Buffer, Call, DType, Expr, For, Load, Node, Opaque, Var, build, rewrite, substitute, walk
+from minitir.ir import Buffer, Call, Cast, DType, Expr, Load, Node, Opaque, Var, rewrite, walk
+from minitir.parser.lower.convert import is_host_term
 from minitir.parser.syntax import tree
 from minitir.source import Span
-
-_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
-_DECLARATIONS = re.compile(r"alloc_(?!var)\w+|\w*_buffer|allocate|\w*Buffer|Tensor|empty")
-
-
-def _declared(document: Document, buffer: Buffer, position: int, keyword: str) -> tree.Expr | None:
-    match node := document.exactly(buffer.span):
-        case tree.Call(_, args, keywords) if _DECLARATIONS.fullmatch(callee(node)):
-            position += callee(node) == "match_buffer"
-            given = [*args[position : position + 1], *(each.value for each in keywords if each.arg == keyword)]
-            return given[0] if given and not any(isinstance(arg, tree.Starred) for arg in args) else None
-        case tree.Subscript(_, tree.Tuple(items)) if position < len(items):
-            return items[position]
-    return None
-
-
-def written_shape(document: Document, buffer: Buffer) -> list[tree.Expr] | None:
-    """The text of each size, if the declaration spells them out."""
-    shape = _declared(document, buffer, 0, "shape")
-    if shape is None or buffer.shape is None:
-        return None
-    if isinstance(shape, tree.Tuple | tree.List):
-        is_plain = len(shape.elts) == len(buffer.shape) and not any(isinstance(x, tree.Starred) for x in shape.elts)
-        return items_of(shape) if is_plain else None
-    # A lone size may as well be the name of a whole shape.
-    match shape, buffer.shape:
-        case tree.Constant() | tree.BinOp(), (_,):
-            return [shape]
-        case tree.Name(name), (Var() as var,) if var.name == name:
-            return [shape]
-        case _, (Load() | Binary() as size,) if document.exactly(size.span) is shape:
-            return [shape]
-    return None
 
 
 class Wording:
@@ -55,62 +24,76 @@ class Wording:
     def __init__(self, case: Case, facts: Facts, place: tree.Node) -> None:
         self._case, self._document, self._facts, self._place = case, case.document, facts, place
 
-    def size(self, value: Expr, near: object = ()) -> str:
-        """Of several names for one number, that in the nodes `near` is taken."""
+    def size(self, value: Expr, constants: SymbolicConstants) -> str:
+        """`value` is worked out from `constants.facts`, so that any number in it comes from literals."""
         require(self._case.is_general)
         require(not any(isinstance(node, Load | Call | Opaque) for node in walk(value)))
-        if node := self._written(value, walk(near)) or self._written(value):
+        if node := self._written(value, constants):
             return self._document.text(node)
-        named = rewrite(value, lambda node: replace(node, name=self._name(node)) if isinstance(node, Var) else node)
-        return re.sub(r"\bT\.(?=(?:min|max|Cast)\()", f"{self._document.namespace(self._place)}.", str(named))
 
-    def bound(self, value: Expr, size: Expr, written: tree.Expr) -> str:
-        """The upper bound `value` of a size. Named constants are numbers in the IR, and are kept from its text."""
-        bindings, document = self._facts.bindings, self._document
-        sources = (size, *(bindings.values.get(var) for var in inputs(size, bindings) if isinstance(var, Var)))
-        text = self.size(value, near=sources)
-        ends: dict[Var, Expr] = {}
-        words = {}
-        for var in (node for node in walk(size) if isinstance(node, Var)):
-            for stop, node in self._entries(loop.node) if (loop := bindings.loop_of(var)) else ():
-                if document.can_repeat(node, self._place):
-                    ends[var] = build.binary("-", stop, build.const(1))
-                    words[var.name] = f"({document.addend(node)} - 1)"
-        if not ends or linear(substitute(size, ends)) != linear(value):
-            return text
-        last_turn = _NAME.sub(lambda name: words.get(name[0], name[0]), document.text(written))
-        return last_turn if set(_NAME.findall(last_turn)) > set(_NAME.findall(text)) else text
+        def named(node: Node) -> Node:
+            return replace(node, name=self._name(node, constants)) if isinstance(node, Var) else node
 
-    def dtype(self, dtype: DType) -> str:
+        namespace = self._document.namespace(self._place)
+        return re.sub(r"\bT\.(?=(?:min|max|Cast)\()", f"{namespace}.", str(rewrite(value, named)))
+
+    def dtype(self, dtype: DType, sources: Iterable[Node]) -> str:
+        """The type of a value that is computed from `sources`, as the first of them that has it spells it."""
         require(self._case.is_general and not dtype.assumed)
-        document = self._document
-        alike = [site.node for site in self._facts.sites(Buffer) if site.node.dtype == dtype]
-        written = [x for buffer in alike if self._is_in_reach(buffer.span) and (x := self._written_dtype(buffer))]
-        texts = {document.text(node) for node in written}
-        # Two constants of the module, such as `DTYPE` and `ACCUM_DTYPE`, may be equal by chance.
-        if len(texts) == 1 or (texts and dtype.kind == "unknown"):
-            return document.text(written[0])
-        if dtype.kind == "unknown":
-            require(self._is_parameter(dtype.element))
-            return dtype.element
-        return document.string(str(dtype), self._place)
+        for node in sources:
+            if isinstance(node, Load) and node.buffer.dtype == dtype:
+                if self._is_in_reach(node.buffer.span) and self._written_dtype(node.buffer):
+                    return self.dtype_of(node.buffer)
+                if self._is_visible(node.buffer):
+                    return f"{node.buffer.name}.dtype"
+            elif isinstance(node, Cast) and node.dtype == dtype and (text := self._cast_dtype(node)):
+                return self._document.text(text)
+        if dtype.kind != "unknown":
+            return self._document.string(str(dtype), self._place)
+        for buffer in (site.node for site in self._facts.sites(Buffer)):
+            if buffer.dtype == dtype and self._is_in_reach(buffer.span) and self._written_dtype(buffer):
+                return self.dtype_of(buffer)
+        require(self._is_parameter(dtype.element))
+        return dtype.element
 
     def dtype_of(self, buffer: Buffer) -> str:
         node = self._written_dtype(buffer)
         return self._document.text(node) if node else f"{buffer.name}.dtype"
 
     def _written_dtype(self, buffer: Buffer) -> tree.Expr | None:
-        node = _declared(self._document, buffer, 1, "dtype")
+        node = declared(self._document, buffer, 1, "dtype")
         return node if node and self._document.can_repeat(node, self._place) else None
 
-    def _name(self, var: Var) -> str:
+    def _cast_dtype(self, cast: Cast) -> tree.Expr | None:
+        match self._document.exactly(cast.span) if self._is_in_reach(cast.span) else None:
+            case (
+                tree.Call(tree.Attribute(_, "Cast"), [text, _])
+                | tree.Call(tree.Attribute(_, "cast"), [_, text])
+                | tree.Call(tree.Attribute(_, "astype"), [text])
+            ) if self._document.can_repeat(text, self._place):
+                return text
+        return None
+
+    def _name(self, var: Var, constants: SymbolicConstants) -> str:
         document = self._document
         binder = document.binder(var.name, self._place)
-        if self._is_parameter(var.name) if var.host else binder and document.exactly(var.declared) is binder:
+        is_named = self._is_parameter(var.name) if var.host else binder and document.exactly(var.declared) is binder
+        if is_named and var not in constants.written:
             return var.name
-        if node := self._written(var):
+        if node := self._written(var, constants):
             return document.operand(node)
+        for buffer in (site.node for site in constants.facts.sites(Buffer)):
+            if buffer.shape and var in buffer.shape and self._is_visible(buffer):
+                return f"{buffer.name}.shape[{buffer.shape.index(var)}]"
         raise NoFix
+
+    def _is_visible(self, buffer: Buffer) -> bool:
+        """Whether its name means the buffer here."""
+        binder = self._document.binder(buffer.name, self._place)
+        if binder is None or not self._is_in_reach(buffer.span):
+            return False
+        declaration = binder if isinstance(binder, tree.Arg) else self._document.enclosing(binder, tree.Stmt)
+        return declaration.start <= buffer.span.start < declaration.end
 
     def _is_parameter(self, name: str) -> bool:
         """Whether `name` is here still the argument of a function around the kernel."""
@@ -119,34 +102,18 @@ class Wording:
             return False
         return self._document.enclosing(binder, tree.FunctionDef) in self._document.around(kernel)
 
-    def _written(self, value: Expr, among: Iterable[Node] | None = None) -> tree.Expr | None:
-        """Text in the kernel that has this value. A number may have several names by chance, and then gets none."""
+    def _written(self, value: Expr, constants: SymbolicConstants) -> tree.Expr | None:
+        """The shortest text in the kernel that has this value, and keeps it here."""
         document, form = self._document, linear(value)
-        entries = self._glossary((site.node for site in self._facts.index.in_order) if among is None else among)
-        found = [node for expr, node in entries if linear(expr) == form and document.can_repeat(node, self._place)]
-        if form.value is not None and len({document.text(node) for node in found}) > 1:
+        if form.value is not None:
             return None
-        return min(found, key=lambda node: node.end - node.start, default=None)
-
-    def _glossary(self, nodes: Iterable[Node]) -> Iterator[tuple[Expr, tree.Expr]]:
-        """The sizes, loop ends and operands that the author wrote. A Python value has no span of its own."""
-        for node in nodes:
-            yield from self._entries(node)
-
-    def _entries(self, node: Node) -> Iterator[tuple[Expr, tree.Expr]]:
-        document = self._document
-        if not (isinstance(node, Buffer | For | Binary) and self._is_in_reach(node.span)):
-            return
-        if isinstance(node, Buffer):
-            yield from zip(node.shape or (), written_shape(document, node) or (), strict=False)
-            return
-        match node, next(document.around(node.span)):
-            case For(stop=stop, step=None), tree.Call(_, [only]):
-                yield stop, only
-            case Binary(op=op), tree.BinOp(left, written_op, right) if op == written_op:
-                yield from ((node.left, left), (node.right, right))
-            case Binary(op="min" | "max"), tree.Call(_, [left, right]) as call if callee(call) == node.op:
-                yield from ((node.left, left), (node.right, right))
+        nodes = (site.node for site in constants.facts.index.in_order if not is_host_term(site.node))
+        entries = [
+            *((symbol, text) for symbol, (text, at) in constants.written.items() if self._is_in_reach(at)),
+            *(entry for node in nodes if self._is_in_reach(node.span) for entry in written_operands(document, node)),
+        ]
+        found = [text for expr, text in entries if linear(expr) == form and document.can_repeat(text, self._place)]
+        return min(found, key=lambda text: text.end - text.start, default=None)
 
     def _is_in_reach(self, span: Span) -> bool:
         """In another call of the same macro, the same text may have another value."""

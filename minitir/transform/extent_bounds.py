@@ -168,7 +168,7 @@ def _bound(size: Expr, site: Site[Node], facts: Facts, needs_constant: bool, use
     for limit, assumptions in (*proven, *_assumed_limits(size, site, facts)):
         if (form := _form(limit)) is not None:
             value = to_expr(form, dtype)
-            if limit.low < 0:  # The loop is then empty, but the allocation is no longer in it.
+            if not context.proves(limit >= 0):  # The loop is then empty, but the allocation is no longer in it.
                 value = build.binary("max", value, Const(dtype, 0))
             if not needs_constant or _is_constant(value):
                 return _Bound(value, assumptions)
@@ -191,6 +191,7 @@ def _highest(term: Term) -> Term | None:
 def _proven_limits(size: Term, context: Context) -> Iterator[Term]:
     # A guard or an assertion `slack >= 0` makes `size + slack` a bound, which is of use if the size cancels.
     slacks = [term for fact in context.facts if fact.role != "range" for term in fact.condition.terms()]
+    slacks = [slack for slack in slacks if not all(leaf.var and leaf.var.host for leaf in slack.leaves)]
     candidates = [_highest(term) for term in (*(size + slack for slack in slacks), size)]
     if size.high < inf:
         candidates.append(as_term(int(size.high)))

@@ -250,3 +250,25 @@ def test_patch_applies_the_diff_of_a_name_with_a_space(run):
     KERNEL.rename("my kernel.py")
     subprocess.run(["patch", "-p0", "--batch"], input=run("check --diff --unsafe-fixes")[1].encode(), check=True)
     assert contents("my kernel.py") == FIXED
+
+
+def test_a_size_from_another_module_is_written_by_its_name(run):
+    Path("tiling.py").write_text('import os\nif os.environ.get("SMALL"):\n    TILE = 64\nelse:\n    TILE = 256\n')
+    text = """\
+from tiling import TILE
+from tvm.script import tir as T
+
+@T.prim_func
+def main(L: T.Buffer((2,), "int32"), A: T.Buffer((2, 300), "float32")):
+    for i in range(2):
+        n = T.min(L[i], TILE)
+        with T.block("row"):
+            S = T.alloc_buffer((n + 1,), "float32")
+            S[0] = T.float32(0)
+            for j in range(n):
+                S[j + 1] = S[j] + A[i, j]
+            A[i, 0] = S[n]
+"""
+    KERNEL.write_text(text)
+    run("check k.py --fix")
+    assert contents() == text.replace("(n + 1,)", "(TILE + 1,)")
