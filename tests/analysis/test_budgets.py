@@ -1,5 +1,6 @@
 """A search either ends by itself, or leaves its kernel partial and says why. A known fault ends none."""
 
+import random
 from textwrap import indent
 
 import pytest
@@ -42,6 +43,17 @@ def test_unrolled_stores_leave_the_budget_to_a_race(index, count):
 def test_a_race_among_unrolled_stores_is_found(index):
     found, reasons = check([f"B[{index.format(n)}] = {n}" for n in range(24)], "race")
     assert (found, reasons) == ([(0, "error")], ())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_unrolled_stores_race_exactly_where_enumeration_says(seed):
+    choose = random.Random(seed).choice
+    stride, step, count = choose([1, 2, 5, 6, 12]), choose([1, 2, 1023, 1024, 6144]), choose([3, 5, 6])
+    offsets = [n * step for n in range(count - 1)] + [(count - 1) * step + choose([0, 0, 1])]
+    owners = {(worker * stride + offset, worker) for worker in range(1024) for offset in offsets}
+    is_shared = len({element for element, _ in owners}) < len(owners)
+    found, reasons = check([f"B[(bx * 128 + tx) * {stride} + {x}] = {n}" for n, x in enumerate(offsets)], "race")
+    assert (bool(found), reasons) == (is_shared, ())
 
 
 @pytest.mark.parametrize("limit", ["_MOST_PAIRS", "_MOST_QUESTIONS"])

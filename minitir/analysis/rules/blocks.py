@@ -202,7 +202,10 @@ def _never_starts(block: Site[Block], accesses: list[MemoryAccess], facts: Facts
         if not isinstance(axis := site.node, Axis) or site.parent is not block or axis.kind != "reduce":
             continue
         context = facts.flow.place_of(site).context
-        is_later = context.term(axis.value) > context.term(axis.start)
+        distance = context.term(axis.value) - context.term(axis.start)
+        if (bounds := context.bounds(distance)).is_exact and bounds.low and bounds.low.high <= 0:
+            continue
+        is_later = distance > 0
         if not (context.entails(is_later) and context.find(is_later)):
             continue
         if not any(x.root in started and x.mode is not Mode.READ and not block.holds(x.site) for x in facts.accesses):
