@@ -99,6 +99,15 @@ def test_a_float32_sum_is_judged_by_its_terms():
     assert_matches(run, lambda X: X.sum(dtype="float64"), terms * 1000)
 
 
+def test_one_term_of_a_million_shows_although_float32_loses_more():
+    run = minitir.compile(minitir.load(SUMS, "running_sum", N=1 << 20))
+    terms = np.random.default_rng(0).uniform(0.5, 1, 1 << 20).astype("float32")
+    assert abs(run(terms)[0] - terms.sum(dtype="float64")) > 1
+    assert_matches(run, lambda X: X.sum(dtype="float64"), terms)
+    with fails(INCONCLUSIVE):
+        assert_matches(run, lambda X: X[1:].sum(dtype="float64"), terms)
+
+
 def test_cancellation_against_a_constant():
     assert_matches(RIGHT, lambda A: np.expm1(A.astype("float64")), kernel="exp_minus_one")
 

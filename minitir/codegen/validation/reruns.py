@@ -18,7 +18,7 @@ _MAX_PERTURBED_RUNS = 8
 
 class Reruns:
     def __init__(self, inputs: Arrays, kernel: Callable[[Arrays], Arrays], reference: Callable[[], Arrays]) -> None:
-        """`kernel` runs without rounding to 16 bits, and `reference` on float32 inputs. Either gives {} if it fails."""
+        """`kernel` runs in wider types, and `reference` on float32 inputs. Either gives {} if it fails."""
         self.input_types = {array.dtype.name for array in inputs.values() if is_float(array.dtype)}
         self._inputs, self._kernel = inputs, kernel
         self._unperturbed = cache(lambda: kernel(inputs))

@@ -1,33 +1,33 @@
-"""A kernel that keeps in float32 whatever it would round to 16 bits, and is otherwise the same."""
+"""A kernel with float32 for its 16-bit types and float64 for its running sums, which is otherwise the same."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeGuard
 
 from minitir import ir
+from minitir.codegen.arrays import numpy_dtype
 from minitir.codegen.cpu.kernel import CpuKernel
 from minitir.codegen.executable import Executable, Options
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.floats import FORMATS
-from minitir.codegen.flat.nodes import Address, Apply, Body, Element, Print, Program, Storage
-from minitir.codegen.flat.traversal import found, rewrite, written_in
+from minitir.codegen.flat.nodes import Address, Apply, Body, Element, Name, Print, Program, Read, Storage, Type, Value
+from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, written_in
+from minitir.codegen.flat.values import call
 from minitir.codegen.lower import lower
 from minitir.codegen.runner import KernelRunner, RelaxRunner, Runner
 from minitir.codegen.validation.tolerances import HALVES
 from minitir.errors import MinitirError
 from minitir.ir import relax
-from minitir.ir.dtypes import FLOAT32
+from minitir.ir.dtypes import FLOAT32, FLOAT64
 
 
 def unrounded(runner: Runner) -> Runner:
     """It runs on the CPU, prints nothing, and checks its indices but keeps no shadow memory."""
     function, options = runner.function, Options("cpu", False, runner.options.libraries, runner.options.jobs)
     if isinstance(function, ir.PrimFunc):
-        return _Kernel(function, options, FORMATS)
+        return _Kernel(function, options, is_alone=True)
     if not isinstance(runner, RelaxRunner):
         raise MinitirError(f"`{function.name}` is run in parts, which cannot be widened")
     module = function.module and replace(function.module, functions=tuple(map(_retyped, function.module.functions)))
@@ -35,12 +35,14 @@ def unrounded(runner: Runner) -> Runner:
 
 
 class _Kernel(KernelRunner):
-    def __init__(self, function: ir.PrimFunc, options: Options, input_types: Collection[str] = HALVES) -> None:
-        self._program = _widened(lower(function, checked=True), input_types)
+    def __init__(self, function: ir.PrimFunc, options: Options, is_alone: bool = False) -> None:
+        """One that Relax calls has to take the types that `_retyped` gives its arguments."""
+        program = _without_halves(lower(function, checked=True), FORMATS if is_alone else HALVES)
+        self._program = _with_double_sums(program, () if is_alone else program.arrays.values())
         super().__init__(function, options)
         for buffer, parameter in self.signature.buffers.items():
-            if self._program.arrays[buffer].dtype == FLOAT32:
-                parameter.dtype = np.dtype(np.float32)
+            if (dtype := self._program.arrays[buffer].dtype) in (FLOAT32, FLOAT64):
+                parameter.dtype = numpy_dtype(dtype)
 
     def _executable(self) -> Executable:
         return CpuKernel(self.function, self.options, self._program)
@@ -50,36 +52,98 @@ class _Relax(RelaxRunner):
     kernel_runner = _Kernel
 
 
-def _widened(program: Program, input_types: Collection[str]) -> Program:
-    """A buffer stays as it is if its bits are seen: through a view of another type, or by a C function."""
+def _retypable(program: Program) -> set[Storage]:
+    """Not those whose bits are seen: through a view of another type, or by a C function."""
     elements = list(found(program.body, Element))
     seen = {each.storage for each in elements if each.dtype != each.storage.dtype}
     seen |= {address.element.storage for address in found(program.body, Address)}
-    inputs = set(program.arrays.values()) - written_in(program.body)
-    storages = {*program.arrays.values(), *(each.storage for each in elements)} - seen
-    wide: dict[Storage, Storage] = {
-        storage: replace(storage, dtype=FLOAT32)
-        for storage in storages
-        if storage.dtype.element in (input_types if storage in inputs else HALVES) and storage.dtype.bits >= 8
-    }
+    return {*program.arrays.values(), *(each.storage for each in elements)} - seen
 
+
+def _with_storages(program: Program, storages: Collection[Storage], dtype: ir.DType) -> Program:
+    new = {storage: replace(storage, dtype=dtype) for storage in storages}
+
+    def change(node: flat.Node) -> flat.Node:
+        match node:
+            case Element(storage=storage) if storage in new:
+                return replace(node, storage=new[storage], dtype=dtype)
+            case flat.Allocate(storage=storage) if storage in new:
+                return replace(node, storage=new[storage])
+        return node
+
+    return program._replace(
+        arrays={param: new.get(storage, storage) for param, storage in program.arrays.items()},
+        body=rewrite(program.body, change),
+        result=program.result and new.get(program.result, program.result),
+    )
+
+
+def _without_halves(program: Program, input_types: Collection[str]) -> Program:
     def change(node: flat.Node) -> flat.Node | Body:
         match node:
             case Apply(op=op, args=(value,)) if op.removeprefix("round_") in HALVES:
                 return value
-            case Element(storage=storage) if storage in wide:
-                return replace(node, storage=wide[storage], dtype=FLOAT32)
-            case flat.Allocate(storage=storage) if storage in wide:
-                return replace(node, storage=wide[storage])
             case Print():
                 return ()
         return node
 
-    return program._replace(
-        arrays={param: wide.get(storage, storage) for param, storage in program.arrays.items()},
-        body=rewrite(program.body, change),
-        result=program.result and wide.get(program.result, program.result),
-    )
+    inputs = set(program.arrays.values()) - written_in(program.body)
+    narrow = [
+        storage
+        for storage in _retypable(program)
+        if storage.dtype.element in (input_types if storage in inputs else HALVES) and storage.dtype.bits >= 8
+    ]
+    return _with_storages(program._replace(body=rewrite(program.body, change)), narrow, FLOAT32)
+
+
+def _with_double_sums(program: Program, fixed: Collection[Storage]) -> Program:
+    """A serial float32 sum of 100,000 terms is off by about one of them. Tile products and atomics stay as they are."""
+    totals: set[Name | Storage] = set()
+    others: set[object] = {*fixed, *program.scalars.values()}
+    for statement in statements(program.body):
+        match statement:
+            case flat.Assign(value=value) | flat.Write(value=value):
+                target = statement.name if isinstance(statement, flat.Assign) else statement.element.storage
+                if value.type is Type.F32 and _is_addition(value) and target in map(_variable, value.args):
+                    totals.add(target)
+            case flat.Product():
+                others.update(each.storage for each in (statement.out, statement.left, statement.right))
+            case flat.Atomic():
+                others.update((statement.element.storage, statement.previous))
+            case _:
+                others.update(assigned_by(statement))
+    totals -= others
+    storages = {storage for storage in _retypable(program) & totals if storage.dtype == FLOAT32}
+    names = {name: replace(name, type=Type.F64) for name in totals if isinstance(name, Name)}
+
+    def doubled(value: Value) -> Value:
+        if _is_addition(value):
+            return call(value.op, Type.F64, *map(doubled, value.args))
+        if isinstance(value, Apply) and value.op == "f32" and value.args[0].type is Type.F64:
+            return value.args[0]
+        return call("f64", Type.F64, value)
+
+    def change(node: flat.Node) -> flat.Node:
+        match node:
+            case Name() if node in names:
+                return call("f32", Type.F32, names[node])
+            case Read(element=element) if element.storage in storages:
+                return call("f32", Type.F32, replace(node, type=Type.F64))
+            case flat.Assign(name=Apply(args=(Name() as name,))):  # The first case has been at its target too.
+                return flat.Assign(name, doubled(node.value))
+            case flat.Write(element=element) if element.storage in storages:
+                return replace(node, value=doubled(node.value))
+        return node
+
+    return _with_storages(program._replace(body=rewrite(program.body, change)), storages, FLOAT64)
+
+
+def _is_addition(value: Value) -> TypeGuard[Apply]:
+    return isinstance(value, Apply) and value.op in ("+", "-")
+
+
+def _variable(value: Value) -> Value | Storage:
+    return value.element.storage if isinstance(value, Read) else value
 
 
 def _retyped(function: Any) -> Any:

@@ -77,7 +77,7 @@ class _Judge:
         actual, expected = self._actual, self._expected
         if not self._may_hide_a_term(actual, expected) and not (found := self._strictly(actual, expected)).beyond:
             return self._by(found)
-        ours = self._reruns.actual(self._name) if self._rounding.dtype in HALVES else None
+        ours = self._reruns.actual(self._name)
         ours = actual if ours is None else ours
         for theirs in self._references():
             if not (found := self._strictly(ours, theirs)).beyond:
@@ -169,7 +169,7 @@ class _Judge:
         found = self._differences(self._actual, theirs, tolerances.capped(plausible))
         if not found.beyond:
             return self._by(found)
-        help = f"keep sums and intermediate values in float32, {_OWN_LIMITS}"
+        help = f"keep sums and intermediate values in a wider type, {_OWN_LIMITS}"
         if self._differences(self._actual, theirs, plausible).beyond:
             return self._by(found, f"because of rounding or overflow in {dtype}", help)
         reason = (
@@ -186,10 +186,10 @@ class _Judge:
 
     def _unexplained(self, ours: Array, theirs: Array, found: Differences) -> Comparison:
         """Even without the kernel's rounding to 16 bits, the two sides are further apart than `strict` allows."""
-        is_unrounded = ours is not self._actual
+        is_unrounded = ours is not self._actual and self._rounding.dtype != "float64"
         rounding = self._rounding._replace(narrow_terms=1) if is_unrounded else self._rounding
         plausible = tolerances.plausible(rounding, tolerances.coarsest(_computed_as(theirs), *self._reruns.input_types))
-        when = f"when the kernel does not round to {rounding.dtype}"
+        when = f"when the kernel does not round {'its sums ' * (rounding.dtype not in HALVES)}to {rounding.dtype}"
         if (gross := self._differences(ours, theirs, plausible)).beyond:
             if not is_unrounded:
                 return self._by(found)
@@ -202,7 +202,7 @@ class _Judge:
         if tolerances.coarsest(rounding.dtype, _computed_as(theirs), *self._reruns.input_types) in HALVES:
             help = f"check the kernel's bounds and constants; let the reference compute in float32, {_OWN_LIMITS}"
         else:
-            help = f"check the kernel's bounds and constants; use sums shorter than {rounding.terms:,}, {_OWN_LIMITS}"
+            help = f"check the kernel's bounds and constants; let the reference compute in float64, {_OWN_LIMITS}"
         return self._inconclusive(reason, help, found)
 
     def _if_compared(self, result: Comparison) -> Comparison:
