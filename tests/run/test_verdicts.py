@@ -128,6 +128,19 @@ def test_masked_elements_do_not_widen_the_others_tolerance(mask):
         assert_matches(WRONG, reference, kernel="scores")
 
 
+def test_a_jump_to_the_mask_is_no_sensitivity():
+    run, keep = minitir.compile(minitir.load(RIGHT, "flagged")), np.arange(256, dtype="float32") % 2
+    assert_matches(run, lambda A, keep: np.where(keep, wide(A) * 1.25, -30000), keep=keep)
+    with fails(DIFFERS):
+        assert_matches(run, lambda A, keep: np.where(keep, A, -30000), keep=keep)
+
+
+def test_equal_results_all_hide_the_same_term():
+    ones = np.ones((64, 4096), "float16")
+    with fails("rounding to float16 could hide a dropped term"):
+        assert_matches(SUMS, lambda A, B: product(A[:, 1:], B[1:]).astype("float16"), ones, ones.T, kernel="matmul")
+
+
 def test_nothing_compared_is_no_match():
     with np.errstate(invalid="ignore"), fails(f"{INCONCLUSIVE}: all its 8 elements are NaN on both sides\nhelp: give"):
         assert_matches(WRONG, lambda A: np.log(A).sum(1), kernel="half_of_roots", rtol=0.1)

@@ -13,7 +13,7 @@ from minitir.codegen.validation.tolerances import HALVES
 Arrays = Mapping[str, Array]
 
 _PERTURBATION = 2.0**-8
-_MAX_PERTURBED_RUNS = 8
+_MAX_SAMPLES = 8
 
 
 class Reruns:
@@ -24,7 +24,7 @@ class Reruns:
         self._unperturbed = cache(lambda: kernel(inputs))
         self._reference = cache(reference)
         self._sensitivities: dict[str, Array] = {}
-        self._runs = 0
+        self._samples = 0
 
     def actual(self, name: str) -> Array | None:
         return self._unperturbed().get(name)
@@ -37,26 +37,35 @@ class Reruns:
         return self._sensitivities.get(name, np.broadcast_to(np.float32(0), size))
 
     def perturb(self) -> bool:
-        """Run once more, with each float input a little larger or smaller. False if that will tell no more."""
-        if self._runs == _MAX_PERTURBED_RUNS or not self.input_types or not self._unperturbed():
+        """Take one more sample, with each float input a little larger or smaller. False if that will tell no more."""
+        if self._samples == _MAX_SAMPLES or not self.input_types or not self._unperturbed():
             return False
-        self._runs += 1
-        generator = np.random.default_rng(self._runs)
-        moved = self._kernel({name: _perturbed(array, generator) for name, array in self._inputs.items()})
-        for name, array in moved.items():
-            if is_float(array.dtype) and array.shape == self._unperturbed()[name].shape:
-                change = np.abs(_wide(array) - _wide(self._unperturbed()[name])).reshape(-1) / _PERTURBATION
-                change[~np.isfinite(change)] = 0
-                self._sensitivities[name] = np.maximum(change, self.sensitivity(name, change.size), out=change)
+        self._samples += 1
+        whole, half = self._changes(_PERTURBATION), self._changes(_PERTURBATION / 2)
+        for name in whole.keys() & half.keys():
+            # A jump, as where an input is a flag, does not halve with the step. It is no measure of rounding.
+            size = np.abs(whole[name])
+            is_smooth = np.abs(whole[name] - 2 * half[name]) < size / 2
+            sample = np.where(is_smooth, size / _PERTURBATION, 0)
+            self._sensitivities[name] = np.maximum(sample, self.sensitivity(name, sample.size))
         return True
+
+    def _changes(self, step: float) -> Arrays:
+        generator, before = np.random.default_rng(self._samples), self._unperturbed()
+        after = self._kernel({name: _perturbed(array, step, generator) for name, array in self._inputs.items()})
+        return {
+            name: np.reshape(_wide(array) - _wide(before[name]), -1)
+            for name, array in after.items()
+            if is_float(array.dtype) and array.shape == before[name].shape
+        }
 
 
 def _wide(array: Array) -> Array:
     return array.astype(np.float32) if array.itemsize < 4 else array
 
 
-def _perturbed(array: Array, generator: np.random.Generator) -> Array:
+def _perturbed(array: Array, step: float, generator: np.random.Generator) -> Array:
     if not is_float(array.dtype) or bits_of(array.dtype) < 8:
         return array
-    factors = np.array([1 - _PERTURBATION, 1 + _PERTURBATION], np.float32)
+    factors = np.array([1 - step, 1 + step], np.float32)
     return np.asarray(_wide(array) * factors[generator.integers(0, 2, array.shape, np.uint8)])

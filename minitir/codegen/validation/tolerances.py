@@ -125,9 +125,16 @@ def half_step(dtype: np.dtype[np.generic], size: Array) -> Array:
 def floor_of(expected: Array) -> float:
     """Near zero, `exp(x) - 1` has the error of its constant. So no element counts as smaller than the median one.
 
-    A value counts once however often it occurs, and the floor is at most 1, so that masked elements cannot raise it.
+    A value that is common does not count, and the floor is at most 1, so that masked elements cannot raise it.
     """
-    stride = expected.size // _MAX_SAMPLES | 1
-    values = np.unique(np.abs(expected.reshape(-1)[::stride].astype(np.float64)))
-    values = values[np.isfinite(values) & (values > 0)]
+    values = magnitudes(expected)
+    distinct, counts = np.unique(values, return_counts=True)
+    rare = values[~np.isin(values, distinct[counts > values.size / 8])]
+    values = np.sort(rare if rare.size else values)
     return min(float(values[values.size // 2]), 1.0) if values.size else 0.0
+
+
+def magnitudes(array: Array) -> Array:
+    """A sample of those that are finite, and not 0."""
+    values = np.abs(array.reshape(-1)[:: array.size // _MAX_SAMPLES | 1].astype(np.float64))
+    return np.asarray(values[np.isfinite(values) & (values > 0)])

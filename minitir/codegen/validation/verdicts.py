@@ -132,14 +132,15 @@ class _Judge:
         if not self._may_hide_a_term(ours, theirs):
             return True
         terms, floor = self._rounding.terms, tolerances.floor_of(theirs)
+        is_varied = len(np.unique(tolerances.magnitudes(ours))) >= _MANY  # Equal values all tip, or none does.
         while True:
             tipped = 0.0
             for wanted, moves in chunks(theirs, self._sensitivity):
                 size = np.abs(wanted.astype(np.float64))
                 step = 2 * np.maximum(*(tolerances.half_step(each.dtype, size) for each in (ours, theirs)))
-                term = np.maximum(np.maximum(size, floor) / terms, moves / sqrt(terms))
+                term = np.maximum(np.maximum(size, floor) / terms, moves / (2 * sqrt(terms)))
                 tipped += float(np.nansum(np.minimum(term / step, 1)))
-                if tipped >= min(ours.size, _MANY):
+                if tipped >= (_MANY if is_varied else 0.9 * ours.size):
                     return True
             if not self._reruns.perturb():
                 return False
@@ -151,7 +152,7 @@ class _Judge:
             return False
         tipped = self._strictly(actual, expected).beyond
         step = max(epsilon(actual.dtype), epsilon(np.dtype(np.float16)))
-        if tipped > actual.size * strict.of_either / step:
+        if tipped > actual.size * strict.of_either / step or (tipped and _is_narrow(ours) and not _is_narrow(expected)):
             return False
         if ours is not actual and not _is_narrow(ours):
             # The rounding has to bring the kernel nearer, and by more than a last rounding does for a small fault.
@@ -200,7 +201,7 @@ class _Judge:
             "That could be rounding, but also a dropped term or a wrong constant"
         )
         if tolerances.coarsest(rounding.dtype, _computed_as(theirs), *self._reruns.input_types) in HALVES:
-            help = f"check the kernel's bounds and constants; let the reference compute in float32, {_OWN_LIMITS}"
+            help = f"check the kernel's bounds and constants; remove the reference's casts to 16 bits, {_OWN_LIMITS}"
         else:
             help = f"check the kernel's bounds and constants; let the reference compute in float64, {_OWN_LIMITS}"
         return self._inconclusive(reason, help, found)

@@ -28,6 +28,12 @@ def tiny(A: T.Buffer((16,), "float32"), B: T.Buffer((16,), "float16")):
 
 
 @T.prim_func
+def flagged(A: T.Buffer((256,), "float16"), keep: T.Buffer((256,), "float32"), B: T.Buffer((256,), "float16")):
+    for i in range(256):
+        B[i] = T.if_then_else(keep[i] == T.float32(1), A[i] * T.float16(1.25), T.float16(-30000))
+
+
+@T.prim_func
 def integers(
     fields: T.Buffer((8,), "int32"),
     signed: T.Buffer((8,), "int16"),
