@@ -108,6 +108,13 @@ def test_one_term_of_a_million_shows_although_float32_loses_more():
         assert_matches(run, lambda X: X[1:].sum(dtype="float64"), terms)
 
 
+def test_a_term_shows_through_a_logarithm():
+    run = minitir.compile(minitir.load(SUMS, "log_sum_exp"))
+    assert_matches(run, lambda X: np.log(np.exp(wide(X)).sum(1)))
+    with fails(INCONCLUSIVE):
+        assert_matches(run, lambda X: np.log(np.exp(wide(X[:, 1:])).sum(1)))
+
+
 def test_cancellation_against_a_constant():
     assert_matches(RIGHT, lambda A: np.expm1(A.astype("float64")), kernel="exp_minus_one")
 
@@ -193,7 +200,7 @@ def test_indices_and_numbers_are_not_packed():
 
 def test_each_output_has_its_own_sums():
     found = roundings(lower(minitir.load(RIGHT, "lengths"), checked=False), {}, longest_axis=1000)
-    assert {buffer.name: tuple(rounding) for buffer, rounding in found.items()} == {
+    assert {buffer.name: rounding[:3] for buffer, rounding in found.items()} == {
         "A": ("float64", 1, 1),
         "count": ("float64", 1, 1),
         "scaled": ("float16", 1, 1),
@@ -202,3 +209,8 @@ def test_each_output_has_its_own_sums():
         "scan": ("float32", 96, 1),
         "loaded": ("float32", 1000, 1),
     }
+
+
+def test_atomics_add_a_term_for_each_thread_that_runs_them():
+    found = roundings(lower(minitir.load(SUMS, "block_sums"), checked=False), {}, longest_axis=100)
+    assert [rounding.terms for rounding in found.values()] == [1, 1 + 8, 1 + 800]

@@ -103,7 +103,8 @@ class RelaxTrial(Trial):
         functions = (function, *(function.module.functions if function.module else ()))
         dtypes = {node.dtype.element for node in walk(functions) if isinstance(node, TensorType | Buffer | Cast)}
         has_kernels = any(isinstance(each, PrimFunc) for each in functions)
-        rounding = Rounding(coarsest(*dtypes), self._longest_axis, self._longest_axis if has_kernels else 1)
+        terms = self._longest_axis
+        rounding = Rounding(coarsest(*dtypes), terms, terms if has_kernels else 1, has_products=True)
         return dict.fromkeys(self.written, rounding)
 
     def _input_types(self, runner: Runner) -> Mapping[str, np.dtype[Any] | None]:

@@ -57,6 +57,7 @@ def _joined(parts: Iterable[Rounding], *dtypes: str) -> Rounding:
         coarsest(*dtypes, *(each.dtype for each in parts)),
         max(each.terms for each in parts),
         max(each.narrow_terms for each in parts),
+        any(each.has_products for each in parts),
     )
 
 
@@ -90,9 +91,12 @@ class _Interpreter:
                 self.held[element.storage] = _Sum(self._sum(value).rounding)
             case flat.Atomic(op=op, element=element, value=value):
                 parts = self._sum(values.read(element)), self._sum(value)
-                self._write(element, _added(*parts) if op == "add" else _derived(*parts), levels + self._thread)
+                chosen = self._tested([level.condition for level in levels])  # As in `if thread == 0`.
+                threads = tuple(level for level in self._thread if level.name not in chosen)
+                self._write(element, _added(*parts) if op == "add" else _derived(*parts), levels + threads)
             case flat.Product(names=names, extents=extents, out=out):
-                term = _derived(self._sum(values.read(statement.left)), self._sum(values.read(statement.right)))
+                factors = (self._sum(values.read(each)) for each in (statement.left, statement.right))
+                term = _derived(*factors, _Sum(Rounding(has_products=True)))
                 inner = (*levels, *map(self._loop, names, extents))
                 self._write(out, _added(self._sum(values.read(out)), term), inner)
             case flat.Loop():

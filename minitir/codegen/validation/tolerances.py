@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import inf, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Rounding(NamedTuple):
     dtype: str = "float64"  # The coarsest type of 16 bits or more that it rounds to.
     terms: int = 1  # Of its longest sum.
     narrow_terms: int = 1  # Of the longest whose running total is held in 16 bits.
+    has_products: bool = False  # Whether one is a matrix product, which the wide run leaves in float32.
 
 
 class Overrides(NamedTuple):
@@ -47,8 +48,7 @@ class Tolerance(NamedTuple):
     """
 
     of_magnitude: float = 0.0
-    of_either: float = 0.0  # Of the larger of the two,
-    at_most: float = inf  # but no more than this much of the sensitivity.
+    of_either: float = 0.0  # Of the larger of the two.
     rounds_twice: bool = True  # Whether the last roundings of both sides are allowed for, or only the coarser.
     overrides: Overrides = Overrides()
 
@@ -65,8 +65,6 @@ class Tolerance(NamedTuple):
             return np.asarray(relative + absolute)
         magnitude = np.maximum(size, floor)
         drift = self.of_either * np.maximum(magnitude, sensitivity)
-        if self.at_most < inf:
-            drift = np.minimum(drift, self.at_most * sensitivity)
         return np.asarray(last + np.maximum(self.of_magnitude * magnitude, drift))
 
 
@@ -75,12 +73,13 @@ def coarsest(*dtypes: str) -> str:
     return next((name for name in reversed(_ROUNDOFF) if name in dtypes), "float64")
 
 
-def strict(rounding: Rounding, reference: str) -> Tolerance:
-    """What 32 or 64 bits lose, or a difference that is too small to be a term of the longest sum."""
+def strict(rounding: Rounding, reference: str, term: float) -> Tolerance:
+    """What 32 or 64 bits lose, or what is too small to matter. A dropped `term` is that share of the magnitude."""
     wide = "float64" if coarsest(rounding.dtype, reference) == "float64" else "float32"
-    slack = max(_SLACK[wide], _ROUNDOFF[rounding.dtype])
-    of_magnitude = max(min(slack, 1 / (8 * rounding.terms)), 4 * _ROUNDOFF[wide])
-    return Tolerance(of_magnitude, min(_drift(wide, rounding.terms), _SLACK[wide]), 1 / (4 * sqrt(rounding.terms)))
+    slack = min(max(_SLACK[wide], _ROUNDOFF[rounding.dtype]), 1 / (8 * rounding.terms))
+    drift = min(_drift(wide, rounding.terms), _SLACK[wide])
+    part = term / (4 if rounding.has_products else 16)  # Some terms are far smaller than the typical one.
+    return Tolerance(min(slack, part), min(drift, part))
 
 
 def plausible(rounding: Rounding, reference: str = "float64") -> Tolerance:

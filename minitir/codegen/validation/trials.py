@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -136,20 +136,20 @@ class Trial(ABC):
         self.keep_inputs()
         unwritten = self._run_marked()
 
-        def expected(widens: bool) -> dict[str, Array]:
-            copies = {name: _copy(value, widens) for name, value in originals.items()}
+        def expected(wider: type | None = None) -> dict[str, Array]:
+            copies = {name: _copy(value, wider) for name, value in originals.items()}
             passed = {name: like(value, self.given.arrays.values()) for name, value in copies.items()}
             with guard():
                 result = reference(*map(passed.get, positions), **{key: passed[name] for key, name in keywords.items()})
             return self._expected(result, copies)
 
         def precise() -> dict[str, Array]:
-            try:
-                return expected(widens=True)
-            except Exception:  # A reference need not take other types than the kernel's.
-                return {}
+            for wider in np.float64, np.float32:
+                with suppress(Exception):  # A reference need not take other types than the kernel's.
+                    return expected(wider)
+            return {}
 
-        return self._compare(expected(widens=False), precise, overrides, unwritten)
+        return self._compare(expected(), precise, overrides, unwritten)
 
     def compare_with(self, other: Trial) -> list[Comparison]:
         """Every array that either has written. Both have kept their inputs, and have run."""
@@ -249,12 +249,12 @@ class Trial(ABC):
         return max((size for array in self.arrays.values() for size in array.shape), default=1)
 
 
-def _copy(value: object, widens: bool = False) -> Any:
+def _copy(value: object, wider: type | None = None) -> Any:
     if isinstance(value, tuple):
-        return tuple(_copy(item, widens) for item in value)
+        return tuple(_copy(item, wider) for item in value)
     if not isinstance(value, np.ndarray):
         return value
-    return value.astype(np.float32 if widens and value.dtype.name in HALVES else value.dtype, order="C")
+    return value.astype(wider if wider and value.dtype.name in (*HALVES, "float32") else value.dtype, order="C")
 
 
 def trial(runner: Runner, given: Given) -> Trial:

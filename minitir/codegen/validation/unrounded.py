@@ -1,17 +1,17 @@
-"""A kernel with float32 for its 16-bit types and float64 for its running sums, which is otherwise the same."""
+"""The same kernel in wider types: nothing is rounded to 16 bits, and what can be is computed in float64."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, TypeGuard
+from typing import Any
 
 from minitir import ir
 from minitir.codegen.arrays import numpy_dtype
 from minitir.codegen.cpu.kernel import CpuKernel
 from minitir.codegen.executable import Executable, Options
 from minitir.codegen.flat import nodes as flat
-from minitir.codegen.flat.floats import FORMATS
+from minitir.codegen.flat.floats import FORMATS, LIBM
 from minitir.codegen.flat.nodes import Address, Apply, Body, Element, Name, Print, Program, Read, Storage, Type, Value
 from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, written_in
 from minitir.codegen.flat.values import call
@@ -21,6 +21,8 @@ from minitir.codegen.validation.tolerances import HALVES
 from minitir.errors import MinitirError
 from minitir.ir import relax
 from minitir.ir.dtypes import FLOAT32, FLOAT64
+
+_ARITHMETIC = {"+", "-", "*", "/", "minimum", "maximum", *LIBM} - {"nextafter"}
 
 
 def unrounded(runner: Runner) -> Runner:
@@ -38,7 +40,7 @@ class _Kernel(KernelRunner):
     def __init__(self, function: ir.PrimFunc, options: Options, is_alone: bool = False) -> None:
         """One that Relax calls has to take the types that `_retyped` gives its arguments."""
         program = _without_halves(lower(function, checked=True), FORMATS if is_alone else HALVES)
-        self._program = _with_double_sums(program, () if is_alone else program.arrays.values())
+        self._program = _with_doubles(program, () if is_alone else program.arrays.values())
         super().__init__(function, options)
         for buffer, parameter in self.signature.buffers.items():
             if (dtype := self._program.arrays[buffer].dtype) in (FLOAT32, FLOAT64):
@@ -96,32 +98,25 @@ def _without_halves(program: Program, input_types: Collection[str]) -> Program:
     return _with_storages(program._replace(body=rewrite(program.body, change)), narrow, FLOAT32)
 
 
-def _with_double_sums(program: Program, fixed: Collection[Storage]) -> Program:
-    """A serial float32 sum of 100,000 terms is off by about one of them. Tile products and atomics stay as they are."""
-    totals: set[Name | Storage] = set()
+def _with_doubles(program: Program, fixed: Collection[Storage]) -> Program:
+    """A serial float32 sum of 100,000 terms is off by about one of them. Tile products stay in float32, for speed."""
+    targets: set[Name | Storage] = set()
     others: set[object] = {*fixed, *program.scalars.values()}
     for statement in statements(program.body):
         match statement:
-            case flat.Assign(value=value) | flat.Write(value=value):
-                target = statement.name if isinstance(statement, flat.Assign) else statement.element.storage
-                if value.type is Type.F32 and _is_addition(value) and target in map(_variable, value.args):
-                    totals.add(target)
+            case flat.Assign(name=name):
+                targets.add(name)
+            case flat.Write(element=element) | flat.Atomic(op="add", previous=None, element=element):
+                targets.add(element.storage)
             case flat.Product():
                 others.update(each.storage for each in (statement.out, statement.left, statement.right))
             case flat.Atomic():
                 others.update((statement.element.storage, statement.previous))
             case _:
                 others.update(assigned_by(statement))
-    totals -= others
-    storages = {storage for storage in _retypable(program) & totals if storage.dtype == FLOAT32}
-    names = {name: replace(name, type=Type.F64) for name in totals if isinstance(name, Name)}
-
-    def doubled(value: Value) -> Value:
-        if _is_addition(value):
-            return call(value.op, Type.F64, *map(doubled, value.args))
-        if isinstance(value, Apply) and value.op == "f32" and value.args[0].type is Type.F64:
-            return value.args[0]
-        return call("f64", Type.F64, value)
+    targets -= others
+    storages = {storage for storage in _retypable(program) & targets if storage.dtype == FLOAT32}
+    names = {x: replace(x, type=Type.F64) for x in targets if isinstance(x, Name) and x.type is Type.F32}
 
     def change(node: flat.Node) -> flat.Node:
         match node:
@@ -130,20 +125,24 @@ def _with_double_sums(program: Program, fixed: Collection[Storage]) -> Program:
             case Read(element=element) if element.storage in storages:
                 return call("f32", Type.F32, replace(node, type=Type.F64))
             case flat.Assign(name=Apply(args=(Name() as name,))):  # The first case has been at its target too.
-                return flat.Assign(name, doubled(node.value))
-            case flat.Write(element=element) if element.storage in storages:
-                return replace(node, value=doubled(node.value))
+                return flat.Assign(name, _doubled(node.value))
+            case flat.Write(element=element) | flat.Atomic(element=element) if element.storage in storages:
+                return replace(node, value=_doubled(node.value))
         return node
 
     return _with_storages(program._replace(body=rewrite(program.body, change)), storages, FLOAT64)
 
 
-def _is_addition(value: Value) -> TypeGuard[Apply]:
-    return isinstance(value, Apply) and value.op in ("+", "-")
-
-
-def _variable(value: Value) -> Value | Storage:
-    return value.element.storage if isinstance(value, Read) else value
+def _doubled(value: Value) -> Value:
+    """The same formula in float64."""
+    match value:
+        case Apply(op="f32", args=(operand,)) if operand.type is Type.F64:
+            return operand
+        case Apply(op="select" | "if", args=(condition, *arms)):
+            return call(value.op, Type.F64, condition, *map(_doubled, arms))
+        case Apply(op=op) if op in _ARITHMETIC:
+            return call(op, Type.F64, *map(_doubled, value.args))
+    return call("f64", Type.F64, value)
 
 
 def _retyped(function: Any) -> Any:

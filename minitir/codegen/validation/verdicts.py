@@ -7,7 +7,6 @@ whether the kernel computes the right thing when nothing is rounded to 16 bits, 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from minitir.codegen.validation.reruns import Reruns
 from minitir.codegen.validation.tolerances import HALVES, Overrides, Rounding, Tolerance, epsilon
 
 _MAX_NAN_SHARE = 0.9
+_FEW = 2  # Terms of a sum, of which none can go missing unseen.
 _MANY = 32  # So many elements do not all stay put by chance.
 _OWN_LIMITS = "or choose `rtol` and `atol` yourself"
 
@@ -53,6 +53,8 @@ class _Judge:
         self._name, self._actual, self._expected, rounding, _ = output
         self._rounding = rounding._replace(dtype=tolerances.coarsest(rounding.dtype, _computed_as(self._actual)))
         self._overrides, self._reruns = overrides, reruns
+        # The share of an element that one term makes up. Until it is measured, assume one as small as a logarithm's.
+        self._term = 1 / (32 * rounding.terms) if rounding.terms > _FEW else 1.0
 
     def comparison(self) -> Comparison:
         actual, expected = self._actual, self._expected
@@ -75,26 +77,32 @@ class _Judge:
 
     def _by_default(self) -> Comparison:
         actual, expected = self._actual, self._expected
-        if not self._may_hide_a_term(actual, expected) and not (found := self._strictly(actual, expected)).beyond:
-            return self._by(found)
+        if not self._may_hide_a_term(actual, expected):
+            found = differences(actual, expected, self._strict(actual, expected), self._sensitivity)
+            if not found.beyond:
+                return self._by(found)
         ours = self._reruns.actual(self._name)
         ours = actual if ours is None else ours
+        if (terms := self._rounding.terms) > _FEW:
+            self._term = self._reruns.term(self._name, terms) or 1 / terms
         for theirs in self._references():
-            if not (found := self._strictly(ours, theirs)).beyond:
-                return self._by_accuracy(theirs) if self._shows_a_term(ours, theirs) else self._too_coarse(ours, theirs)
+            if not (found := self._strictly(ours, theirs)).beyond and self._shows_a_term(ours, theirs):
+                return self._by_accuracy(theirs)
+        if not found.beyond:
+            return self._too_coarse(ours, theirs)
         if self._rounds_alike(ours):
             return self._by_accuracy(expected)
         return self._unexplained(ours, theirs, found)
 
     def _references(self) -> Iterator[Array]:
-        """The reference's result, and that for float32 inputs. One in a narrow type only if there is no other."""
-        is_narrow = _is_narrow(self._expected)
-        if not is_narrow:
+        """The reference's result, and that for wider inputs. A coarse one counts only if there is no other."""
+        is_coarse = _is_narrow(self._expected) or _noise(self._expected) > self._term / 16
+        if not is_coarse:
             yield self._expected
         precise = self._reruns.expected(self._name)
         if precise is not None and precise.shape == self._expected.shape:
             yield precise
-        elif is_narrow:
+        elif is_coarse:
             yield self._expected
 
     # Tolerances
@@ -114,50 +122,42 @@ class _Judge:
                 break
         return found
 
-    def _strict(self, theirs: Array) -> Tolerance:
-        return tolerances.strict(self._rounding, _computed_as(theirs))
+    def _strict(self, ours: Array, theirs: Array) -> Tolerance:
+        tolerance = tolerances.strict(self._rounding, _computed_as(theirs), self._term)
+        return tolerance._replace(of_either=max(tolerance.of_either, _noise(ours, theirs)), rounds_twice=False)
 
     def _strictly(self, ours: Array, theirs: Array) -> Differences:
-        tolerance = self._strict(theirs)._replace(rounds_twice=not self._may_hide_a_term(ours, theirs))
+        """`ours` is narrow only if it cannot be had in a wider type. Then each side may have rounded its own way."""
+        tolerance = self._strict(ours, theirs)._replace(rounds_twice=not self._may_hide_a_term(ours, theirs))
         return self._differences(ours, theirs, tolerance)
 
     # What the last rounding hides
 
-    def _may_hide_a_term(self, *arrays: Array) -> bool:
-        terms = self._rounding.terms
-        return terms > 2 and terms * max(epsilon(array.dtype) for array in arrays) > 1 / 4
+    def _may_hide_a_term(self, ours: Array, theirs: Array) -> bool:
+        step = max(epsilon(ours.dtype), epsilon(theirs.dtype))
+        return self._rounding.terms > _FEW and self._term < max(2 * step, step + _noise(ours, theirs))
 
     def _shows_a_term(self, ours: Array, theirs: Array) -> bool:
-        """Whether a dropped term would show: it is larger than a step of the type, or tips many roundings over."""
+        """Whether a dropped term would show: it is larger than the last rounding, or tips many of them over."""
         if not self._may_hide_a_term(ours, theirs):
             return True
-        terms, floor = self._rounding.terms, tolerances.floor_of(theirs)
-        is_varied = len(np.unique(tolerances.magnitudes(ours))) >= _MANY  # Equal values all tip, or none does.
-        while True:
-            tipped = 0.0
-            for wanted, moves in chunks(theirs, self._sensitivity):
-                size = np.abs(wanted.astype(np.float64))
-                step = 2 * np.maximum(*(tolerances.half_step(each.dtype, size) for each in (ours, theirs)))
-                term = np.maximum(np.maximum(size, floor) / terms, moves / (2 * sqrt(terms)))
-                tipped += float(np.nansum(np.minimum(term / step, 1)))
-                if tipped >= (_MANY if is_varied else 0.9 * ours.size):
-                    return True
-            if not self._reruns.perturb():
-                return False
+        step, values = max(epsilon(ours.dtype), epsilon(theirs.dtype)), tolerances.magnitudes(ours)
+        is_varied = len(np.unique(values)) >= _MANY  # Equal values all tip, or none does.
+        return is_varied and self._term > _noise(ours, theirs) and ours.size * self._term / step >= _MANY
 
     def _rounds_alike(self, ours: Array) -> bool:
         """Whether both sides round at the same steps, so that noise has only tipped a few of those roundings over."""
-        actual, expected, strict = self._actual, self._expected, self._strict(self._expected)
+        actual, expected, strict = self._actual, self._expected, self._strict(self._actual, self._expected)
         if not _is_narrow(actual) and self._rounding.dtype not in HALVES:
             return False
-        tipped = self._strictly(actual, expected).beyond
+        tipped = self._differences(actual, expected, strict).beyond
         step = max(epsilon(actual.dtype), epsilon(np.dtype(np.float16)))
         if tipped > actual.size * strict.of_either / step or (tipped and _is_narrow(ours) and not _is_narrow(expected)):
             return False
         if ours is not actual and not _is_narrow(ours):
             # The rounding has to bring the kernel nearer, and by more than a last rounding does for a small fault.
             last = 0 if _is_narrow(expected) else epsilon(actual.dtype) / 2
-            lenient = strict._replace(of_magnitude=strict.of_magnitude + last, rounds_twice=False)
+            lenient = strict._replace(of_magnitude=strict.of_magnitude + last)
             if self._differences(ours, expected, lenient).beyond <= tipped:
                 return False
         return self._shows_a_term(actual, expected)
@@ -190,7 +190,7 @@ class _Judge:
         is_unrounded = ours is not self._actual and self._rounding.dtype != "float64"
         rounding = self._rounding._replace(narrow_terms=1) if is_unrounded else self._rounding
         plausible = tolerances.plausible(rounding, tolerances.coarsest(_computed_as(theirs), *self._reruns.input_types))
-        when = f"when the kernel does not round {'its sums ' * (rounding.dtype not in HALVES)}to {rounding.dtype}"
+        when = f"when the kernel does not round to {rounding.dtype}"
         if (gross := self._differences(ours, theirs, plausible)).beyond:
             if not is_unrounded:
                 return self._by(found)
@@ -222,6 +222,11 @@ class _Judge:
         if size and not numbers and self._overrides.atol is None:
             return self._inconclusive(f"all its elements overflow or underflow {self._actual.dtype}", help)
         return result._replace(not_numbers=nans)
+
+
+def _noise(*results: Array) -> float:
+    """The relative error that any computation in their types has: a few roundings to 32 or 64 bits."""
+    return 2 * epsilon(np.dtype(np.float64 if all(each.dtype == np.float64 for each in results) else np.float32))
 
 
 def _is_narrow(array: Array) -> bool:

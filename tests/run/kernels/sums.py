@@ -42,6 +42,28 @@ def rms_norm(N=8192, has_root=True):
 
 
 @tilelang.jit(out_idx=[-1])
+def log_sum_exp(N=50257):
+    @T.prim_func
+    def main(X: T.Tensor((4, N), "float16"), Y: T.Tensor((4,), "float32")):
+        with T.Kernel(1, threads=4):
+            row = T.get_thread_binding()
+            total = T.alloc_var("float32")
+            for k in T.serial(N):
+                total += T.exp(T.cast(X[row, k], "float32"))
+            Y[row] = T.log(total)
+
+    return main
+
+
+@T.prim_func
+def block_sums(X: T.Tensor((8, 100), "float32"), by_one: T.Tensor((1,), "float32"), by_all: T.Tensor((1,), "float32")):
+    with T.Kernel(8, threads=100) as block:
+        T.atomic_add(by_all[0], X[block, T.get_thread_binding()])
+        if T.get_thread_binding() == 0:
+            T.atomic_add(by_one[0], X[block, 0])
+
+
+@tilelang.jit(out_idx=[-1])
 def running_sum(N, dtype="float32", total="float32"):
     @T.prim_func
     def main(X: T.Tensor((N,), dtype), Y: T.Tensor((1,), dtype)):
