@@ -67,7 +67,14 @@ def test_a_norm_without_its_root():
 
 
 def test_a_reference_may_round_in_the_type_of_its_inputs():
-    assert_matches(SUMS, lambda X: X / np.sqrt((X * X).sum(1, keepdims=True) / 8192), kernel="rms_norm")
+    run = minitir.compile(minitir.load(SUMS, "rms_norm"))
+    assert_matches(run, lambda X: X / np.sqrt((X * X).mean(1, "float32", keepdims=True)).astype(X.dtype))
+    with fails(f"{INCONCLUSIVE}: the kernel matches only if the reference is given wider inputs"):
+        assert_matches(run, lambda X: X / np.sqrt((X * X).sum(1, keepdims=True) / 8192))  # That sum stalls at 256.
+
+
+def test_rounding_by_a_magic_constant_is_kept():
+    assert_matches(RIGHT, lambda A: np.rint(wide(A) * 8).sum(1) / 3, kernel="rounded_sums")
 
 
 def test_a_reference_may_round_where_the_kernel_does():

@@ -12,7 +12,20 @@ from minitir.codegen.cpu.kernel import CpuKernel
 from minitir.codegen.executable import Executable, Options
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.floats import FORMATS, LIBM
-from minitir.codegen.flat.nodes import Address, Apply, Body, Element, Name, Print, Program, Read, Storage, Type, Value
+from minitir.codegen.flat.nodes import (
+    Address,
+    Apply,
+    Body,
+    Element,
+    Name,
+    Number,
+    Print,
+    Program,
+    Read,
+    Storage,
+    Type,
+    Value,
+)
 from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, written_in
 from minitir.codegen.flat.values import call
 from minitir.codegen.lower import lower
@@ -23,6 +36,7 @@ from minitir.ir import relax
 from minitir.ir.dtypes import FLOAT32, FLOAT64
 
 _ARITHMETIC = {"+", "-", "*", "/", "minimum", "maximum", *LIBM} - {"nextafter"}
+_MAGIC = 1 << 22  # Adding so large a constant is a way to round on purpose.
 
 
 def unrounded(runner: Runner) -> Runner:
@@ -140,6 +154,8 @@ def _doubled(value: Value) -> Value:
             return operand
         case Apply(op="select" | "if", args=(condition, *arms)):
             return call(value.op, Type.F64, condition, *map(_doubled, arms))
+        case Apply(op="+" | "-" | "fma") if any(isinstance(x, Number) and abs(x.value) >= _MAGIC for x in value.args):
+            pass
         case Apply(op=op) if op in _ARITHMETIC:
             return call(op, Type.F64, *map(_doubled, value.args))
     return call("f64", Type.F64, value)

@@ -108,6 +108,11 @@ class _Judge:
     # Tolerances
 
     @property
+    def _reference_type(self) -> str:
+        """The coarsest that the reference may have computed in."""
+        return tolerances.coarsest(_computed_as(self._expected), *self._reruns.input_types)
+
+    @property
     def _sensitivity(self) -> Array:
         return self._reruns.sensitivity(self._name, self._actual.size)
 
@@ -169,7 +174,7 @@ class _Judge:
         dtype, plausible = self._rounding.dtype, tolerances.plausible(self._rounding, _computed_as(theirs))
         found = self._differences(self._actual, theirs, tolerances.capped(plausible))
         if not found.beyond:
-            return self._by(found)
+            return self._by(found) if theirs is self._expected else self._by_stability(theirs, found)
         help = f"keep sums and intermediate values in a wider type, {_OWN_LIMITS}"
         if self._differences(self._actual, theirs, plausible).beyond:
             return self._by(found, f"because of rounding or overflow in {dtype}", help)
@@ -178,6 +183,18 @@ class _Judge:
             f"puts {found.beyond:,} of {self._actual.size:,} elements more than {tolerances.CAP:.0%} off"
         )
         return self._inconclusive(reason, help, found)
+
+    def _by_stability(self, precise: Array, found: Differences) -> Comparison:
+        """The kernel matches the reference's result for wider inputs, which counts if that is near its real one."""
+        plausible = tolerances.plausible(self._rounding, self._reference_type)._replace(of_magnitude=tolerances.CAP)
+        apart = self._differences(precise, self._expected, tolerances.capped(plausible))
+        if not apart.beyond:
+            return self._by(found)
+        reason = (
+            f"the kernel matches only if the reference is given wider inputs, which changes {apart.beyond:,} of its "
+            f"{precise.size:,} results by more than {tolerances.CAP:.0%}"
+        )
+        return self._inconclusive(reason, "let the reference convert its inputs to a wider type", apart)
 
     def _too_coarse(self, ours: Array, theirs: Array) -> Comparison:
         dtype = max(ours.dtype, theirs.dtype, key=epsilon)
@@ -189,18 +206,17 @@ class _Judge:
         """Even without the kernel's rounding to 16 bits, the two sides are further apart than `strict` allows."""
         is_unrounded = ours is not self._actual and self._rounding.dtype != "float64"
         rounding = self._rounding._replace(narrow_terms=1) if is_unrounded else self._rounding
-        plausible = tolerances.plausible(rounding, tolerances.coarsest(_computed_as(theirs), *self._reruns.input_types))
+        plausible = tolerances.plausible(rounding, self._reference_type)
         when = f"when the kernel does not round to {rounding.dtype}"
-        if (gross := self._differences(ours, theirs, plausible)).beyond:
-            if not is_unrounded:
-                return self._by(found)
+        if self._differences(ours, theirs, plausible).beyond:
             as_run = self._differences(self._actual, self._expected, tolerances.capped(plausible))
-            return self._by(as_run) if as_run.beyond else self._by(gross, f"which shows {when}")
+            if as_run.beyond:
+                return self._by(as_run)
         reason = (
             f"{found.beyond:,} of {ours.size:,} elements are slightly off{f', even {when}' * is_unrounded}. "
             "That could be rounding, but also a dropped term or a wrong constant"
         )
-        if tolerances.coarsest(rounding.dtype, _computed_as(theirs), *self._reruns.input_types) in HALVES:
+        if tolerances.coarsest(rounding.dtype, self._reference_type) in HALVES:
             help = f"check the kernel's bounds and constants; remove the reference's casts to 16 bits, {_OWN_LIMITS}"
         else:
             help = f"check the kernel's bounds and constants; let the reference compute in float64, {_OWN_LIMITS}"

@@ -34,6 +34,16 @@ def flagged(A: T.Buffer((256,), "float16"), keep: T.Buffer((256,), "float32"), B
 
 
 @T.prim_func
+def rounded_sums(A: T.Buffer((8, 512), "float16"), B: T.Buffer((8,), "float16")):
+    total = T.alloc_buffer((1,), "float32")
+    for i in range(8):
+        total[0] = T.float32(0)
+        for k in range(512):
+            total[0] += (T.Cast("float32", A[i, k]) * T.float32(8) + T.float32(12582912)) - T.float32(12582912)
+        B[i] = T.Cast("float16", total[0]) * T.Cast("float16", T.float32(1 / 3))
+
+
+@T.prim_func
 def integers(
     fields: T.Buffer((8,), "int32"),
     signed: T.Buffer((8,), "int16"),
