@@ -5,6 +5,10 @@
 A fault is one edit of a kernel's text: a dropped term, a dropped step, a wrong scale or a wrong mask. Each kernel is
 compared with its reference twice: as that returns float32, and rounded to the output's type. No faulty kernel may
 match. Every unchanged one has to, unless the rounded reference could not show a dropped term.
+
+Random inputs may not reach a fault, as when a random mask keeps the very elements that it exposes. Then the faulty
+kernel, built for float32, gives the same bits as the unchanged one. If such a kernel matches, its line says "not
+reached", and it is tried with the next seed.
 """
 
 from __future__ import annotations
@@ -21,6 +25,7 @@ import numpy as np
 from support.numerical_cases import CASES, Case, Fault
 
 import minitir
+from minitir.api.trying import Given, Runner, trial
 from minitir.codegen.arrays import dtype_named
 from minitir.testing import assert_matches
 
@@ -28,6 +33,7 @@ KERNELS = Path(__file__).parent / "kernels"
 DTYPES = ("float16", "bfloat16")
 REFERENCES = ("float32", "rounded")
 VERDICTS = ("matches", "inconclusive", "differs")
+SEEDS = range(3)
 
 
 def planted(case: Case, fault: Fault | None) -> str:
@@ -39,10 +45,23 @@ def planted(case: Case, fault: Fault | None) -> str:
     return before + (factory.replace(fault.old, fault.new) if fault else factory) + after
 
 
-def verdicts(case: Case, fault: Fault | None, dtype: str, folder: Path) -> Iterator[str]:
-    """One for each of `REFERENCES`."""
+def compiled(case: Case, fault: Fault | None, dtype: str, folder: Path) -> Runner:
     (path := folder / case.file).write_text(planted(case, fault))
-    run = minitir.compile(minitir.load(path, case.kernel, dtype=dtype))
+    return minitir.compile(minitir.load(path, case.kernel, dtype=dtype))
+
+
+def is_reached(case: Case, fault: Fault, seed: int, folder: Path) -> bool:
+    outputs = []
+    for each in None, fault:
+        attempt = trial(compiled(case, each, "float32", folder), Given({}, {}, seed))
+        attempt.run()
+        outputs.append([attempt.arrays[name].tobytes() for name in attempt.written])
+    return outputs[0] != outputs[1]
+
+
+def verdicts(case: Case, fault: Fault | None, dtype: str, seed: int, folder: Path) -> Iterator[str]:
+    """One for each of `REFERENCES`."""
+    run = compiled(case, fault, dtype, folder)
 
     def precise(*inputs: np.ndarray) -> np.ndarray:
         return case.reference(*(x.astype("float32") if x.dtype.name in DTYPES else x for x in inputs))
@@ -52,11 +71,23 @@ def verdicts(case: Case, fault: Fault | None, dtype: str, folder: Path) -> Itera
 
     for reference in precise, rounded:
         try:
-            assert_matches(run, reference)
+            assert_matches(run, reference, seed=seed)
             yield "matches"
         except AssertionError as error:
             # A stop by the sanitizer would say nothing about the comparison, so it is no verdict.
             yield next((word for word in VERDICTS if word in str(error).split("\n")[0]), f"stopped: {error}")
+
+
+def judged(case: Case, fault: Fault | None, dtype: str, folder: Path) -> list[str]:
+    what = f"{fault.kind}: {' '.join((fault.new or f'no {fault.old}').split())}" if fault else "unchanged"
+    for seed in SEEDS:
+        found = list(verdicts(case, fault, dtype, seed, folder))
+        is_idle = fault is not None and "matches" in found and not is_reached(case, fault, seed, folder)
+        note = f" (not reached with seed {seed})" * is_idle
+        print(f"{case.kernel:20}{dtype:10}{found[0]:14}{found[1]:14}{what}{note}", flush=True)
+        if not is_idle:
+            break
+    return found
 
 
 def main() -> int:
@@ -70,12 +101,8 @@ def main() -> int:
         for case in cases:
             for dtype in [options.dtype] if options.dtype else DTYPES:
                 for fault in None, *case.faults:
-                    found = list(verdicts(case, fault, dtype, Path(folder)))
+                    found = judged(case, fault, dtype, Path(folder))
                     counts.update((bool(fault), *pair) for pair in zip(REFERENCES, found, strict=True))
-                    what = (
-                        f"{fault.kind}: {' '.join((fault.new or f'no {fault.old}').split())}" if fault else "unchanged"
-                    )
-                    print(f"{case.kernel:20}{dtype:10}{found[0]:14}{found[1]:14}{what}", flush=True)
     print(f"\n{f'{len(cases)} kernels':12}{'reference':10}{''.join(f'{word:>14}' for word in VERDICTS)}")
     for is_faulty, title in enumerate(("unchanged", "faulty")):
         for reference in REFERENCES:

@@ -1,7 +1,7 @@
 """Decides whether an output matches, differs, or cannot be told from a wrong one.
 
 A tolerance that is wide enough for 16 bits also lets a dropped term through. So two questions are asked apart:
-whether the kernel computes the right thing when nothing is rounded to 16 bits, and whether its rounding loses too much.
+whether the kernel computes the right thing when it is run in wider types, and whether its own rounding loses too much.
 """
 
 from __future__ import annotations
