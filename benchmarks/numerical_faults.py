@@ -3,7 +3,7 @@
     python benchmarks/numerical_faults.py [--only REGEX] [--dtype float16|bfloat16]
 
 A fault is one edit of a kernel's text: a dropped term, a dropped step, a wrong scale or a wrong mask. Each kernel is
-compared with its reference twice: as that returns float32, and rounded to the output's type. No faulty kernel may
+compared with its reference twice: in float32 or wider, and rounded to the output's type. No faulty kernel may
 match. Every unchanged one has to, unless the rounded reference could not show a dropped term.
 
 Random inputs may not reach a fault, as when a random mask keeps the very elements that it exposes. Then the faulty
@@ -31,7 +31,7 @@ from minitir.testing import assert_matches
 
 KERNELS = Path(__file__).parent / "kernels"
 DTYPES = ("float16", "bfloat16")
-REFERENCES = ("float32", "rounded")
+REFERENCES = ("wide", "rounded")
 VERDICTS = ("matches", "inconclusive", "differs")
 SEEDS = range(3)
 
@@ -107,7 +107,7 @@ def main() -> int:
     for is_faulty, title in enumerate(("unchanged", "faulty")):
         for reference in REFERENCES:
             print(f"{title:12}{reference:10}{''.join(f'{counts[is_faulty, reference, v]:14}' for v in VERDICTS)}")
-    allowed = {(False, "float32", "matches"), (False, "rounded", "matches"), (False, "rounded", "inconclusive")}
+    allowed = {(False, "wide", "matches"), (False, "rounded", "matches"), (False, "rounded", "inconclusive")}
     allowed |= {(True, reference, verdict) for reference in REFERENCES for verdict in VERDICTS[1:]}
     return 0 if cases and set(+counts) <= allowed else 1
 

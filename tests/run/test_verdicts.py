@@ -122,6 +122,10 @@ def test_a_term_shows_through_a_logarithm():
         assert_matches(run, lambda X: np.log(np.exp(wide(X[:, 1:])).sum(1)))
 
 
+def test_a_returned_sum_is_widened_too():
+    assert_matches(RIGHT, lambda A: wide(A).sum(), kernel="returned_sum")
+
+
 def test_cancellation_against_a_constant():
     assert_matches(RIGHT, lambda A: np.expm1(A.astype("float64")), kernel="exp_minus_one")
 

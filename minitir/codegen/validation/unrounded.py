@@ -55,7 +55,8 @@ class _Kernel(KernelRunner):
         """One that Relax calls has to take the types that `_retyped` gives its arguments."""
         program = _without_halves(lower(function, checked=True), FORMATS if is_alone else HALVES)
         self._program = _with_doubles(program, () if is_alone else program.arrays.values())
-        super().__init__(function, options)
+        result = self._program.result
+        super().__init__(replace(function, returns=result.dtype) if result else function, options)
         for buffer, parameter in self.signature.buffers.items():
             if (dtype := self._program.arrays[buffer].dtype) in (FLOAT32, FLOAT64):
                 parameter.dtype = numpy_dtype(dtype)

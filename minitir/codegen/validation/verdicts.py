@@ -140,7 +140,8 @@ class _Judge:
 
     def _may_hide_a_term(self, ours: Array, theirs: Array) -> bool:
         step = max(epsilon(ours.dtype), epsilon(theirs.dtype))
-        return self._rounding.terms > _FEW and self._term < max(2 * step, step + _noise(ours, theirs))
+        term = self._term * min(ours.size / 4, 1)  # With hardly any results, the dropped terms may all be small ones.
+        return self._rounding.terms > _FEW and term < max(2 * step, step + _noise(ours, theirs))
 
     def _shows_a_term(self, ours: Array, theirs: Array) -> bool:
         """Whether a dropped term would show: it is larger than the last rounding, or tips many of them over."""

@@ -44,6 +44,15 @@ def rounded_sums(A: T.Buffer((8, 512), "float16"), B: T.Buffer((8,), "float16"))
 
 
 @T.prim_func
+def returned_sum(A: T.Buffer((640,), "float16")) -> T.float16:
+    total = T.alloc_buffer((1,), "float32")
+    total[0] = T.float32(0)
+    for k in range(640):
+        total[0] += T.Cast("float32", A[k])
+    return T.Cast("float16", total[0])
+
+
+@T.prim_func
 def integers(
     fields: T.Buffer((8,), "int32"),
     signed: T.Buffer((8,), "int16"),
