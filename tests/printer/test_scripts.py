@@ -108,3 +108,28 @@ def main(A: T.Buffer((4, 4), "float32")):
 """
     function = api.read(api.Pasted(text, "kernel.py"), Settings()).kernels[0].instances[0].evaluations[0].function
     assert_reads_back(function, function.compiler)
+
+
+TIR = "from tvm.script import tir as T"
+VECTOR = 'A: T.Buffer((4,), "float32")'
+
+
+@pytest.mark.parametrize(
+    ("imports", "parameter", "body", "needed"),
+    [
+        (TIR, 'p: T.handle("float32")', 'A = T.decl_buffer((4,), "float32", data=p)', 'T.handle("float32", "global")'),
+        (TIR, VECTOR, "T.evaluate(T.comm_reducer(lambda x, y: x + y, [T.float32(0)]))", "[T.float32(0.0)]"),
+        (TIR, VECTOR, "A.vstore([0], T.broadcast(1.0, 4), predicate=T.broadcast(True, 4))", "A.vstore("),
+        (
+            "import tilelang.cpu.language as T",
+            "A: T.Tensor((4,), T.float32)",
+            "with T.Kernel(4, cpu_num_threads=2) as b: A[b] = 1.0",
+            "import tilelang.cpu.language as T",
+        ),
+    ],
+)
+def test_what_the_compiler_needs_to_load_a_script_is_kept(imports, parameter, body, needed):
+    text = f"{imports}\n@T.prim_func\ndef main({parameter}):\n    {body}\n"
+    function = api.read(api.Pasted(text, "kernel.py"), Settings()).kernels[0].instances[0].evaluations[0].function
+    assert needed in str(function)
+    assert_reads_back(function, function.compiler)

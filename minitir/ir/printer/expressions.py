@@ -174,6 +174,9 @@ class Printer:
                 return self.names[buffer] if buffer in self.pointers else f"{self.names[buffer]}.{node.name}"
             case Call(op=op, args=(receiver, *args)) if not op.startswith(("T.", "R.", "I.")) and op[0].isupper():
                 return self.call(f"{self.argument(receiver)}.{op.partition('.')[2]}", args, node.keywords)
+            case Call(op="T.comm_reducer", args=(combiner, tuple() as identities)):  # They give it its types.
+                texts = (self.typed(each) if isinstance(each, Expr) else self.argument(each) for each in identities)
+                return f"T.comm_reducer({self.argument(combiner)}, [{', '.join(texts)}])"
             case Call():
                 return self.call(node.op, node.args, node.keywords)
             case FunctionCall():

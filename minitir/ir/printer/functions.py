@@ -20,6 +20,7 @@ from minitir.ir.nodes import (
     PrimFunc,
     Scope,
     Var,
+    View,
 )
 from minitir.ir.printer import buffers
 from minitir.ir.printer.expressions import Printer, indented
@@ -57,7 +58,7 @@ def prim_func_lines(function: PrimFunc, printer: Printer) -> list[str]:
     parameters = []
     for param in function.params:
         if isinstance(param, Var):
-            parameters.append(f"{names[param]}: {_scalar_type(printer, param)}")
+            parameters.append(f"{names[param]}: {_pointer_type(printer, param, nodes) or _scalar_type(printer, param)}")
         elif not _needs_handle(param, visible) and (annotation := buffers.annotation(printer, param)):
             parameters.append(f"{names[param]}: {annotation}")
         else:
@@ -80,6 +81,14 @@ def prim_func_lines(function: PrimFunc, printer: Printer) -> list[str]:
 
 def _scalar_type(printer: Printer, variable: Var) -> str:
     return printer.dtype(variable.dtype) if variable.dtype.kind == "unknown" else f"T.{variable.dtype}"
+
+
+def _pointer_type(printer: Printer, variable: Var, nodes: list[Node]) -> str | None:
+    """A handle needs the type of its elements to serve as the `data` of a buffer."""
+    for node in nodes:
+        if isinstance(node, View) and node.via in ("T.decl_buffer", "T.Buffer") and node.source == variable:
+            return printer.call("T.handle", (node.buffer.dtype, node.buffer.scope))
+    return None
 
 
 def _dynamic(printer: Printer, size: Var) -> str:

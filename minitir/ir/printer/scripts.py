@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from minitir.compilers import COMPILERS, Compiler
-from minitir.ir.nodes import Binary, Expr, Function, HostValue, Module, PrimFunc, Var
+from minitir.ir.nodes import Binary, Expr, Function, HostValue, Launch, Module, PrimFunc, Var
 from minitir.ir.printer.expressions import Printer, indented
 from minitir.ir.printer.functions import prim_func_lines, signature
 from minitir.ir.traversal import walk
@@ -62,6 +62,8 @@ def _part(root: Function | Module) -> _Part:
     imports = _imports(compiler, functions, packages | ({"tilelang"} if outputs else set()), isinstance(root, Module))
     if any("R.device_mesh(" in line for line in lines):  # Only the parser's own module has it.
         imports = [line.replace("tvm.script import relax", "tvm.script.parser import relax") for line in imports]
+    if any(isinstance(node, Launch) and "cpu_num_threads" in dict(node.keywords) for node in walk(root)):
+        imports = [line.replace("tilelang.language", "tilelang.cpu.language") for line in imports]
     return _Part(compiler, imports, lines)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from minitir.compilers import Engine
-from minitir.ir.build import const
+from minitir.ir.build import const, load
 from minitir.ir.nodes import (
     MUTABLE_SCALAR,
     Alloc,
@@ -28,6 +28,7 @@ from minitir.ir.nodes import (
     Persistent,
     Return,
     Scope,
+    Select,
     Stmt,
     Store,
     Var,
@@ -74,6 +75,9 @@ class Statements:
     def _statement(self, node: Stmt) -> list[str]:
         printer = self.printer
         match node:
+            case Store(value=Select(lazy=True) as choice) if _is_masked(node, choice):
+                mask = (("predicate", choice.condition),)
+                return [printer.call(f"{self.names[node.buffer]}.vstore", (node.indices, choice.then), mask)]
             case Store():
                 return [f"{printer.subscript(node.buffer, node.indices)} = {printer.expr(node.value)}"]
             case Let():
@@ -210,6 +214,11 @@ class Statements:
         domain = expr(axis.stop) if _starts_at_zero(axis) else as_tuple([expr(axis.start), expr(axis.stop)])
         call = f"T.axis.{axis.kind}({domain}, {expr(axis.value)})"
         return f"{self.names.bind(axis.var)} = {call}"
+
+
+def _is_masked(store: Store, choice: Select) -> bool:
+    """Whether it stores only some lanes. `T.if_then_else` takes no vector as its condition."""
+    return choice.condition.dtype.lanes != 1 and choice.otherwise == load(store.buffer, store.indices)
 
 
 def _starts_at_zero(node: For | Axis) -> bool:
