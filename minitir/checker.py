@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from minitir.analysis import Facts, check_function
 from minitir.analysis.registry import Rule
+from minitir.architectures import ANY_NVIDIA
 from minitir.crashes import describe_crash
 from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Fix, Related, Report
 from minitir.findings import Finding, Gap, Hides, Occurrence, Severity, hides_nothing
@@ -19,6 +20,7 @@ from minitir.source import NO_SPAN, Span
 
 Path = tuple[Choice, ...]
 Key = tuple[str, str, int, int, str]  # What makes two findings the same: rule, file, ends of the span, and subject.
+Misfits = dict[tuple[tuple[str, str], ...], dict[str, Finding]]  # By an autotuner's arguments, and then by rule.
 Planner = Callable[[Sequence[Occurrence]], Fix | None]
 
 # These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
@@ -68,6 +70,7 @@ class Checker:
         self._has_set_values = False
         self._findings_seen = 0
         self._gaps: list[Gap] = []  # Those of the analyses, in the kernel being checked.
+        self.misfits: Misfits = {}  # Of the last kernel.
         self.failures: list[Failure] = []
         self.clean: set[Span] = set()  # The kernels that have no finding, not even a hidden one.
 
@@ -80,7 +83,7 @@ class Checker:
         for kernel in program.kernels:
             crashes = [kernel.crash] if kernel.crash else []
             count = self._findings_seen
-            self._gaps = []
+            self._gaps, self.misfits = [], {}
             if not kernel.is_settled:
                 self._check_kernel(kernel, crashes)
             if self._findings_seen == count and not crashes and not self._gaps:
@@ -122,6 +125,25 @@ class Checker:
             circumstances = ", ".join(filter(None, [causes and f"with {causes}", verdict.condition]))
             message = f"{verdict.finding.message} ({circumstances})" if circumstances else verdict.finding.message
             self._record(key, verdict.finding, verdict.severity, message)
+        self._report_misfits(kernel)
+
+    def _report_misfits(self, kernel: Kernel) -> None:
+        """A tuner skips what does not fit. That is an error if it leaves nothing, and worth a word on a named GPU."""
+        candidates = {instance.arguments: instance for instance in kernel.instances if instance.is_candidate}
+        is_hopeless = len(self.misfits) == len(candidates) and not kernel.gaps
+        if not is_hopeless and self._settings.architecture == ANY_NVIDIA:
+            return
+        fitting = [(instance, None) for arguments, instance in candidates.items() if arguments not in self.misfits]
+        for rule in dict.fromkeys(rule for found in self.misfits.values() for rule in found):
+            first, *others = (arguments for arguments, found in self.misfits.items() if rule in found)
+            finding = self.misfits[first][rule]
+            finding = finding._replace(span=kernel.span) if finding.span.source is NO_SPAN.source else finding
+            causes = _causes(candidates[first], fitting) or ", ".join(map("=".join, first[:_MOST_ARGUMENTS]))
+            count = f"{1 + len(others)} of {len(candidates)} configurations"
+            outcome = "no configuration of the tuner fits" if is_hopeless else f"the tuner will skip {count} for this"
+            severity = (finding.severity or Severity.ERROR) if is_hopeless else Severity.WARNING
+            self._findings_seen += 1
+            self._record(_key(rule, finding.span), finding, severity, f"{finding.message} (with {causes}; {outcome})")
 
     def _check_instance(self, kernel: Kernel, instance: Instance, crashes: list[str]) -> Iterator[tuple[Key, _Verdict]]:
         sightings: dict[Key, list[_Sighting]] = {}
@@ -134,6 +156,8 @@ class Checker:
             try:
                 for rule, finding in check_function(facts, rules):
                     if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):
+                        if instance.is_candidate and not self._hides(rule.name, finding.span):
+                            self.misfits.setdefault(instance.arguments, {}).setdefault(rule.name, finding)
                         continue
                     if rule.name in _RULES_OF_FIT and instance.symbolic and self._shown(instance):
                         finding = finding._replace(severity=Severity.WARNING)  # The file shows no whole launch of it.
@@ -161,7 +185,7 @@ class Checker:
         own = self._shown(instance)
         others = (other for other in kernel.instances if other.arguments)
         is_replaced = bool(instance.symbolic) and any(not own.issubset(other.arguments) for other in others)
-        return bool(own) and (kernel.is_tuned or instance.is_placeholder or is_replaced)
+        return bool(own) and (kernel.is_tuned or instance.is_candidate or instance.is_placeholder or is_replaced)
 
     def _record(self, key: Key, finding: Finding, severity: Severity, message: str) -> None:
         self._files.setdefault(key[1], len(self._files))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from minitir.analysis import Facts
 from minitir.architectures import ANY_NVIDIA, Architecture
-from minitir.checker import Checker, summary
+from minitir.checker import Checker, Misfits, summary
 from minitir.crashes import describe_crash
 from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Notice, Report
 from minitir.disk import Content, Disk
@@ -112,11 +112,11 @@ def _judged(
     return FileResult(source.path, report, program.settable, names, suppressions.used_outside(source))
 
 
-def coverage(kernel: Kernel, program: Program, settings: Settings) -> CheckedKernel:
-    """How much of a kernel a check covers. That takes running the rules, as their searches may be cut short."""
+def coverage(kernel: Kernel, program: Program, settings: Settings) -> tuple[CheckedKernel, Misfits]:
+    """How much of a kernel a check covers, and which configurations of its autotuner do not fit."""
     checker = Checker(chosen_rules(settings), settings)
     checker.add(program._replace(kernels=(kernel,), faults=()))
-    return checker.report().kernels[0]
+    return checker.report().kernels[0], checker.misfits
 
 
 def read(item: Input, settings: Settings) -> Program:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
+from typing import Any
 
 from minitir import api
 from minitir.architectures import Architecture
@@ -29,7 +30,9 @@ def execute(options: Namespace) -> int:
     kernels = api.find_kernels(program, options.kernel, options.file)
 
     def notes(kernel: api.Kernel) -> Iterator[str]:
-        return _notes(kernel, api.coverage(kernel, program, settings), settings.architecture)
+        summary, misfits = api.coverage(kernel, program, settings)
+        reasons = {arguments: [each.message for each in found.values()] for arguments, found in misfits.items()}
+        return _notes(kernel, summary, reasons, settings.architecture)
 
     with api.deep_recursion():
         print(_describe(kernels, notes))
@@ -53,7 +56,9 @@ def _describe(kernels: list[api.Kernel], notes: Callable[[api.Kernel], Iterator[
     return "\n\n\n".join("\n".join(map(escaped, lines)).rstrip() for lines in sections)
 
 
-def _notes(kernel: api.Kernel, summary: CheckedKernel, gpu: Architecture) -> Iterator[str]:
+def _notes(
+    kernel: api.Kernel, summary: CheckedKernel, misfits: Mapping[Any, list[str]], gpu: Architecture
+) -> Iterator[str]:
     instances = [instance for instance in kernel.instances if instance.evaluations]
     reading = f", read as {instances[0].evaluations[0].function.compiler} does" if instances else ""
     name = ".".join((*kernel.owners, kernel.name))
@@ -67,6 +72,7 @@ def _notes(kernel: api.Kernel, summary: CheckedKernel, gpu: Architecture) -> Ite
         shown = " (shown below)" if is_one_of_many and position == 0 else ""
         if arguments or paths:
             yield f"# checked{' with ' if arguments else ''}{', '.join(arguments)}{'' if paths else shown}"
+        yield from (f"#   the tuner will skip it: {reason}" for reason in misfits.get(instance.arguments, ()))
         for number, path in enumerate(paths):
             yield f"#   when {' and '.join(map(str, path))}{'' if number else shown}"
         if not instance.exhaustive:

@@ -7,12 +7,12 @@ from typing import Any
 
 from minitir import ir
 from minitir.findings import Fault, Gap
-from minitir.parser.factories import Arguments, Factory, Given
+from minitir.parser.factories import Arguments, Calls, Factory
 from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.environment import Env
-from minitir.parser.host.functions import Closure
+from minitir.parser.host.functions import Closure, Wrapper
 from minitir.parser.host.modules import SourceLibrary
-from minitir.parser.host.values import Builtin, Invocation, Raised, Unknown
+from minitir.parser.host.values import Builtin, Invocation, Raised, text_of
 from minitir.parser.ledger import Context, Ledger
 from minitir.parser.lower import kernels, macros  # noqa: F401 - `macros` registers `T.macro`
 from minitir.parser.lower.api import Api
@@ -33,14 +33,14 @@ class Defining(Tracing):
         self.ledgers = {node: Ledger(site, survey.source) for node, site in survey.sites.items()}
         self._context = Context()
         self._defined: list[Closure] = []  # The factories and callers that the present run has defined.
-        self._calls: dict[Closure | tree.Node, dict[str, Given]] = {}
+        self._calls: dict[Closure | tree.Node, Calls] = {}
         self._overrun: Gap | None = None  # Where host code that a later kernel may depend on was cut short.
         self._kernel_raised = False
         self._host_faults: dict[str, Fault] = {}  # Met on the way to a kernel, by the name that each is about.
 
-    def _calls_of(self, closure: Closure) -> dict[str, Given]:
+    def _calls_of(self, closure: Closure) -> Calls:
         # A top-level function is the same one on every path through the module.
-        return self._calls.setdefault(closure.node if closure.env.parent is None else closure, {})
+        return self._calls.setdefault(closure.node if closure.env.parent is None else closure, Calls())
 
     def define(self, node: tree.FunctionDef | tree.ClassDef, env: Env) -> None:
         survey = self.survey
@@ -63,25 +63,41 @@ class Defining(Tracing):
         closure = self.make_closure(node, env)
         self._defined.append(closure)
         self.path.mark()
-        kept = [each for each in node.decorator_list if isinstance(self._decorator(each, env), (Unknown, Builtin))]
-        # One of the project's own decorators may change the arguments, so calls through it show no instance.
-        calls = self._calls_of(closure) if len(kept) == len(node.decorator_list) else {}
-        return self.decorate(Factory(closure, calls), kept, env)
+        return self.decorate(Factory(self, closure, self._calls_of(closure)), node.decorator_list, env)
 
-    def _decorator(self, node: tree.Expr, env: Env) -> Any:
-        return self.evaluate(node.func if isinstance(node, tree.Call) else node, env)
+    def keeps_identity(self, function: Any) -> bool:
+        return isinstance(function, Closure) and function.node in self.survey.needed
 
-    def decorator_arguments(self, name: str, node: tree.Expr, env: Env) -> Invocation | None:
-        if isinstance(node, tree.Call) and name.startswith("tilelang") and name.endswith("jit"):
+    def leads_to_kernel(self, node: tree.Stmt, env: Env) -> bool:
+        return env.source is self.source and self.survey.leads_to_kernel(node)
+
+    def decorator_arguments(self, name: str, node: tree.Call, function: Any, env: Env) -> Invocation | None:
+        is_jit = name.startswith("tilelang") and name.endswith("jit")
+        if not self.keeps_identity(function) or not (is_jit or name.endswith(("parametrize", "autotune"))):
+            return None
+        try:
             return self.invocation(node, env)
-        return super().decorator_arguments(name, node, env)
+        except OverBudget as error:
+            self._calls_of(function).gaps.append(Gap(env.span(node), self.recover_budget(error)))
+        except Raised:
+            pass
+        return None
+
+    def call_unknown(self, callee: Any, call: Invocation) -> Any:
+        """An autotuner need not be a decorator."""
+        name = text_of(callee)
+        if name.startswith("tilelang.") and name.endswith(".autotune"):
+            return Builtin(name, lambda machine, applied: _tune(next(iter(applied.args), None), call))
+        if name.startswith("tilelang.") and name.endswith(".from_kernel"):
+            _tune(call.keywords.get("kernel", next(iter(call.args), None)), call._replace(args=call.args[1:]))
+        return super().call_unknown(callee, call)
 
     def _options(self, decorator: tree.Expr, env: Env) -> dict[str, Any]:
         call = self.invocation(decorator, env) if isinstance(decorator, tree.Call) else None
         return call.keywords if call else {}
 
     def _definition(self, site: Site, closure: Closure, env: Env, **parts: Any) -> Definition:
-        decorator = self._decorator(site.decorator, env)
+        decorator = self.evaluate(site.decorator.func if isinstance(site.decorator, tree.Call) else site.decorator, env)
         package = decorator.package if isinstance(decorator, Api) else self.default_package
         if site.kind == "relax":
             package = "tvm"
@@ -120,7 +136,7 @@ class Defining(Tracing):
 
     def _lower(self, definition: Definition) -> ir.Function | None:
         ledger = self.ledgers[definition.node]
-        if definition.module is None and not ledger.has_room(self._context):
+        if definition.module is None and not ledger.admits(self._context):
             return None
         lower = self.relax.lower_function if ledger.site.kind == "relax" else kernels.lower_prim_func
         steps_left, depth = self.steps_left, self.depth
@@ -131,9 +147,9 @@ class Defining(Tracing):
                 self.settable.update(kernels.variable_names(function))
                 return function
             return kernels.with_values(function, self.values, self.settable)
-        except Raised:
+        except Raised as raised:
             self._kernel_raised = True
-            ledger.is_behind_raise, ledger.obstacle = True, "its host code raises an exception"
+            ledger.is_behind_raise, ledger.obstacle = True, f"its host code {raised.description}"
             raise
         except (OverBudget, RecursionError) as error:
             ledger.obstacle = self.recover_budget(error)
@@ -149,3 +165,9 @@ class Defining(Tracing):
             function = replace(function, faults=(*self._host_faults.values(), *function.faults))
         gaps = (self._overrun,) if self._overrun else ()
         self.ledgers[node].add(self._context, Evaluation(function, tuple(self.path.choices), module), self.path, gaps)
+
+
+def _tune(function: Any, configuration: Invocation) -> Any:
+    if isinstance(function, Wrapper):
+        function.closure.decorators.append(("autotune", configuration))
+    return function

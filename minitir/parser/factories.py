@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
-from itertools import islice
+from functools import partial
+from itertools import islice, product
 from typing import Any, NamedTuple
 
+from minitir.findings import Gap
 from minitir.parser import syntax
 from minitir.parser.host import operations
 from minitir.parser.host.budget import OverBudget
-from minitir.parser.host.environment import Env
+from minitir.parser.host.classes import HostClass
+from minitir.parser.host.environment import Env, Names
+from minitir.parser.host.exploration import Goal, explore
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Partial, Wrapper
-from minitir.parser.host.library import IDENTIFIER
+from minitir.parser.host.heap import is_data, snapshot
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import HostClass, Instance
-from minitir.parser.host.snapshots import snapshot
+from minitir.parser.host.merging import Conditional
+from minitir.parser.host.paths import Path
 from minitir.parser.host.symbolic import kind_of
-from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, text_of
+from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, current, derived, text_of
 from minitir.parser.lower.tracing import Tracing
 from minitir.parser.syntax import tree
 from minitir.source import Span
 
 Arguments = dict[str, Any]
+Scope = Sequence[tuple[Names, str, Any]]
 
-_DATA = (int, float, str, tuple, list, dict, set, Instance, type(None))
-_MOST_CALLS = 24
-_MOST_CASES = 4
+MOST_INSTANCES = 2_000  # That are gathered for one function.
+_FEW = 32
+_TOO_MANY = f"the file shows more than {MOST_INSTANCES:,} sets of arguments for `{{}}`, and the rest are not checked"
 _TYPECHECK = re.compile(r"#\s*<typecheck>([^\n]*)")
 _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(\([^)]*\)|\[[^\]]*\]|[^\s,]+)")
 _ANNOTATED_KINDS: dict[str, Kind] = {"int": "int", "float": "float", "bool": "bool", "str": "str", "dtype": "dtype"}
@@ -38,20 +43,42 @@ class Given(NamedTuple):
     """What one instance of a factory starts from."""
 
     arguments: Arguments
-    scope: Arguments  # The outer variables that it reads, as they were when it was called.
+    scope: Scope = ()  # The outer variables that it reads, as they were when it was called.
+    scope_text: str = ""  # Equal for equal scopes.
     is_placeholder: bool = False  # It is made of defaults, one of which every call replaces.
+    is_candidate: bool = False  # It is one of an autotuner's configurations.
 
     @property
     def key(self) -> str:
-        return repr([sorted((name, text_of(value)) for name, value in known(part).items()) for part in self[:2]])
+        return f"{sorted((name, text_of(value)) for name, value in known(self.arguments).items())}{self.scope_text}"
+
+    def restore_scope(self, machine: Machine, closure: Closure) -> None:
+        module = closure.env.chain()[-1].names
+        for names, name, value in self.scope:
+            # The call may come from another run of the module's top level than the function does.
+            is_twin = names is not module and names.get("__name__") == module["__name__"]
+            for holder in (names, module) if is_twin else (names,):
+                present = holder.get(name)
+                is_covered = isinstance(present, Conditional) and text_of(value) in map(text_of, present.alternatives)
+                if present is not value and not is_covered:
+                    machine.journal.before_change(holder)
+                    holder[name] = value
+
+
+class Calls(dict[str, Given]):
+    """The calls of one function, by `Given.key`."""
+
+    def __init__(self) -> None:
+        self.gaps: list[Gap] = []  # Why the file may show more.
 
 
 class Factory(Wrapper):
     """A function that holds a kernel. Calling it only notes the arguments: each set is evaluated later, on its own."""
 
-    def __init__(self, closure: Closure, calls: dict[str, Given]) -> None:
+    def __init__(self, machine: Tracing, closure: Closure, calls: Calls) -> None:
         super().__init__(closure)
-        self.calls = calls
+        self._machine = machine
+        self._calls = calls
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
         builds = name in ("compile", "get_tir", "get_kernel_source", "func", "jit_impl", "__wrapped__")
@@ -61,23 +88,35 @@ class Factory(Wrapper):
         names = {parameter.arg for parameter in self.closure.parameters}
         # Other keywords may be the values of `T.const`.
         others = {} if self.closure.node.args.kwarg else {k: v for k, v in call.keywords.items() if k not in names}
-        own = {name: value for name, value in call.keywords.items() if name not in others}
+        call = call._replace(keywords={name: value for name, value in call.keywords.items() if name not in others})
         with suppress(ArgumentMismatch):
-            if len(self.calls) < _MOST_CALLS:
-                arguments, copies = {**self.closure.given(call._replace(keywords=own)), **others}, dict[int, Any]()
-                given = Given(snapshot(arguments, copies), snapshot(self._scope(names), copies))
-                self.calls.setdefault(given.key, given)
-        return machine.call_unknown(self, call)
+            self._note({**self.closure.given(call), **others})
+        # What it gives is a compiled kernel, whose methods change nothing of the host's.
+        result = derived(f"tilelang.{self.text}{text_of((*call.operands, *others.values()))}", call.operands)
+        result.aliases = ()
+        if not machine.in_kernel:
+            self._machine.deferred.append(partial(machine.forget_call, self, call))
+        return (
+            self._machine.opaque(f"`{self.text}` is not known", call.span, *call.operands)
+            if machine.in_kernel
+            else result
+        )
 
-    @cached_property
-    def _words(self) -> set[str]:
-        return set(IDENTIFIER.findall(self.closure.env.span(self.closure.node).text))
-
-    def _scope(self, parameters: set[str]) -> Arguments:
-        scope: Arguments = {}
-        for env in reversed(self.closure.env.chain()):
-            scope.update({name: env.names[name] for name in self._words.intersection(env.names) - parameters})
-        return {name: value for name, value in scope.items() if isinstance(value, _DATA)}
+    def _note(self, arguments: Arguments) -> None:
+        calls = self._calls
+        calls.gaps += (value.limit for value in arguments.values() if isinstance(value, Unknown) and value.limit)
+        if len(calls) >= MOST_INSTANCES:
+            calls.gaps.append(Gap(self.closure.name_span, _TOO_MANY.format(self.text)))
+            return
+        variables = self._machine.free_variables(self.closure).variables
+        scope = [(names, name, names[name]) for names, name in variables if name in names]
+        data = [(name, value) for _, name, value in scope if is_data(value) and not isinstance(value, Unknown)]
+        self._machine.handle([arguments, data])
+        given = Given(arguments, scope, repr([(name, text_of(value)) for name, value in data]))
+        if (key := given.key) not in calls:
+            copies = dict[int, Any]()
+            scope = [(names, name, snapshot(value, copies)) for names, name, value in scope]
+            calls[key] = given._replace(arguments=snapshot(arguments, copies), scope=scope)
 
 
 def known(arguments: Arguments) -> Arguments:
@@ -86,31 +125,52 @@ def known(arguments: Arguments) -> Arguments:
 
 def general(calls: Mapping[str, Given]) -> Given:
     """The instance whose parameters are all symbols. A variable that changes after the calls has its first value."""
-    return Given({}, next((given.scope for given in calls.values()), {}))
+    return next(iter(calls.values()), Given({}))._replace(arguments={})
 
 
-def shown(machine: Tracing, closure: Closure, calls: Mapping[str, Given]) -> list[Given]:
+def shown(machine: Tracing, closure: Closure, calls: Calls) -> list[Given]:
     """The instances that the file shows for a function, the most complete first."""
-    defaults, scope = closure.defaults, general(calls).scope
-    stated = [*(Given(each, scope) for each in _commented(machine, closure)), *calls.values()]
-    stated += (Given(each, scope) for each in _parametrized(machine, closure))
+    defaults, symbolic = closure.defaults, general(calls)
+    stated = [*(symbolic._replace(arguments=each) for each in _commented(machine, closure)), *calls.values()]
+    stated += (symbolic._replace(arguments=each) for each in _parametrized(machine, closure, calls))
     # A default of None usually means that a tuner or a wrapper gives the value.
     alone = {name: value for name, value in defaults.items() if value is not None}
-    configs = _tuned(machine, closure) or [{}]
-    found = [
-        Given(known({**defaults, **config, **each.arguments}), each.scope) for each in stated for config in configs
-    ]
     is_placeholder = bool(calls) and any(all(name in each.arguments for each in calls.values()) for name in alone)
-    found += (Given(known({**alone, **config}), scope, is_placeholder) for config in configs)
+    starts = [*((each, defaults) for each in stated), (symbolic._replace(is_placeholder=is_placeholder), alone)]
+    distinct: dict[str, Given] = {}
+    for start, fallback in starts:
+        configs = _tuned(machine, closure, {**fallback, **start.arguments}, calls)
+        if configs and distinct and not start.arguments:
+            break  # The calls have tried each configuration, with real sizes.
+        for config in configs or [{}]:
+            given = start._replace(
+                arguments=known({**fallback, **config, **start.arguments}), is_candidate=bool(config)
+            )
+            if given.arguments or given.scope_text != symbolic.scope_text:
+                distinct.setdefault(given.key, given)
+        if len(distinct) > MOST_INSTANCES:
+            calls.gaps.append(Gap(closure.name_span, _TOO_MANY.format(closure.name)))
+            break
     names = [parameter.arg for parameter in closure.parameters]
 
     def incompleteness(given: Given) -> tuple[int, int]:
         return sum(name not in given.arguments for name in names), -len(given.arguments)
 
-    distinct: dict[str, Given] = {}
-    for given in found:
-        distinct.setdefault(given.key, given)
-    return sorted((given for given in distinct.values() if given.arguments), key=incompleteness)
+    return _new_values_first(sorted(distinct.values(), key=incompleteness))[:MOST_INSTANCES]
+
+
+def _new_values_first(instances: list[Given]) -> list[Given]:
+    """Of many instances, those that give a parameter a rare value come first, in case not all can be checked."""
+    if len(instances) <= _FEW:
+        return instances
+    values = [{(name, text_of(value)) for name, value in each.arguments.items()} for each in instances]
+    choices = Counter(name for name, _ in set().union(*values))
+    seen: set[tuple[str, str]] = set()
+    ranks = []
+    for own in values:
+        ranks.append(min((choices[name] for name, _ in own - seen), default=len(instances) + 1) if seen else 0)
+        seen |= own
+    return [given for _, given in sorted(zip(ranks, instances, strict=True), key=lambda pair: pair[0])]
 
 
 def _commented(machine: Tracing, closure: Closure) -> Iterator[Arguments]:
@@ -133,18 +193,31 @@ def _decorator_calls(closure: Closure, name: str) -> Iterator[Invocation]:
     return (call for dotted, call in closure.decorators if call is not None and dotted.endswith(name))
 
 
-def _parametrized(machine: Tracing, closure: Closure) -> list[Arguments]:
+def _items(machine: Tracing, value: Any, at: Span, calls: Calls) -> Sequence[Any]:
+    """The rows or configurations in `value`, as far as the file gives them."""
+    if isinstance(value, Unknown) and value.limit:
+        calls.gaps.append(value.limit)
+    try:
+        with machine.journal.undone_afterwards():  # An iterator is read once for each call.
+            return operations.members(machine, value, at) or ()
+    except OverBudget as error:
+        calls.gaps.append(Gap(at, machine.recover_budget(error)))
+    except Raised:
+        pass
+    return ()
+
+
+def _parametrized(machine: Tracing, closure: Closure, calls: Calls) -> list[Arguments]:
     columns: list[list[Arguments]] = []
     for call in _decorator_calls(closure, "parametrize"):
-        names, rows = (*call.operands, None, None)[:2]
+        given = {**dict(zip(("argnames", "argvalues"), call.args, strict=False)), **call.keywords}
+        names = given.get("argnames")
         names = [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
-        if isinstance(names, (list, tuple)) and isinstance(rows, (list, tuple, range)):
-            cases = (_case(names, row) for row in islice(rows, _MOST_CALLS))
+        if isinstance(names, (list, tuple)) and not given.get("indirect"):
+            cases = (_case(names, row) for row in _items(machine, given.get("argvalues"), call.span, calls))
             columns.append([case for case in cases if case])
-    columns = [column for column in columns if column]
-    # Stacked decorators are walked side by side, which meets each value sooner than their product does.
-    count = min(max(map(len, columns), default=0), _MOST_CASES)
-    return [{name: v for column in columns for name, v in column[row % len(column)].items()} for row in range(count)]
+    rows = product(*filter(None, columns)) if any(columns) else ()
+    return [{name: v for case in row for name, v in case.items()} for row in islice(rows, MOST_INSTANCES + 1)]
 
 
 def _case(names: Any, row: Any) -> Arguments:
@@ -153,16 +226,41 @@ def _case(names: Any, row: Any) -> Arguments:
     return dict(zip(map(str, names), values, strict=True)) if fits else {}
 
 
-def _tuned(machine: Tracing, closure: Closure) -> list[Arguments]:
+def _tuned(machine: Tracing, closure: Closure, arguments: Arguments, calls: Calls) -> list[Arguments]:
+    """The configurations of an autotuner around a function, for a call with `arguments`."""
+    configs: list[Any] = []
     for call in _decorator_calls(closure, "autotune"):
-        configs = call.keywords.get("configs")
-        if isinstance(configs, Closure):
-            configs = None
-            with suppress(Raised, OverBudget):
-                configs = operations.invoke(machine, call.keywords["configs"], Invocation((), {}, call.span))
-        if isinstance(configs, (list, tuple)) and configs and all(isinstance(config, dict) for config in configs):
-            return [{str(name): value for name, value in config.items()} for config in (configs[0], configs[-1])]
-    return []
+        space = call.keywords.get("configs", next(iter(call.args), None))
+        spaces = _spaces(machine, space, arguments, call.span, calls) if isinstance(space, Closure) else [space]
+        configs += (config for each in spaces for config in _items(machine, each, call.span, calls))
+    return [
+        {str(name): value for name, value in each.items()} for each in map(current, configs) if isinstance(each, dict)
+    ]
+
+
+def _spaces(machine: Tracing, function: Closure, arguments: Arguments, at: Span, calls: Calls) -> list[Any]:
+    """What a function gives on each path. The tuner hands it the arguments of the call."""
+    spaces, start = [], machine.path
+
+    def run(path: Path) -> bool:
+        machine.path = path
+        machine.refill_budget()
+        wanted = [
+            each.arg for each in function.parameters if each.arg in arguments or each.arg not in function.defaults
+        ]
+        keywords = {name: arguments[name] if name in arguments else path.fresh(name) for name in wanted}
+        try:
+            spaces.append(function.call(machine, Invocation((), keywords, at)))
+        except OverBudget as error:
+            calls.gaps.append(Gap(at, machine.recover_budget(error)))
+        except Raised:
+            return False
+        path.mark()
+        return True
+
+    calls.gaps += (visit.gap for visit in explore(start, run, Goal()).untaken)
+    machine.path = start
+    return spaces
 
 
 def complete(machine: Tracing, closure: Closure, given: Arguments) -> Arguments:

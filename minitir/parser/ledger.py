@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from minitir import ir
 from minitir.compilers import Dialect
 from minitir.crashes import describe_crash
 from minitir.findings import Gap
 from minitir.parser.factories import Given
-from minitir.parser.host.paths import Arm, Exploration, Path, Visit
+from minitir.parser.host.exploration import Exploration
+from minitir.parser.host.paths import Path, Visit
 from minitir.parser.host.values import text_of
 from minitir.parser.program import Choice, Evaluation, Instance, Kernel
 from minitir.parser.survey import Site
 from minitir.source import Source, Span
 
-_MOST_EVALUATIONS = 8
-_MOST_SYMBOLIC = 12
-_FEWEST_SHOWN = 2  # The file's own instances get this many, however many paths the symbolic one took.
+MOST_EVALUATIONS = 320
+FEWEST_EVALUATIONS = 64  # That a large kernel gets.
+MOST_NODES = 100_000  # In all the evaluations of one kernel.
 
 
 class Context(NamedTuple):
@@ -27,6 +29,8 @@ class Context(NamedTuple):
     names: tuple[str, ...] = ()
     is_general: bool = True  # Whether every parameter is symbolic, or set by the user.
     is_placeholder: bool = False
+    is_candidate: bool = False
+    scope: str = ""  # Tells apart calls with the same arguments, between which an outer variable changed.
 
     def entering(self, names: Sequence[str], given: Given, is_general: bool) -> Context:
         order = {name: number for number, name in enumerate(names)}
@@ -36,6 +40,8 @@ class Context(NamedTuple):
             (*self.names, *names),
             self.is_general and is_general,
             self.is_placeholder or given.is_placeholder,
+            self.is_candidate or given.is_candidate,
+            self.scope + given.scope_text,
         )
 
 
@@ -53,41 +59,40 @@ class Ledger:
         self.is_behind_raise = False
         self._crash: str | None = None
         self._entries: dict[Context, _Entry] = {}
-        self._covered: set[Arm] = set()
         self._one_way: set[str] = set()
         self._untaken: list[Visit] = []
+        self._limit = MOST_EVALUATIONS
+        self._skipped: set[Context] = set()
+        self.gaps: list[Gap] = []  # Why the file may show instances that are not here.
         self._choices: dict[tuple[Context, tuple[Choice, ...]], Path] = {}
 
     @property
     def was_reached(self) -> bool:
         return bool(self._entries)
 
-    def _count(self, is_general: bool) -> int:
-        return sum(
-            len(entry.evaluations) for context, entry in self._entries.items() if context.is_general == is_general
-        )
-
-    def has_room(self, context: Context) -> bool:
-        general = self._count(True)
-        if self._crash or context.is_general:
-            return not self._crash and general < _MOST_SYMBOLIC
-        return self._count(False) < max(_MOST_EVALUATIONS - general, _FEWEST_SHOWN)
+    def admits(self, context: Context) -> bool:
+        """Whether there is room for another evaluation. If not, the kernel is partial."""
+        if len(self._choices) >= self._limit:
+            self._skipped.add(context)
+        return not self._crash and context not in self._skipped
 
     def add(self, context: Context, evaluation: Evaluation, path: Path, gaps: Sequence[Gap]) -> None:
         # A replay for the sake of a later kernel comes by again with the same choices.
-        if not self.has_room(context) or self._choices.setdefault((context, evaluation.choices), path) is not path:
+        if not self.admits(context) or self._choices.setdefault((context, evaluation.choices), path) is not path:
             return
+        if len(self._choices) == FEWEST_EVALUATIONS:
+            size = sum(1 for _ in ir.walk(evaluation.function))
+            self._limit = min(max(MOST_NODES // size, FEWEST_EVALUATIONS), MOST_EVALUATIONS)
         entry = self._entries.setdefault(context, _Entry())
         entry.evaluations.append(evaluation)
         entry.gaps += (*gaps, *evaluation.function.gaps)
-        self._covered |= path.arms()
         self._one_way.update(guard.condition for guard in path.guards)
 
     def close(self, context: Context, exploration: Exploration) -> None:
         """End an exploration of a function around the kernel."""
         self._one_way |= exploration.one_way
-        if context.is_general:
-            self._untaken += (visit for visit in exploration.untaken if visit.in_kernel and self._holds(visit.span))
+        if context not in self._skipped:
+            self._untaken += (visit for visit in exploration.untaken if not visit.in_kernel or self._holds(visit.span))
 
     def _is_exhaustive(self, entry: _Entry) -> bool:
         """Whether the kernel was built with both outcomes of each test, apart from those that lead to it at all."""
@@ -124,21 +129,21 @@ class Ledger:
             tuple(entry.evaluations),
             self._is_exhaustive(entry),
             context.is_placeholder,
+            context.is_candidate,
         )
 
     def _gaps(self) -> tuple[Gap, ...]:
-        """Those of the symbolic instance, unless they are for want of an argument that another instance has."""
+        """Why the kernel is partial. A gap for want of an argument is dropped if an instance supplies that."""
         if not self._entries:
             return () if self._crash else (Gap(self.span, self.obstacle),)
+        gaps = [gap for entry in self._entries.values() for gap in entry.gaps if not gap.from_parameter]
         general = [entry for context, entry in self._entries.items() if context.is_general]
         shown = [entry for context, entry in self._entries.items() if not context.is_general]
-        gaps = [gap for entry in general for gap in entry.gaps]
-        if shown and (not general or any(gap.from_parameter for gap in gaps)):
-            best = min((entry.gaps for entry in shown), key=len)
-            gaps = [*best, *(gap for gap in gaps if not gap.from_parameter)]
-        gaps += (
-            Gap(visit.span, f"it has more host branches than are followed: `{visit.condition}` is tried one way only")
-            for visit in self._untaken
-            if visit.arm(not visit.taken) not in self._covered
-        )
+        wanting = [gap for entry in general for gap in entry.gaps if gap.from_parameter]
+        if shown and (wanting or not general):
+            wanting = min((entry.gaps for entry in shown), key=len)
+        gaps += (*wanting, *self.gaps, *(visit.gap for visit in self._untaken))
+        if self._skipped:
+            share = f"{len(self._skipped):,} of its {len(self._skipped | self._entries.keys()):,} instances"
+            gaps.append(Gap(self.span, f"the limit of {self._limit} evaluations leaves {share} unchecked"))
         return tuple({(gap.reason, gap.span.start): gap for gap in gaps}.values())

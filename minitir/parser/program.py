@@ -37,6 +37,7 @@ class Instance(NamedTuple):
     evaluations: tuple[Evaluation, ...]
     exhaustive: bool  # Whether the evaluations take both arms of every test that they meet.
     is_placeholder: bool = False  # It is made of defaults, one of which every call in the file replaces.
+    is_candidate: bool = False  # It is one of an autotuner's configurations.
 
 
 class Kernel(NamedTuple):

@@ -21,6 +21,9 @@ _COMMENTED_IMPORT = re.compile(
 )
 _NAMESPACE_TRICK = re.compile(r"\b(?:globals|exec)\(|\bNameError\b")
 _LAUNCH = re.compile(r"\.(?:Cluster|Mixed|CUDASourceCode)?Kernel\(|:\s*\w+\.(?:Strided)?Tensor\b")
+_MAIN = re.compile(r"""__name__\s*==\s*["']__main__["']""")
+_APPLIED = re.compile(r"(?:prim_func|jit)(?:\([^@\n]*\))?\(\s*\w+\s*[,)]")
+_TYPED = re.compile(r"T\.\w")
 _TIRX_SIGNS = ("T.sblock", "tirx", "s_tir")
 _DECORATORS = ("prim_func", "function", "jit", "lazy_jit")
 _IMPORTERS = ("importlib.import_module", "pytest.importorskip")
@@ -130,6 +133,7 @@ class Survey:
 
     def _classify(self, node: Definition, owners: tuple[Definition, ...]) -> None:
         for decorator in node.decorator_list or self._applied_later.get(node.name, []):
+            decorator = self._own_decorators.get(self.dotted(decorator), decorator)
             module, _, name = self.dotted(decorator).rpartition(".")
             if (api := api_module(module)) and module not in self.imports.values():
                 self.imports[module] = module  # It is reached through its package, as `script.tir` is.
@@ -142,15 +146,48 @@ class Survey:
                 self.sites[node] = Site(node, "relax", decorator, owners)
             elif name.endswith("jit") and (api or self._is_eager(node, module.startswith("tilelang"))):
                 self.sites[node] = Site(node, "eager", decorator, owners)
+            elif len(node.decorator_list) == 1 and self._looks_like_kernel(node, self.dotted(decorator)):
+                bare = decorator.func if isinstance(decorator, tree.Call) else decorator
+                self.sites[node] = Site(node, "prim_func", bare, owners)
+
+    def _looks_like_kernel(self, node: tree.FunctionDef, decorator: str) -> bool:
+        """Whether a function under a decorator from elsewhere takes typed buffers and launches a kernel."""
+        if "macro" in decorator.lower() or decorator.startswith(("tvm.", "tilelang.")) or not node.args.args:
+            return False
+        typed = (each.annotation and _TYPED.match(self.source.text, each.annotation.start) for each in node.args.args)
+        withs = (item for each in node.body if isinstance(each, tree.With) for item in each.items)
+        is_own = any(other.name == decorator for other, _ in self._definitions)
+        return not is_own and all(typed) and any(self.dotted(item.context_expr).endswith(".Kernel") for item in withs)
+
+    @cached_property
+    def _applications(self) -> list[tuple[str, tree.Expr, tree.Call]]:
+        """Each `T.prim_func(body)` or `tilelang.jit(...)(body)`: the name of the function, the decorator, and all."""
+        if not _APPLIED.search(self.source.text):
+            return []
+        calls = (node for node in tree.walk(self._module) if isinstance(node, tree.Call) and node.args)
+        return [
+            (call.args[0].id, call.func, call)
+            for call in calls
+            if isinstance(call.args[0], tree.Name)
+            and self.dotted(call.func).endswith((".prim_func", ".jit", ".lazy_jit"))
+        ]
+
+    @cached_property
+    def _own_decorators(self) -> dict[str, tree.Expr]:
+        """The file's functions that hand a parameter to a compiler's decorator, and that decorator."""
+        found = {}
+        for name, decorator, call in self._applications:
+            for node, owners in self._definitions:
+                is_around = node.start <= call.start < node.end
+                if is_around and isinstance(node, tree.FunctionDef) and name in bindings.parameter_names(node):
+                    bare = decorator.func if isinstance(decorator, tree.Call) else decorator
+                    found.update({each.name: bare for each in (*owners, node) if isinstance(each, tree.FunctionDef)})
+        return found
 
     @cached_property
     def _applied_later(self) -> dict[str, list[tree.Expr]]:
         """`T.prim_func(body)`, which is a decorator in all but place."""
-        if not re.search(r"prim_func\(\s*\w+\s*[,)]", self.source.text):
-            return {}
-        calls = (node for node in tree.walk(self._module) if isinstance(node, tree.Call) and node.args)
-        wanted = (call for call in calls if self.dotted(call).endswith(".prim_func"))
-        return {call.args[0].id: [call.func] for call in wanted if isinstance(call.args[0], tree.Name)}
+        return {name: [decorator] for name, decorator, _ in self._applications}
 
     def _is_eager(self, node: tree.FunctionDef, is_tilelangs: bool) -> bool:
         """Whether a function under some `jit` is itself a kernel. A project may have TileLang's under its own name."""
@@ -211,6 +248,29 @@ class Survey:
         """Whether `node` names a factory or a caller."""
         index = bisect_left(self._mentions, node.start)
         return index < len(self._mentions) and self._mentions[index] < node.end
+
+    @cached_property
+    def script(self) -> tree.If | None:
+        """The `if __name__ == "__main__"` that ends the file, if it calls factories and defines no kernel."""
+        last = self._module.body[-1]
+        is_guard = isinstance(last, tree.If) and _MAIN.fullmatch(self.source.text, last.test.start, last.test.end)
+        return (
+            last if isinstance(last, tree.If) and is_guard and self.mentions(last) and not self.sites_in(last) else None
+        )
+
+    def leads_to_kernel(self, node: tree.Node) -> bool:
+        return bool(self.sites_in(node)) or self.mentions(node)
+
+    def sites_behind(self, node: tree.Node) -> list[Site]:
+        """The kernels in `node`, and in the factories that it may call."""
+        reached = [node]
+        functions = [each for each, _ in self._definitions if each in self.callers or each in self.factories]
+        for each in reached:
+            words = set(re.findall(r"\w+", self.source.text[each.start : each.end])) & self.leading_names
+            if isinstance(each, tree.FunctionDef):
+                words.difference_update(name for name, _ in bindings.bound_names(each.body))
+            reached += (function for function in functions if function.name in words and function not in reached)
+        return list(dict.fromkeys(site for each in reached for site in self.sites_in(each)))
 
     def sites_in(self, node: tree.Node) -> list[Site]:
         starts = self._site_starts

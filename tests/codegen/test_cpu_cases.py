@@ -19,6 +19,11 @@ ANY_SIZE = 24
 
 OFFSETS = np.array([0, 3, 3, 10, 24], "int32")
 VALUES = {
+    **{
+        name: {"tile": 256} for name in ("autotune_middle", "caller_third_arm", "eighth_call", "parametrize_fifth_case")
+    },
+    "host_elif_last_arm": {"mode": "other"},
+    "two_flags": {"p": False, "q": True},
     "float_used_as_index_ok": {"at": np.array([0, 0.5, 7.9, 16, 31.5], "float32")},
     "huge_tensor_index_widened_legal": {"slots": 2},
     "match_cast_binds_dimension_legal": {"labels": np.array([2, 1, 2, 5], "float32")},
@@ -38,7 +43,9 @@ REFUSED = {"packed_call_inside_dataflow_ok": "calls into TVM's runtime"}
 
 def marks(name):
     lines = FILES[name].read_text(encoding="utf-8").split("\n")
-    return {(n, rule) for n, line in enumerate(lines, 1) for rule in AT_RUN_TIME if f"# expect: {rule}" in line}
+    marked = ((n, re.search(r"# (?:expect: |minitir: ignore\[)([a-z-]+)", line)) for n, line in enumerate(lines, 1))
+    found = {(n, mark[1]) for n, mark in marked if mark and mark[1] in AT_RUN_TIME}
+    return found if any(f"# expect: {rule}" in line for line in lines for _, rule in found) else set()
 
 
 def run_kernel(name, kernel):

@@ -19,7 +19,7 @@ KERNEL = """
             f"DIMS = [2]\ndef make(wide):\n    shape = DIMS\n    if wide:\n        shape.append(3){KERNEL}",
             {"2", "2, 3"},
         ),
-        (f"N = 0\ndef make(x):\n    global N\n    N += 1\n    shape = (N,){KERNEL}make(1)\nmake(2)", {"1"}),
+        (f"N = 0\ndef make(x):\n    global N\n    N += 1\n    shape = (N,){KERNEL}make(1)\nmake(2)", {"1", "N + 1"}),
         (f"shape = (4,)\ndef make():{KERNEL}make()\nshape = (5, 5)", {"4"}),
         (f"def make(dims):\n    shape = dims[:1] + dims[1:2]{KERNEL}d = [8]\nmake(d)\nd.append(2)", {"8"}),
         (f"def make():\n    shape = [2, 3, 4]\n    del shape[-1]{KERNEL}", {"2, 3"}),
@@ -40,9 +40,9 @@ def test_a_sum_of_unknowns_may_be_a_whole_shape():
     assert shapes(only_kernel(f"def make(batch, tail):\n    shape = batch + tail{KERNEL}")) == [None]
 
 
-def test_calls_through_a_decorator_of_the_project_show_no_instance():
+def test_a_call_through_a_decorator_of_the_project_shows_what_that_passes_on():
     kernel = only_kernel(f"def square(f):\n    return lambda n: f((n, n))\n@square\ndef make(shape):{KERNEL}make(8)")
-    assert [instance.arguments for instance in kernel.instances] == [()]
+    assert [instance.arguments for instance in kernel.instances] == [(("shape", "(8, 8)"),), ()]
 
 
 def test_arguments_pass_up_a_chain_of_factories():

@@ -1,7 +1,13 @@
 """Which arguments and paths a factory is checked with."""
 
+from itertools import combinations
+
 import pytest
-from frontend_helpers import findings, only_kernel, read, shapes
+from frontend_helpers import HEADERS, findings, only_kernel, read, shapes
+
+import minitir
+from minitir.cli import main
+from minitir.parser.ledger import MOST_EVALUATIONS
 
 FACTORY = """
 {decorator}
@@ -75,9 +81,143 @@ def test_an_eager_kernel_takes_its_constants_from_compile():
     assert str(function.body[0].grid[0]) == "3"
 
 
-def test_the_number_of_evaluations_is_capped():
-    calls = "\n".join(f"make({n}, 1)" for n in range(1, 40))
-    assert len(shapes(only_kernel(factory(calls)))) == 8
+TILED = """
+import pytest
+{decorator}
+def make(n, tile=16):
+    @T.prim_func
+    def main(A: T.Tensor((n,), "float32")):
+        with T.Kernel(1, threads=32):
+            s = T.alloc_shared((64,), "float32")
+            for i in T.Parallel(tile):
+                s[i] = A[i]
+            A[0] = s[0]
+    return main
+{use}
+"""
+WAYS_TO_SHOW = {
+    "calls": {"use": "for n, tile in {rows}:\n    make(n, tile)"},
+    "script": {"use": "if __name__ == '__main__':\n    [make(*row) for row in {rows}]"},
+    "rows": {"use": "@pytest.mark.parametrize('n, tile', {rows})\ndef test(n, tile):\n    make(n, tile)"},
+    "candidates": {"decorator": "@tilelang.autotune(configs=[dict(n=n, tile=tile) for n, tile in {rows}])"},
+    "generated": {"decorator": "@tilelang.autotune(lambda: (dict(n=n, tile=tile) for n, tile in {rows}))"},
+    "tuner": {"use": "tilelang.autotuner.AutoTuner.from_kernel(make, [dict(n=n, tile=tile) for n, tile in {rows}])"},
+}
+
+
+def tiled(way, count, faulty):
+    rows = f"[(128 + k, 65 if k == {faulty} else 16) for k in range({count})]"
+    parts = {"decorator": "", "use": ""} | {name: text.format(rows=rows) for name, text in WAYS_TO_SHOW[way].items()}
+    report = minitir.check_source(HEADERS["tilelang"] + TILED.format(**parts))
+    return [found.rule for found in report.errors], report.kernels[0]
+
+
+@pytest.mark.parametrize("way", WAYS_TO_SHOW)
+def test_a_fault_in_one_of_30_instances_is_found(way):
+    errors, kernel = tiled(way, 30, faulty=22)
+    assert (errors, kernel.analysis) == (["out-of-bounds"], "full")
+
+
+@pytest.mark.parametrize("way", WAYS_TO_SHOW)
+def test_5000_instances_make_the_kernel_partial(way):
+    _, kernel = tiled(way, 5000, faulty=4321)
+    assert kernel.analysis == "partial"
+    assert any(f"limit of {MOST_EVALUATIONS} evaluations" in reason for reason in kernel.reasons)
+
+
+def test_a_rare_value_is_checked_before_the_limit_is_reached():
+    assert tiled("calls", 1000, faulty=900)[0] == ["out-of-bounds"]
+
+
+def test_stacked_rows_are_multiplied():
+    marks = "@pytest.mark.parametrize('a', [2, 3])\n@pytest.mark.parametrize('b', [5, 7])"
+    kernel = only_kernel(factory(f"import pytest\n{marks}\ndef test(a, b):\n    make(a, b)"))
+    assert sorted(shapes(kernel)[:-1]) == ["10", "14", "15", "21"]
+
+
+def test_a_caller_that_runs_too_long_makes_the_kernel_partial():
+    use = "def run():\n    n = 0\n    while n < 9000:\n        n += 1\n    make(n, 1)"
+    assert "limit of 3,000 steps" in only_kernel(factory(use)).gaps[0].reason
+
+
+def test_a_helper_sees_the_variables_as_they_were_at_each_call():
+    kernel = only_kernel("""
+        def size():
+            return SIZE
+
+        def make():
+            @T.prim_func
+            def main(A: T.Tensor((size(),), "float32")):
+                A[0] = 0.0
+
+        for SIZE in (8, 16):
+            make()
+        SIZE = 32
+    """)
+    assert sorted(shapes(kernel)) == ["16", "8"]
+
+
+def test_a_factory_is_checked_with_both_arms_of_the_top_level():
+    kernel = only_kernel("""
+        import enum, os
+        class Mode(enum.Enum):
+            SMALL, LARGE = 1, 2
+        mode = Mode.LARGE if os.environ.get("LARGE") else Mode.SMALL
+
+        def make():
+            @T.prim_func
+            def main(A: T.Tensor((256 if mode is Mode.LARGE else 64,), "float32")):
+                A[0] = 0.0
+    """)
+    assert shapes(kernel) == ["64", "256"]
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ("", "main = tilelang.jit(main)"),
+        ("", "main = tilelang.jit(out_idx=[0])(main)"),
+        ("def kernel(f):\n    return T.prim_func(f)\n@kernel", ""),
+        ("from elsewhere import kernel\n@kernel(target='cuda')", ""),
+    ],
+)
+def test_kernels_under_other_decorators_are_found(above, below):
+    body = 'def main(A: T.Tensor((8,), "float32")):\n    with T.Kernel(1):\n        A[0] = missing'
+    assert [found.rule for found in findings(f"{above}\n{body}\n{below}")] == ["undefined-name"]
+
+
+TUNED = """
+@tilelang.autotune(configs=[dict(rows=rows) for rows in {rows}])
+@tilelang.jit
+def make(rows):
+    @T.prim_func
+    def main(A: T.Tensor((rows, 256), "float32")):
+        with T.Kernel(1, threads=128):
+            s = T.alloc_shared((rows, 256), "float32")
+            T.copy(A, s)
+            T.copy(s, A)
+    return main
+"""
+
+
+def test_configurations_that_do_not_fit():
+    some, none = TUNED.format(rows=(16, 512, 32)), TUNED.format(rows=(512, 1024))
+    assert findings(some) == ()
+    (warning,), (error,) = findings(some, arch="sm_80"), findings(none)
+    assert (warning.severity, error.severity) == ("warning", "error")
+    assert "(with rows=512; the tuner will skip 1 of 3 configurations" in warning.message
+    assert "no configuration of the tuner fits" in error.message
+
+
+def test_show_says_which_configurations_do_not_fit(tmp_path, capsys):
+    (tmp_path / "tuned.py").write_text(HEADERS["tilelang"] + TUNED.format(rows=(16, 512)))
+    assert main(["show", str(tmp_path / "tuned.py")]) == 0
+    assert "# checked with rows=512\n#   the tuner will skip it: a block needs" in capsys.readouterr().out
+
+
+def test_an_exception_is_told_with_its_message():
+    text = factory(decorator="def check(n):\n    raise ValueError(f'{n} is odd')").replace("= 0.0", "= check(3)")
+    assert [gap.reason for gap in only_kernel(text).gaps] == ['host code raises ValueError ("3 is odd") here']
 
 
 BRANCHY = """
@@ -109,6 +249,7 @@ def branchy(first, second, host="pass", use=""):
         ("fast", "mode", "if mode and not fast:\n        raise ValueError"),
         ("mode != Mode.A", "mode == Mode.B", "import enum\n    class Mode(enum.Enum):\n        A = 1\n        B = 2"),
         ("slow", "not fast", "slow = not fast"),
+        ("mode % 32 == 0", "mode % 64 == 0", "pass"),
     ],
 )
 def test_tests_of_one_value_agree(first, second, host):
@@ -172,17 +313,19 @@ def test_a_loop_or_recursion_on_an_unknown_ends():
     assert kernel.gaps == ()
 
 
-def test_many_independent_flags_take_two_paths():
+def test_many_independent_flags_are_taken_in_every_pair_on_few_paths():
     flags = [f"flag{number}" for number in range(20)]
     body = "".join(f"        if {flag}:\n            A[0] = 1\n        else:\n            A[0] = 2\n" for flag in flags)
     kernel = only_kernel(
         f'def make({", ".join(flags)}):\n    @T.prim_func\n    def main(A: T.Tensor((8,), "int32")):\n{body}'
     )
-    assert (len(shapes(kernel)), kernel.gaps) == (2, ())
+    paths = [evaluation.choices for evaluation in kernel.instances[0].evaluations]
+    assert len({pair for path in paths for pair in combinations(path, 2)}) == 4 * 190
+    assert (len(paths) <= 16, kernel.gaps) == (True, ())
 
 
 def test_arms_that_no_path_took_make_the_kernel_partial():
-    arms = "".join(f"        elif mode == {number}:\n            A[0] = {number}\n" for number in range(1, 30))
+    arms = "".join(f"        elif mode == {number}:\n            A[0] = {number}\n" for number in range(1, 60))
     head = 'def make(mode):\n    @T.prim_func\n    def main(A: T.Tensor((8,), "int32")):\n'
     kernel = only_kernel(f"{head}        if mode == 0:\n            pass\n{arms}")
     assert "more host branches" in kernel.gaps[0].reason

@@ -1,6 +1,9 @@
 """Modules of the same project are read as text."""
 
+import pytest
+
 import minitir
+from minitir.parser.host.budget import DEEPEST_IMPORT
 
 KERNEL = """
 import tilelang.language as T
@@ -57,3 +60,62 @@ def test_a_name_that_an_unread_star_import_may_give_is_a_gap_and_no_fault(tmp_pa
 def test_a_broken_or_binary_sibling_costs_only_its_names(tmp_path):
     assert size(project(tmp_path, "from broken import SIZE", broken="def f(:\n    pass\nSIZE = 12\n")) == "12"
     assert size(project(tmp_path, "from binary import SIZE", binary="\0\0\1")) == "binary.SIZE"
+
+
+def test_a_package_wins_over_a_module_of_its_name(tmp_path):
+    assert size(project(tmp_path, "from sizes import SIZE", sizes="SIZE = 1", sizes_in___init__="SIZE = 2")) == "2"
+
+
+def test_a_call_that_stands_alone_in_a_module_is_run(tmp_path):
+    config = "CONFIG = {'tile': 64}\nCONFIG.update(tile=256)"
+    assert size(project(tmp_path, "from config import CONFIG\nSIZE = CONFIG['tile']", config=config)) == "256"
+
+
+def test_both_arms_of_a_modules_if_are_checked(tmp_path):
+    config = "import os\nif os.environ.get('LARGE'):\n    SIZE = 256\nelse:\n    SIZE = 64"
+    path = project(tmp_path, "from config import SIZE", "A[0] = missing if SIZE > 64 else 0", config=config)
+    (found,) = minitir.check(path).diagnostics
+    assert found.message.endswith("(when `os.environ['LARGE']` is true)")
+    assert size(path) == "64"
+
+
+@pytest.mark.parametrize(
+    ("imports", "expected"),
+    [
+        ("import patch\nfrom config import SIZE", "256"),
+        ("from config import SIZE\nimport patch", "64"),
+        ("import config, copied\nconfig.SIZE = 8\nSIZE = copied.size()", "64"),
+        ("SIZE = 8\nfrom config import *", "64"),
+        ("SIZE = 8\nfrom listed import *", "8"),
+    ],
+)
+def test_imports_take_effect_in_their_order(tmp_path, imports, expected):
+    modules = {
+        "config": "SIZE = 64",
+        "patch": "import config\nconfig.SIZE = 256",
+        "copied": "from config import SIZE\ndef size():\n    return SIZE",
+        "listed": "__all__ = ['OTHER']\nSIZE = OTHER = 1",
+    }
+    assert size(project(tmp_path, imports, **modules)) == expected
+
+
+@pytest.mark.parametrize("is_cycle", [False, True])
+def test_many_modules_that_import_all_from_each_other(tmp_path, is_cycle):
+    def module(own):
+        others = (other for other in range(30 if is_cycle else own) if other != own)
+        return "".join(f"from m{other} import *\n" for other in others) + f"V{own} = {own}\n"
+
+    modules = {f"m{number}": module(number) for number in range(30)}
+    assert size(project(tmp_path, "from m29 import *\nSIZE = V3 + len([1])", **modules)) == "4"
+
+
+@pytest.mark.parametrize(("depth", "reasons"), [(45, 0), (DEEPEST_IMPORT + 5, 1)])
+def test_a_chain_of_imports_is_followed_or_its_limit_is_named(tmp_path, depth, reasons):
+    modules = {f"m{k}": f"from m{k - 1} import SIZE as X\nSIZE = X" if k else "SIZE = 9" for k in range(depth)}
+    (kernel,) = minitir.check(project(tmp_path, f"from m{depth - 1} import SIZE", **modules)).kernels
+    assert [f"imports nest past the limit of {DEEPEST_IMPORT}" in each for each in kernel.reasons] == [True] * reasons
+
+
+def test_a_module_that_is_too_large_is_named(tmp_path):
+    (kernel,) = minitir.check(project(tmp_path, "from big import SIZE", big="SIZE = 9\n" + "#" * 4_000_000)).kernels
+    assert kernel.reasons[0].endswith("the module `big` is not read: it is past the limit of 4 MB")

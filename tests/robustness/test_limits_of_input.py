@@ -14,6 +14,7 @@ import pytest
 import minitir
 from minitir import disk
 from minitir.cli import main
+from minitir.parser import factories, ledger
 from minitir.parser.host import budget
 from minitir.parser.host.values import Unknown, text_of
 from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION
@@ -174,6 +175,12 @@ def test_the_page_of_limits_is_current():
         (DEEPEST_BLOCK, "levels"),
         (MAX_FSTRING_DEPTH, "levels"),
         (budget.STEP_BUDGET, "steps"),
+        (budget.SMALL_BUDGET, "steps"),
+        (budget.DEEPEST_IMPORT, "imports deep"),
+        (budget.MOST_INSPECTED_MODULES, "modules"),
+        (budget.MOST_PATHS, "paths"),
+        (ledger.MOST_EVALUATIONS, "evaluations"),
+        (factories.MOST_INSTANCES, "sets"),
         (budget.DEEPEST_CALL, "deep"),
         (budget.LARGEST_CONTAINER, "items"),
         (budget.LARGEST_EXPRESSION, "nodes"),
@@ -213,10 +220,10 @@ unknown, row = os.environ, tuple(numbers)
     [
         "-1 in numbers", "numbers == 1", "'z' in text", "numbers is unknown", "numbers[:]", "numbers.copy()",
         "numbers.reverse()", "numbers.other", "numbers[unknown]", "first, *rest = numbers", "numbers[:] = numbers",
-        "for each in numbers: break", "unique.union(numbers)", "table.items()", "table.get(unknown)", "{**table}",
+        "[*numbers]", "unique.union(numbers)", "list(table.items())", "table.get(unknown)", "{**table}",
         "dict(table)", "text.split()", "unknown(numbers)", "unknown[numbers]", "unknown + numbers", "str(numbers)",
         "T.ceildiv(numbers, 2)", "{row}", "{row: 1}", "{row for _ in 'a'}", "{row: 1 for _ in 'a'}",
-        "table.get(row)", "row in table", "table[row] = 1", "unique.add(row)", "f'{numbers}'",
+        "table.get(row)", "row in table", "table[row] = 1", "unique.add(row)", "f'{numbers[:9000]}'",
         pytest.param("if False: " + "size = 1; " * 9000, id="long body"),
     ],
 )  # fmt: skip
@@ -225,7 +232,10 @@ def test_work_on_a_large_value_costs_steps(statement):
     assert [each.partition(": ")[2] for each in kernel.reasons] == [budget.TOO_MANY_STEPS]
 
 
-@pytest.mark.parametrize("statement", ["len(numbers)", "numbers[7]", "table.get(7)", "numbers.append(numbers.pop())"])
+@pytest.mark.parametrize(
+    "statement",
+    ["len(numbers)", "numbers[7]", "table.get(7)", "numbers.append(numbers.pop())", "for each in numbers: break"],
+)
 def test_a_quick_look_at_a_large_value_does_not(statement):
     (kernel,) = checked(module(f"{LARGE}for _ in range(1000):\n    {statement}\nsize = 1")).kernels
     assert kernel.analysis == "full"

@@ -76,7 +76,7 @@ def shared_memory_overflow(facts: Facts) -> Iterator[Finding]:
     The limit is that of `--arch`, or else 227 KiB, the most on any NVIDIA GPU. Before sm_90, buffers of the static
     scope `"shared"` get only 48 KiB. What counts is the buffers that are in use at once, each shrunk to the part that a
     block touches where the compiler does that, and a pipelined tile once for each stage. TileLang builds such a kernel
-    without a word, and each launch fails. The configurations of `@autotune` are not judged: the tuner skips a misfit.
+    without a word, and each launch fails. An autotuner skips a misfit, so only a warning names it, with `--arch`.
 
     Faulty (tilelang==0.1.16):
         @T.prim_func

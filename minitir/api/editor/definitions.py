@@ -150,7 +150,7 @@ def sibling_finder(known: frozenset[str], disk: Disk) -> Finder:
     def find(importing: Source, dotted: str, level: int) -> Module | None:
         folder = os.path.join(os.path.dirname(os.path.abspath(importing.path)), *[os.pardir] * (level - 1))
         location = os.path.join("", *dotted.split("."))
-        endings = [location + ".py"] * bool(dotted) + [os.path.join(location, "__init__.py")]
+        endings = [os.path.join(location, "__init__.py")] + [location + ".py"] * bool(dotted)
         paths = [os.path.normpath(os.path.join(folder, ending)) for ending in endings]
         if not level:
             paths += sorted(path for path in known if path.endswith(tuple(os.sep + ending for ending in endings)))

@@ -84,7 +84,7 @@ class _OneReading(FileEvaluation):
             self._has_met_edit = _touches(node, self._edited)
         return super().evaluate(node, env)
 
-    def decorator_arguments(self, name: str, node: tree.Expr, env: Env) -> Invocation | None:
+    def decorator_arguments(self, name: str, node: tree.Call, function: Any, env: Env) -> Invocation | None:
         return None
 
     def run_function(self, closure: Closure, call: Invocation) -> Any:
@@ -92,8 +92,11 @@ class _OneReading(FileEvaluation):
             return self.path.fresh(closure.name)
         return super().run_function(closure, call)
 
-    def _explore(self, start: Path, run: Callable[[Path], bool], limit: int, ledgers: list[Ledger]) -> None:
-        super()._explore(start, run, min(limit, _MOST_PATHS), [each for each in ledgers if each.site is self._site])
+    def _explore(self, start: Path, run: Callable[[Path], bool], node: tree.Node, limit: int = _MOST_PATHS) -> None:
+        super()._explore(start, run, node, limit)
+
+    def _ledgers_in(self, node: tree.Node) -> list[Ledger]:
+        return [each for each in super()._ledgers_in(node) if each.site is self._site]
 
     def _instances(self, closure: Closure) -> list[Given]:
         return super()._instances(closure)[:1] if closure.node in (*self._site.owners, self._site.node) else []

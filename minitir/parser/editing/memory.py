@@ -199,7 +199,7 @@ class _Evaluation(FileEvaluation):
             instantiate()
             return
         sites = [(self._layout.place(site.node.start), site.kind) for site in self.survey.sites_in(closure.node)]
-        arguments = [(key, given.is_placeholder) for key, given in instances.items()]
+        arguments = [(key, given.is_placeholder, given.is_candidate) for key, given in instances.items()]
         inputs = self._layout.bodies[number], sites, arguments, self._limits(), self._overrun is None
         if number in self._visited:  # A later factory has called it.
             self._trace(number, inputs, instantiate)
@@ -239,7 +239,7 @@ class _Evaluation(FileEvaluation):
 
     def _limits(self) -> object:
         """How far earlier code has used up the budgets. An imported function keeps its node until it changes."""
-        too_long = {self._layout.place(node.start) if node in self.survey.callers else node for node in self._too_long}
+        too_long = {self._layout.place(n.start) if source is self.source else n for source, n in self._too_long}
         return self._overruns, too_long
 
     def _calls_outside(self, node: tree.Node) -> int:

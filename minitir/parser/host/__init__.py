@@ -1,5 +1,9 @@
-"""Evaluation of the plain Python around kernels, over plain values and unknowns. Nothing of the file is executed."""
+"""Evaluation of the plain Python around kernels, over plain values and unknowns. Nothing of the file is executed.
 
-from minitir.parser.host import computing, reflection  # Importing them fills the table in `library`.
+A value is right or unknown: whatever is not followed makes unknown all that it may change.
+"""
 
-__all__ = ["computing", "reflection"]
+# Importing them fills the table in `library`.
+from minitir.parser.host import command_line, computing, enums, iterators, namespaces, records, reflection
+
+__all__ = ["command_line", "computing", "enums", "iterators", "namespaces", "records", "reflection"]

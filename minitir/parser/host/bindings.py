@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from minitir.parser.syntax import tree
 
@@ -62,18 +63,119 @@ def bound_names(body: Sequence[tree.Stmt]) -> Iterator[tuple[str, tree.Node]]:
         yield from ((target.id, target) for target in targets(statement) if isinstance(target, tree.Name))
 
 
-def mutated_names(body: Sequence[tree.Stmt]) -> Iterator[str]:
-    """The names whose objects are stored into, or have a method called for its effect."""
-    for statement in statements(body):
-        touched = [target for target in targets(statement) if not isinstance(target, tree.Name)]
-        if isinstance(statement, tree.ExprStmt) and isinstance(statement.value, tree.Call):
-            touched.append(statement.value.func)
-        for target in touched:
-            while isinstance(target, (tree.Attribute, tree.Subscript)):
-                target = target.value
-            if isinstance(target, tree.Name):
-                yield target.id
+def parameter_names(node: tree.FunctionDef | tree.Lambda) -> list[str]:
+    arguments = node.args
+    every = (*arguments.posonlyargs, *arguments.args, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg)
+    return [each.arg for each in every if each]
 
 
 def stores_to_subscript(body: Sequence[tree.Stmt]) -> bool:
     return any(isinstance(target, tree.Subscript) for statement in statements(body) for target in targets(statement))
+
+
+# Variables of a `Summary` that no code can name.
+RESULT = "return"
+INNER_ARGUMENT = "<argument>"  # Of any function that the code defines.
+INNER_RESULT = "<result>"
+
+
+class Summary:
+    """The assignments, stores and calls of some code, with those of the functions that it defines."""
+
+    def __init__(self, nodes: Sequence[tree.Node], is_result: bool = False) -> None:
+        self.bound: dict[str, None] = {}  # In its own scope.
+        self.outer: dict[str, bool] = {}  # Declared `global`, which is True, or `nonlocal`.
+        self.assigned: set[str] = set()  # In any scope.
+        self.read: dict[str, None] = {}
+        self.flows: list[tuple[str, tree.Node, bool]] = []  # A name, its value, and whether it is only a part of that.
+        self.stores: list[tuple[tree.Expr, tree.Node | None]] = []  # To an attribute or item, and the value.
+        self.updates: list[tuple[tree.Expr, tree.Expr]] = []  # Augmented assignments.
+        self.calls: list[tree.Call] = []
+        self.yields = False
+        self.flows += ((RESULT, node, False) for node in nodes if is_result)
+        pending = [(node, False) for node in nodes]
+        while pending:
+            node, is_inner = pending.pop()
+            self._note(node, is_inner)
+            is_inner = is_inner or isinstance(node, (tree.FunctionDef, tree.ClassDef, tree.Lambda))
+            pending += ((child, is_inner) for child in tree.children(node))
+
+    @property
+    def returns(self) -> bool:
+        return any(name == RESULT for name, _, _ in self.flows)
+
+    def _note(self, node: tree.Node, is_inner: bool) -> None:
+        match node:
+            case tree.Name():
+                self.read[node.id] = None
+            case tree.Call():
+                self.calls.append(node)
+            case tree.Assign():
+                for target in node.targets:
+                    self._assign(target, node.value, False, is_inner)
+            case tree.AnnAssign(value=tree.Expr() as value) | tree.NamedExpr(value=value):
+                self._assign(node.target, value, False, is_inner)
+            case tree.AugAssign():
+                self._assign(node.target, node.value, True, is_inner)
+                self.updates.append((node.target, node.value))
+            case tree.For() | tree.Comprehension():
+                self._assign(node.target, node.iter, True, is_inner or isinstance(node, tree.Comprehension))
+            case tree.WithItem(optional_vars=tree.Expr() as target):
+                self._assign(target, node.context_expr, False, is_inner)
+            case tree.Delete():
+                for target in node.targets:
+                    self._assign(target, None, False, is_inner)
+            case tree.Return() | tree.Yield() | tree.YieldFrom():
+                self.yields |= not is_inner and not isinstance(node, tree.Return)
+                self.flows += [(INNER_RESULT if is_inner else RESULT, node, False)] if node.value else ()
+            case tree.Global() | tree.Nonlocal():
+                self.outer.update(dict.fromkeys(node.names, isinstance(node, tree.Global)))
+            case tree.Match():
+                patterns = (part for case in node.cases for part in tree.walk(case.pattern))
+                for name in filter(
+                    None, (getattr(part, "name", None) or getattr(part, "rest", None) for part in patterns)
+                ):
+                    self._bind(name, tree.Tuple(node.start, node.end, [node.subject]), False, is_inner)
+            case tree.FunctionDef() | tree.ClassDef() | tree.Lambda():
+                self._define(node, is_inner)
+            case tree.Import() | tree.ImportFrom() | tree.BadStmt():
+                for name, _ in bound_names([node]):
+                    self._bind(name, None, False, is_inner)
+            case tree.ExceptHandler(name=str() as name):
+                self._bind(name, None, False, is_inner)
+
+    def _define(self, node: tree.FunctionDef | tree.ClassDef | tree.Lambda, is_inner: bool) -> None:
+        if isinstance(node, tree.Lambda):
+            self.flows.append((INNER_RESULT, node.body, False))
+        else:
+            self._bind(node.name, node, False, is_inner)
+            self.calls += (tree.Call(each.start, each.end, each, [], []) for each in node.decorator_list)
+        if not isinstance(node, tree.ClassDef):
+            sources = [tree.Name(0, 0, INNER_ARGUMENT), *node.args.defaults, *filter(None, node.args.kw_defaults)]
+            self.flows += ((name, source, False) for name in parameter_names(node) for source in sources)
+
+    def _assign(self, target: tree.Expr, value: tree.Node | None, is_part: bool, is_inner: bool) -> None:
+        if isinstance(target, tree.Name):
+            self._bind(target.id, value, is_part, is_inner)
+        elif isinstance(target, (tree.Tuple, tree.List, tree.Starred)):
+            for part in (target.value,) if isinstance(target, tree.Starred) else target.elts:
+                self._assign(part, value, True, is_inner)
+        else:
+            self.stores.append((target, value))
+
+    def _bind(self, name: str, value: tree.Node | None, is_part: bool, is_inner: bool) -> None:
+        self.assigned.add(name)
+        if not is_inner:
+            self.bound[name] = None
+        if value is not None:
+            self.flows.append((name, value, is_part))
+
+
+@lru_cache(maxsize=1024)
+def summary(nodes: tuple[tree.Node, ...]) -> Summary:
+    return Summary(nodes)
+
+
+@lru_cache(maxsize=1024)
+def body_summary(node: tree.FunctionDef | tree.Lambda) -> Summary:
+    return Summary([node.body], is_result=True) if isinstance(node, tree.Lambda) else Summary(node.body)

@@ -6,20 +6,26 @@ from typing import Any
 
 # Only calls, loop turns and work on large containers count: straight-line code is bounded by the size of the file.
 STEP_BUDGET = 50_000
+SMALL_BUDGET = 3_000  # For code that is unlikely to matter to a kernel, such as a reference computation.
 ITEMS_MADE_IN_A_STEP = 500
 ITEMS_VISITED_IN_A_STEP = 100
 CHARACTERS_IN_A_STEP = 100  # Of a `while`, which may never end.
 LONG_BODY = 1_000  # Characters of any other loop, or of a function, that cost a further step.
 DEEPEST_CALL = 100
+DEEPEST_IMPORT = 60
+MOST_INSPECTED_MODULES = 32  # Past these, none is read just to learn what code that is not followed may change.
+MOST_PATHS = 48  # Through one function with one set of arguments, or through a module's top level.
 LARGEST_CONTAINER = 100_000
 LARGEST_NEST = 400_000  # Items, with those of the containers inside.
 LARGEST_EXPRESSION = 5_000
+LARGEST_ANALYSIS = 25_000  # Steps of propagation. Past them, skipped code may change all that it reaches.
 WIDEST_INTEGER = 4096  # Bits.
 _CHARACTERS_IN_AN_ITEM = 10
 _CONTAINERS = frozenset({tuple, list, set, frozenset, dict})
 NUMBERS = frozenset({int, float, bool})
 
 TOO_MANY_STEPS = f"host code runs past the limit of {STEP_BUDGET:,} calls and loop turns"
+TOO_LONG_A_DETOUR = f"host code runs past the limit of {SMALL_BUDGET:,} steps in a caller or an imported function"
 TOO_DEEP = f"calls and macros nest past the limit of {DEEPEST_CALL}"
 TOO_MANY_ITEMS = f"a host string or container grows past the limit of {LARGEST_CONTAINER:,} items"
 TOO_MANY_NODES = f"an expression grows past the limit of {LARGEST_EXPRESSION:,} nodes"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,51 +13,54 @@ from minitir.parser.host import operations, symbolic
 from minitir.parser.host.environment import MISSING
 from minitir.parser.host.library import (
     SymbolicRange,
-    Unfollowable,
     define,
     items_of,
     make_dict,
     make_set,
-    shown,
     unknown_result,
 )
 from minitir.parser.host.machine import Machine
+from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import (
     Invocation,
     Kind,
+    Raised,
+    TorchDType,
+    Unfollowable,
     Unknown,
+    Value,
+    current,
     holds_ir,
     is_plain,
-    text_of,
-    unwrap,
 )
 
 _MOST_ARGUMENTS = 64  # `math.lcm` of thousands of numbers takes minutes.
-
-
-def _apply(machine: Machine, call: Invocation, function: Any, *args: Any) -> Any:
-    machine.spend()
-    return operations.invoke(machine, function, Invocation(args, {}, call.span))
 
 
 def _native(name: str, function: Callable[..., Any], kind: Kind) -> None:
     @define(name, kind)
     def compute(machine: Machine, call: Invocation, *args: Any) -> Any:
         machine.handle(args)
-        values = [machine.ir_as_host(arg) if isinstance(arg, ir.Node) else arg for arg in args]
+        values = [machine.ir_as_host(arg) if isinstance(arg, ir.Node) else operations.as_index(arg) for arg in args]
         if len(values) <= _MOST_ARGUMENTS and is_plain(values):
             try:
                 result = function(*values)
+            except ValueError:
+                raise Raised(ValueError) from None
             except operations.PYTHON_ERRORS:
                 raise Unfollowable from None
             if isinstance(result, int):
                 operations.check_width(result.bit_length())
             return result
-        if holds_ir(values):
+        if holds_ir(values) or not all(isinstance(value, (Unknown, int, float, str)) for value in values):
             raise Unfollowable
-        if name == "int" and symbolic.kind_of(values[0]) in ("", "int"):
+        if name == "int" and len(values) == 1 and _is_whole(values[0]):
             return values[0]
         return machine.path.resolve(unknown_result(name, values, kind))
+
+
+def _is_whole(value: Unknown) -> bool:
+    return value.kind == "int" or (value.kind == "" and (value.from_parameter or value.term is not None))
 
 
 _NATIVES: dict[Kind, str] = {
@@ -72,20 +74,41 @@ for _kind, _names in _NATIVES.items():
     for _name in _names.split():
         _native(_name, getattr(math if "." in _name else builtins, _name.removeprefix("math.")), _kind)
 _native("round", lambda value, digits=None: round(value, digits and max(digits, -300)), "")
-_native("str", lambda value="": str(shown(value))[:], "str")
-_native("repr", text_of, "str")
+
+
+@define("str", "str")
+def _str(machine: Machine, call: Invocation, value: Any = "") -> Any:
+    if isinstance(value, Instance) and (text := value.special(machine, "__str__", call.span)) is not NotImplemented:
+        return text
+    if type(value) is TorchDType:
+        return f"torch.{value}"
+    return "".join(str(_printable(machine, value)))
+
+
+define("repr", "str")(lambda machine, call, value: repr(_printable(machine, value)))
+
+
+def _printable(machine: Machine, value: Any) -> Any:
+    machine.go_through(value)
+    value = machine.ir_as_host(value) if isinstance(value, ir.Node) else value
+    if not operations.is_printable(value):
+        raise Unfollowable
+    return value
 
 
 @define("range")
 def _range(machine: Machine, call: Invocation, *args: Any, **keywords: Any) -> Any:
-    plain = [unwrap(arg) for arg in args]
+    plain = [operations.as_index(arg) for arg in args]
     fixed = 1 <= len(plain) <= 3 and all(isinstance(arg, int) for arg in plain) and plain[2:] != [0]
     return range(*plain) if fixed and not keywords else SymbolicRange(args, keywords)
 
 
 @define("len", "int")
 def _len(machine: Machine, call: Invocation, value: Any) -> Any:
-    return len(value if isinstance(value, (list, tuple, dict, set, str)) else items_of(machine, call, value))
+    if isinstance(value, Instance) and (length := value.special(machine, "__len__", call.span)) is not NotImplemented:
+        return length
+    is_sized = isinstance(value, (list, tuple, dict, set, frozenset, str, bytes))
+    return len(value if is_sized else items_of(machine, call, value))
 
 
 @define("bool", "bool")
@@ -97,12 +120,20 @@ def _bool(machine: Machine, call: Invocation, value: Any = False) -> Any:
 
 def _extreme(op: str) -> None:
     @define(op)
-    def extreme(machine: Machine, call: Invocation, *args: Any) -> Any:
-        items = items_of(machine, call, args[0]) if len(args) == 1 else args
-        items = [machine.ir_as_host(item) if isinstance(item, ir.Node) else item for item in items]
-        if not items or (len(items) > 1 and holds_ir(items)):
+    def extreme(machine: Machine, call: Invocation, *args: Any, key: Any = None, default: Any = MISSING) -> Any:
+        items = items_of(machine, call, args[0], in_order=key is not None) if len(args) == 1 else args
+        items = [machine.ir_as_host(item) if isinstance(item, ir.Node) else current(item) for item in items]
+        if not items and default is not MISSING:
+            return default
+        if not items or (len(items) > 1 and (holds_ir(items) or (any(map(_is_object, items)) and key is None))):
             raise Unfollowable
+        if key is not None:
+            return operations.sort(machine, items, call._replace(keywords={"key": key, "reverse": op == "max"}))[0]
         return _fold(machine, call, op, items[1:], items[0])
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, Value) and not isinstance(value, Unknown)
 
 
 def _fold(machine: Machine, call: Invocation, op: str, items: Sequence[Any], result: Any) -> Any:
@@ -114,15 +145,19 @@ def _fold(machine: Machine, call: Invocation, op: str, items: Sequence[Any], res
 def _quantifier(name: str, decisive: bool) -> None:
     @define(name, "bool")
     def quantifier(machine: Machine, call: Invocation, values: Any) -> Any:
-        outcomes = (operations.truth(machine, item, call.span) for item in items_of(machine, call, values))
+        if (items := operations.iterate(machine, values, call.span)) is None:
+            raise Unfollowable
+        machine.handle(values)
+        outcomes = (operations.truth(machine, item, call.span) for item in items)
         return decisive if decisive in outcomes else not decisive
 
 
 def _collection(name: str, make: Callable[[Sequence[Any]], Any]) -> None:
     @define(name, "object")
     def collection(machine: Machine, call: Invocation, values: Any = ()) -> Any:
-        same_length = isinstance(values, Unknown) and name in ("list", "tuple")
-        return values if same_length else make(items_of(machine, call, values))
+        if isinstance(values, Unknown) and name in ("list", "tuple") and values.from_parameter and not values.aliases:
+            return values  # A shape, most likely, whose length and items are the parameter's.
+        return make(items_of(machine, call, values, in_order="set" not in name))
 
 
 def _operator(name: str, op: str) -> None:
@@ -137,8 +172,7 @@ _quantifier("all", False)
 _collection("list", list)
 _collection("tuple", tuple)
 _collection("set", make_set)
-_collection("frozenset", make_set)
-_collection("reversed", lambda items: list(reversed(items)))
+_collection("frozenset", lambda items: make_set(items, frozenset))
 _operator("pow", "**")
 for _name, _op in zip(
     ("add", "sub", "mul", "truediv", "floordiv", "mod", "eq", "ne", "lt", "le", "gt", "ge"),
@@ -150,12 +184,14 @@ for _name, _op in zip(
 
 @define("sum")
 def _sum(machine: Machine, call: Invocation, values: Any, start: Any = 0) -> Any:
-    return _fold(machine, call, "+", items_of(machine, call, values), start)
+    return _fold(machine, call, "+", items_of(machine, call, values, in_order=False), start)
 
 
 @define("numpy.prod")
 @define("math.prod")
-def _product(machine: Machine, call: Invocation, values: Any, start: Any = 1) -> Any:
+def _product(machine: Machine, call: Invocation, values: Any, *, start: Any = 1) -> Any:
+    if isinstance(values, (list, tuple)) and any(isinstance(item, (list, tuple)) for item in values):
+        raise Unfollowable
     return _fold(machine, call, "*", items_of(machine, call, values), start)
 
 
@@ -164,39 +200,18 @@ def _divmod(machine: Machine, call: Invocation, left: Any, right: Any) -> Any:
     return tuple(operations.binary(machine, op, left, right, call.span) for op in ("//", "%"))
 
 
+@define("collections.OrderedDict", "object")
 @define("dict", "object")
-def _dict(machine: Machine, call: Invocation, source: Any = (), **keywords: Any) -> Any:
+def _dict(machine: Machine, call: Invocation, source: Any = (), /, **keywords: Any) -> Any:
+    if isinstance(source, Instance):  # It may be a mapping.
+        raise Unfollowable
     pairs = items_of(machine, call, list(source.items()) if isinstance(source, dict) else source)
-    return make_dict([*pairs, *keywords.items()])
+    return make_dict([*(items_of(machine, call, pair) for pair in pairs), *keywords.items()])
 
 
 @define("sorted", "object")
 def _sorted(machine: Machine, call: Invocation, values: Any, *, key: Any = None, reverse: Any = False) -> Any:
-    items = items_of(machine, call, values)
-    keys = items if key is None else [_apply(machine, call, key, item) for item in items]
-    machine.go_through(keys)
-    if not is_plain([*keys, reverse]):
-        raise Unfollowable
-    try:
-        return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__, reverse=bool(reverse))]
-    except TypeError:
-        raise Unfollowable from None
-
-
-@define("enumerate", "object")
-def _enumerate(machine: Machine, call: Invocation, values: Any, start: Any = 0) -> Any:
-    items = enumerate(items_of(machine, call, values))
-    return [(operations.binary(machine, "+", start, index, call.span), item) for index, item in items]
-
-
-@define("zip", "object")
-def _zip(machine: Machine, call: Invocation, *columns: Any, strict: Any = False) -> Any:
-    return list(zip(*(items_of(machine, call, column) for column in columns), strict=False))
-
-
-@define("map", "object")
-def _map(machine: Machine, call: Invocation, function: Any, *columns: Any) -> Any:
-    return [_apply(machine, call, function, *row) for row in _zip(machine, call, *columns)]
+    return operations.sort(machine, items_of(machine, call, values, in_order=key is not None), call)
 
 
 @define("functools.reduce")
@@ -206,17 +221,8 @@ def _reduce(machine: Machine, call: Invocation, function: Any, values: Any, *ini
         raise Unfollowable
     result = items[0]
     for item in items[1:]:
-        result = _apply(machine, call, function, result, item)
+        result = operations.apply(machine, function, call.span, result, item)
     return result
-
-
-@define("itertools.product", "object")
-def _cartesian(machine: Machine, call: Invocation, *columns: Any, repeat: Any = 1) -> Any:
-    if not isinstance(repeat, int) or not 0 <= repeat <= 64:
-        raise Unfollowable
-    known = [items_of(machine, call, column) for column in columns] * repeat
-    machine.make_room(math.prod(map(len, known)))
-    return list(itertools.product(*known))
 
 
 @define("slice")

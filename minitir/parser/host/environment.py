@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from minitir.parser.host.values import External
 from minitir.source import Source, Span
 
 if TYPE_CHECKING:
@@ -16,12 +17,19 @@ _new_tuple = tuple.__new__  # Half the cost of calling a `NamedTuple`, where tha
 
 
 class Lazy:
-    """A module's import or definition, which costs nothing unless a kernel needs it."""
+    """An import, or a definition in a compiler's own source, which costs nothing unless a kernel needs it."""
 
-    __slots__ = ("compute",)
+    __slots__ = ("compute", "key")
 
-    def __init__(self, compute: Callable[[], Any]) -> None:
+    def __init__(self, compute: Callable[[], Any], key: object) -> None:
         self.compute = compute
+        self.key = key  # Equal for two imports of one thing.
+
+
+class Names(dict[str, Any]):
+    """The variables of a scope, or the members of a class."""
+
+    __slots__ = ()
 
 
 class Env:
@@ -31,11 +39,14 @@ class Env:
         self.source = source
         self.parent = parent
         self.call = call  # Where the macro or helper that owns it was called.
-        self.names: dict[str, Any] = {}
+        self.names = Names()
         self.outer_names: dict[str, Env] = {}  # Declared `global` or `nonlocal`.
         self.function: Closure | None = None
         self.scripted: bool = parent is not None and parent.scripted  # Whether a compiler rewrites this code.
+        self.is_a_compilers: bool = parent is not None and parent.is_a_compilers  # Whether TVM or TileLang owns it.
         self.is_class = False
+        self.is_comprehension = False
+        self.yielded: list[tuple[Any, bool]] | None = None  # Of a generator.
         self.has_other_names = False  # Whether `own` may find one that is not in `names`.
 
     def span(self, node: tree.Node) -> Span:
@@ -62,12 +73,19 @@ class Env:
 
     def lookup(self, name: str, at: Span | None = None) -> Any:
         """`at` is where a kernel reads the name; without it, the look does not count as a read."""
-        env: Env | None = self
+        env: Env | None = self.outer_names.get(name, self) if self.outer_names else self
         while env is not None:
             if (name in env.names or env.has_other_names) and (value := env.own(name, at)) is not MISSING:
                 return value
             env = env.parent
         return MISSING
+
+    def inspect(self, name: str, may_import: bool) -> Any:
+        """A look for the sake of an analysis. An import that it does not follow is taken for a library's."""
+        holder = next((env for env in self.chain() if name in env.names), None)
+        if holder is not None and type(holder.names[name]) is Lazy and (holder.is_a_compilers or not may_import):
+            return External(f"tvm.{name}" if holder.is_a_compilers else name)
+        return self.lookup(name)
 
     def bind(self, name: str, value: Any) -> None:
         self.outer_names.get(name, self).names[name] = value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from minitir import ir
@@ -15,36 +16,65 @@ from minitir.parser.host.budget import (
     TOO_MANY_NODES,
 )
 from minitir.parser.host.environment import MISSING, Env
+from minitir.parser.host.forgetting import Forgetting
 from minitir.parser.host.functions import Closure
-from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import set_attribute
-from minitir.parser.host.values import Invocation, Raised, Unknown, Value, is_plain, text_of, unwrap
+from minitir.parser.host.iterators import END, HostIterator, iterator_of
+from minitir.parser.host.merging import Conditional
+from minitir.parser.host.values import (
+    External,
+    Havoc,
+    Invocation,
+    Raised,
+    TorchDType,
+    Unfollowable,
+    Unknown,
+    Value,
+    current,
+    derived,
+    is_plain,
+    text_of,
+    unwrap,
+)
 from minitir.parser.syntax import tree
-from minitir.source import Span
+from minitir.source import NO_SPAN, Span
 
 _COMPOUND = (ir.Binary, ir.Call, ir.Select, ir.Unary, ir.Cast, ir.Opaque, Unknown, tuple)
+_EXAMINED = frozenset({list, dict, set, Unknown, Havoc, External, Conditional})
+_CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
+_NO_PARAMETERS = tree.Arguments(0, 0, [], [], None, [], [], None, [])
 _WORTH_REMEMBERING = 16  # Nodes.
 
 Binder = Callable[[tree.Name, Any], None]
 
 
-class _UnknownLength(Exception):
-    """A display, call or comprehension draws on a value whose elements are not known."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-class Evaluator(Machine):
+class Evaluator(Forgetting):
     def evaluate(self, node: tree.Expr, env: Env) -> Any:
         try:
-            return _METHODS[type(node)](self, node, env)
-        except _UnknownLength as unknown:
-            used = self.mentioned(node, env) if self.in_kernel else []
-            if not self.in_kernel or not (used or isinstance(node, tree.Call)):
-                return self.path.fresh("items", "object", from_parameter=True)
-            reason = f"the elements of `{text_of(unknown.value)}` are not known"
-            return self.not_understood(reason, env.span(node), unknown.value, *used)
+            value = _METHODS[type(node)](self, node, env)
+        except Unfollowable as unknown:
+            value = self._unfollowed(node, env, unknown.operand)
+        return self._examined(value, node) if type(value) in _EXAMINED else value
+
+    def _examined(self, value: Any, node: tree.Expr) -> Any:
+        while type(value) is Conditional:
+            value = value.select(self)
+        if isinstance(value := current(value), Unknown):
+            self.unknown_results += type(node) is not tree.Name
+            if value.limit and self.in_kernel:
+                self.limit_reached(value.limit)
+        return value
+
+    def _unfollowed(self, node: tree.Expr, env: Env, cause: Any) -> Any:
+        """A display, call or comprehension draws on a value whose elements are not known."""
+        used = self.mentioned(node, env) if self.in_kernel else []
+        aliases = self.forget_value(node, env)
+        if self.in_kernel and (used or isinstance(node, tree.Call)):
+            return self.not_understood(
+                f"the elements of `{text_of(cause)}` are not known", env.span(node), cause, *used
+            )
+        unknown = self.path.fresh("items", "object", from_parameter=True)
+        unknown.aliases, unknown.limit = aliases, getattr(cause, "limit", None)
+        return unknown
 
     def mentioned(self, node: tree.Node, env: Env) -> list[Any]:
         """The values of the names in `node`, which text that is skipped may have used."""
@@ -75,8 +105,8 @@ class Evaluator(Machine):
         value = self.ir_as_host(value) if isinstance(value, ir.Node) else value
         if isinstance(value, Unknown):
             self.path.assume(value, outcome)
-        elif not isinstance(value, ir.Node) and bool(value) != outcome:
-            raise Raised
+        elif not isinstance(value, ir.Node) and operations.truth(self, value, NO_SPAN) != outcome:
+            raise Raised(AssertionError)
 
     def make_closure(self, node: tree.FunctionDef | tree.Lambda, env: Env) -> Closure:
         arguments = node.args
@@ -85,7 +115,8 @@ class Evaluator(Machine):
             *zip(positional, reversed(arguments.defaults), strict=False),
             *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
         ]
-        return Closure(node, env, {name.arg: self.evaluate(value, env) for name, value in pairs if value})
+        given = sorted(((name, value) for name, value in pairs if value), key=lambda pair: pair[0].start)
+        return Closure(node, env, {name.arg: self.evaluate(value, env) for name, value in given})
 
     def assign(self, target: tree.Expr, value: Any, env: Env, bind: Binder | None = None) -> None:
         """Assign to any target. `bind` takes the names in it, in place of `env`."""
@@ -100,9 +131,8 @@ class Evaluator(Machine):
                 for part, item in zip(target.elts, self._unpack(target.elts, value, env.span(target)), strict=True):
                     self.assign(part.value if isinstance(part, tree.Starred) else part, item, env, bind)
             case tree.Attribute():
-                set_attribute(
-                    self, self.evaluate(target.value, env), target.attr, self.bounded(value, env.span(target))
-                )
+                holder, at = self.evaluate(target.value, env), env.span(target)
+                operations.store_attribute(self, holder, target.attr, self.bounded(value, at), at)
             case tree.Subscript():
                 container, index = self.evaluate(target.value, env), self.evaluate(target.slice, env)
                 self.store(container, index, value, env, env.span(target))
@@ -141,21 +171,34 @@ class Evaluator(Machine):
             self.ir_store(container, index, value, env, at)
         elif container is None:
             raise self.path.misused_none(at.text)
-        elif not isinstance(container, (list, dict)):
+        elif isinstance(container, (list, dict)):
+            self._store_item(container, unwrap(index), self.bounded(value, at))
+        elif not (isinstance(container, Value) and container.store_item(self, index, value, at)):
             self.stores_to_unknowns += 1
+            self.unknown_results += 1
+            self.path.note_store(text_of(container))
+            self.havoc(container, value)
             if self.in_kernel:
                 self.discard(self.not_understood(f"`{text_of(container)}` is not known", at, container, index, value))
-        elif isinstance(unwrap(index), (Unknown, ir.Expr)):
-            operations.forget(self, container, Invocation((), {}, at, env=env))
+
+    def _store_item(self, container: list[Any] | dict[Any, Any], index: Any, value: Any) -> None:
+        self.handle(index)
+        if isinstance(container, dict):
+            is_known = operations.is_key(index) and not (isinstance(index, ir.Expr) and not isinstance(index, ir.Var))
         else:
-            self.handle(index)
-            self.journal.before_change(container)
-            try:
-                container[unwrap(index)] = self.bounded(value, at)
-            except operations.PYTHON_ERRORS:
-                raise Raised from None
-            if type(index) is slice:
-                self.make_room(len(container))
+            index = operations.as_index(index)
+            is_known = is_plain(index) and (type(index) is not slice or isinstance(value, (list, tuple, range)))
+        self.journal.before_change(container)
+        try:
+            if not is_known:
+                raise Unfollowable
+            container[index] = value
+        except Unfollowable:
+            self.havoc(container, value)
+        except operations.PYTHON_ERRORS as error:
+            raise Raised(type(error)) from None
+        if type(index) is slice:
+            self.make_room(len(container))
 
     def discard(self, value: Any) -> None:
         """Take the value of an expression statement."""
@@ -164,7 +207,7 @@ class Evaluator(Machine):
         """Not every compiler has them."""
 
     def unpack_failed(self, wanted: int, items: Sequence[Any], at: Span) -> Sequence[Any]:
-        raise Raised
+        raise Raised(ValueError)
 
     def _unpack(self, targets: Sequence[tree.Expr], value: Any, at: Span) -> Sequence[Any]:
         star = next((index for index, target in enumerate(targets) if isinstance(target, tree.Starred)), None)
@@ -173,24 +216,38 @@ class Evaluator(Machine):
             if not isinstance(value, Value):
                 return [self.not_understood(f"`{text_of(value)}` cannot be unpacked", at, value)] * len(targets)
             if star is not None:
-                return [self.path.fresh("item", from_parameter=True) for _ in targets]
+                return [derived(self.path.fresh_text("item"), value) for _ in targets]
             self.path.settle(f"len({value.text})", len(targets))
             return [operations.subscript(self, value, index, at) for index in range(len(targets))]
         if star is not None and len(items) >= len(targets) - 1:
             self.copy(len(items))
             end = len(items) - (len(targets) - star - 1)
             return [*items[:star], list(items[star:end]), *items[end:]]
-        return items if len(items) == len(targets) else self.unpack_failed(len(targets), items, at)
+        return list(items) if len(items) == len(targets) else self.unpack_failed(len(targets), items, at)
 
     def _unsupported(self, node: tree.Expr, env: Env) -> Any:
+        self.forget([node], env)
         return self.not_understood(f"`{env.span(node).text}` is not evaluated", env.span(node))
 
+    def _yield(self, node: tree.Yield | tree.YieldFrom, env: Env) -> Any:
+        if env.yielded is None:
+            return self._unsupported(node, env)
+        if isinstance(node, tree.Yield):
+            is_new = isinstance(node.value, tree.Dict) or env.span(node).text.startswith("yield dict(")
+            env.yielded.append((self.evaluate(node.value, env) if node.value else None, is_new))
+            return None
+        env.yielded += ((item, False) for item in self._elements(node.value, env))
+        return self.path.fresh("result")
+
     def _name(self, node: tree.Name, env: Env) -> Any:
+        if self.deferred:
+            self.forget_deferred()
         at = env.span(node) if env.scripted else None
         value = env.lookup(node.id, at)
         if value is MISSING:
             value = library.BUILTINS.get(node.id, MISSING)
             if value is MISSING:
+                self.unknown_results += 1
                 return self.undefined(node.id, env, env.span(node))
         kind = type(value)
         if kind is ir.Var:
@@ -280,13 +337,13 @@ class Evaluator(Machine):
         value = self.evaluate(node, env)
         items = operations.elements(self, value, env.span(node))
         if items is None:
-            raise _UnknownLength(value)
+            raise Unfollowable(value)
         return items
 
     def _entries(self, node: tree.Expr, env: Env) -> dict[Any, Any]:
         value = self.evaluate(node, env)
         if not isinstance(value, dict):
-            raise _UnknownLength(value)
+            raise Unfollowable(value)
         self.spend(len(value) // ITEMS_VISITED_IN_A_STEP)
         return value
 
@@ -294,7 +351,8 @@ class Evaluator(Machine):
         """The arguments of a call; None if one that is spread is not known."""
         try:
             return self._invocation(node, env)
-        except _UnknownLength:
+        except Unfollowable:
+            self.forget([*node.args, *node.keywords], env)
             return None
 
     def _invocation(self, node: tree.Call, env: Env) -> Invocation:
@@ -337,37 +395,70 @@ class Evaluator(Machine):
                 pairs.append((self.evaluate(key, env), self.evaluate(value, env)))
         return self._dict_of(pairs)
 
-    def _turns(self, clauses: Sequence[tree.Comprehension], whole: tree.Expr, env: Env) -> Iterator[None]:
+    def _comprehension_scope(self, env: Env) -> Env:
+        inner = (env.parent if env.is_class and env.parent else env).child()
+        inner.is_comprehension = True
+        return inner
+
+    def _accepts(self, clause: tree.Comprehension, item: Any, whole: tree.Expr, env: Env) -> bool:
+        self.spend(1 + (whole.end - whole.start) // LONG_BODY)
+        self.assign(clause.target, item, env)
+        for node in clause.ifs:
+            test = self.evaluate(node, env)
+            if isinstance(test, Unknown) and not self.in_kernel:
+                raise Unfollowable(test)
+            if not operations.truth(self, test, env.span(node)):
+                return False
+        return True
+
+    def _iterations(
+        self, clauses: Sequence[tree.Comprehension], whole: tree.Expr, outer: Env, env: Env
+    ) -> Iterator[None]:
+        """`outer` is where the first clause finds what it iterates over."""
         if not clauses:
             yield
             return
-        clause = clauses[0]
-        for item in list(self._elements(clause.iter, env)):
-            self.spend(1 + (whole.end - whole.start) // LONG_BODY)
-            self.assign(clause.target, item, env)
-            for node in clause.ifs:
-                test = self.evaluate(node, env)
-                if isinstance(test, Unknown) and not self.in_kernel:
-                    raise _UnknownLength(test)
-                if not operations.truth(self, test, env.span(node)):
-                    break
-            else:
-                yield from self._turns(clauses[1:], whole, env)
+        source = self.evaluate(clauses[0].iter, outer)
+        if (items := operations.iterate(self, source, env.span(clauses[0].iter))) is None:
+            raise Unfollowable(source)
+        for item in items:
+            if self._accepts(clauses[0], item, whole, env):
+                yield from self._iterations(clauses[1:], whole, env, env)
+        if operations.is_unordered(source) and not isinstance(whole, tree.SetComp):
+            raise Unfollowable(source)
 
-    def _comprehension(self, node: tree.ListComp | tree.GeneratorExp | tree.SetComp, env: Env) -> Any:
+    def _comprehension(self, node: tree.ListComp | tree.SetComp, env: Env) -> Any:
         self.enter_comprehension(node, env)
-        inner = env.child()
-        items = [self.evaluate(node.elt, inner) for _ in self._turns(node.generators, node, inner)]
+        inner = self._comprehension_scope(env)
+        items = [self.evaluate(node.elt, inner) for _ in self._iterations(node.generators, node, env, inner)]
         return self._set_of(items) if isinstance(node, tree.SetComp) else items
 
     def _dict_comprehension(self, node: tree.DictComp, env: Env) -> Any:
-        inner = env.child()
-        turns = self._turns(node.generators, node, inner)
-        return self._dict_of([(self.evaluate(node.key, inner), self.evaluate(node.value, inner)) for _ in turns])
+        inner = self._comprehension_scope(env)
+        iterations = self._iterations(node.generators, node, env, inner)
+        return self._dict_of([(self.evaluate(node.key, inner), self.evaluate(node.value, inner)) for _ in iterations])
+
+    def _generator(self, node: tree.GeneratorExp, env: Env) -> Any:
+        self.enter_comprehension(node, env)
+        inner, clauses, at = self._comprehension_scope(env), node.generators, env.span(node)
+
+        def step(sources: list[Any]) -> Any:
+            while sources:
+                if (item := sources[-1].pull(self)) is END:
+                    sources.pop()
+                elif self._accepts(clauses[len(sources) - 1], item, node, inner):
+                    if len(sources) == len(clauses):
+                        return self.evaluate(node.elt, inner)
+                    sources.append(iterator_of(self, self.evaluate(clauses[len(sources)].iter, inner), at))
+            return END
+
+        first = iterator_of(self, self.evaluate(clauses[0].iter, env), at)
+        code = Closure(tree.Lambda(node.start, node.end, _NO_PARAMETERS, node), env, {})
+        return HostIterator(self, step, [first], first, code)
 
     def _named(self, node: tree.NamedExpr, env: Env) -> Any:
         value = self.evaluate(node.value, env)
-        self.assign(node.target, value, env)
+        self.assign(node.target, value, next(scope for scope in env.chain() if not scope.is_comprehension))
         return value
 
     def _joined(self, node: tree.JoinedStr, env: Env) -> Any:
@@ -381,11 +472,13 @@ class Evaluator(Machine):
         value = unwrap(self.evaluate(node.value, env))
         spec = self.evaluate(node.format_spec, env) if node.format_spec else ""
         self.handle(value)
-        if isinstance(spec, str) and is_plain(value) and not operations.HUGE_WIDTH.search(spec):
-            try:
-                return format(text_of(value) if node.conversion == ord("r") else library.shown(value), spec)
-            except operations.PYTHON_ERRORS:
-                pass
+        value = f"torch.{value}" if type(value) is TorchDType else value
+        if isinstance(spec, str) and operations.is_printable(value) and not operations.HUGE_WIDTH.search(spec):
+            self.go_through(value)
+            with suppress(*operations.PYTHON_ERRORS):
+                return format(_CONVERSIONS[node.conversion](value) if node.conversion > 0 else value, spec)
+        if isinstance(value, Value) and not isinstance(value, Unknown):  # Its text may come from a method.
+            return self.path.fresh("text", "str")
         return library.unknown_result("format", (value, spec), "str")
 
 
@@ -407,7 +500,9 @@ _METHODS: dict[type, Callable[[Evaluator, Any, Env], Any]] = {
     tree.Set: Evaluator._set,
     tree.Dict: Evaluator._dict,
     tree.ListComp: Evaluator._comprehension,
-    tree.GeneratorExp: Evaluator._comprehension,
+    tree.GeneratorExp: Evaluator._generator,
+    tree.Yield: Evaluator._yield,
+    tree.YieldFrom: Evaluator._yield,
     tree.SetComp: Evaluator._comprehension,
     tree.DictComp: Evaluator._dict_comprehension,
     tree.Lambda: Evaluator.make_closure,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import copy
+from collections.abc import Sequence
 from typing import Any
 
 from minitir.parser.host.environment import Env
+from minitir.parser.host.heap import reachable
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.values import Invocation, Value
+from minitir.parser.host.values import Builtin, Invocation, Value, text_of
 from minitir.parser.syntax import tree
 from minitir.source import Span
 
@@ -28,10 +29,15 @@ class Closure(Value):
         self.name = node.name if isinstance(node, tree.FunctionDef) else "lambda"
         self.owner: Any = None  # The class that it is a method of.
         self.decorators: list[tuple[str, Invocation | None]] = []  # Those of libraries, by dotted name.
+        self.attributes: dict[str, Any] = {"__name__": self.name if self.name != "lambda" else "<lambda>"}
 
     @property
     def text(self) -> str:
         return self.name if self.name != "lambda" else f"({self.env.span(self.node).text})"
+
+    @property
+    def references(self) -> Sequence[Any]:
+        return (self,)
 
     @property
     def parameters(self) -> list[tree.Arg]:
@@ -46,16 +52,17 @@ class Closure(Value):
         return Span(self.env.source, self.node.name_start, self.node.name_start + len(self.name))
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        return self.name if name == "__name__" else super().attribute(machine, name, at)
+        return self.attributes[name] if name in self.attributes else super().attribute(machine, name, at)
+
+    def store_attribute(self, machine: Machine, name: str, value: Any, at: Span) -> None:
+        machine.journal.before_change(self.attributes)
+        self.attributes[name] = value
+        if name in ("__defaults__", "__kwdefaults__"):
+            machine.journal.before_change(self.defaults)
+            self.defaults.update({each: machine.path.fresh(each) for each in self.defaults})
 
     def call(self, machine: Machine, call: Invocation) -> Any:
         return machine.run_function(self, call)
-
-    def within(self, env: Env) -> Closure:
-        """The same function, with its free names looked up in `env`."""
-        moved = copy.copy(self)
-        moved.env = env
-        return moved
 
     def given(self, call: Invocation) -> dict[str, Any]:
         """The arguments of `call` by parameter name, without defaults."""
@@ -68,7 +75,7 @@ class Closure(Value):
             noun = "argument" if len(positional) == 1 else "arguments"
             raise ArgumentMismatch(f"`{self.name}` takes {len(positional)} {noun}, but is given {len(call.args)}")
         extra = {}
-        names = {parameter.arg for parameter in self.parameters} if call.keywords else set()
+        names = {parameter.arg for parameter in (*arguments.args, *arguments.kwonlyargs)} if call.keywords else set()
         for name, value in call.keywords.items():
             if name not in names:
                 if not arguments.kwarg:
@@ -102,6 +109,10 @@ class Partial(Value):
     def text(self) -> str:
         return self.function.text
 
+    @property
+    def references(self) -> Sequence[Any]:
+        return (self.function, *self.args, *self.keywords.values())
+
     def call(self, machine: Machine, call: Invocation) -> Any:
         whole = call._replace(args=(*self.args, *call.args), keywords={**self.keywords, **call.keywords})
         return self.function.call(machine, whole)
@@ -116,3 +127,41 @@ class Wrapper(Value):
     @property
     def text(self) -> str:
         return self.closure.text
+
+    @property
+    def references(self) -> Sequence[Any]:
+        return (self.closure,)
+
+
+class Memoized(Wrapper):
+    """A function under `functools.cache`, whose second call changes nothing and gives the same object."""
+
+    def __init__(self, closure: Closure, limit: int | None = None) -> None:
+        super().__init__(closure)
+        self._limit = limit
+        self.results: dict[str, Any] = {}
+
+    def attribute(self, machine: Machine, name: str, at: Span) -> Any:
+        if name != "cache_clear":
+            return self.closure if name == "__wrapped__" else self.closure.attribute(machine, name, at)
+        return Builtin(name, lambda machine, call: self._clear(machine))
+
+    def _clear(self, machine: Machine) -> None:
+        machine.journal.before_change(self.results)
+        self.results.clear()
+
+    def call(self, machine: Machine, call: Invocation) -> Any:
+        machine.handle(call.operands)
+        objects = [id(part) for part in reachable(call.operands) if isinstance(part, Value) and part.references]
+        key = f"{text_of((call.args, call.keywords))}{objects}"
+        if key in self.results:
+            machine.journal.before_change(self.results)
+            self.results[key] = self.results.pop(key)
+            return self.results[key][0]
+        result = self.closure.call(machine, call)
+        if not machine.in_kernel:  # There, it may be a piece of another evaluation's IR.
+            machine.journal.before_change(self.results)
+            self.results[key] = result, call  # The operands are kept, so that no other object takes their `id`.
+            if self._limit is not None and len(self.results) > self._limit:
+                del self.results[next(iter(self.results))]
+        return result

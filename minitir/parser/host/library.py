@@ -6,17 +6,18 @@ import builtins
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from minitir.parser.host import operations
 from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import (
-    PLAIN,
     Builtin,
     External,
     Invocation,
     Kind,
+    Unfollowable,
     Unknown,
     Value,
     derived,
@@ -24,6 +25,7 @@ from minitir.parser.host.values import (
     text_of,
     unwrap,
 )
+from minitir.source import Span
 
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 
@@ -31,10 +33,6 @@ Function = Callable[[Machine, Invocation], Any]
 BUILTINS: dict[str, Any] = {}
 LIBRARY: dict[str, Any] = {"math.pi": math.pi, "math.e": math.e, "math.inf": math.inf, "math.nan": math.nan}
 LIBRARY["typing.TYPE_CHECKING"] = False
-
-
-class Unfollowable(Exception):
-    """An argument is not known well enough, so the result is not either."""
 
 
 class SymbolicRange(Value):
@@ -52,28 +50,27 @@ class SymbolicRange(Value):
     def contents(self) -> tuple[Any, ...]:
         return "range", self.args
 
+    def truth(self, machine: Machine, at: Span) -> Any:
+        return derived(self.text, self.args)
+
 
 def unknown_result(name: str, args: Iterable[Any], kind: Kind = "") -> Unknown:
     args = list(args)
     return derived(f"{name}({', '.join(map(text_of, args))})", args, kind=kind)
 
 
-def shown(value: Any) -> Any:
-    return value if isinstance(value, PLAIN) else text_of(value)
+def make_set(items: Sequence[Any], kind: type[set[Any] | frozenset[Any]] = set) -> Any:
+    if all(map(operations.is_key, items)):
+        with suppress(TypeError, Unfollowable):
+            return kind(items)
+    return unknown_result("set", [items], "object")
 
 
-def make_set(items: Iterable[Any]) -> Any:
-    try:
-        return set(items)
-    except TypeError:
-        return unknown_result("set", items, "object")
-
-
-def make_dict(pairs: Iterable[Sequence[Any]]) -> Any:
-    try:
-        return {unwrap(key): value for key, value in pairs}
-    except (TypeError, ValueError):
-        return unknown_result("dict", pairs, "object")
+def make_dict(pairs: Sequence[Sequence[Any]]) -> Any:
+    with suppress(TypeError, ValueError, Unfollowable):
+        if all(operations.is_key(key) for key, _ in pairs):
+            return {unwrap(key): value for key, value in pairs}
+    return unknown_result("dict", [pairs], "object")
 
 
 def define(name: str, kind: Kind = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -87,9 +84,12 @@ def define(name: str, kind: Kind = "") -> Callable[[Callable[..., Any]], Callabl
                 except Unfollowable:
                     pass
             machine.handle(call.operands)
+            machine.forget_callbacks(call)
             if holds_ir(call.operands):
                 return machine.ir_builtin(name, call)
-            return machine.path.resolve(unknown_result(name, call.operands, kind))
+            result = unknown_result(name, (*call.args, *call.keywords.items()), kind)
+            result.aliases += () if kind else call.operands  # It may be one of them.
+            return machine.path.resolve(result)
 
         (LIBRARY if "." in name else BUILTINS)[name] = Builtin(name, guarded)
         return function
@@ -107,15 +107,15 @@ def fits(function: Callable[..., Any], supplied: int, call: Invocation) -> bool:
     required = positional[len(call.args) : len(positional) - len(function.__defaults__ or ())]
     if not call.keywords:
         return not required
-    named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    taken = named[: min(supplied + len(call.args), code.co_argcount)]
+    named = code.co_varnames[code.co_posonlyargcount : code.co_argcount + code.co_kwonlyargcount]
+    taken = code.co_varnames[code.co_posonlyargcount : min(supplied + len(call.args), code.co_argcount)]
     return all(name in call.keywords for name in required) and all(
         name not in taken and (takes_any_keyword or name in named) for name in call.keywords
     )
 
 
-def items_of(machine: Machine, call: Invocation, value: Any) -> Sequence[Any]:
-    items = operations.elements(machine, value, call.span)
+def items_of(machine: Machine, call: Invocation, value: Any, in_order: bool = True) -> Sequence[Any]:
+    items = (operations.elements if in_order else operations.members)(machine, value, call.span)
     if items is None:
         raise Unfollowable
     machine.spend(len(items) // ITEMS_VISITED_IN_A_STEP)
@@ -123,5 +123,5 @@ def items_of(machine: Machine, call: Invocation, value: Any) -> Sequence[Any]:
 
 
 # Every builtin is a defined name, whether or not it is then modelled.
-for _name in (*vars(builtins), "__file__", "__builtins__", "exit", "quit"):
+for _name in (*vars(builtins), "__file__", "__builtins__"):
     BUILTINS[_name] = External(_name)

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from minitir import ir
 from minitir.parser.host import budget
+from minitir.parser.host.heap import Journal
 from minitir.parser.host.paths import Path
-from minitir.parser.host.snapshots import Journal
 from minitir.parser.host.values import Invocation
 from minitir.source import Span
 
 if TYPE_CHECKING:
+    from minitir.findings import Gap
     from minitir.parser.host.environment import Env
     from minitir.parser.host.functions import Closure
     from minitir.parser.syntax import tree
@@ -30,6 +31,7 @@ class Machine(ABC):
         self.depth = 0
         self.in_kernel = False
         self.stores_to_unknowns = 0
+        self.unknown_results = 0  # Of operations, each of which may have raised instead.
 
     def spend(self, steps: int = 1) -> None:
         self.steps_left -= steps
@@ -70,6 +72,22 @@ class Machine(ABC):
     @abstractmethod
     def bounded(self, value: Any, at: Span) -> Any: ...
 
+    @abstractmethod
+    def forget(self, nodes: Sequence[tree.Node], env: Env) -> tuple[Any, ...]:
+        """Make unknown all that `nodes` may change, since they are not followed. Gives what they may return."""
+
+    @abstractmethod
+    def forget_call(self, function: Any, call: Invocation | None = None) -> tuple[Any, ...]:
+        """The same for a call. Without `call`, its arguments are not known."""
+
+    @abstractmethod
+    def forget_callbacks(self, call: Invocation) -> None:
+        """The same for a library function that changes nothing itself, but may call or consume its arguments."""
+
+    @abstractmethod
+    def havoc(self, *values: Any) -> None:
+        """Make unknown all that code which holds `values` may change."""
+
     # Libraries and kernels.
 
     @abstractmethod
@@ -84,6 +102,13 @@ class Machine(ABC):
         """The value of a name in a library that is not read."""
 
     @abstractmethod
+    def import_module(self, dotted: str, env: Env) -> Any: ...
+
+    @abstractmethod
+    def loaded_module(self, name: Any, at: Span) -> Any:
+        """`sys.modules[name]`."""
+
+    @abstractmethod
     def undefined(self, name: str, env: Env, at: Span) -> Any:
         """The value of a name that is not bound."""
 
@@ -93,6 +118,10 @@ class Machine(ABC):
 
     @abstractmethod
     def call_unknown(self, callee: Any, call: Invocation) -> Any: ...
+
+    @abstractmethod
+    def limit_reached(self, gap: Gap) -> None:
+        """A kernel uses a value that a limit of evaluation has left unknown."""
 
     @abstractmethod
     def lookup_failed(self, container: Any, index: Any, at: Span) -> Any:

@@ -5,23 +5,26 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from functools import cache, cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, cast
 
 from minitir.disk import Content, Disk
+from minitir.findings import Gap
 from minitir.parser import syntax
-from minitir.parser.host.budget import STEP_BUDGET, OverBudget
+from minitir.parser.host import exploration, paths, unread
+from minitir.parser.host.budget import DEEPEST_IMPORT, MOST_INSPECTED_MODULES, STEP_BUDGET
 from minitir.parser.host.environment import MISSING, Env, Lazy
+from minitir.parser.host.heap import erase
+from minitir.parser.host.import_order import Import, ImportOrder
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.paths import Path
-from minitir.parser.host.values import External, Raised, Unknown, Value
+from minitir.parser.host.merging import Merger
+from minitir.parser.host.namespaces import Globals
+from minitir.parser.host.values import External, Unknown, Value, derived
 from minitir.parser.syntax import tree
 from minitir.source import NO_SPAN, Source, Span
 
 if TYPE_CHECKING:
     from minitir.parser.host.statements import Interpreter
-
-_DEEPEST_IMPORT = 40
 
 
 class SourceLibrary:
@@ -32,16 +35,23 @@ class SourceLibrary:
         self.source_roots = source_roots
 
     def parsed(self, path: str) -> tuple[Source, tree.Module] | None:
+        return (source, _parsed(source)) if (source := self.source(path)) else None
+
+    def source(self, path: str) -> Source | None:
         try:
-            return _parsed(self.disk.read(path), _shown_path(path)) if self.disk.kind(path) == "file" else None
+            return _decoded(self.disk.read(path), _shown_path(path)) if self.disk.kind(path) == "file" else None
         except (OSError, syntax.UnreadableSource):
             return None
 
 
+@lru_cache(maxsize=512)
+def _decoded(content: Content, path: str) -> Source:
+    return syntax.from_text(content, path) if isinstance(content, str) else syntax.decode(content, path)
+
+
 @lru_cache(maxsize=256)
-def _parsed(content: Content, path: str) -> tuple[Source, tree.Module]:
-    source = syntax.from_text(content, path) if isinstance(content, str) else syntax.decode(content, path)
-    return source, syntax.parse(source).module
+def _parsed(source: Source) -> tree.Module:
+    return syntax.parse(source).module
 
 
 def _shown_path(path: str) -> str:
@@ -56,37 +66,23 @@ class ModuleEnv(Env):
         super().__init__(source)
         self.machine = machine
         self.names["__name__"] = name
-        self.stars: list[Lazy] = []  # Modules imported with `*`.
+        self.is_a_compilers = name.startswith(unread.COMPILERS)
+        self.stars: list[Any] = []  # Modules that are imported with `*`, and whose names cannot be listed.
         self.has_other_names = True
-        self._searching = False
 
     def own(self, name: str, at: Span | None) -> Any:
         value = self.names.get(name, MISSING)
         if type(value) is Lazy:
             value = super().own(name, at)
-        if value is not MISSING or self._searching or not self.stars:
+        if value is not MISSING or not self.stars or name.startswith("_"):
             return value
-        self._searching = True  # Modules may import `*` from each other.
-        try:
-            found = (_exported(self.machine, star.compute(), name) for star in reversed(self.stars))
-            return next((value for value in found if value is not MISSING), MISSING)
-        finally:
-            self._searching = False
+        with self.machine.outside_kernel():  # Where a name that the module lacks is no fault.
+            found = [module.attribute(self.machine, name, NO_SPAN) for module in reversed(self.stars)]
+        return next((value for value in found if not isinstance(value, Unknown)), MISSING)
 
-    def may_define_anything(self, depth: int = 4) -> bool:
+    def may_define_anything(self) -> bool:
         """Whether a `*` import reaches a module that is not read."""
-        modules = [star.compute() for star in self.stars]
-        return any(not isinstance(m, Sibling) or (depth > 0 and m.env.may_define_anything(depth - 1)) for m in modules)
-
-
-def _exported(machine: Machine, module: Any, name: str) -> Any:
-    if isinstance(module, Sibling):
-        return module.env.own(name, None)
-    if isinstance(module, Value) and not name.startswith("_"):
-        with machine.outside_kernel():  # Where a name that the module lacks is no fault.
-            value = module.attribute(machine, name, NO_SPAN)
-        return MISSING if isinstance(value, Unknown) else value
-    return MISSING
+        return bool(self.stars)
 
 
 class Sibling(Value):
@@ -96,34 +92,51 @@ class Sibling(Value):
         self.importer = importer
         self.location = location  # Its path, without `.py`.
         self.dotted = dotted
-        self._env: ModuleEnv | None = None
+        self.loaded: ModuleEnv | None = None
+        self.limit: Gap | None = None  # Why it is not read.
 
     @property
     def text(self) -> str:
         return self.dotted
 
     @property
-    def env(self) -> ModuleEnv:
-        if self._env is None:
-            paths = (self.location + ".py", os.path.join(self.location, "__init__.py"))
-            path = next(filter(self.importer.disk.is_file, paths), None)
-            parsed = path and self.importer.library.parsed(path)
-            source, module = parsed or (Source(paths[0], ""), None)
-            self._env = ModuleEnv(source, self.importer.machine, self.dotted)
-            if module is not None:
-                self.importer.run(module, self._env)
-            elif path:
-                self._env.stars.append(Lazy(lambda: External(self.dotted)))
-        return self._env
+    def references(self) -> Sequence[Any]:
+        return (self.loaded.names,) if self.loaded else ()
 
-    def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        dotted = f"{self.dotted}.{name}"
+    @property
+    def is_a_compilers(self) -> bool:
+        """Whether it is part of TVM or TileLang, whose variables are no settings of a kernel."""
+        return self.dotted.startswith(unread.COMPILERS)
+
+    @cached_property
+    def path(self) -> str | None:
+        paths = (os.path.join(self.location, "__init__.py"), self.location + ".py")
+        return next(filter(self.importer.disk.is_file, paths), None)
+
+    @property
+    def env(self) -> ModuleEnv:
+        return self.loaded or self.importer.load(self)
+
+    def member(self, name: str) -> Any:
+        machine, dotted = self.importer.machine, f"{self.dotted}.{name}"
         if machine.is_modelled(dotted):
             return machine.external(dotted)
-        value = self.env.own(name, None)
-        if value is MISSING:
+        value = Globals(self.env) if name == "__dict__" else self.env.own(name, None)
+        if value is not MISSING:
+            return value
+        if self.limit is None:
             return self.importer.sibling(os.path.join(self.location, name), dotted) or machine.external(dotted)
-        return value
+        unknown = Unknown(dotted)
+        unknown.limit = self.limit
+        return unknown
+
+    def attribute(self, machine: Machine, name: str, at: Span) -> Any:
+        return self.member(name)
+
+    def store_attribute(self, machine: Machine, name: str, value: Any, at: Span) -> None:
+        self.importer.before_change(self.env)
+        machine.journal.before_change(self.env.names)
+        self.env.names[name] = value
 
 
 class Importer:
@@ -131,32 +144,82 @@ class Importer:
         self.machine = machine
         self.library = library
         self.disk = library.disk
+        self.main: ModuleEnv | None = None  # The checked file's own scope.
         self._siblings: dict[str, Sibling] = {}
-        self._found: dict[tuple[Source, str, int], Any] = {}
+        self._found: dict[tuple[str, str, int], Any] = {}
         self._roots = cache(partial(_roots, disk=self.disk))
-        self._depth = 0
+        self._order = ImportOrder(self)
+        self.loading: list[Sibling] = []
+        self.compiler_sources: set[Source] = set()
+        self._memos: dict[tree.Alias, list[Any]] = {}
+        self._writers: set[Env | None] = set()  # The runs of a top level that have set another module's variable.
 
     def bind(self, node: tree.Import | tree.ImportFrom, env: Env) -> None:
         for alias in node.names:
             if isinstance(node, tree.Import):
-                name = alias.asname or alias.name.partition(".")[0]
-                value = Lazy(partial(self._module, env.source, alias.name if alias.asname else name, 0))
+                name, level = alias.asname or alias.name.partition(".")[0], 0
+                dotted, module = alias.name, alias.name if alias.asname else name
+                value = Lazy(partial(self.module, env.source, module, 0), module)
             elif alias.name == "*":
                 if isinstance(env, ModuleEnv):
-                    env.stars.append(Lazy(partial(self._module, env.source, node.module or "", node.level)))
+                    self._bind_all(self.module(env.source, node.module or "", node.level), env)
                 continue
             else:
-                name, value = alias.asname or alias.name, Lazy(partial(self._member, env, node, alias.name))
+                name, level = alias.asname or alias.name, node.level
+                dotted = ".".join(filter(None, (node.module, alias.name)))
+                value = Lazy(partial(self._member_once, env, node, alias.name, self._memo(alias, env)), (dotted, level))
             env.bind(name, value)
+            self._order.add(Import(env.source, dotted, level, value))
+
+    def _bind_all(self, module: Any, env: ModuleEnv) -> None:
+        if isinstance(module, Sibling):
+            exporter = module.env
+            listed = exporter.own("__all__", None)
+            is_listed = isinstance(listed, (list, tuple)) and all(isinstance(name, str) for name in listed)
+            for name in listed if is_listed else [name for name in exporter.names if not name.startswith("_")]:
+                if listed is not MISSING and not is_listed and name in env.names:  # It may or may not be among them.
+                    env.names[name] = derived(
+                        self.machine.path.fresh_text(name), [env.names[name], exporter.names[name]]
+                    )
+                elif name in exporter.names:
+                    env.names[name] = exporter.names[name]
+                else:
+                    env.names[name] = Lazy(partial(module.member, name), (module.dotted, name))
+            env.stars += [star for star in exporter.stars if star not in env.stars and not is_listed]
+        elif isinstance(module, Value):
+            env.stars.append(module)
+            if isinstance(module, External) and not unread.is_pure(f"{module.text}."):
+                erase(self.machine, env.names)
+
+    def may_fail(self, statement: tree.Stmt, env: Env) -> bool:
+        """Whether it imports something that may not be installed."""
+        if isinstance(statement, tree.Import):
+            found = [self.module(env.source, alias.name, 0) for alias in statement.names]
+        elif isinstance(statement, tree.ImportFrom):
+            found = [self._member(env, statement, alias.name) for alias in statement.names if alias.name != "*"]
+        else:
+            return False
+        roots = {each.text.partition(".")[0] for each in found if isinstance(each, External)}
+        return not roots <= {"tvm", "tilelang", *sys.stdlib_module_names}
+
+    def _memo(self, alias: tree.Alias, env: Env) -> list[Any]:
+        """Each run of a top level finds what the first did, not what the imports after it have left since."""
+        return self._memos.setdefault(alias, []) if env.parent is None and env not in self._writers else []
+
+    def _member_once(self, env: Env, node: tree.ImportFrom, name: str, values: list[Any]) -> Any:
+        """The value as the import found it. Loading the module may come back here before a later import changes it."""
+        if not values:
+            values.append(self._member(env, node, name))
+        return values[0]
 
     def _member(self, env: Env, node: tree.ImportFrom, name: str) -> Any:
         if not node.level and self.machine.is_modelled(dotted := f"{node.module}.{name}"):
             return self.machine.external(dotted)
-        module = self._module(env.source, node.module or "", node.level)
+        module = self.module(env.source, node.module or "", node.level)
         return module.attribute(self.machine, name, env.span(node)) if isinstance(module, Value) else Unknown(name)
 
-    def _module(self, importing: Source, dotted: str, level: int) -> Any:
-        if (key := (importing, dotted, level)) not in self._found:
+    def module(self, importing: Source, dotted: str, level: int) -> Any:
+        if (key := (importing.path, dotted, level)) not in self._found:
             self._found[key] = self._find(importing, dotted, level)
         return self._found[key]
 
@@ -169,7 +232,7 @@ class Importer:
             dotted = _package_name(locations[0], self.disk)
         if self.machine.is_modelled(dotted):
             return self.machine.external(dotted)
-        if not level and parts[0] not in sys.stdlib_module_names:
+        if not level and parts and parts[0] not in sys.stdlib_module_names:
             near = self._roots(folder) if self.disk.is_file(importing.path) else []
             locations = [os.path.join(root, *parts) for root in (*near[:1], *self.library.source_roots, *near[1:])]
         # A bare folder counts only if nothing else fits, as in Python.
@@ -178,42 +241,76 @@ class Importer:
 
     def sibling(self, location: str, dotted: str, namespace: bool = True) -> Sibling | None:
         """The module at `location`. A folder with no `__init__.py` counts only as a `namespace` package."""
-        exists = self.disk.is_file(location + ".py") or self.disk.is_file(os.path.join(location, "__init__.py"))
-        if not exists and not (namespace and self.disk.kind(location) == "folder"):
+        found = self._siblings.get(location) or Sibling(self, location, dotted)
+        if not found.path and not (namespace and self.disk.kind(location) == "folder"):
             return None
-        return self._siblings.setdefault(location, Sibling(self, location, dotted))
+        return self._siblings.setdefault(location, found)
+
+    def loaded(self) -> list[ModuleEnv]:
+        return list(filter(None, [self.main, *(sibling.loaded for sibling in self._siblings.values())]))
+
+    def may_load_more(self) -> bool:
+        return sum(not env.is_a_compilers for env in self.loaded()) < MOST_INSPECTED_MODULES
+
+    def as_module(self, env: ModuleEnv) -> Sibling:
+        module = next((each for each in self._siblings.values() if each.loaded is env), Sibling(self, "", "__main__"))
+        module.loaded = env
+        return module
 
     def has_imported(self, path: str) -> bool:
-        modules = (sibling._env for sibling in self._siblings.values() if sibling._env)
-        return any(os.path.abspath(env.source.path) == os.path.abspath(path) for env in modules)
+        others = (env for env in self.loaded() if env is not self.main)
+        return any(os.path.abspath(env.source.path) == os.path.abspath(path) for env in others)
 
-    def run(self, module: tree.Module, env: ModuleEnv) -> None:
-        """Evaluate a sibling's top level, apart from the path and the kernel that first needed it."""
-        if self._depth >= _DEEPEST_IMPORT:
-            env.stars.append(Lazy(lambda: External("module")))
-            return
+    def before_change(self, env: Env) -> None:
+        """Call this before a variable of a module is given another value from outside its top level."""
+        if env is not self.main and not any(module.loaded is env for module in self.loading):
+            self._writers.add(self.loading[-1].loaded if self.loading else self.main)
+            self._order.catch_up(with_readers=True)
+
+    def load(self, module: Sibling) -> ModuleEnv:
+        source = self.library.source(module.path) if module.path and len(self.loading) < DEEPEST_IMPORT else None
+        if source is None:
+            module.loaded = ModuleEnv(Source(module.path or module.location, ""), self.machine, module.dotted)
+            if module.path:
+                module.loaded.stars.append(External(module.dotted))
+                module.limit = Gap(NO_SPAN, f"the module `{module.dotted}` is not read: {self._obstacle(module.path)}")
+            return module.loaded
+        if module.is_a_compilers:
+            self.compiler_sources.add(source)
         machine = self.machine
-        path, steps_left = machine.path, machine.steps_left
-        machine.path, machine.steps_left = Path(), STEP_BUDGET
-        self._depth += 1
+        path, steps_left, deferred, machine.deferred = machine.path, machine.steps_left, machine.deferred, []
+        self.loading.append(module)
         try:
-            with machine.outside_kernel(), machine.journal.suspended():
-                for statement in module.body:
-                    self._run_statement(statement, env)
+            with machine.outside_kernel(), machine.journal.apart():
+                self._explore(module, source, _parsed(source))
         finally:
-            machine.path, machine.steps_left = path, steps_left
-            self._depth -= 1
+            machine.path, machine.steps_left, machine.deferred = path, steps_left, deferred
+            self.loading.pop()
+        self._order.loaded(module)
+        return module.env
 
-    def _run_statement(self, statement: tree.Stmt, env: ModuleEnv) -> None:
-        if isinstance(statement, tree.ExprStmt):
-            return
-        choices = len(self.machine.path.choices)
-        try:
-            self.machine.execute([statement], env)
-        except (Raised, OverBudget):
-            self.machine.forget([statement], env)
-        if len(self.machine.path.choices) > choices and isinstance(statement, (tree.Assign, tree.AnnAssign)):
-            self.machine.forget([statement], env)  # Its value rests on a guess.
+    def _obstacle(self, path: str) -> str:
+        if len(self.loading) >= DEEPEST_IMPORT:
+            return f"imports nest past the limit of {DEEPEST_IMPORT}"
+        return "it is past the limit of 4 MB" if self.disk.kind(path) == "large file" else "it cannot be opened as text"
+
+    def _explore(self, module: Sibling, source: Source, code: tree.Module) -> None:
+        """Evaluate a sibling's top level, apart from the path and the kernel that first needed it."""
+        machine, merger = self.machine, Merger(self.machine, self.loaded)
+
+        def run(path: paths.Path) -> bool:
+            env = module.loaded = ModuleEnv(source, machine, module.dotted)
+            machine.path, machine.steps_left = path, STEP_BUDGET
+            with merger.running(env, path):
+                machine.run_top_level(code.body, env)
+            path.mark()
+            return True
+
+        untaken = exploration.explore(paths.Path(f"{module.dotted}."), run, exploration.Goal(source)).untaken
+        env = module.loaded = cast(ModuleEnv, merger.merged())
+        if untaken:
+            branching = [each for each in code.body if any(each.start <= v.span.start < each.end for v in untaken)]
+            machine.forget(branching or code.body, env, untaken[0].gap)
 
 
 def _roots(folder: str, disk: Disk) -> list[str]:

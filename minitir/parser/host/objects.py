@@ -1,121 +1,51 @@
-"""Simple classes: methods, properties, inheritance, dataclasses, named tuples and enums."""
+"""Instances of host classes, and the special methods through which Python's operations reach them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from minitir.parser.host import operations
 from minitir.parser.host.environment import MISSING
-from minitir.parser.host.functions import Closure, Partial, Wrapper
+from minitir.parser.host.heap import snapshot
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.snapshots import snapshot
-from minitir.parser.host.values import Builtin, Invocation, Raised, Unknown, Value, derived, holds_unknown, text_of
+from minitir.parser.host.values import (
+    External,
+    Havoc,
+    Invocation,
+    Raised,
+    Unfollowable,
+    Unknown,
+    Value,
+    current,
+    holds_ir,
+    holds_unknown,
+    text_of,
+)
 from minitir.source import Span
 
+if TYPE_CHECKING:
+    from minitir.parser.host.classes import HostClass
 
-class Descriptor(Value):
-    def __init__(self, kind: Literal["property", "staticmethod", "classmethod"], function: Any) -> None:
-        self.kind = kind
-        self.function = function
-
-    def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        return Builtin(name, lambda machine, call: self)  # `setter` and `deleter` keep the getter.
-
-    def call(self, machine: Machine, call: Invocation) -> Any:
-        return operations.invoke(machine, self.function, call)
-
-
-class HostClass(Value):
-    def __init__(self, name: str, bases: Sequence[Any], members: dict[str, Any], annotated: list[str]) -> None:
-        self.name = name
-        self.members = members
-        parents = [base for base in bases if isinstance(base, HostClass)]
-        inherited = [ancestor for parent in parents for ancestor in parent.lineage]
-        self.lineage: list[HostClass] = [self, *reversed(dict.fromkeys(reversed(inherited)))]
-        self.library_bases: set[str] = {text_of(base) for base in bases if not isinstance(base, HostClass)}
-        self.library_bases.update(*(parent.library_bases for parent in parents))
-        self.fields: list[str] = list(dict.fromkeys([*(f for p in parents for f in p.fields), *annotated]))
-        self.is_record: bool = self.is_tuple or any(parent.is_record for parent in parents)
-        for member in members.values():
-            function = member.function if isinstance(member, Descriptor) else member
-            function = function.closure if isinstance(function, Wrapper) else function
-            if isinstance(function, Closure) and function.owner is None:
-                function.owner = self
-        if self.is_enum:
-            self._make_enum_members()
-
-    @property
-    def text(self) -> str:
-        return self.name
-
-    @property
-    def is_tuple(self) -> bool:
-        return "typing.NamedTuple" in self.library_bases
-
-    @property
-    def is_enum(self) -> bool:
-        return any(base.startswith("enum.") for base in self.library_bases)
-
-    def _make_enum_members(self) -> None:
-        self.variants: list[Instance] = []
-        for name, value in list(self.members.items()):
-            if not name.startswith("_") and not isinstance(value, (Closure, Descriptor)):
-                number = len(self.variants) + 1 if text_of(value) == "enum.auto()" else value
-                self.variants.append(Instance(self, {"name": name, "value": number}))
-                self.members[name] = self.variants[-1]
-
-    def member(self, name: str, after: HostClass | None = None) -> Any:
-        lineage = self.lineage[self.lineage.index(after) + 1 :] if after in self.lineage else self.lineage
-        return next((cls.members[name] for cls in lineage if name in cls.members), MISSING)
-
-    def behaviour(self, name: str) -> Value | None:
-        """A method or property. Data is left out, since an unknown instance may have its own."""
-        member = self.member(name)
-        return member if isinstance(member, (Closure, Descriptor, Wrapper)) else None
-
-    def bind(self, machine: Machine, member: Any, receiver: Value | None, at: Span) -> Any:
-        if isinstance(member, Descriptor) and isinstance(member.function, Value):
-            if member.kind == "property" and receiver is not None:
-                return member.function.call(machine, Invocation((receiver,), {}, at))
-            return Partial(member.function, (self,)) if member.kind == "classmethod" else member.function
-        if isinstance(member, (Closure, Wrapper)) and receiver is not None:
-            return Partial(member, (receiver,))
-        return member
-
-    def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        member = self.name if name == "__name__" else self.member(name)
-        return super().attribute(machine, name, at) if member is MISSING else self.bind(machine, member, None, at)
-
-    def subscript(self, machine: Machine, index: Any, at: Span) -> Any:
-        return self.members.get(index, self) if self.is_enum and isinstance(index, str) else self
-
-    def elements(self, machine: Machine, at: Span) -> Sequence[Any] | None:
-        return self.variants if self.is_enum else None
-
-    def call(self, machine: Machine, call: Invocation) -> Any:
-        if self.is_enum:
-            found = (variant for variant in self.variants if [variant.fields["value"]] == list(call.args))
-            return next(found, derived(f"{self.name}{text_of(tuple(call.args))}", call.args))
-        instance = Instance(self, {})
-        if (initialise := self.behaviour("__init__")) is not None:
-            initialise.call(machine, call._replace(args=(instance, *call.args)))
-        elif self.is_record:
-            instance.fields.update(zip(self.fields, call.args, strict=False), **call.keywords)
-            if (finish := self.behaviour("__post_init__")) is not None:
-                finish.call(machine, Invocation((instance,), {}, call.span))
-        return instance
+_BINARY = {
+    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "<<": "lshift",
+    ">>": "rshift", "&": "and", "|": "or", "^": "xor", "@": "matmul",
+}  # fmt: skip
+_UNARY = {"-": "__neg__", "+": "__pos__", "~": "__invert__"}
+_COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 class Instance(Value):
+    is_data = True
+
     def __init__(self, cls: HostClass, fields: dict[str, Any]) -> None:
         self.cls = cls
         self.fields = fields
+        self._unknowns: dict[tuple[Any, str], Unknown] = {}
 
     @property
     def text(self) -> str:
-        if self.cls.is_enum:
-            return f"{self.cls.name}.{self.fields['name']}"
         # Another object among the fields is named by its class alone, since it may lead back here.
         shown = {name: v.cls.name if isinstance(v, Instance) else text_of(v, 1) for name, v in self._simple_fields()}
         return f"{self.cls.name}({', '.join(f'{name}={text}' for name, text in shown.items())})"
@@ -129,84 +59,170 @@ class Instance(Value):
             items = value if isinstance(value, (list, tuple)) else ()
             return not isinstance(value, dict) and not any(isinstance(i, (Instance, list, dict)) for i in items)
 
-        return [(name, value) for name, value in self.fields.items() if is_simple(value)]
+        return [(name, value) for name, value in self.fields.items() if isinstance(name, str) and is_simple(value)]
 
     @property
-    def is_constant(self) -> bool:
-        return self.cls.is_enum
+    def references(self) -> Sequence[Any]:
+        return [*(self.fields.values() if self.cls.is_frozen else [self.fields]), *self.cls.inherited_methods()]
+
+    @property
+    def plain(self) -> Any:
+        return tuple(self.fields[name] for name in self.cls.fields) if self.cls.is_tuple else self
 
     def snapshot(self, copies: dict[int, Any]) -> Value:
-        if self.is_constant:
-            return self
-        copy = copies[id(self)] = Instance(self.cls, {})
+        copy = copies[id(self)] = Instance(copies.get(id(self.cls), self.cls), {})
         copy.fields = snapshot(self.fields, copies)
         return copy
 
-    def has(self, name: str) -> bool:
-        return name in self.fields or self.cls.member(name) is not MISSING
+    # Python's own containers compare and hash their items.
+
+    def _key(self) -> Any:
+        """What it is compared by; itself, if that is its identity."""
+        key: Any
+        for cls in self.cls.lineage:
+            if "__eq__" in cls.members or "__hash__" in cls.members:
+                raise Unfollowable(self)
+            if cls.compared is not None:
+                key = (self.cls, *(self.fields.get(name, self.cls.member(name)) for name in cls.compared))
+                break
+        else:
+            key = self.plain
+        if key is not self and (holds_unknown(key) or holds_ir(key) or current(self.fields) is not self.fields):
+            raise Unfollowable(self)
+        return key
+
+    def __eq__(self, other: object) -> bool:
+        if other is self:
+            return True
+        key = self._key()
+        return NotImplemented if key is self else bool(key == (other._key() if isinstance(other, Instance) else other))
+
+    def __hash__(self) -> int:
+        return id(self) if (key := self._key()) is self else hash(key)
+
+    # Attributes
+
+    def has(self, name: str) -> bool | None:
+        if name in self.fields or (self.cls.member(name) is not MISSING and not self.cls.is_property(name)):
+            return True
+        may_have = self.cls.is_open or self.cls.is_property(name) or self.cls.behaviour("__getattr__")
+        is_inherited = name.startswith("__") or (self.cls.is_tuple and hasattr((), name))
+        return None if may_have or is_inherited or current(self.fields) is not self.fields else False
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        if name in self.fields:
+        if name in self.fields and not self.cls.is_property(name):
             return machine.path.resolve(self.fields[name])
-        if name == "__class__":
-            return self.cls
-        member = self.cls.member(name)
-        if member is MISSING:
-            return self.fields.setdefault(name, machine.path.fresh(f"{self.cls.name}.{name}"))
-        return self.cls.bind(machine, member, self, at)
+        if name in ("__class__", "__dict__"):
+            return self.cls if name == "__class__" else self.fields
+        member, state = self.cls.member(name), current(self.fields)
+        if isinstance(state, Havoc) and not self.cls.behaviour(name):
+            machine.havoc(member)
+            return self._unknown(machine, state, name)
+        if member is not MISSING:
+            return self.cls.bind(machine, member, self, at)
+        if (result := self.special(machine, "__getattr__", at, name)) is not NotImplemented:
+            return result
+        if self.plain is not self:
+            return operations.attribute(machine, self.plain, name, at)
+        return self._unknown(machine, None, name)
+
+    def _unknown(self, machine: Machine, state: Havoc | None, name: str) -> Any:
+        if (state, name) not in self._unknowns:
+            self._unknowns[state, name] = machine.path.fresh(f"{self.cls.name}.{name}", from_parameter=bool(state))
+        return machine.path.resolve(self._unknowns[state, name])
+
+    def store_attribute(self, machine: Machine, name: str, value: Any, at: Span) -> None:
+        if self.cls.is_property(name):
+            if (setter := self.cls.member(name).setter) is None:
+                raise Raised(AttributeError)
+            operations.invoke(machine, setter, Invocation((self, value), {}, at))
+        elif name in ("__class__", "__dict__"):
+            machine.havoc(self, value)
+        else:
+            machine.journal.before_change(self.fields)
+            self.fields[name] = value
+
+    # Special methods
+
+    def special(self, machine: Machine, name: str, at: Span, *args: Any) -> Any:
+        """The result of a special method; NotImplemented if the class has none, or it declines."""
+        if (method := self.cls.member(name)) is MISSING:
+            return NotImplemented
+        result = operations.invoke(machine, self.cls.bind(machine, method, self, at), Invocation(args, {}, at))
+        return NotImplemented if isinstance(result, External) and result.text == "NotImplemented" else result
+
+    def truth(self, machine: Machine, at: Span) -> Any:
+        results = (self.special(machine, name, at) for name in ("__bool__", "__len__"))
+        return next((result for result in results if result is not NotImplemented), self.plain is self or self.plain)
 
     def subscript(self, machine: Machine, index: Any, at: Span) -> Any:
-        if (method := self.cls.behaviour("__getitem__")) is not None:
-            return method.call(machine, Invocation((self, index), {}, at))
-        if self.cls.is_tuple:
-            return operations.subscript(machine, tuple(self.elements(machine, at) or ()), index, at)
+        if (result := self.special(machine, "__getitem__", at, index)) is not NotImplemented:
+            return result
+        if self.plain is not self:
+            return operations.subscript(machine, self.plain, index, at)
         return super().subscript(machine, index, at)
 
+    def store_item(self, machine: Machine, index: Any, value: Any, at: Span) -> bool:
+        return self.special(machine, "__setitem__", at, index, value) is not NotImplemented
+
     def elements(self, machine: Machine, at: Span) -> Sequence[Any] | None:
-        return [self.attribute(machine, name, at) for name in self.cls.fields] if self.cls.is_tuple else None
+        source = self._iterated(machine, at)
+        return None if source is self else operations.elements(machine, source, at)
+
+    def iterate(self, machine: Machine, at: Span) -> Iterator[Any] | None:
+        source = self._iterated(machine, at)
+        return None if source is self else operations.iterate(machine, source, at)
+
+    def _iterated(self, machine: Machine, at: Span) -> Any:
+        source = self.special(machine, "__iter__", at)
+        source = self.plain if source is NotImplemented else source
+        if isinstance(source, Instance):  # It steps through `__next__` or `__getitem__`.
+            machine.havoc(source)
+            return self
+        return source
 
     def call(self, machine: Machine, call: Invocation) -> Any:
-        method = self.cls.behaviour("__call__")
-        return Partial(method, (self,)).call(machine, call) if method else super().call(machine, call)
+        if (method := self.cls.member("__call__")) is not MISSING:
+            return operations.invoke(machine, self.cls.bind(machine, method, self, call.span), call)
+        return super().call(machine, call)
 
     def operate(self, machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:
-        if self.cls.library_bases & {"enum.IntEnum", "enum.IntFlag", "enum.StrEnum", "str", "int"}:
-            if len(operands) != 2 or op in ("in", "not in"):
-                return NotImplemented
-            left, right = (side.fields.get("value") if isinstance(side, Instance) else side for side in operands)
-            apply = operations.compare if op in ("==", "!=", "<", "<=", ">", ">=") else operations.binary
-            return apply(machine, op, left, right, at)
-        if holds_unknown(operands):
+        if op in ("in", "not in") and operands[1] is not self:
             return NotImplemented
-        if self.cls.is_record and op in ("==", "!="):
-            return (text_of(operands[0]) == text_of(operands[1])) == (op == "==")
-        return NotImplemented
+        for receiver, name, *args in _special_methods(op, operands):
+            if isinstance(receiver, Instance):
+                if (result := receiver.special(machine, name, at, *args)) is NotImplemented:
+                    continue
+                if name == "__contains__" or (op, name) == ("!=", "__eq__"):
+                    return operations.truth(machine, result, at) == (op == "in")
+                return result
+        if self.plain is self:
+            return NotImplemented
+        plain = [each.plain if isinstance(each, Value) else each for each in operands]
+        if len(plain) == 1:
+            return operations.unary(machine, op, plain[0], at)
+        apply = operations.compare if op in (*_COMPARISONS, "in", "not in") else operations.binary
+        return apply(machine, op, plain[0], plain[1], at)
+
+    def update(self, machine: Machine, op: str, change: Any, at: Span) -> Any:
+        return self.special(machine, f"__i{_BINARY[op]}__", at, change)
 
 
-def record(name: str, /, **fields: Any) -> Instance:
-    """An object that is nothing but its fields."""
-    return Instance(HostClass(name, (), {}, []), fields)
-
-
-class Super(Value):
-    def __init__(self, owner: HostClass, receiver: Value) -> None:
-        self.owner = owner
-        self.receiver = receiver
-
-    def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        cls = self.receiver.cls if isinstance(self.receiver, Instance) else self.owner
-        member = cls.member(name, after=self.owner)
-        if member is not MISSING:
-            return cls.bind(machine, member, self.receiver, at)
-        return Builtin(name, lambda machine, call: None) if name == "__init__" else Unknown(f"super().{name}")
-
-
-def set_attribute(machine: Machine, target: Any, name: str, value: Any) -> None:
-    if isinstance(target, (Instance, HostClass)):
-        members = target.fields if isinstance(target, Instance) else target.members
-        machine.journal.before_change(members)
-        members[name] = value
-    elif isinstance(target, Unknown):
-        machine.path.settle(f"{target.text}.{name}", value)
-    elif target is None:
-        raise Raised
+def _special_methods(op: str, operands: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+    """The receivers, methods and arguments that Python tries for an operator, in order."""
+    if len(operands) == 1:
+        return [(operands[0], _UNARY[op])] if op in _UNARY else []
+    left, right = operands[:2]
+    if op in ("in", "not in"):
+        return [(right, "__contains__", left)]
+    if name := _COMPARISONS.get(op):
+        inverse = ["eq"] if op == "!=" else []
+        tries = [(left, f"__{each}__", right) for each in (name, *inverse)]
+        mirrored = [(right, f"__{each}__", left) for each in (_MIRRORED[name], *inverse)]
+    elif name := _BINARY.get(op):
+        tries, mirrored = [(left, f"__{name}__", right)], [(right, f"__r{name}__", left)]
+    else:
+        return []
+    is_subclass = isinstance(left, Instance) and isinstance(right, Instance) and left.cls in right.cls.lineage[1:]
+    overrides = is_subclass and (op in _COMPARISONS or mirrored[0][1] in right.cls.members)
+    return [*mirrored, *tries] if overrides else [*tries, *mirrored]

@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from minitir import ir
 from minitir.ir import build
-from minitir.parser.host import symbolic
+from minitir.parser.host import methods, symbolic
 from minitir.parser.host.budget import LARGEST_CONTAINER, TOO_MANY_ITEMS, TOO_WIDE, WIDEST_INTEGER, OverBudget, items_in
+from minitir.parser.host.heap import refill
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import (
+    MUTABLE,
     PLAIN,
-    Builtin,
+    PLAIN_TYPES,
     DTypeName,
+    External,
     Invocation,
     Raised,
+    TorchDType,
+    Unfollowable,
     Unknown,
     Value,
+    contains,
+    current,
     derived,
     holds_ir,
     holds_unknown,
@@ -43,23 +50,32 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }  # fmt: skip
 _UNARY: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "+": operator.pos, "~": operator.invert}
 
-# Methods that only move their arguments, so it does not matter what those are.
-_MOVING_METHODS = frozenset({"append", "insert", "add", "copy", "clear", "reverse", "items", "keys", "values"})
-_METHODS = _MOVING_METHODS | {
-    "get", "pop", "setdefault", "update", "extend", "index", "count", "remove", "sort", "union", "intersection",
-    "startswith", "endswith", "split", "rsplit", "strip", "lstrip", "rstrip", "lower", "upper", "replace", "join",
-    "format", "find", "removeprefix", "removesuffix", "partition", "isdigit", "capitalize", "bit_length", "is_integer",
-}  # fmt: skip
-_CHANGING_METHODS = frozenset(
-    {"append", "insert", "add", "clear", "reverse", "pop", "setdefault", "update", "extend", "remove", "sort"}
-)
-_SEARCHING_METHODS = frozenset({"index", "count", "remove", "sort"})
-_COPYING_METHODS = frozenset({"insert", "copy", "reverse", "items", "keys", "values"})
-_QUICK_METHODS = frozenset({"append", "add", "clear", "get", "pop", "setdefault"})  # Whatever the receiver's size.
+_IN_PLACE = {("+", True): "extend", ("|", False): "update"}  # By operator, and whether it is a list that changes.
 _MOST_FORKED_ITEMS = 8
 
 
+def is_key(value: Any) -> bool:
+    """Whether it is known which other keys of a dict or set `value` equals."""
+    return not contains(value, lambda item: isinstance(item, Unknown) and type(item) is not External, deeper=True)
+
+
+def is_comparable(value: Any) -> bool:
+    """Whether Python's own `==` is right for all that is in `value`."""
+    return not contains(value, lambda item: isinstance(item, (Unknown, ir.Node)), deeper=True)
+
+
+def is_printable(value: Any, depth: int = 4) -> bool:
+    """Whether Python's own `str` and `repr` are right for `value`. The order of a set is not defined."""
+    if isinstance(value, (tuple, list, dict)):
+        items = [*value, *value.values()] if isinstance(value, dict) else value
+        return depth > 0 and all(is_printable(item, depth - 1) for item in items)
+    return type(value) in PLAIN_TYPES and type(value) is not TorchDType
+
+
 def truth(machine: Machine, value: Any, at: Span) -> bool:
+    while isinstance(value := current(value), Value) and not isinstance(value, Unknown):
+        machine.spend(value.is_data)
+        value = value.truth(machine, at)
     if isinstance(value, ir.Node):
         value = machine.ir_as_host(value)
         if isinstance(value, ir.Node):
@@ -80,6 +96,7 @@ def unary(machine: Machine, op: str, operand: Any, at: Span) -> Any:
 
 
 def binary(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
+    left, right = current(left), current(right)
     if _has_operators(left) or _has_operators(right):
         if op == "*" and isinstance(right, ir.Const) and isinstance(left, (list, tuple)):
             return binary(machine, op, left, right.value, at)
@@ -89,14 +106,34 @@ def binary(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
     if (left is None or right is None) and op not in ("|", "%"):
         raise machine.path.misused_none(at.text)
     _check_size(machine, op, left, right)
-    if op == "%" and isinstance(left, str) and not is_plain(right):
+    if op == "%" and isinstance(left, str) and not is_printable(right):
         return derived(f"({left!r} % {text_of(right)})", right, kind="str")
+    if op in ("min", "max") and not is_comparable((left, right)):
+        raise Unfollowable
     try:
         return _ARITHMETIC[op](left, right)
     except ZeroDivisionError:
-        raise Raised from None
-    except PYTHON_ERRORS:
+        raise Raised(ZeroDivisionError) from None
+    except (*PYTHON_ERRORS, Unfollowable):
         return machine.not_understood(f"`{op}` does not apply to these Python values", at, left, right)
+
+
+def update(machine: Machine, op: str, old: Any, change: Any, at: Span) -> Any:
+    """The result of `old op= change`, which changes a list, dict or set in place."""
+    if isinstance(old, MUTABLE):
+        if (name := _IN_PLACE.get((op, isinstance(old, list)))) and not isinstance(old, set):
+            invoke(machine, attribute(machine, old, name, at), Invocation((change,), {}, at))
+        elif isinstance(new := binary(machine, op, old, change, at), MUTABLE):
+            machine.journal.before_change(old)
+            refill(old, new)
+        else:
+            machine.havoc(old, change)
+        return old
+    if isinstance(old, Unknown) and (old.aliases or isinstance(change, MUTABLE)):
+        machine.havoc(old, change)
+    if hasattr(old, "update") and (result := old.update(machine, op, change, at)) is not NotImplemented:
+        return result
+    return binary(machine, op, old, change, at)
 
 
 def _has_operators(value: Any) -> bool:
@@ -117,10 +154,10 @@ def _check_size(machine: Machine, op: str, left: Any, right: Any) -> None:
     repeats = [side for side in (left, right) if isinstance(side, int) and op == "*"]
     machine.make_room(sum(sized) * max([*repeats, 1]))
     if op == "%" and isinstance(left, (str, bytes)):
-        _check_fields(machine, re.findall(r"%[-+ #\d.*]+", str(left)), right)
+        check_fields(machine, re.findall(r"%[-+ #\d.*]+", str(left)), right)
 
 
-def _check_fields(machine: Machine, fields: list[str], arguments: Any) -> None:
+def check_fields(machine: Machine, fields: list[str], arguments: Any) -> None:
     """Make room for what a template gives. The width of a field may be one of the arguments."""
     if any("*" in field or "{" in field or HUGE_WIDTH.search(field) for field in fields):
         raise OverBudget(TOO_MANY_ITEMS)
@@ -143,6 +180,9 @@ def _delegate(machine: Machine, op: str, operands: tuple[Any, ...], at: Span) ->
 def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
     if type(left) is int and type(right) is int and op in build.COMPARISONS:
         return _COMPARISONS[op](left, right)
+    if op in ("==", "!=") and {type(left), type(right)} == {TorchDType, str}:
+        return op == "!="
+    left, right = (left, right) if op in ("is", "is not") else (current(left), current(right))
     if op in ("is", "is not"):
         if isinstance(left, Unknown) or isinstance(right, Unknown):
             machine.handle((left, right))
@@ -168,13 +208,18 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
     if holds_unknown((left, right)):
         if isinstance(left, (list, tuple)) and type(left) is type(right) and op in ("==", "!="):
             same_texts = text_of(left) == text_of(right)
-            if same_texts or len(left) != len(right):
+            if (same_texts and not contains((left, right), _hides_text)) or len(left) != len(right):
                 return same_texts == (op == "==")
         return symbolic.comparison(machine, op, left, right)
     try:
         return _COMPARISONS[op](_unwrap_items(left), _unwrap_items(right))
-    except PYTHON_ERRORS:
-        return symbolic.comparison(machine, op, left, right)
+    except (*PYTHON_ERRORS, Unfollowable):
+        return derived(machine.path.fresh_text(f"{text_of(left)} {op} {text_of(right)}"), left, right, kind="bool")
+
+
+def _hides_text(value: Any) -> bool:
+    """Whether two of its kind may differ and have one text."""
+    return isinstance(value, Value) and not isinstance(value, Unknown) and not value.is_constant
 
 
 def _is_computed(value: Any) -> bool:
@@ -189,10 +234,10 @@ def _unwrap_items(value: Any) -> Any:
 
 
 def attribute(machine: Machine, value: Any, name: str, at: Span) -> Any:
-    if isinstance(value, Value):
+    if isinstance(value := current(value), Value):
         return value.attribute(machine, name, at)
-    if name in _METHODS and not isinstance(value, ir.Node) and hasattr(value, name):
-        return Builtin(name, lambda machine, call: _call_method(machine, value, name, call))
+    if not isinstance(value, ir.Node) and (method := methods.method(value, name)):
+        return method
     if isinstance(value, (ir.Node, DTypeName)):
         return machine.ir_attribute(value, name, at)
     if isinstance(value, (slice, range)) and name in ("start", "stop", "step"):
@@ -200,78 +245,36 @@ def attribute(machine: Machine, value: Any, name: str, at: Span) -> Any:
     if value is None:
         raise machine.path.misused_none(at.text)
     machine.handle(value)
-    return derived(f"{text_of(value)}.{name}")
+    return derived(f"{text_of(value)}.{name}", value)
 
 
-def _call_method(machine: Machine, receiver: Any, name: str, call: Invocation) -> Any:
-    args = [machine.bounded(arg, call.span) for arg in call.args]
-    if name in ("extend", "join") and args and (items := elements(machine, args[0], call.span)) is not None:
-        args[0] = items
-    if name in ("get", "pop", "setdefault") and args and isinstance(receiver, dict):
-        args[0] = _choose_key(machine, receiver, unwrap(args[0]), call.span)
-        followable = not holds_unknown(args[0])
-    elif name in ("extend", "update"):
-        followable = not any(isinstance(arg, Value) for arg in args)
-    else:
-        followable = name in _MOVING_METHODS or (is_plain(call.operands) and (name == "pop" or is_plain(receiver)))
-    if followable:
-        _check_method(machine, receiver, name, [*args, *call.keywords.values()])
-    if isinstance(receiver, (list, dict, set)) and name in _CHANGING_METHODS:
-        machine.journal.before_change(receiver)
-    if followable:
-        try:
-            result = getattr(receiver, name)(*args, **call.keywords)
-        except PYTHON_ERRORS:
-            pass
-        else:
-            if any(isinstance(item, (list, str)) and len(item) > LARGEST_CONTAINER for item in (receiver, result)):
-                raise OverBudget(TOO_MANY_ITEMS)
-            return list(result) if name in ("items", "keys", "values") else result
-    if name in _CHANGING_METHODS:
-        forget(machine, receiver, call)
-    machine.handle((receiver, args))
-    return derived(f"{text_of(receiver)}.{name}({', '.join(map(text_of, args))})", receiver, args)
+def store_attribute(machine: Machine, target: Any, name: str, value: Any, at: Span) -> None:
+    if isinstance(target, Unknown):
+        machine.havoc(*target.aliases)
+    if isinstance(target, Value):
+        target.store_attribute(machine, name, value, at)
+    elif target is None:
+        raise Raised(AttributeError)
 
 
-def _check_method(machine: Machine, receiver: Any, name: str, args: list[Any]) -> None:
-    if name in _SEARCHING_METHODS:
-        machine.go_through(receiver)
-    elif name == "format":
-        fields = re.findall(r"\{([^}]*)", receiver.replace("{{", ""))
-        _check_fields(machine, fields, [max(args, key=items_in, default="")] * len(fields))
-    elif name == "join" and args and isinstance(args[0], Sequence):
-        machine.make_room(len(receiver) * len(args[0]) + items_in(args[0]))
-    elif name == "replace" and len(args) > 1 and isinstance(args[0], str if isinstance(receiver, str) else bytes):
-        machine.make_room(len(receiver) + receiver.count(args[0]) * items_in(args[1]))
-    elif name in ("extend", "update"):
-        machine.copy(sum(len(arg) for arg in args if isinstance(arg, (list, tuple, set, dict, str))))
-    elif name in _COPYING_METHODS or (name == "pop" and args and isinstance(receiver, list)):
-        machine.copy(len(receiver))
-    elif name not in _QUICK_METHODS:
-        machine.handle((receiver, args))
+def as_index(value: Any) -> Any:
+    return value.plain if isinstance(value, Value) else unwrap(value)
 
 
-def forget(machine: Machine, container: Any, call: Invocation) -> None:
-    """Make every name for a container unknown, after a change to it that could not be followed."""
-    for env in call.env.chain() if call.env else ():
-        for name, value in env.names.items():
-            if value is container:
-                machine.journal.before_change(env.names)
-                env.names[name] = machine.path.fresh(name, "object", from_parameter=True)
-
-
-def _choose_key(machine: Machine, table: dict[Any, Any], key: Any, at: Span) -> Any:
+def choose_key(machine: Machine, table: dict[Any, Any], key: Any, at: Span, may_miss: bool = False) -> Any:
     """Fork on an unknown key where the entries are things that a symbol cannot stand for, such as functions."""
     if isinstance(key, Unknown) and len(table) <= _MOST_FORKED_ITEMS and not is_plain(list(table.values())):
         for number, candidate in enumerate(table):
             if truth(machine, compare(machine, "==", key, candidate, at), at._replace(end=at.end - number)):
                 return candidate
-        raise Raised
+        if not may_miss:
+            raise Raised(KeyError, IndexError)
+        return object()
     return key
 
 
 def subscript(machine: Machine, value: Any, index: Any, at: Span) -> Any:
-    if isinstance(value, Value):
+    if isinstance(value := current(value), Value):
         return machine.path.resolve(value.subscript(machine, index, at))
     if value is None:
         raise machine.path.misused_none(at.text)
@@ -280,21 +283,23 @@ def subscript(machine: Machine, value: Any, index: Any, at: Span) -> Any:
     if isinstance(index, ir.Expr):
         index = machine.ir_as_host(index)
     elif isinstance(index, slice):
-        index = slice(unwrap(index.start), unwrap(index.stop), unwrap(index.step))
+        index = slice(as_index(index.start), as_index(index.stop), as_index(index.step))
+    elif not isinstance(value, dict):
+        index = as_index(index)
     if isinstance(value, dict):
-        index = _choose_key(machine, value, index, at)
+        index = choose_key(machine, value, index, at)
     elif holds_ir(index):
         return machine.ir_subscript(value, index, at)
     elif isinstance(index, Unknown) and isinstance(value, (list, tuple)) and len(value) <= _MOST_FORKED_ITEMS:
-        index = _choose_key(machine, dict(enumerate(value)), index, at)
-    if holds_unknown(index):
+        index = choose_key(machine, dict(enumerate(value)), index, at)
+    if holds_unknown(index) or not (isinstance(value, dict) or is_plain(index)):
         machine.handle((value, index))
         return machine.path.resolve(derived(f"{text_of(value)}[{text_of(index)}]", value, index))
     try:
         item = value[index]
     except PYTHON_ERRORS:
         machine.handle((value, index))
-        if isinstance(value, dict) and not is_plain(list(value)):
+        if isinstance(value, dict) and not is_comparable(list(value)):
             return derived(f"{text_of(value)}[{text_of(index)}]", value)
         return machine.lookup_failed(value, index, at)
     if type(index) is slice and isinstance(item, (list, tuple, str, bytes)):
@@ -304,20 +309,67 @@ def subscript(machine: Machine, value: Any, index: Any, at: Span) -> Any:
 
 def elements(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
     """What iterating over `value` gives; None if that is not known."""
-    if isinstance(value, (list, tuple)):
+    if isinstance(value := current(value), (list, tuple)):
         return value
     if isinstance(value, range):
         machine.make_room(len(value[: LARGEST_CONTAINER + 1]))
         return value
-    if isinstance(value, (str, dict)):
+    if isinstance(value, (str, bytes, dict)):
         machine.copy(len(value))
         return list(value)
     if isinstance(value, (set, frozenset)):
-        machine.handle(value)
-        return sorted(value, key=text_of)
+        return None if is_unordered(value) else list(value)
     if isinstance(value, Value):
         return value.elements(machine, at)
     return machine.ir_elements(value) if isinstance(value, ir.Node) else None
+
+
+def is_unordered(value: Any) -> bool:
+    return isinstance(value, (set, frozenset)) and len(value) > 1
+
+
+def members(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
+    """The same for a consumer to which their order makes no difference, so that a set will do."""
+    if isinstance(value := current(value), (set, frozenset)):
+        machine.handle(value)
+        return sorted(value, key=text_of)
+    return elements(machine, value, at)
+
+
+def iterate(machine: Machine, value: Any, at: Span) -> Iterator[Any] | None:
+    """The members one at a time. It raises `Unfollowable` if the rest become unknown on the way."""
+    if isinstance(value := current(value), Value):
+        return value.iterate(machine, at)
+    if isinstance(value, (list, dict)):
+        return _while_known(value, value if isinstance(value, list) else list(value))
+    items = members(machine, value, at)
+    return None if items is None else iter(items)
+
+
+def _while_known(container: Any, items: list[Any]) -> Iterator[Any]:
+    for item in items:
+        yield item
+        if current(container) is not container:
+            raise Unfollowable(current(container))
+
+
+def sort(machine: Machine, items: Sequence[Any], call: Invocation) -> list[Any]:
+    """`items` in the order that the keywords `key` and `reverse` of `call` ask for."""
+    key, reverse = call.keywords.get("key"), call.keywords.get("reverse", False)
+    keys = items if key is None else [apply(machine, key, call.span, item) for item in list(items)]
+    machine.go_through(keys)
+    keys = [each.plain if isinstance(each, Value) else each for each in keys]
+    if not is_plain([*keys, reverse]):
+        raise Unfollowable
+    try:
+        return [items[index] for index in sorted(range(len(items)), key=keys.__getitem__, reverse=bool(reverse))]
+    except (TypeError, IndexError):
+        raise Unfollowable from None
+
+
+def apply(machine: Machine, function: Any, at: Span, *args: Any) -> Any:
+    machine.spend()
+    return invoke(machine, function, Invocation([current(arg) for arg in args], {}, at))
 
 
 def invoke(machine: Machine, callee: Any, call: Invocation) -> Any:

@@ -1,13 +1,15 @@
-"""Tests of unknown host values: what one path has learnt, and which paths are worth taking."""
+"""Tests of unknown host values: what one path has learnt."""
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+import re
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from minitir import ir
+from minitir.findings import Gap
 from minitir.ir import build
 from minitir.parser.host.values import PLAIN, Kind, Raised, Unknown, Value
 from minitir.parser.program import Choice
@@ -15,7 +17,15 @@ from minitir.source import Span
 
 Arm = tuple[str, int, int, bool]  # A test's file and place, and its outcome.
 
+_MOST_ASSUMPTIONS = 16
+_MOST_RELATED = 4
+# The first path is NVIDIA's, with arguments given and variables of the environment unset.
+_UNLIKELY = re.compile(r" is None$| == '(hip|metal)'$|^os\.(environ\[|getenv\()'\w+'[])]( == .*)?$")
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+
+
+class Undecided(Exception):
+    """A test is not settled, where the path may not fork."""
 
 
 class Visit(NamedTuple):
@@ -26,9 +36,15 @@ class Visit(NamedTuple):
     guards: tuple[Choice, ...]  # The tests that it stands under.
     in_kernel: bool
     is_negated: bool
+    test: Unknown
 
     def arm(self, taken: bool) -> Arm:
         return _arm(self.span, taken != self.is_negated)
+
+    @property
+    def gap(self) -> Gap:
+        """For a test with an outcome that is left untried."""
+        return Gap(self.span, f"it has more host branches than are followed: `{self.condition}` is not tried in full")
 
 
 def _arm(test: Span, outcome: bool) -> Arm:
@@ -63,7 +79,8 @@ class Possible(NamedTuple):
 class Path:
     """One way through host code. It remembers each choice, so that two tests of one value agree."""
 
-    def __init__(self) -> None:
+    def __init__(self, qualifier: str = "") -> None:
+        self._qualifier = qualifier  # Keeps an imported module's unknowns apart from the file's.
         self.choices: list[Choice] = []
         self.assumptions: list[ir.Expr] = []
         self.visits: list[Visit] = []
@@ -72,6 +89,7 @@ class Path:
         self.dtypes: set[str] = set()  # Unknowns that were used as a dtype.
         self.numbers: set[str] = set()  # Unknowns that were used in arithmetic, and so are not None.
         self.culprit: str | None = None  # The condition that is to blame for an exception, if that is known.
+        self.may_fork = True
         self._forced: dict[str, bool] = {}
         self._chosen: set[str] = set()
         self._covered: set[Arm] = set()
@@ -82,10 +100,11 @@ class Path:
         self._possible: dict[str, Possible] = {}
         self._values: dict[str, Any] = {}
         self._names: dict[str, int] = {}
+        self._stores: dict[str, int] = {}
 
     def branch(self, forced: dict[str, bool], covered: set[Arm], dead: set[Arm]) -> Path:
         """A path that goes on from here, following `forced`, and otherwise preferring arms not yet covered."""
-        path = Path()
+        path = Path(self._qualifier)
         for name in (
             "choices",
             "assumptions",
@@ -96,6 +115,7 @@ class Path:
             "_possible",
             "_values",
             "_names",
+            "_stores",
         ):
             setattr(path, name, copy.copy(getattr(self, name)))
         path._forced, path._covered, path._dead = forced, covered, dead
@@ -104,13 +124,35 @@ class Path:
     def forgetful(self) -> Path:
         """A path that has made no choice, but whose new unknowns differ from this one's."""
         path = Path()
-        path._names = self._names
+        path._names, path._stores = self._names, self._stores
         return path
 
     def fresh(self, name: str, kind: Kind = "", *, from_parameter: bool = False) -> Unknown:
         """An unknown that is unrelated to all others."""
+        return Unknown(self.fresh_text(name), kind, from_parameter=from_parameter)
+
+    def fresh_text(self, name: str) -> str:
         count = self._names[name] = self._names.get(name, 0) + 1
-        return Unknown(name if count == 1 else f"{name}_{count}", kind, from_parameter=from_parameter)
+        return self._qualifier + (name if count == 1 else f"{name}_{count}")
+
+    def version(self, text: str) -> str:
+        """What to call an unknown container when its items are read, so that a store in between tells them apart."""
+        return f"{text}_{self._stores[text] + 1}" if text in self._stores else text
+
+    def note_store(self, text: str) -> None:
+        self._stores[text] = self._stores.get(text, 0) + 1
+
+    def note_change(self, changed: str, successor: Unknown) -> None:
+        """Nothing that was learnt of an unknown container still holds."""
+        earlier = [text for text, value in self._values.items() if isinstance(value, Unknown) and value.text == changed]
+        self._values.update(dict.fromkeys((*earlier, changed), successor))
+
+    def take_attributes(self, holder: str) -> list[Any]:
+        """Make unknown again what was stored in the attributes of an unknown object, and give it."""
+        stored = [text for text in self._stores if text.startswith(f"{holder}.") and text in self._values]
+        values = [self._values[text] for text in stored]
+        self._values.update({text: self.fresh(text, from_parameter=True) for text in stored})
+        return values
 
     def resolve(self, value: Any) -> Any:
         """`value`, or the constant that this path has found it to equal."""
@@ -125,12 +167,14 @@ class Path:
     def decide(self, condition: Unknown, at: Span, in_kernel: bool, is_negated: bool = False) -> bool:
         if condition.test and condition.test[0] == "not":
             return not self.decide(condition.test[1], at, in_kernel, not is_negated)
-        visit = Visit(at, condition.text, True, len(self.choices), tuple(self.guards), in_kernel, is_negated)
+        visit = Visit(at, condition.text, True, len(self.choices), tuple(self.guards), in_kernel, is_negated, condition)
         taken = self._known(condition)
         if taken is None:
+            if not self.may_fork:
+                raise Undecided
             taken = self._forced.get(condition.text)
             if taken is None:
-                likelier = not condition.text.endswith((" is None", " == 'hip'", " == 'metal'"))  # NVIDIA's path first.
+                likelier = not _UNLIKELY.search(condition.text)
                 taken = max((likelier, not likelier), key=lambda arm: self._appeal(visit.arm(arm)))
             self.choices.append(Choice(condition.text, taken))
             self._chosen.add(condition.text)
@@ -157,7 +201,7 @@ class Path:
             self._learn(condition, outcome)
         elif known != outcome:
             self.culprit = condition.text
-            raise Raised
+            raise Raised(AssertionError)
 
     def misused_none(self, text: str = "") -> Raised:
         """What to raise where `text` uses None as a value, which is most likely one that this path chose."""
@@ -177,14 +221,14 @@ class Path:
             narrowed = self._narrowed(condition, outcome)
             if narrowed and narrowed[1].candidates() == []:
                 return not outcome
+        if condition.term is not None and self.assumptions:
+            return _implied(_as_test(condition.term), tuple(self.assumptions[-_MOST_ASSUMPTIONS:]))
         return None
 
     def _learn(self, condition: Unknown, outcome: bool) -> None:
         self._truths[condition.text] = outcome
         if condition.term is not None:
-            term = condition.term
-            if term.dtype.kind != "bool":
-                term = build.binary("!=", term, build.const(0))
+            term = _as_test(condition.term)
             self.assumptions.append(term if outcome else build.unary("not", term))
         if narrowed := self._narrowed(condition, outcome):
             text, possible = narrowed
@@ -212,94 +256,36 @@ class Path:
         return subject.text, self._possible.get(subject.text, Possible()).narrowed(op, other, outcome)
 
 
-_MOST_DEAD_ENDS = 24
+def _as_test(term: ir.Expr) -> ir.Expr:
+    return term if term.dtype.kind == "bool" else build.binary("!=", term, build.const(0))
 
 
-class Exploration(NamedTuple):
-    untaken: list[Visit]  # The tests of which one arm is left untried.
-    one_way: set[str]
+@lru_cache(maxsize=4096)
+def _implied(test: ir.Expr, assumptions: tuple[ir.Expr, ...]) -> bool | None:
+    """The outcome that earlier tests leave to this one, as `n % 64 == 0` does to `n % 32 == 0`."""
+    variables = _variables(test)
+    related = [each for each in assumptions if variables & _variables(each) and _is_easy(each)][-_MOST_RELATED:]
+    # `Possible` has dealt with bounds on one variable, which need not be an integer.
+    if (
+        not related
+        or not _is_easy(test)
+        or all(sum(isinstance(n, (ir.Var, ir.Binary)) for n in ir.walk(each)) <= 2 for each in (test, *related))
+    ):
+        return None
+    from minitir.arith.context import Context
+
+    context = Context()
+    for assumption in related:
+        context = context.assume(assumption)
+    return True if context.proves(test) else False if context.proves(build.unary("not", test)) else None
 
 
-class _Search:
-    """Which arms have been taken, and how to reach the others."""
-
-    def __init__(self, start: Path) -> None:
-        self.covered: set[Arm] = set()
-        self.dead: set[Arm] = set()
-        self._inherited = {choice.condition for choice in start.choices}
-        self._pending: dict[Arm, tuple[Visit, Path]] = {}
-        self._attempts: dict[Arm, int] = {}
-        self._dead_ends = 0
-
-    def _own(self, visits: list[Visit]) -> list[Visit]:
-        return [visit for visit in visits if visit.condition not in self._inherited]
-
-    def got_through(self, path: Path) -> None:
-        self.covered |= path.arms()
-        for visit in self._own(path.visits[: path.visits_that_matter]):
-            self._pending.setdefault(visit.arm(not visit.taken), (visit, path))
-
-    def way_round(self, path: Path) -> dict[str, bool] | None:
-        """After a path has raised: back up to the last test with an arm that is not known to raise."""
-        own = self._own(path.visits)
-        self._dead_ends += 1
-        if not own or self._dead_ends > _MOST_DEAD_ENDS:
-            return None
-        if culprit := next((visit for visit in own if visit.condition == path.culprit), None):
-            self.dead.add(culprit.arm(culprit.taken))
-            return _replaying(path, culprit)
-        self.dead.add(own[-1].arm(own[-1].taken))
-        turn = next((visit for visit in reversed(own) if visit.arm(not visit.taken) not in self.dead), None)
-        if turn is None:
-            return None
-        self.dead.add(turn.arm(turn.taken))
-        return _replaying(path, turn)
-
-    def untaken(self) -> list[Visit]:
-        arms = (arm for arm in self._pending if arm not in self.covered and arm not in self.dead)
-        return [self._pending[arm][0] for arm in arms if self._attempts.get(arm, 0) < 2]
-
-    def one_way(self) -> set[str]:
-        """The conditions whose other outcome raises, or could not be brought about."""
-        closed = (arm for arm in self._pending if arm in self.dead or self._attempts.get(arm, 0) >= 2)
-        return {self._pending[arm][0].condition for arm in closed if arm not in self.covered}
-
-    def next_choices(self) -> dict[str, bool]:
-        """Aim at as many untaken arms as agree with each other. One that was missed so is replayed exactly."""
-        forced: dict[str, bool] = {}
-        for visit in sorted(self.untaken(), key=lambda visit: not visit.in_kernel):
-            arm = visit.arm(not visit.taken)
-            if arm not in self._attempts:
-                wanted = {**dict(visit.guards), visit.condition: not visit.taken}
-            elif not forced:
-                wanted = _replaying(self._pending[arm][1], visit)
-            else:
-                continue
-            if all(forced.get(condition, taken) == taken for condition, taken in wanted.items()):
-                forced.update(wanted)
-                self._attempts[arm] = self._attempts.get(arm, 0) + 1
-        return forced
+def _is_easy(term: ir.Expr) -> bool:
+    """Whether it is short and linear, so that the reasoner answers at once."""
+    operations = [node for node in ir.walk(term) if isinstance(node, ir.Binary)]
+    products = (node for node in operations if node.op in ("*", "//", "%", "&", "|", "^", "<<", ">>"))
+    return len(operations) <= 5 and all(ir.Const in (type(node.left), type(node.right)) for node in products)
 
 
-def explore(start: Path, run: Callable[[Path], bool], limit: int, keep_going: Callable[[], bool]) -> Exploration:
-    """Call `run`, which says if it got through, on about `limit` paths that take both arms of each test."""
-    search, forced = _Search(start), dict[str, bool]()
-    finished: set[tuple[Choice, ...]] = set()
-    while True:
-        path = start.branch(forced, search.covered, search.dead)
-        if run(path):
-            finished.add(tuple(path.choices))
-            search.got_through(path)
-        elif (detour := search.way_round(path)) is not None:
-            forced = {**forced, **detour}
-            continue
-        untaken = search.untaken()
-        # An arm inside a kernel holds statements that no other path has lowered, which is worth half as much again.
-        allowed = limit + limit // 2 if any(visit.in_kernel for visit in untaken) else limit
-        if not untaken or len(finished) >= allowed or not keep_going():
-            return Exploration(untaken, search.one_way())
-        forced = search.next_choices()
-
-
-def _replaying(path: Path, visit: Visit) -> dict[str, bool]:
-    return {**dict(path.choices[: visit.earlier_choices]), visit.condition: not visit.taken}
+def _variables(term: ir.Expr) -> set[ir.Var]:
+    return {node for node in ir.walk(term) if isinstance(node, ir.Var)}

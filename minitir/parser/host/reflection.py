@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from minitir import ir
 from minitir.parser.host import operations
+from minitir.parser.host.classes import Descriptor, HostClass, Super
 from minitir.parser.host.environment import MISSING
-from minitir.parser.host.functions import Closure, Partial, Wrapper
-from minitir.parser.host.library import (
-    BUILTINS,
-    Unfollowable,
-    define,
-    items_of,
-    unknown_result,
-)
+from minitir.parser.host.functions import Closure, Memoized, Partial, Wrapper
+from minitir.parser.host.heap import reachable, snapshot
+from minitir.parser.host.library import BUILTINS, define, unknown_result
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Descriptor, HostClass, Instance, Super, record, set_attribute
+from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import (
+    MUTABLE,
     Builtin,
     External,
     Invocation,
     Raised,
+    TorchDType,
+    Unfollowable,
     Unknown,
     Value,
     is_plain,
     text_of,
 )
-from minitir.source import Span
 
-_TYPES: dict[str, type] = {kind.__name__: kind for kind in (int, float, bool, str, list, tuple, dict, set, slice)}
+_NAMESPACE = HostClass("namespace", (), {"__hash__": None})  # Which also leaves its `==` unknown.
+_TYPES: dict[str, type] = {
+    kind.__name__: kind for kind in (int, float, bool, str, list, tuple, dict, set, frozenset, range, slice)
+}
 
 
 @define("isinstance", "bool")
@@ -58,9 +58,12 @@ def _is_instance(machine: Machine, call: Invocation, value: Any, cls: Any) -> bo
             return True
         return issubclass(_TYPES[value.kind], wanted) if wanted and value.kind in _TYPES else None
     if isinstance(cls, HostClass):
-        return isinstance(value, Instance) and cls in value.cls.lineage
+        is_own = isinstance(value, Instance) and cls in value.cls.lineage
+        return is_own or (None if cls.is_opaque or cls.behaviour("__subclasshook__") else False)
+    if wanted is range and isinstance(value, Value):
+        return None
     if wanted is not None:
-        return isinstance(value, wanted) or (wanted is tuple and isinstance(value, Instance) and value.cls.is_tuple)
+        return type(value) is not TorchDType and isinstance(value.plain if isinstance(value, Value) else value, wanted)
     if isinstance(value, ir.Node) or text_of(cls).startswith(("tvm.", "T.")):
         outcome = machine.ir_builtin("isinstance", call._replace(args=(value, text_of(cls))))
         return outcome if isinstance(outcome, bool) else None
@@ -77,8 +80,8 @@ def _callable(machine: Machine, call: Invocation, value: Any) -> Any:
 
 @define("hasattr", "bool")
 def _hasattr(machine: Machine, call: Invocation, value: Any, name: Any) -> Any:
-    if isinstance(value, Instance) and isinstance(name, str):
-        return value.has(name)
+    if isinstance(value, Instance) and isinstance(name, str) and (has := value.has(name)) is not None:
+        return has
     if type(value) in (int, float, bool, str, list, tuple, dict, type(None)) and isinstance(name, str):
         return hasattr(value, name)
     return unknown_result("hasattr", (value, name), "bool")
@@ -88,19 +91,66 @@ def _hasattr(machine: Machine, call: Invocation, value: Any, name: Any) -> Any:
 def _getattr(machine: Machine, call: Invocation, value: Any, name: Any, default: Any = MISSING) -> Any:
     if not isinstance(name, str):
         raise Unfollowable
-    if default is not MISSING and _hasattr(machine, call, value, name) is False:
+    if default is MISSING:
+        return operations.attribute(machine, value, name, call.span)
+    if _hasattr(machine, call, value, name) is False:
         return default
-    return operations.attribute(machine, value, name, call.span)
+    try:
+        found = operations.attribute(machine, value, name, call.span)
+    except Raised:
+        return default
+    if isinstance(found, Unknown) and isinstance(default, MUTABLE):
+        machine.havoc(default)
+    return found
 
 
 @define("object.__setattr__")
 @define("setattr")
 def _setattr(machine: Machine, call: Invocation, target: Any, name: Any, value: Any) -> None:
-    set_attribute(machine, target, str(name), value)
+    if isinstance(name, str):
+        operations.store_attribute(machine, target, name, value, call.span)
+    else:
+        machine.havoc(target, value)
+
+
+define("delattr")(lambda machine, call, target, name: machine.havoc(target))
+
+
+@define("type")
+def _type(machine: Machine, call: Invocation, value: Any) -> Any:
+    if isinstance(value, Instance) and not value.cls.is_open:
+        return value.cls
+    if type(value) not in _TYPES.values():
+        raise Unfollowable
+    return BUILTINS[type(value).__name__]
+
+
+@define("copy.copy", "object")
+def _copy(machine: Machine, call: Invocation, value: Any) -> Any:
+    if isinstance(value, Instance) and not value.is_constant:
+        return Instance(_copyable(machine, value).cls, dict(value.fields))
+    machine.copy(len(value) if isinstance(value, MUTABLE) else 0)
+    return value.copy() if isinstance(value, MUTABLE) else _copyable(machine, value)
+
+
+define("copy.deepcopy", "object")(lambda machine, call, value: snapshot(_copyable(machine, value), {}))
+
+
+def _copyable(machine: Machine, value: Any) -> Any:
+    machine.handle(value)
+    for part in reachable([value]):
+        hooks = ("__copy__", "__deepcopy__", "__getstate__", "__reduce__")
+        if any(map(part.cls.behaviour, hooks)) if isinstance(part, Instance) else hasattr(part, "pull"):
+            raise Unfollowable
+    if isinstance(value, Unknown):
+        raise Unfollowable
+    return value
 
 
 @define("super")
 def _super(machine: Machine, call: Invocation, *explicit: Any) -> Any:
+    if len(explicit) == 2 and isinstance(explicit[0], HostClass):
+        return Super(*explicit)
     for env in call.env.chain() if call.env else ():
         if env.function is not None and env.function.owner is not None and env.function.parameters:
             return Super(env.function.owner, env.lookup(env.function.parameters[0].arg))
@@ -110,15 +160,17 @@ def _super(machine: Machine, call: Invocation, *explicit: Any) -> Any:
 @define("importlib.import_module")
 @define("pytest.importorskip")
 def _import(machine: Machine, call: Invocation, name: Any, *details: Any, **options: Any) -> Any:
-    if isinstance(name, str) and machine.is_modelled(name):
-        return machine.external(name)
-    raise Unfollowable
+    if not isinstance(name, str) or name.startswith(".") or call.env is None:
+        raise Unfollowable
+    return machine.import_module(name, call.env)
 
 
+@define("exit")
+@define("quit")
 @define("sys.exit")
 @define("pytest.skip")
 def _stop(machine: Machine, call: Invocation, *reason: Any, **options: Any) -> None:
-    raise Raised
+    raise Raised(SystemExit)
 
 
 @define("print")
@@ -126,65 +178,49 @@ def _print(machine: Machine, call: Invocation, *values: Any, **options: Any) -> 
     return None
 
 
-define("property")(lambda machine, call, function: Descriptor("property", function))
-define("functools.cached_property")(lambda machine, call, function: Descriptor("property", function))
+@define("functools.cache")
+@define("functools.lru_cache")
+def _cache(machine: Machine, call: Invocation, maxsize: Any = None, typed: Any = False) -> Any:
+    if isinstance(maxsize, Value) and not isinstance(maxsize, Unknown):
+        return Memoized(maxsize) if isinstance(maxsize, Closure) else maxsize
+    limit = maxsize if isinstance(maxsize, int) else None
+
+    def decorate(machine: Machine, call: Invocation) -> Any:
+        function = next(iter(call.args), None)
+        return Memoized(function, limit) if isinstance(function, Closure) else function
+
+    return Builtin("functools.cache", decorate)
+
+
+@define("functools.wraps")
+def _wraps(machine: Machine, call: Invocation, wrapped: Any, *args: Any, **options: Any) -> Any:
+    def decorate(machine: Machine, call: Invocation) -> Any:
+        if isinstance(wrapper := next(iter(call.args), None), Closure):
+            wrapper.attributes.update(getattr(wrapped, "attributes", {}), __wrapped__=wrapped)
+            wrapper.attributes["__name__"] = operations.attribute(machine, wrapped, "__name__", call.span)
+        return wrapper
+
+    return Builtin("functools.wraps", decorate)
+
+
+define("property")(lambda machine, call, fget, fset=None: Descriptor("property", fget, fset))
+define("functools.cached_property")(lambda machine, call, function: Descriptor("cached", function))
 define("staticmethod")(lambda machine, call, function: Descriptor("staticmethod", function))
 define("classmethod")(lambda machine, call, function: Descriptor("classmethod", function))
 define("typing.cast")(lambda machine, call, annotation, value: value)
 
 
 @define("functools.partial")
-def _partial(machine: Machine, call: Invocation, function: Any, *args: Any, **keywords: Any) -> Any:
+def _partial(machine: Machine, call: Invocation, function: Any, /, *args: Any, **keywords: Any) -> Any:
     if not isinstance(function, Value):
         raise Unfollowable
     return Partial(function, args, keywords)
 
 
-@define("dataclasses.field")
-def _field(machine: Machine, call: Invocation, *, default: Any = MISSING, **options: Any) -> Any:
-    return machine.path.fresh("field") if default is MISSING else default
-
-
-@define("dataclasses.replace")
-def _replace(machine: Machine, call: Invocation, record: Any, **changes: Any) -> Any:
-    if not isinstance(record, Instance):
-        return machine.path.fresh("replaced", "object", from_parameter=True)
-    return Instance(record.cls, {**record.fields, **changes})
-
-
-@define("collections.namedtuple")
-def _namedtuple(machine: Machine, call: Invocation, name: Any, fields: Any) -> Any:
-    names = fields.replace(",", " ").split() if isinstance(fields, str) else items_of(machine, call, fields)
-    return HostClass(str(name), [External("typing.NamedTuple")], {}, [str(field) for field in names])
-
-
-define("types.SimpleNamespace")(lambda machine, call, **fields: record("SimpleNamespace", **fields))
-
-
-class ArgumentParser(Value):
-    """Parses an empty command line, so that a script's defaults reach its factories."""
-
-    def __init__(self) -> None:
-        self.defaults: dict[str, Any] = {}
-
-    def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        return Builtin(name, partial(self._method, name))
-
-    def _method(self, name: str, machine: Machine, call: Invocation) -> Any:
-        if name in ("parse_args", "parse_known_args"):
-            namespace = record("Namespace", **self.defaults)
-            return namespace if name == "parse_args" else (namespace, [])
-        flags = [flag for flag in call.args if isinstance(flag, str)]
-        if name == "add_argument" and flags:
-            flag = next((flag for flag in flags if flag.startswith("--")), flags[0])
-            implied = {"'store_true'": False, "'store_false'": True}.get(text_of(call.keywords.get("action")))
-            default = call.keywords.get("default", implied)
-            if default is not None and not (isinstance(default, str) and call.keywords.get("type") is not None):
-                self.defaults[str(call.keywords.get("dest", flag.lstrip("-").replace("-", "_")))] = default
-        return self
-
-
-define("argparse.ArgumentParser")(lambda machine, call, *args, **options: ArgumentParser())
+@define("argparse.Namespace")
+@define("types.SimpleNamespace")
+def _namespace(machine: Machine, call: Invocation, /, **fields: Any) -> Any:
+    return Instance(_NAMESPACE, fields)
 
 
 # A row of `pytest.mark.parametrize`.

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
 
 from minitir import ir
-from minitir.parser.host import bindings, modules, operations
-from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, LONG_BODY, TOO_DEEP, OverBudget
-from minitir.parser.host.environment import Env, Lazy
-from minitir.parser.host.expressions import Evaluator
-from minitir.parser.host.functions import ArgumentMismatch, Closure, Wrapper
-from minitir.parser.host.objects import HostClass
-from minitir.parser.host.values import Invocation, Raised, Unknown, Value, text_of
+from minitir.findings import Gap
+from minitir.parser.host import bindings, exceptions, modules, operations
+from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, LONG_BODY, STEP_BUDGET, TOO_DEEP, OverBudget
+from minitir.parser.host.definitions import Definer
+from minitir.parser.host.environment import Env
+from minitir.parser.host.functions import ArgumentMismatch, Closure
+from minitir.parser.host.generators import Generator, Yielded
+from minitir.parser.host.heap import reachable
+from minitir.parser.host.namespaces import Globals
+from minitir.parser.host.objects import Instance
+from minitir.parser.host.values import Invocation, Raised, Unfollowable, Unknown, derived, is_plain, text_of
+from minitir.parser.host.variables import words_in
 from minitir.parser.syntax import tree
+from minitir.source import Span
 
 _MOST_CHOICES_IN_LOOP = 16
 _CATCHERS = ("pytest.raises(", "contextlib.suppress(", "self.assertRaises")
@@ -41,10 +48,12 @@ class Continued(Exception):
     pass
 
 
-class Interpreter(Evaluator):
+class Interpreter(Definer):
     def __init__(self, library: modules.SourceLibrary) -> None:
         super().__init__()
         self.leniency = Leniency.NONE
+        self._overruns = 0
+        self._handled: list[Raised] = []  # By the `except` clauses that are running.
         self.importer = modules.Importer(self, library)
 
     def execute(self, body: Sequence[tree.Stmt], env: Env) -> None:
@@ -56,10 +65,37 @@ class Interpreter(Evaluator):
             except Raised:
                 if self.leniency is Leniency.NONE or self.in_kernel:
                     raise
-                self.forget([statement], env)
+                self.give_up([statement], env)
+            except Unfollowable:
+                self.give_up([statement], env)
             # What follows an `if` that may return stands under its test too.
             if len(guards) > outer and not (isinstance(statement, tree.If) and _may_return(statement.body)):
                 del guards[outer:]
+
+    def run_top_level(self, body: Sequence[tree.Stmt], env: Env) -> None:
+        """Execute a module. A statement that raises or runs too long costs only what it may change."""
+        for statement in body:
+            try:
+                self.execute([statement], env)
+            except (OverBudget, RecursionError) as error:
+                self.cut_short(statement, env, error)
+            except (Raised, Unfollowable, Returned, Broke, Continued):
+                self.forget([statement], env)
+
+    def cut_short(self, statement: tree.Stmt, env: Env, error: OverBudget | RecursionError) -> Gap:
+        gap = Gap(env.span(statement), self.recover_budget(error))
+        self.forget([statement], env, gap)
+        return gap
+
+    def refill_budget(self) -> None:
+        # Each overrun makes the next one cheaper, so that a file full of endless loops still ends soon.
+        self.steps_left = max(STEP_BUDGET >> 2 * self._overruns, 500)
+
+    def recover_budget(self, error: OverBudget | RecursionError) -> str:
+        """Go on after a limit, and name it."""
+        self._overruns += 1
+        self.refill_budget()
+        return str(error) if isinstance(error, OverBudget) else "it is nested too deeply"
 
     def run_function(self, closure: Closure, call: Invocation) -> Any:
         try:
@@ -67,26 +103,43 @@ class Interpreter(Evaluator):
         except ArgumentMismatch as mismatch:
             return self.mismatch(closure, call, mismatch)
         env = Env(closure.env.source, closure.env, call.span if self.in_kernel else None)
-        env.names, env.function = arguments, closure
+        env.names.update(arguments)
+        env.function = closure
         if (length := closure.node.end - closure.node.start) >= LONG_BODY:
             self.spend(length // LONG_BODY)
+        node = closure.node
+        if isinstance(node, tree.FunctionDef) and node.is_async:
+            return self.call_unknown(closure, call)
+        if "yield" in env.span(node).text and bindings.body_summary(node).yields:
+            return Generator(self, closure, call, lambda: self._generate(node, env))
+        return self.run_body(node, env)
+
+    def run_body(self, node: tree.FunctionDef | tree.Lambda, env: Env) -> Any:
         with self.calling():
-            if isinstance(closure.node, tree.Lambda):
-                return self.evaluate(closure.node.body, env)
-            if "yield" in env.span(closure.node).text and _is_generator(closure.node):
-                return self.call_unknown(closure, call)
+            if isinstance(node, tree.Lambda):
+                return self.evaluate(node.body, env)
             try:
-                self.execute(self.body_to_run(closure.node), env)
+                self.run_statements(node, env)
             except Returned as returned:
                 return returned.value
             except (Broke, Continued):
                 raise Raised from None
         return None
 
-    def body_to_run(self, node: tree.FunctionDef) -> Sequence[tree.Stmt]:
-        return node.body
+    def run_statements(self, node: tree.FunctionDef, env: Env) -> None:
+        self.execute(node.body, env)
 
-    def loop_is_skipped(self, node: tree.For | tree.While, env: Env) -> bool:
+    def _generate(self, node: tree.FunctionDef | tree.Lambda, start: Env) -> Yielded:
+        env = Env(start.source, start.parent, start.call)
+        env.names.update(start.names)
+        env.function, env.yielded = start.function, (yielded := Yielded())
+        self.run_body(node, env)
+        if env.yielded is None:  # A `yield` was skipped.
+            raise Unfollowable
+        return yielded
+
+    def leads_to_kernel(self, node: tree.Stmt, env: Env) -> bool:
+        """Whether a statement may define a kernel, or call a factory."""
         return False
 
     def calling(self) -> _Nesting:
@@ -96,18 +149,27 @@ class Interpreter(Evaluator):
         # A decorator that was not followed may have supplied the rest.
         return self.call_unknown(closure, call)
 
+    def may_import(self) -> bool:
+        return self.importer.may_load_more()
+
+    def import_module(self, dotted: str, env: Env) -> Any:
+        return self.importer.module(env.source, dotted, 0)
+
+    def loaded_module(self, name: Any, at: Span) -> Any:
+        envs = self.importer.loaded()
+        own = next((env for env in envs if env.names.get("__name__") == name), None)
+        if own is not None:
+            return self.importer.as_module(own)
+        return derived(
+            f"sys.modules[{text_of(name)}]", name, [] if isinstance(name, str) else [Globals(each) for each in envs]
+        )
+
     def bind(self, env: Env, name: str, value: Any) -> None:
         env.bind(name, value)
 
-    def forget(self, body: Sequence[tree.Stmt], env: Env) -> None:
-        """Make unknown all that `body` may change, since it is not followed to its end."""
-        changed = [name for name, _ in bindings.bound_names(body)]
-        changed += (name for name in bindings.mutated_names(body) if isinstance(env.peek(name), (list, dict, set)))
-        for name in dict.fromkeys(changed):
-            env.bind(name, self.path.fresh(name, from_parameter=True))
-
     def _skip(self, node: tree.Stmt, env: Env) -> None:
-        self.forget([node], env)
+        if not isinstance(node, tree.Pass):
+            self.forget([node], env)
 
     def _expression(self, node: tree.ExprStmt, env: Env) -> None:
         self.discard(self.evaluate(node.value, env))
@@ -119,13 +181,22 @@ class Interpreter(Evaluator):
                 self.assign(target, value, env, lambda name, item: self.bind(env, name.id, item))
 
     def _update(self, node: tree.AugAssign, env: Env) -> None:
-        old, change = self.evaluate(node.target, env), self.evaluate(node.value, env)
-        new = operations.binary(self, node.op, old, list(change) if _extends(old, change) else change, env.span(node))
-        if isinstance(old, list) and isinstance(new, list):
-            self.journal.before_change(old)
-            old[:] = new
-        else:
-            self.assign(node.target, new, env)
+        target, at = node.target, env.span(node.target)
+        if isinstance(target, tree.Name):
+            old = self.evaluate(target, env)
+            self.assign(
+                target, operations.update(self, node.op, old, self.evaluate(node.value, env), env.span(node)), env
+            )
+        elif isinstance(target, (tree.Attribute, tree.Subscript)):
+            holder = self.evaluate(target.value, env)
+            key = target.attr if isinstance(target, tree.Attribute) else self.evaluate(target.slice, env)
+            read = operations.attribute if isinstance(target, tree.Attribute) else operations.subscript
+            old = self._examined(read(self, holder, key, at), target)
+            new = operations.update(self, node.op, old, self.evaluate(node.value, env), env.span(node))
+            if isinstance(target, tree.Attribute):
+                operations.store_attribute(self, holder, key, self.bounded(new, at), at)
+            else:
+                self.store(holder, key, new, env, at)
 
     def _if(self, node: tree.If, env: Env) -> None:
         if not node.orelse and isinstance(node.body[-1], tree.Raise) and len(node.body) == 1:
@@ -150,32 +221,41 @@ class Interpreter(Evaluator):
 
     def _for(self, node: tree.For, env: Env) -> None:
         iterable = self.evaluate(node.iter, env)
-        items = None if self.loop_is_skipped(node, env) else operations.elements(self, iterable, env.span(node.iter))
-        if items is None:
+        items = operations.iterate(self, iterable, env.span(node.iter))
+        try:
+            if items is None:
+                raise Unfollowable
+            is_complete = self._iterate(node, items, env)
+        except Unfollowable:
             self._unknown_loop(node, iterable, env)
             return
+        if operations.is_unordered(iterable):
+            self.forget([node], env)
+        if is_complete:
+            self.execute(node.orelse, env)
+
+    def _iterate(self, node: tree.For, items: Iterator[Any], env: Env) -> bool:
+        """Whether the loop ends without a `break`."""
         choices, stores = len(self.path.choices), self.stores_to_unknowns
         surcharge = (node.end - node.start) // LONG_BODY
-        self.copy(len(items))
-        for item in list(items):
+        for item in items:
             # A loop that fills or tests a tensor is a reference computation, and tells nothing about a kernel.
             is_about_data = self.stores_to_unknowns > stores or len(self.path.choices) > choices + _MOST_CHOICES_IN_LOOP
-            if is_about_data and not self.in_kernel:
-                self._unknown_loop(node, iterable, env)
-                return
+            if is_about_data and not self.in_kernel and not self.leads_to_kernel(node, env):
+                raise Unfollowable
             if surcharge:
                 self.spend(surcharge)
             self.assign(node.target, item, env)
             if not self.turn(lambda: self.execute(node.body, env)):
-                return
-        self.execute(node.orelse, env)
+                return False
+        return True
 
     def _while(self, node: tree.While, env: Env) -> None:
         most_choices = len(self.path.choices) + _MOST_CHOICES_IN_LOOP  # Past that, unknowns decide how it goes on.
         while True:
             test = self.evaluate(node.test, env)
             keeps_forking = len(self.path.choices) > most_choices and not self.in_kernel
-            if isinstance(test, Unknown) or self.loop_is_skipped(node, env) or keeps_forking:
+            if isinstance(test, Unknown) or keeps_forking:
                 self._unknown_loop(node, test, env)
                 return
             if not operations.truth(self, test, env.span(node.test)):
@@ -196,23 +276,49 @@ class Interpreter(Evaluator):
             operands = self.mentioned(node, env)
             if operands:
                 self.discard(self.not_understood(reason, env.span(header), cause, *operands))
-        self.forget([node], env)
-        if any(
-            isinstance(statement, (tree.FunctionDef, tree.ClassDef)) for statement in bindings.statements(node.body)
-        ):
-            self.turn(lambda: self.execute(node.body, env))
-        self._give_up([node], env)
+        if self.leads_to_kernel(node, env):
+            self.forget([node], env, getattr(cause, "limit", None))
+            with suppress(Returned, Raised):
+                self.turn(lambda: self.execute(node.body, env))
+                self.execute(node.orelse, env)
+        self.give_up([node], env, getattr(cause, "limit", None))
 
-    def _with(self, node: tree.With, env: Env) -> None:
-        managers = [self.evaluate(item.context_expr, env) for item in node.items]
-        for item, manager in zip(node.items, managers, strict=True):
-            if item.optional_vars is not None:
-                self.assign(item.optional_vars, self.path.fresh(text_of(manager)), env)
-        try:
+    def _with(self, node: tree.With, env: Env, first: int = 0) -> None:
+        if first == len(node.items):
             self.execute(node.body, env)
+            return
+        item = node.items[first]
+        manager, at = self.evaluate(item.context_expr, env), env.span(item.context_expr)
+        entered = manager.special(self, "__enter__", at) if isinstance(manager, Instance) else NotImplemented
+        is_own = entered is not NotImplemented
+        if not is_own:
+            self.havoc(manager)
+            entered = derived(self.path.fresh_text(text_of(manager)), manager)
+        if item.optional_vars is not None:
+            self.assign(item.optional_vars, entered, env)
+
+        def leave(error: Any) -> bool:
+            """Whether an exception ends here."""
+            if is_own:
+                result = manager.special(self, "__exit__", at, error, error, error)
+                return error is not None and operations.truth(self, result, at)
+            self.havoc(manager)
+            functions = (part for part in reachable([manager]) if isinstance(part, Closure))
+            catches = any("except" in words_in(each.env.source, each.node) for each in functions)
+            return catches or text_of(manager).startswith(_CATCHERS)
+
+        unknown_results = self.unknown_results
+        try:
+            self._with(node, env, first + 1)
         except Raised:
-            if not any(text_of(manager).startswith(_CATCHERS) for manager in managers):
+            if not leave(self.path.fresh("error", "object")):
                 raise
+        except (Returned, Broke, Continued):
+            leave(None)
+            raise
+        else:
+            if leave(None) and self.unknown_results > unknown_results and not self.leads_to_kernel(node, env):
+                self.forget(node.body, env)  # It may have ended early.
 
     def _try(self, node: tree.Try, env: Env) -> None:
         try:
@@ -223,35 +329,82 @@ class Interpreter(Evaluator):
         self.execute(node.finalbody, env)
 
     def _handle(self, node: tree.Try, env: Env) -> None:
+        unknown_results, ending = self.unknown_results, None
+        self.unknown_results += any(self.importer.may_fail(each, env) for each in bindings.statements(node.body))
         try:
             self.execute(node.body, env)
-        except Raised:
-            if not node.handlers:
-                raise
-            if len(node.handlers) > 1:  # Which one runs depends on the exception's class, which is not followed.
-                self._give_up([each for handler in node.handlers for each in handler.body], env)
-                return
-            if node.handlers[0].name:
-                env.bind(node.handlers[0].name, self.path.fresh("error", "object"))
-            self.execute(node.handlers[0].body, env)
-        else:
-            self.execute(node.orelse, env)
+        except (Raised, Returned, Broke, Continued) as error:
+            ending = error
+        survivors = [handler for handler in node.handlers if not isinstance(handler.body[-1], tree.Raise)]
+        if self.unknown_results > unknown_results and survivors:
+            first = env.span(node.body[0]).text.partition("\n")[0][:60]
+            for handler in survivors:
+                clause = env.span(handler).text.partition(":")[0]
+                test = Unknown(f"{first} gets past {clause}" if len(survivors) > 1 else f"{first} succeeds", "bool")
+                if not self.path.decide(test, env.span(handler), self.in_kernel):
+                    self.forget(node.body, env)  # It has ended at some unknown place.
+                    self._run_handler(handler, Raised(), env)
+                    return
+        if isinstance(ending, Raised):
+            for handler in node.handlers:
+                handled = self.evaluate(handler.type, env) if handler.type else None
+                outcome = handler.type is None or exceptions.catches(handled, ending)
+                test = Unknown(f"the exception is a {text_of(handled)}", "bool")
+                if outcome or (outcome is None and self.path.decide(test, env.span(handler), self.in_kernel)):
+                    self._run_handler(handler, ending, env)
+                    return
+        if ending is not None:
+            raise ending
+        self.execute(node.orelse, env)
 
-    def _give_up(self, body: Sequence[tree.Stmt], env: Env) -> None:
-        self.forget(body, env)
+    def _run_handler(self, handler: tree.ExceptHandler, raised: Raised, env: Env) -> None:
+        if handler.name:
+            env.bind(handler.name, self.path.fresh("error", "object"))
+        self._handled.append(raised)
+        try:
+            self.execute(handler.body, env)
+        finally:
+            self._handled.pop()
+
+    def give_up(self, body: Sequence[tree.Stmt], env: Env, limit: Gap | None = None) -> None:
+        results = self.forget(body, env, limit)
+        if env.yielded is not None and bindings.summary(tuple(body)).yields:
+            env.yielded = None
         if _may_return(body):
-            raise Returned(self.path.fresh("result", from_parameter=True))
+            result = self.path.fresh("result", from_parameter=True)
+            result.aliases, result.limit = results, limit
+            if env.function is not None and isinstance(env.function.node, tree.FunctionDef):
+                result.aliases += self.forget(env.function.node.body, env)  # Or it goes on, and the rest runs.
+                env.yielded = None
+            raise Returned(result)
+        if _may_jump(body):
+            raise Unfollowable  # The loop around it is not followed either.
 
     def _delete(self, node: tree.Delete, env: Env) -> None:
         for target in node.targets:
-            if isinstance(target, tree.Subscript) and isinstance(
-                held := self.evaluate(target.value, env), (list, dict)
+            if isinstance(target, tree.Name):
+                holder = env.outer_names.get(target.id, env)
+                self.journal.before_change(holder.names)
+                holder.names.pop(target.id, None)
+            elif not isinstance(target, (tree.Attribute, tree.Subscript)):
+                self.forget([node], env)
+            elif isinstance(held := self.evaluate(target.value, env), (list, dict)) and isinstance(
+                target, tree.Subscript
             ):
-                self.journal.before_change(held)
-                try:
-                    del held[self.evaluate(target.slice, env)]
-                except operations.PYTHON_ERRORS:
-                    operations.forget(self, held, Invocation((), {}, env.span(target), env=env))
+                self._delete_item(held, self.evaluate(target.slice, env))
+            else:
+                self.path.note_store(text_of(held))
+                self.havoc(held)
+
+    def _delete_item(self, container: list[Any] | dict[Any, Any], index: Any) -> None:
+        if not is_plain(index):
+            self.havoc(container)
+            return
+        self.journal.before_change(container)
+        try:
+            del container[index]
+        except operations.PYTHON_ERRORS as error:
+            raise Raised(type(error)) from None
 
     def chosen_case(self, node: tree.Match, env: Env) -> Sequence[tree.Stmt] | None:
         """The body that a `match` on literals runs; None if it has other patterns."""
@@ -269,7 +422,8 @@ class Interpreter(Evaluator):
         match pattern:
             case tree.MatchValue() | tree.MatchSingleton():
                 value = self.evaluate(pattern.value, env) if isinstance(pattern, tree.MatchValue) else pattern.value
-                return operations.truth(self, operations.compare(self, "==", subject, value, at), at)
+                op = "==" if isinstance(pattern, tree.MatchValue) else "is"
+                return operations.truth(self, operations.compare(self, op, subject, value, at), at)
             case tree.MatchOr():
                 outcomes = (self._matches(choice, subject, env) for choice in pattern.patterns)
                 return next((outcome for outcome in outcomes if outcome is not False), False)
@@ -282,7 +436,7 @@ class Interpreter(Evaluator):
     def _match(self, node: tree.Match, env: Env) -> None:
         body = self.chosen_case(node, env)
         if body is None:
-            self._give_up([node], env)
+            self.give_up([node], env)
         else:
             self.execute(body, env)
 
@@ -290,7 +444,12 @@ class Interpreter(Evaluator):
         raise Returned(self.evaluate(node.value, env) if node.value else None)
 
     def _raise(self, node: tree.Raise, env: Env) -> None:
-        raise Raised
+        if node.exc is None:
+            raise self._handled[-1] if self._handled else Raised()
+        if not isinstance(node.exc, tree.Call):
+            raise exceptions.raising(self.evaluate(node.exc, env), "")
+        cls, call = self.evaluate(node.exc.func, env), self.invocation(node.exc, env)
+        raise exceptions.raising(cls, call.args[0] if call and call.args and type(call.args[0]) is str else "")
 
     def _break(self, node: tree.Break, env: Env) -> None:
         raise Broke
@@ -299,73 +458,26 @@ class Interpreter(Evaluator):
         raise Continued
 
     def _assert(self, node: tree.Assert, env: Env) -> None:
-        self.assume(node.test, env)
+        try:
+            self.assume(node.test, env)
+        except Raised as raised:
+            if node.msg and raised.classes == (AssertionError,) and not raised.message:
+                raised.message = message if type(message := self.evaluate(node.msg, env)) is str else ""
+            raise
 
     def _declare_outer(self, node: tree.Global | tree.Nonlocal, env: Env) -> None:
         outer = env.chain()[1:] or [env]
         for name in node.names:
-            holders = (scope for scope in outer if isinstance(node, tree.Nonlocal) and name in scope.names)
-            env.outer_names[name] = next(holders, outer[-1])
-            for scope in outer[:-1] if isinstance(node, tree.Global) else ():
-                if scope.function is None:  # A factory's copy of the global would hide its own changes.
-                    scope.names.pop(name, None)
+            functions = [scope for scope in outer if scope.function and isinstance(node, tree.Nonlocal)]
+            env.outer_names[name] = next((f for f in functions if name in f.names), (*functions, outer[-1])[0])
+        if env.parent is not None:
+            self.importer.before_change(outer[-1])
 
     def _import(self, node: tree.Import | tree.ImportFrom, env: Env) -> None:
         self.importer.bind(node, env)
 
     def _define(self, node: tree.FunctionDef | tree.ClassDef, env: Env) -> None:
         self.define(node, env)
-
-    def define(self, node: tree.FunctionDef | tree.ClassDef, env: Env) -> None:
-        """Bind a function or class; at a module's top level, only when it is first used."""
-        if env.parent is None:
-            env.bind(node.name, Lazy(lambda: self._lasting_definition(node, env)))
-        else:
-            env.bind(node.name, self.definition(node, env))
-
-    def _lasting_definition(self, node: tree.FunctionDef | tree.ClassDef, env: Env) -> Any:
-        with self.journal.suspended(), self.outside_kernel():
-            return self.definition(node, env)
-
-    def definition(self, node: tree.FunctionDef | tree.ClassDef, env: Env) -> Any:
-        value = self.make_closure(node, env) if isinstance(node, tree.FunctionDef) else self._make_class(node, env)
-        return self.decorate(value, node.decorator_list, env)
-
-    def _make_class(self, node: tree.ClassDef, env: Env) -> HostClass:
-        inner = env.child()
-        inner.is_class = True
-        self.execute(node.body, inner)
-        targets = (statement.target for statement in node.body if isinstance(statement, tree.AnnAssign))
-        annotated = [target.id for target in targets if isinstance(target, tree.Name)]
-        members = {name: inner.own(name, None) for name in list(inner.names)}
-        return HostClass(node.name, [self.evaluate(base, env) for base in node.bases], members, annotated)
-
-    def decorate(self, value: Any, decorators: Sequence[tree.Expr], env: Env) -> Any:
-        """Apply decorators. One from a library that is not read is noted, and taken to leave the function as it is."""
-        for node in reversed(decorators):
-            decorator = self.evaluate(node.func if isinstance(node, tree.Call) else node, env)
-            if isinstance(decorator, Unknown) or not isinstance(decorator, Value):
-                closure = value.closure if isinstance(value, Wrapper) else value
-                if isinstance(closure, Closure):
-                    arguments = self.decorator_arguments(text_of(decorator), node, env)
-                    closure.decorators.append((text_of(decorator), arguments))
-                elif isinstance(value, HostClass) and text_of(decorator) == "dataclasses.dataclass":
-                    value.is_record = True
-                continue
-            if isinstance(node, tree.Call):
-                decorator = self.evaluate(node, env)
-            value = operations.invoke(self, decorator, Invocation((value,), {}, env.span(node)))
-        return value
-
-    def decorator_arguments(self, name: str, node: tree.Expr, env: Env) -> Invocation | None:
-        """Evaluated only for the decorators that say how a function is called."""
-        if isinstance(node, tree.Call) and name.rpartition(".")[2] in ("parametrize", "autotune"):
-            steps_left = self.steps_left
-            try:
-                return self.invocation(node, env)
-            except (OverBudget, Raised):
-                self.steps_left = steps_left
-        return None
 
 
 class _Nesting:
@@ -386,13 +498,16 @@ def _may_return(body: Sequence[tree.Stmt]) -> bool:
     return any(isinstance(statement, tree.Return) for statement in bindings.statements(body))
 
 
-def _extends(old: Any, change: Any) -> bool:
-    return isinstance(old, list) and isinstance(change, tuple)
-
-
-def _is_generator(node: tree.FunctionDef) -> bool:
-    values = (getattr(statement, "value", None) for statement in bindings.statements(node.body))
-    return any(isinstance(value, (tree.Yield, tree.YieldFrom)) for value in values)
+def _may_jump(body: Sequence[tree.Stmt]) -> bool:
+    """Whether `body` has a `break` or `continue` of a loop around it."""
+    return any(
+        isinstance(statement, (tree.Break, tree.Continue))
+        or (
+            not isinstance(statement, (tree.FunctionDef, tree.ClassDef))
+            and any(map(_may_jump, bindings.suites(statement)[isinstance(statement, (tree.For, tree.While)) :]))
+        )
+        for statement in body
+    )
 
 
 _METHODS: dict[type, Callable[[Interpreter, Any, Env], None]] = {

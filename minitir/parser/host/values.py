@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from minitir import ir
@@ -10,14 +10,31 @@ from minitir.parser.host.budget import NUMBERS
 from minitir.source import Span
 
 if TYPE_CHECKING:
+    from minitir.findings import Gap
+    from minitir.parser.host.classes import HostClass
     from minitir.parser.host.environment import Env
     from minitir.parser.host.machine import Machine
-    from minitir.parser.host.objects import HostClass
     from minitir.parser.syntax import tree
 
 
 class Raised(Exception):
     """The host code raises an exception, so this path builds no kernel."""
+
+    def __init__(self, *classes: type | HostClass, message: str = "") -> None:
+        self.classes = classes  # The exception's class and its ancestors; none if they are not known.
+        self.message = message
+
+    @property
+    def description(self) -> str:
+        name = next((getattr(cls, "name", None) or cls.__name__ for cls in self.classes), "an exception")  # type: ignore[union-attr]
+        return f'raises {name} ("{self.message[:200]}")' if self.message else f"raises {name}"
+
+
+class Unfollowable(Exception):
+    """An operand is not known well enough, so the result is not either."""
+
+    def __init__(self, operand: Any = None) -> None:
+        self.operand = operand
 
 
 class Invocation(NamedTuple):
@@ -42,6 +59,7 @@ class Value:
     """An object with behaviour of its own. What a subclass leaves alone gives an unknown."""
 
     __slots__ = ()
+    is_data = False  # Unlike a function, a class or a module.
     lasting_attributes: Mapping[str, Any] = {}  # Those already worked out that are the same on every path.
 
     @property
@@ -58,14 +76,36 @@ class Value:
         """Whether it equals nothing but itself, as an enum's member does."""
         return False
 
+    @property
+    def references(self) -> Sequence[Any]:
+        """What code that holds this value can change or call through it."""
+        return ()
+
+    @property
+    def plain(self) -> Any:
+        """The number, string or tuple that Python's operations take it for, or else itself."""
+        return self
+
+    def truth(self, machine: Machine, at: Span) -> Any:
+        return True
+
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        return derived(f"{self.text}.{name}", self)
+        return machine.path.resolve(derived(f"{self.text}.{name}", self, kind="dtype" if name == "dtype" else ""))
+
+    def store_attribute(self, machine: Machine, name: str, value: Any, at: Span) -> None:
+        machine.path.note_store(text := f"{self.text}.{name}")
+        machine.path.settle(text, value)
 
     def subscript(self, machine: Machine, index: Any, at: Span) -> Any:
         if holds_ir(index):
             return machine.not_understood(f"`{self.text}` is not known", at, self, index)
         machine.handle(index)
-        return derived(f"{self.text}[{text_of(index)}]", self, index, kind="object" if isinstance(index, slice) else "")
+        text = f"{machine.path.version(self.text)}[{text_of(index)}]"
+        return derived(text, self, index, kind="object" if isinstance(index, slice) else "")
+
+    def store_item(self, machine: Machine, index: Any, value: Any, at: Span) -> bool:
+        """Whether the store was followed."""
+        return False
 
     def call(self, machine: Machine, call: Invocation) -> Any:
         machine.handle(call.operands)
@@ -78,6 +118,11 @@ class Value:
     def elements(self, machine: Machine, at: Span) -> Sequence[Any] | None:
         return None
 
+    def iterate(self, machine: Machine, at: Span) -> Iterator[Any] | None:
+        """The same one at a time, for a consumer that may stop early or run code in between."""
+        items = self.elements(machine, at)
+        return None if items is None else iter(items)
+
     def snapshot(self, copies: dict[int, Any]) -> Value:
         return self
 
@@ -88,8 +133,9 @@ Kind = Literal["", "int", "float", "bool", "str", "dtype", "object"]
 class Unknown(Value):
     """A Python value that the file does not give. Two with the same text are the same value."""
 
-    __slots__ = ("from_parameter", "instance_of", "kind", "term", "test", "text")
+    __slots__ = ("aliases", "from_parameter", "instance_of", "kind", "limit", "term", "test", "text")
     text: str
+    is_data = True
 
     def __init__(self, text: str, kind: Kind = "", *, from_parameter: bool = False) -> None:
         self.text = text
@@ -98,6 +144,12 @@ class Unknown(Value):
         self.term: ir.Expr | None = None  # How it is computed from other unknown numbers.
         self.test: tuple[str, Unknown, Any] | None = None  # The comparison, or the `not`, that it is the result of.
         self.instance_of: HostClass | None = None
+        self.aliases: tuple[Any, ...] = ()  # Known objects that it may be, hold or call.
+        self.limit: Gap | None = None  # The limit of evaluation to which it owes being unknown.
+
+    @property
+    def references(self) -> Sequence[Any]:
+        return self.aliases
 
     @property
     def is_number(self) -> bool:
@@ -108,7 +160,7 @@ class Unknown(Value):
         member = self.instance_of.behaviour(name) if self.instance_of else None
         if self.instance_of and member is not None:
             return self.instance_of.bind(machine, member, self, at)
-        return machine.path.resolve(derived(f"{self.text}.{name}", self, kind="dtype" if name == "dtype" else ""))
+        return super().attribute(machine, name, at)
 
     def elements(self, machine: Machine, at: Span) -> Sequence[Any] | None:
         length = machine.path.resolve(Unknown(f"len({self.text})"))
@@ -128,19 +180,39 @@ class External(Unknown):
     """A name from a library that is not read, such as `torch.cuda`."""
 
     __slots__ = ()
+    is_data = False
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
         return machine.external(f"{self.text}.{name}")
 
 
+class Havoc(Unknown):
+    """Stands first in a list, dict or set whose contents are no longer known, so that every alias sees it."""
+
+    __slots__ = ()
+
+
+MUTABLE = (list, dict, set)
+
+
+def current(value: Any) -> Any:
+    """`value`, or the unknown that stands for it if it is a container whose contents are no longer known."""
+    if isinstance(value, MUTABLE):
+        for first in value:
+            return first if type(first) is Havoc else value
+    return value
+
+
 class Builtin(Value):
-    """A function that minitir implements: `function(machine, call)`."""
+    """A function that minitir implements: `function(machine, call)`. It may change `references`, as a method does."""
 
-    __slots__ = ("function", "name")
+    __slots__ = ("function", "name", "references")
+    references: Sequence[Any]
 
-    def __init__(self, name: str, function: Callable[[Machine, Invocation], Any]) -> None:
+    def __init__(self, name: str, function: Callable[[Machine, Invocation], Any], *references: Any) -> None:
         self.name = name
         self.function = function
+        self.references = references
 
     @property
     def text(self) -> str:
@@ -162,8 +234,14 @@ class DTypeConstructor(DTypeName):
     __slots__ = ()
 
 
+class TorchDType(DTypeName):
+    """`torch.float16`, which the compilers take for a dtype's name, though to Python it is no string."""
+
+    __slots__ = ()
+
+
 PLAIN = (int, float, str, bytes, type(None))
-_PLAIN_TYPES = frozenset({*PLAIN, bool, DTypeName, DTypeConstructor})
+PLAIN_TYPES = frozenset({*PLAIN, bool, DTypeName, DTypeConstructor, TorchDType})
 _LONGEST_TEXT = 120
 
 
@@ -171,8 +249,10 @@ def text_of(value: Any, depth: int = 3) -> str:
     """Python text that names `value`."""
     if isinstance(value, Value):
         return value.text
-    if type(value) in _PLAIN_TYPES:
+    if type(value) in PLAIN_TYPES:
         return repr(value)
+    if isinstance(havoc := current(value), Havoc):
+        return havoc.text
     if isinstance(value, (tuple, list)):
         if not depth or len(value) > 32:
             return f"<{len(value)} items #{_checksum(value):x}>"
@@ -222,34 +302,60 @@ def _checksum(container: object) -> int:
 
 
 def derived(text: str, *sources: Any, kind: Kind = "") -> Unknown:
-    """An unknown that is computed from `sources`."""
+    """An unknown that is computed from `sources`, and may be or hold anything that they hold."""
     if len(text) > _LONGEST_TEXT:
         from zlib import crc32
 
         text = f"{text[:60]}...{crc32(text.encode(errors='replace')):x}"
+    result = Unknown(text, kind)
+    _inherit(result, sources, 4)
+    if kind not in ("", "object"):
+        result.aliases = ()
+    return result
+
+
+def _inherit(result: Unknown, sources: Sequence[Any], depth: int) -> None:
     for source in sources:
-        if source.from_parameter if isinstance(source, Unknown) else contains(source, _is_parameter, depth=3):
-            return Unknown(text, kind, from_parameter=True)
-    return Unknown(text, kind)
+        if isinstance(source, Unknown):
+            result.from_parameter |= source.from_parameter
+            result.limit = result.limit or source.limit
+            if source.aliases:
+                result.aliases += (source.aliases,)
+        elif isinstance(source, (tuple, slice)) and depth and not (type(source) is tuple and len(source) > 32):
+            _inherit(result, source if isinstance(source, tuple) else (source.start, source.stop), depth - 1)
+        elif isinstance(source, (tuple, *MUTABLE)):
+            result.from_parameter |= contains(source, _is_parameter, depth=3)
+            result.aliases += tuple(item for item in _items(source) if _may_change(item))
+        elif isinstance(source, Value) and source.references:
+            result.aliases += (source,)
 
 
-def contains(value: Any, wanted: Callable[[Any], bool], depth: int = 4) -> bool:
-    """Whether `value`, or anything in it if it is a container, is wanted."""
-    if type(value) in _PLAIN_TYPES:
+def _items(container: Any) -> Any:
+    items = container.values() if isinstance(container, dict) else container
+    return () if PLAIN_TYPES.issuperset(map(type, items)) else items
+
+
+def _may_change(value: Any) -> bool:
+    return isinstance(value, (tuple, *MUTABLE)) or (isinstance(value, Value) and bool(value.references))
+
+
+def contains(value: Any, wanted: Callable[[Any], bool], depth: int = 4, deeper: bool = False) -> bool:
+    """Whether `value`, or anything in it if it is a container, is wanted. `deeper` answers for what is past `depth`."""
+    if type(value) in PLAIN_TYPES:
         return False
     if isinstance(value, (tuple, list, set, frozenset)):
         if len(value) > 32:
-            if _PLAIN_TYPES.issuperset(map(type, value)):
+            if PLAIN_TYPES.issuperset(map(type, value)):
                 return False
             value = {id(item): item for item in value}.values()  # `[row] * n` has one row to look at.
-        for item in value if depth > 0 else ():
-            if type(item) not in _PLAIN_TYPES and contains(item, wanted, depth - 1):
+        for item in value:
+            if type(item) not in PLAIN_TYPES and (contains(item, wanted, depth - 1, deeper) if depth else deeper):
                 return True
         return False
     if isinstance(value, dict):
-        return contains([*value, *value.values()], wanted, depth)
+        return contains([*value, *value.values()], wanted, depth, deeper)
     if isinstance(value, slice):
-        return contains((value.start, value.stop, value.step), wanted, depth)
+        return contains((value.start, value.stop, value.step), wanted, depth, deeper)
     return wanted(value)
 
 
@@ -258,7 +364,7 @@ def holds_ir(value: Any) -> bool:
 
 
 def holds_unknown(value: Any) -> bool:
-    return contains(value, lambda item: isinstance(item, Unknown))
+    return contains(value, lambda item: isinstance(item, Unknown), deeper=True)
 
 
 def comes_from_parameter(value: Any) -> bool:
@@ -271,7 +377,7 @@ def _is_parameter(value: Any) -> bool:
 
 def is_plain(value: Any) -> bool:
     """Whether Python's own operations treat `value` as the file's author would see them do."""
-    return not contains(value, lambda item: not isinstance(item, range))
+    return not contains(value, lambda item: not isinstance(item, range), deeper=True)
 
 
 def unwrap(value: Any) -> Any:

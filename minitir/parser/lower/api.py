@@ -11,6 +11,7 @@ from minitir import intrinsics, ir
 from minitir.findings import FixRequest
 from minitir.ir import dtypes
 from minitir.parser.host import library
+from minitir.parser.host.functions import Closure, Wrapper
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeConstructor, DTypeName, External, Invocation, Unknown, Value, holds_ir
 from minitir.parser.lower.convert import Convertible, to_argument
@@ -227,6 +228,12 @@ _HOST_METHODS = frozenset(
 def makes_layout(dotted: str) -> bool:
     """Whether this is one of TileLang's layout builders, which look at a buffer's shape and nothing else."""
     return "layout" in dotted and bool(re.match(r"tilelang\.layout\.|(?:tilelang|T)\.[\w.]*\bmake_\w*layout$", dotted))
+
+
+def keeps_function(callee: Any, call: Invocation) -> bool:
+    """Whether this is `tilelang.jit(factory)`, which gives a function that takes the same arguments."""
+    is_jit = isinstance(callee, Unknown) and re.match(r"tilelang\.(jit\.)?(lazy_)?jit(\(.*\))?$", callee.text)
+    return bool(is_jit and call.args) and isinstance(call.args[0], (Closure, Wrapper))
 
 
 def stays_on_host(callee: Any, call: Invocation) -> bool:

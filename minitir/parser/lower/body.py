@@ -51,17 +51,19 @@ class BodyLowering:
                     raise
                 self.builder.close_to(depth)
                 self._skip(statement, self.machine.recover_budget(error))
-            except Raised:
+            except Raised as raised:
                 if self.machine.leniency is not Leniency.KERNELS:
                     raise
                 self.builder.close_to(depth)
-                self._skip(statement, "host code raises an exception here", from_parameter=True)
+                self._skip(statement, f"host code {raised.description} here", from_parameter=not raised.message)
             del self.machine.path.guards[guards:]
 
     def _skip(self, statement: tree.Stmt, reason: str, from_parameter: bool = False) -> None:
         env, at = self.env, self._header(statement)
         operands = self.machine.mentioned(statement, env)
         self.builder.gap(at, reason, from_parameter)
+        scratch = env.child()  # Its own names are dealt with below.
+        self.machine.forget([statement], scratch)
         self.machine.discard(self.machine.opaque("", at, *(each for each in operands if isinstance(each, ir.Region))))
         for name, _ in bindings.bound_names([statement]):
             if not convert.is_mutable_scalar(env.live_value(name)):

@@ -11,7 +11,7 @@ from minitir.ir import build, dtypes
 from minitir.parser.host import operations, symbolic
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.values import DTypeName, Invocation, Unknown, Value, text_of
+from minitir.parser.host.values import DTypeName, Invocation, Unknown, Value, current, text_of
 from minitir.source import Span
 from minitir.spelling import nearest_spelling
 
@@ -168,7 +168,7 @@ def to_text(value: Any) -> str:
 
 
 def to_argument(machine: Tracing, value: Any, at: Span, depth: int = 8) -> ir.Argument:
-    if isinstance(value, ir.Node) or value is None:
+    if isinstance(value := current(value), ir.Node) or value is None:
         return value
     if isinstance(value, MetaVar):
         return to_argument(machine, value.value, at, depth)

@@ -9,7 +9,8 @@ from minitir import arith, intrinsics, ir
 from minitir.findings import FixRequest, Label, Severity
 from minitir.ir import build, dtypes
 from minitir.parser.host import library, operations
-from minitir.parser.host.objects import Instance, record
+from minitir.parser.host.classes import record
+from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, derived, text_of
 from minitir.parser.lower import comparisons, convert
 from minitir.parser.lower.convert import ZERO, to_dtype, to_expr

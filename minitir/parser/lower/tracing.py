@@ -23,11 +23,10 @@ from typing import Any
 
 from minitir import intrinsics, ir
 from minitir.compilers import Compiler, Engine
-from minitir.findings import FixRequest, Label, Severity
+from minitir.findings import FixRequest, Gap, Label, Severity
 from minitir.ir import dtypes
 from minitir.parser import syntax
 from minitir.parser.host import library, operations
-from minitir.parser.host.budget import STEP_BUDGET, OverBudget
 from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import ArgumentMismatch, Closure
 from minitir.parser.host.modules import SourceLibrary
@@ -35,7 +34,6 @@ from minitir.parser.host.statements import Interpreter
 from minitir.parser.host.values import (
     DTypeName,
     Invocation,
-    Kind,
     Raised,
     Unknown,
     comes_from_parameter,
@@ -74,7 +72,6 @@ class Tracing(Interpreter):
         self._wanted = settings.compiler
         self._readings: dict[str, Reading] = {}
         self._externals: dict[str, Any] = {}
-        self._overruns = 0
 
     # Compilers
 
@@ -148,16 +145,6 @@ class Tracing(Interpreter):
 
     def outside_kernel(self) -> AbstractContextManager[None]:
         return self.recording(None)
-
-    def refill_budget(self) -> None:
-        # Each overrun makes the next one cheaper, so that a file full of endless loops still ends soon.
-        self.steps_left = max(STEP_BUDGET >> 2 * self._overruns, 500)
-
-    def recover_budget(self, error: OverBudget | RecursionError) -> str:
-        """Go on after a limit, and name it."""
-        self._overruns += 1
-        self.refill_budget()
-        return str(error) if isinstance(error, OverBudget) else "it is nested too deeply"
 
     def emit(self, statement: ir.Stmt) -> None:
         if self.recorder is not None:
@@ -243,21 +230,26 @@ class Tracing(Interpreter):
     def not_understood(self, reason: str, at: Span, *operands: Any) -> Any:
         if self.in_kernel:
             return self.opaque(reason, at, *operands)
-        return self.path.fresh("value", from_parameter=comes_from_parameter(operands))
+        return derived(self.path.fresh_text("value"), *operands)
 
     def call_unknown(self, callee: Any, call: Invocation) -> Any:
         is_dtype = isinstance(callee, Unknown) and (callee.kind == "dtype" or callee.text in self.path.dtypes)
         if is_dtype and self.in_kernel and len(call.operands) == 1:
             return constructs.scalars.call_dtype(self, convert.to_dtype(self, callee, call.span), call)
+        if api.keeps_function(callee, call):
+            return call.args[0]
+        result = self.unread_call(callee, call)
         if self.in_kernel and not api.stays_on_host(callee, call):
             return self.opaque(f"`{text_of(callee)}` is not known", call.span, callee, *call.operands)
         if isinstance(callee, Unknown) and callee.text.endswith(".get") and len(call.operands) == 1:
             table = derived(callee.text.removesuffix(".get"), callee)
             return operations.subscript(self, table, call.operands[0], call.span)
-        arguments = [*map(text_of, call.args), *(f"{name}={text_of(value)}" for name, value in call.keywords.items())]
-        kind: Kind = "object" if api.makes_layout(text_of(callee)) else ""
-        result = derived(f"{text_of(callee)}({', '.join(arguments)})", callee, call.operands, kind=kind)
+        result.kind = "object" if api.makes_layout(text_of(callee)) else ""
         return self.path.resolve(result)
+
+    def limit_reached(self, gap: Gap) -> None:
+        if self.recorder is not None:
+            self.recorder.gap(gap.span, gap.reason)
 
     def mismatch(self, closure: Closure, call: Invocation, mismatch: ArgumentMismatch) -> Any:
         if not self.in_kernel or closure.decorators:
@@ -281,14 +273,16 @@ class Tracing(Interpreter):
         if self.in_kernel and isinstance(items, operands.Shape):
             return [items.reject(self, f"unpacks {wanted}", at)] * wanted
         if not (self.in_kernel and items and all(isinstance(item, ir.Var) for item in items)):
-            raise Raised
+            raise Raised(ValueError)
         message = f"{wanted} names are bound to {len(items)} {'value' if len(items) == 1 else 'values'}"
         return [self.reject("bad-arguments", at, message, "write one name for each extent or axis")] * wanted
 
     def lookup_failed(self, container: Any, index: Any, at: Span) -> Any:
         if self.in_kernel and isinstance(container, operands.Shape):
             return container.reject(self, f"asks for axis {text_of(index)}", at)
-        raise Raised
+        if isinstance(container, dict):
+            raise Raised(KeyError, message=f"there is no key {text_of(index)}")
+        raise Raised(IndexError) if isinstance(index, int) and isinstance(container, Sequence) else Raised()
 
     def spelling_help(self, name: str, options: Iterable[str], otherwise: str) -> str:
         nearest = nearest_spelling(name, options) if name else None

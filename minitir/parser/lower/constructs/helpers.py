@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from minitir import ir
 from minitir.ir import build
 from minitir.parser.host import library, operations
-from minitir.parser.host.objects import Instance, record
+from minitir.parser.host.classes import record
+from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import Builtin, Invocation
 from minitir.parser.lower.api import construct
 from minitir.parser.lower.convert import to_expr

@@ -65,7 +65,7 @@ class Macro(Wrapper):
         outer = closure.env if self.hygienic or call.env is None else call.env
         env = RelaxEnv(tracing, closure.node, closure.env.source, outer, call.span)
         try:
-            env.names = closure.bind(machine, call)
+            env.names.update(closure.bind(machine, call))
         except ArgumentMismatch as mismatch:
             return tracing.mismatch(closure, call, mismatch)
         *leading, last = closure.node.body

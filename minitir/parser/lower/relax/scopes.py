@@ -11,7 +11,7 @@ from minitir.findings import Label
 from minitir.intrinsics.relax import OPERATORS
 from minitir.ir import relax
 from minitir.parser.host import bindings, library
-from minitir.parser.host.environment import MISSING, Env
+from minitir.parser.host.environment import MISSING, Env, Names
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Builtin, External, Invocation, Unknown, Value
 from minitir.parser.lower.api import Api
@@ -115,7 +115,7 @@ class RelaxEnv(Env):
     @contextmanager
     def scope(self, kind: str, header: Span, keeps_variables: bool = False) -> Iterator[None]:
         """Names bound inside end with it. With `keeps_variables`, those that hide nothing stay, for a rule to judge."""
-        before = dict(self.names)
+        before = Names(self.names)
         try:
             yield
         finally:

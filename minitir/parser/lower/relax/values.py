@@ -51,7 +51,7 @@ class Held(convert.Convertible):
     def as_argument(self, machine: Tracing, at: Span) -> ir.Argument:
         return self.node
 
-    def __bool__(self) -> bool:
+    def truth(self, machine: Machine, at: Span) -> bool:
         if self._is_in_function_text:
             message = f"Python tests `{self.text}` while the function is built, when it has no value yet"
             help = "choose with an `if` statement or `R.where`, and combine tests with `R.logical_and` and the like"

@@ -1,0 +1,211 @@
+"""Makes unknown whatever the code that is not followed may have changed."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from minitir.findings import Gap
+from minitir.parser.host import heap, methods, unread
+from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP
+from minitir.parser.host.classes import HostClass
+from minitir.parser.host.environment import Env, Lazy, Names
+from minitir.parser.host.functions import Closure, Partial, Wrapper
+from minitir.parser.host.iterators import HostIterator
+from minitir.parser.host.machine import Machine
+from minitir.parser.host.modules import Sibling
+from minitir.parser.host.objects import Instance
+from minitir.parser.host.values import MUTABLE, Invocation, Unknown, Value, derived, text_of
+from minitir.parser.host.variables import FreeVariables
+from minitir.parser.syntax import tree
+from minitir.source import NO_SPAN
+
+if TYPE_CHECKING:
+    from minitir.parser.host.effects import Effects
+
+_FUNCTIONS = (Closure, Wrapper, Partial)
+
+
+class _Profile(NamedTuple):
+    """What any call of a function may do."""
+
+    changes_outside: bool
+    changes_arguments: bool
+    results: tuple[Any, ...]
+    inputs: tuple[Any, ...]  # Kept, so that no other object takes their `id`.
+
+
+class Forgetting(Machine):
+    def __init__(self) -> None:
+        super().__init__()
+        self._escaped: dict[int, Any] = {}  # By `id`: what unread code has held, and may use in any later call.
+        self._free_variables: dict[tuple[Closure, int], FreeVariables] = {}
+        self._profiles: dict[tuple[Any, ...], _Profile] = {}
+        self.deferred: list[Callable[[], object]] = []  # Forgetting that is needless unless a variable is read again.
+
+    @abstractmethod
+    def may_import(self) -> bool:
+        """Whether another module may be read just to learn what some code can change."""
+
+    def _new_effects(self) -> Effects:
+        from minitir.parser.host.effects import Effects
+
+        return Effects(self.may_import)
+
+    def forget_deferred(self) -> None:
+        while self.deferred:
+            self.deferred.pop(0)()
+
+    def free_variables(self, function: Closure) -> FreeVariables:
+        key = function, sum(len(env.names) for env in function.env.chain())  # It may use one that is bound later.
+        if key not in self._free_variables:
+            self._free_variables[key] = FreeVariables(function, self.may_import)
+        return self._free_variables[key]
+
+    def forget(self, nodes: Sequence[tree.Node], env: Env, limit: Gap | None = None) -> tuple[Any, ...]:
+        effects = self._new_effects()
+        effects.run(nodes, env)
+        self._havoc(self._apply(effects, limit), limit)
+        return effects.results
+
+    def forget_value(self, node: tree.Expr, env: Env) -> tuple[Any, ...]:
+        """The same for an expression. Gives the objects that its value may be or hold."""
+        return self.forget([tree.Return(node.start, node.end, node)], env)
+
+    def forget_call(self, function: Any, call: Invocation | None = None, limit: Gap | None = None) -> tuple[Any, ...]:
+        if not self.may_change_state(function, call):
+            return heap.objects_among([*(call.operands if call else ()), *self._results_of(function)])
+        effects = self._new_effects()
+        effects.call(function, call)
+        self._havoc(self._apply(effects, limit), limit)
+        return effects.results
+
+    def may_change_state(self, function: Any, call: Invocation | None = None) -> bool:
+        """A quick test, which most functions around kernels fail."""
+        while isinstance(function, Wrapper):
+            function = function.closure
+        if isinstance(function, Closure) and function.env.is_a_compilers:
+            return call is not None and function.owner is not None
+        given = heap.reachable(call.operands) if call else []
+        if not isinstance(function, Closure) or any(
+            isinstance(each, (Closure, Sibling, HostIterator)) for each in given
+        ):
+            return True
+        has_arguments = any(isinstance(each, MUTABLE) for each in given)
+        if not has_arguments and not self.free_variables(function).reach_state():
+            return False
+        profile = self._profile(function)
+        return profile.changes_outside or (has_arguments and profile.changes_arguments)
+
+    def _results_of(self, function: Closure | Wrapper) -> tuple[Any, ...]:
+        closure = function.closure if isinstance(function, Wrapper) else function
+        may_share = not closure.env.is_a_compilers and self.free_variables(closure).reach_state()
+        return self._profile(closure).results if may_share else ()
+
+    def _profile(self, function: Closure) -> _Profile:
+        objects = heap.objects_among(names.get(name) for names, name in self.free_variables(function).variables)
+        if (key := (function, *map(id, objects))) not in self._profiles:
+            effects, argument = self._new_effects(), list[Any]()
+            argument.append(argument)  # It stands for its own parts too.
+            effects.call(function, Invocation((), {"*": argument}, NO_SPAN))
+            effects.solve()
+            changed = [
+                part for part in heap.reachable(effects.objects) if isinstance(part, (Closure, Sibling, *MUTABLE))
+            ]
+            outside = bool(effects.attributes or effects.variables) or any(part is not argument for part in changed)
+            results = tuple(each for each in effects.results if each is not argument)
+            self._profiles[key] = _Profile(outside, any(part is argument for part in changed), results, objects)
+        return self._profiles[key]
+
+    def skipped_call(self, function: Value, call: Invocation, limit: Gap | None = None) -> Unknown:
+        """The result of a function of the file that is not run."""
+        result = self.path.fresh(function.text, from_parameter=True)
+        result.aliases, result.limit = self.forget_call(function, call, limit), limit
+        return result
+
+    def forget_callbacks(self, call: Invocation) -> None:
+        for operand in call.operands:
+            if isinstance(operand, HostIterator):
+                operand.abandon(self)
+            elif isinstance(operand, _FUNCTIONS):
+                others = [each for each in call.operands if each is not operand]
+                self.forget_call(operand, Invocation(others, {"*": None}, call.span))
+            elif isinstance(operand, Value) and not isinstance(operand, (Instance, HostClass, Sibling, methods.View)):
+                self.havoc(*(part for part in operand.references if isinstance(part, (*_FUNCTIONS, HostIterator))))
+
+    def havoc(self, *values: Any) -> None:
+        self._havoc(values, None)
+
+    def unread_call(self, callee: Any, call: Invocation) -> Any:
+        """Apply what a function whose code is not at hand may do, and give its result."""
+        text = text_of(callee)
+        arguments = [*map(text_of, call.args), *(f"{name}={text_of(value)}" for name, value in call.keywords.items())]
+        result = derived(f"{text}({', '.join(arguments)})", callee, call.operands)
+        receiver, _, method = text.rpartition(".")
+        is_new = unread.gives_new_value(text)
+        if isinstance(callee, _FUNCTIONS):
+            result.aliases = self.forget_call(callee, call)
+        elif unread.is_pure(text) or (receiver and method in methods.READING):
+            self.forget_callbacks(call)
+            given = call.operands[1:] if method in methods.READING else call.operands
+            result.aliases = () if unread.copies_arguments(text) else (*result.aliases, *heap.objects_among(given))
+        else:
+            is_new = is_new or bool(result.aliases) or method in methods.CHANGING
+            if receiver and method in methods.CHANGING:
+                self.path.note_change(receiver, self.path.fresh("changed", "object", from_parameter=True))
+            self.escape(callee, *call.operands, *self.path.take_attributes(receiver))
+        if is_new:
+            result.text = self.path.fresh_text(result.text)
+        return result
+
+    def escape(self, *values: Any) -> None:
+        """Unread code gets hold of `values`. It may also use those that it got before."""
+        kept = [
+            part
+            for part in heap.reachable(values)
+            if isinstance(part, (Instance, HostClass, Sibling))
+            or (isinstance(part, Closure) and part.owner is None and self.may_change_state(part))
+        ]
+        self.havoc(*values, *self._escaped.values())
+        if kept:
+            self.journal.before_change(self._escaped)
+            self._escaped.update({id(part): part for part in kept})
+
+    def _apply(self, effects: Effects, limit: Gap | None) -> list[Any]:
+        """Make the variables and attributes unknown, and give the objects that are changed."""
+        effects.solve()
+        self.unknown_results += 1
+        self.steps_left -= effects.work // ITEMS_VISITED_IN_A_STEP  # The next step ends the run, if none is left.
+        for env, name, held in effects.variables:
+            holder = env.outer_names.get(name, env)
+            holder = next(scope for scope in holder.chain() if not scope.is_comprehension)
+            unknown = self.path.fresh(name, from_parameter=True)
+            unknown.aliases, unknown.limit = heap.objects_among(held), limit
+            self.journal.before_change(holder.names)
+            holder.bind(name, unknown)
+        for target, name in effects.attributes:
+            unknown = self.path.fresh(name, from_parameter=True)
+            unknown.limit = limit
+            target.store_attribute(self, name, unknown, NO_SPAN)
+        return effects.objects
+
+    def _havoc(self, values: Sequence[Any], limit: Gap | None) -> None:
+        done: dict[int, Any] = {}
+        while parts := [part for part in heap.reachable(values) if id(part) not in done]:
+            done.update((id(part), part) for part in parts)
+            values = [part.env.names for part in parts if isinstance(part, Sibling) and not part.is_a_compilers]
+            if functions := [part for part in parts if isinstance(part, Closure) and self.may_change_state(part)]:
+                effects = self._new_effects()
+                for function in functions:
+                    effects.call(function, None)
+                values += (*self._apply(effects, limit), *effects.results)
+            for part in parts:
+                if isinstance(part, Names):
+                    self.journal.before_change(part)
+                    part.update({name: value.compute() for name, value in part.items() if isinstance(value, Lazy)})
+                    values += heap.references_of(part)
+                if isinstance(part, MUTABLE):
+                    heap.erase(self, part, limit)
+                elif isinstance(part, Unknown):
+                    values += self.path.take_attributes(part.text)

@@ -1,0 +1,21 @@
+"""The fifth row of a test overruns the tile."""
+
+import pytest
+import tilelang
+import tilelang.language as T
+
+
+@tilelang.jit
+def make(n, tile=64):
+    @T.prim_func
+    def main(A: T.Tensor((n,), "float32"), B: T.Tensor((n,), "float32")):
+        with T.Kernel(T.ceildiv(n, tile), threads=64) as bx:
+            s = T.alloc_shared((128,), "float32")
+            for i in T.Parallel(tile):
+                s[i] = A[bx * tile + i]  # expect: out-of-bounds
+            for i in T.Parallel(tile):
+                B[bx * tile + i] = s[i]
+    return main
+@pytest.mark.parametrize('n,tile', [(1024, 64), (2048, 64), (3072, 64), (4096, 64), (1024, 256)])
+def test(n,tile):
+    make(n,tile)
