@@ -292,3 +292,57 @@ def short_convolution(X, W):
 )
 def masked_mean(X, keep):
     return (X * keep[:, :, None]).sum(1) / keep.sum(1, keepdims=True).astype(X.dtype)
+
+
+CHOICES = "numerical_choices.py"
+
+
+@case(
+    CHOICES,
+    ("step", "T.serial(N)", "T.serial(N // 2)"),
+    ("term", "T.serial(N)", "T.serial(N - 1)"),
+    ("mask", "X[m, j])", "T.if_then_else(j % 8 == 3, peak, X[m, j]))"),
+    ("mask", '-T.infinity("float32")', "0"),
+)
+def row_maximum(X):
+    return X.max(1)
+
+
+@case(CHOICES, ("step", "M // 128", "M // 128 - 1"), ("step", "X[k * 128, 0]", "X[k // 2 * 256, 0]"))
+def column_minimum(X):
+    return X.min(0)
+
+
+@case(CHOICES, ("step", "T.Kernel(M,", "T.Kernel(M - 1,"), ("scale", "T.reduce_absmax", "T.reduce_max"))
+def tensor_absmax(X):
+    return np.abs(X).max()
+
+
+@case(
+    CHOICES,
+    ("step", "j in T.serial(N)", "j in T.serial(N - 1024)"),
+    ("term", "j in T.serial(N)", "j in T.serial(1, N)"),
+    ("scale", "T.abs(X[m, j])", "X[m, j]"),
+)
+def absmax_scaling(X):
+    return X / np.abs(X).max(1, keepdims=True) * 448
+
+
+@case(CHOICES, ("step", "T.serial(V)", "T.serial(V // 1024 * 1024)"), ("term", "T.serial(V)", "T.serial(V - 1)"))
+def greedy_token(logits):
+    return logits.argmax(1)
+
+
+@case(CHOICES, ("step", "T.serial(N)", "T.serial(N // 2)"), ("term", "T.serial(N)", "T.serial(N - 1)"))
+def any_above(X):
+    return (X > 0.5).any(1)
+
+
+@case(CHOICES, ("term", "T.serial(N)", "T.serial(1, N)"), ("scale", "Y[m] = 1", "Y[m] = 0"))
+def all_positive(X):
+    return (X > 0).all(1)
+
+
+@case(CHOICES, ("step", "T.serial(N)", "T.serial(N // 2)"), ("term", "T.serial(N)", "T.serial(N - 1)"))
+def clipped_energy(X):
+    return np.minimum((X * X).sum(1), 6)

@@ -24,6 +24,7 @@ class Comparison(NamedTuple):
     help: str = ""
     overrides: Overrides = Overrides()
     not_numbers: int = 0  # The elements that are NaN on both sides, and so test nothing.
+    note: str = ""  # Which inputs these results are for, if not the run's own.
 
     @property
     def matches(self) -> bool:
@@ -41,7 +42,7 @@ class Comparison(NamedTuple):
         lines = [self._headline() + ". The worst:" * bool(self.found.worst)]
         for each in self.found.worst:
             lines.append(f"  {element(self.name, each.place)} is {each.actual}, expected {each.expected}")
-        return "\n".join([*lines, *[f"help: {self.help}"] * bool(self.help)])
+        return "\n".join([*lines, *[f"note: {self.note}"] * bool(self.note), *[f"help: {self.help}"] * bool(self.help)])
 
     def _headline(self) -> str:
         limits = ", ".join(

@@ -17,8 +17,10 @@ from minitir.codegen.memory import require_memory
 from minitir.codegen.runner import KernelRunner, RelaxRunner, Runner
 from minitir.codegen.sizes import Number
 from minitir.codegen.validation import files, hosts, samples
+from minitir.codegen.validation.choices import chooses
 from minitir.codegen.validation.comparison import Comparison, Verdict
 from minitir.codegen.validation.packing import packed_buffers
+from minitir.codegen.validation.probes import Probe, far_apart, is_saturated, probes
 from minitir.codegen.validation.reference import Reference, expected_outputs, plan_call
 from minitir.codegen.validation.reruns import Arrays, Reruns
 from minitir.codegen.validation.roles import Role, roles, sizing_scalars, steering_buffers
@@ -26,6 +28,7 @@ from minitir.codegen.validation.sums import roundings
 from minitir.codegen.validation.tolerances import HALVES, Overrides, Rounding
 from minitir.codegen.validation.verdicts import Output, compare
 from minitir.errors import MinitirError, suggestion
+from minitir.faults import KernelFault
 from minitir.ir import Buffer, Var
 from minitir.phrases import listed
 
@@ -40,6 +43,14 @@ class Given(NamedTuple):
     seed: int = 0
     from_files: bool = False  # Whether a narrow type may stand in a wider one.
     copies: int = 1  # How many sets of the arrays there will be. A reference takes one and makes another.
+
+
+class _Plan(NamedTuple):
+    """A reference, and the names of the values that it takes."""
+
+    call: Reference
+    positions: Sequence[str]
+    keywords: Mapping[str, str]
 
 
 class Trial(ABC):
@@ -128,34 +139,126 @@ class Trial(ABC):
         """Run the kernel, and then the reference, inside `guard`, on copies of the same inputs."""
         overrides = Overrides(rtol, atol)
         overrides.check()
-        values = {**self.given.values, **self.sizes, **self.arguments}
+
+        def call(*arguments: Any, **keywords: Any) -> object:
+            models = self.given.arrays.values()
+            with guard():
+                return reference(*like(arguments, models), **{key: like(x, models) for key, x in keywords.items()})
+
+        values = self._values
         orders = self._input_orders()
         needed = {name for name in min(orders, key=len) if isinstance(values[name], np.ndarray)}
-        positions, keywords = plan_call(reference, list(self.arguments), orders, list(values), needed)
-        originals = {name: _copy(values[name]) for name in (*positions, *keywords.values())}
-        self.keep_inputs()
-        unwritten = self._run_marked()
+        plan = _Plan(call, *plan_call(reference, list(self.arguments), orders, list(values), needed))
+        return self._probed(
+            self._compare_to(plan, overrides),
+            self.seeded,
+            lambda probe, _: probe._run_beside(plan)(None),
+            lambda probe: probe._compare_to(plan, overrides),
+        )
 
-        def expected(wider: type | None = None) -> dict[str, Array]:
+    def compare_with(self, other: Trial) -> list[Comparison]:
+        """Every array that either has written. Both have kept their inputs, and have run."""
+
+        def run_both(probe: Trial, is_wide: bool) -> Trial:
+            twin = other._on(other._unrounded if is_wide else other.runner, probe._inputs_of(probe.arrays))
+            for each in probe, twin:
+                each.keep_inputs()
+                each.run()
+            return twin
+
+        def expected(probe: Trial, is_wide: bool) -> Arrays:
+            twin = run_both(probe, is_wide)
+            return {name: twin.arrays[name] for name in twin.written}
+
+        return self._probed(
+            self._compare_runs(other), other.seeded, expected, lambda probe: probe._compare_runs(run_both(probe, False))
+        )
+
+    @property
+    def _values(self) -> dict[str, Any]:
+        return {**self.given.values, **self.sizes, **self.arguments}
+
+    def _inputs_of(self, arrays: Arrays) -> dict[str, Array]:
+        return {name: array for name, array in arrays.items() if name not in self._outputs}
+
+    def _run_beside(self, plan: _Plan, run: Callable[[], None] | None = None) -> Callable[[type | None], Arrays]:
+        """Run. What this returns gives the reference's outputs for the same inputs, in a wider type if one is named."""
+        values = self._values
+        originals = {name: _copy(values[name]) for name in (*plan.positions, *plan.keywords.values())}
+        (run or self.run)()
+
+        def expected(wider: type | None) -> Arrays:
             copies = {name: _copy(value, wider) for name, value in originals.items()}
-            passed = {name: like(value, self.given.arrays.values()) for name, value in copies.items()}
-            with guard():
-                result = reference(*map(passed.get, positions), **{key: passed[name] for key, name in keywords.items()})
-            return self._expected(result, copies)
+            keywords = {key: copies[name] for key, name in plan.keywords.items()}
+            return self._expected(plan.call(*map(copies.get, plan.positions), **keywords), copies)
 
-        def precise() -> dict[str, Array]:
+        return expected
+
+    def _compare_to(self, plan: _Plan, overrides: Overrides) -> list[Comparison]:
+        unwritten: dict[str, Array] = {}
+        self.keep_inputs()
+        expected = self._run_beside(plan, lambda: unwritten.update(self._run_marked()))
+
+        def precise() -> Arrays:
             for wider in np.float64, np.float32:
                 with suppress(Exception):  # A reference need not take other types than the kernel's.
                     return expected(wider)
             return {}
 
-        return self._compare(expected(), precise, overrides, unwritten)
+        return self._compare(expected(None), precise, overrides, unwritten)
 
-    def compare_with(self, other: Trial) -> list[Comparison]:
-        """Every array that either has written. Both have kept their inputs, and have run."""
+    def _compare_runs(self, other: Trial) -> list[Comparison]:
         expected = {name: other.arrays[name] for name in (*other.written, *self.written)}
         is_same = all(array.tobytes() == self.arrays[name].tobytes() for name, array in expected.items())
         return self._compare(expected, lambda: other._unrounded_run({}), Overrides(0 if is_same else None), {})
+
+    def _probed(
+        self,
+        comparisons: list[Comparison],
+        seeded: Collection[str],
+        expected: Callable[[Trial, bool], Arrays],
+        judge: Callable[[Trial], list[Comparison]],
+    ) -> list[Comparison]:
+        """`comparisons`, unless they match only because the `seeded` inputs hide a fault.
+
+        Both functions run the trial that they are given. `expected` is told whether that one is in wider types.
+        """
+        inputs, results = self._inputs_of(self._start), {each.name: self.arrays[each.name] for each in comparisons}
+        free = {name: inputs[name] for name in seeded if name in inputs and name not in self._packed}
+        if not free or not all(each.matches for each in comparisons):
+            return comparisons
+        saturated = any(map(is_saturated, results.values()))
+        if not saturated and not chooses(self.runner.function):
+            return comparisons
+
+        def wrong_places(runner: Runner, probe: Probe) -> Array:
+            ours = self._on(runner, {**inputs, **probe.values})
+            theirs = expected(ours, runner is not self.runner)
+            return np.concatenate([far_apart(ours.arrays[name], theirs[name], probe.limit) for name in results])
+
+        def is_suspect(probe: Probe) -> bool:
+            """Both runs have to be wrong in one place: the wide one has no ties, and the real one has its casts."""
+            try:
+                wrong = wrong_places(self._unrounded, probe)
+            except KernelFault:
+                return False
+            except Exception:  # Neither side need take wider types.
+                wrong = np.ones((), bool)
+            return bool(wrong.any() and (wrong & wrong_places(self.runner, probe)).any())
+
+        roundings, warnings = self._roundings(), self.runner.warnings
+        work = sum(x.size for x in inputs.values())
+        work += sum(x.size * roundings.get(name, Rounding()).terms for name, x in results.items())
+        for probe in probes(free, self.given.seed, work, saturated):
+            found = []
+            # Either side may refuse inputs that nobody asked for, as when they overfill a list.
+            with suppress(Exception), np.errstate(all="ignore"):
+                found = judge(self._on(self.runner, {**inputs, **probe.values})) if is_suspect(probe) else []
+            self.runner.warnings = warnings
+            note = f"the seeded inputs hide this; it shows with {probe.description} in {listed(probe.values)}"
+            if failed := {each.name: each._replace(note=note) for each in found if each.differs or each.found.beyond}:
+                return [failed.get(each.name, each) for each in comparisons]
+        return comparisons
 
     def _expected(self, result: object, copies: Mapping[str, Array]) -> dict[str, Array]:
         actual = self.arrays
@@ -181,20 +284,28 @@ class Trial(ABC):
         if expected and not any(actual[name].size or array.size for name, array in expected.items()):
             reason, help = "it has no elements", "give sizes other than 0"
             return [Comparison(name, 0, Verdict.INCONCLUSIVE, reason=reason, help=help) for name in expected]
-        inputs = {name: array for name, array in self._start.items() if name not in self._outputs}
+        inputs = self._inputs_of(self._start)
         reruns, roundings = Reruns(inputs, self._unrounded_run, precise), self._roundings()
         largest = max((array.size for array in inputs.values() if is_float(array.dtype)), default=1)
         comparisons = []
         for name, array in expected.items():
-            # However it is written, a kernel that reduces many values to few has sums at least this long.
+            # However it is written, a kernel that reduces many values to few has sums at least this long. But one
+            # that only picks an 8-bit value has no term to hide in that type's rounding.
             rounding = roundings.get(name, Rounding())
-            rounding = rounding._replace(terms=max(rounding.terms, largest // max(array.size, 1)))
+            if rounding.terms > 1 or actual[name].itemsize > 1 or not chooses(self.runner.function):
+                rounding = rounding._replace(terms=max(rounding.terms, largest // max(array.size, 1)))
             output = Output(name, actual[name], array, rounding, unwritten.get(name))
             comparisons.append(compare(output, overrides, reruns))
         return comparisons
 
     def _again(self, runner: Runner, arrays: Arrays) -> Trial:
         return trial(runner, self.given._replace(arrays=arrays, from_files=False, copies=1))
+
+    def _on(self, runner: Runner, arrays: Arrays) -> Trial:
+        """A trial of `runner`, with `arrays` converted to the types that it takes."""
+        types = self._input_types(runner)
+        converted = {name: x.astype(types.get(name) or x.dtype, copy=False) for name, x in arrays.items()}
+        return self._again(runner, converted)
 
     def _run_marked(self) -> dict[str, Array]:
         """Run, and tell for each output which elements rest on memory that was never written."""
@@ -203,7 +314,7 @@ class Trial(ABC):
         if not first.is_left:
             return {}
         warnings = self.runner.warnings
-        again = self._again(self.runner, {name: x for name, x in self._start.items() if name not in self._outputs})
+        again = self._again(self.runner, self._inputs_of(self._start))
         again._run_with(Marker(second=True))
         self.runner.warnings = warnings
         ours, theirs = self.arrays, again.arrays
@@ -233,12 +344,7 @@ class Trial(ABC):
     def _unrounded_run(self, changed: Arrays) -> Arrays:
         """The outputs if nothing is rounded to 16 bits, or none if the kernel cannot run so."""
         try:
-            runner = self._unrounded
-            types = self._input_types(runner)
-            arrays = {
-                name: x.astype(types.get(name) or x.dtype, copy=False) for name, x in {**self._start, **changed}.items()
-            }
-            again = self._again(runner, arrays)
+            again = self._on(self._unrounded, {**self._start, **changed})
             again.run()
         except MinitirError:
             return {}
