@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from minitir.architectures import ANY_NVIDIA
 from minitir.crashes import describe_crash
 from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Fix, Related, Report
 from minitir.findings import Finding, Gap, Hides, Occurrence, Severity, hides_nothing
+from minitir.ir import Function, Module, PrimFunc
 from minitir.parser.program import Choice, Instance, Kernel, Program
 from minitir.settings import Settings
 from minitir.source import NO_SPAN, Span
@@ -26,6 +27,7 @@ Planner = Callable[[Sequence[Occurrence]], Fix | None]
 # These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
 _RULES_OF_FIT = frozenset({"gemm-warp-partition", "launch-limit", "shared-memory-overflow"})
 
+_FEW_EVALUATIONS = 6
 _MOST_CALLS = 3
 _MOST_ARGUMENTS = 8
 _MOST_CHOICES = 3
@@ -70,6 +72,7 @@ class Checker:
         self._has_set_values = False
         self._findings_seen = 0
         self._gaps: list[Gap] = []  # Those of the analyses, in the kernel being checked.
+        self._earlier: dict[Hashable, list[tuple[Rule, Finding]]] = {}  # By fingerprint, in the kernel being checked.
         self.misfits: Misfits = {}  # Of the last kernel.
         self.failures: list[Failure] = []
         self.clean: set[Span] = set()  # The kernels that have no finding, not even a hidden one.
@@ -83,7 +86,7 @@ class Checker:
         for kernel in program.kernels:
             crashes = [kernel.crash] if kernel.crash else []
             count = self._findings_seen
-            self._gaps, self.misfits = [], {}
+            self._gaps, self.misfits, self._earlier = [], {}, {}
             if not kernel.is_settled:
                 self._check_kernel(kernel, crashes)
             if self._findings_seen == count and not crashes and not self._gaps:
@@ -147,14 +150,12 @@ class Checker:
 
     def _check_instance(self, kernel: Kernel, instance: Instance, crashes: list[str]) -> Iterator[tuple[Key, _Verdict]]:
         sightings: dict[Key, list[_Sighting]] = {}
-        rules, architecture = self._rules.values(), self._settings.architecture
         is_general = not (instance.arguments or self._has_set_values)
         for function, path, module in instance.evaluations:
             if self._checkpoint:
                 self._checkpoint()
-            facts = Facts(function, module, architecture, self._may_hide)
             try:
-                for rule, finding in check_function(facts, rules):
+                for rule, finding in self._findings(kernel, function, module):
                     if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):
                         if instance.is_candidate and not self._hides(rule.name, finding.span):
                             self.misfits.setdefault(instance.arguments, {}).setdefault(rule.name, finding)
@@ -173,8 +174,25 @@ class Checker:
                         self._calls.setdefault(key, []).append(finding.span.call)
             except Exception as error:  # Whatever went wrong here, the other kernels can still be checked.
                 crashes.append(describe_crash(error))
-            self._gaps += facts.gaps
         return ((key, _verdict(instance, seen)) for key, seen in sightings.items())
+
+    def _findings(self, kernel: Kernel, function: Function, module: Module | None) -> Iterator[tuple[Rule, Finding]]:
+        """Of an evaluation that repeats an earlier one, only what may differ is asked anew."""
+        facts = Facts(function, module, self._settings.architecture, self._may_hide)
+        rules, key = list(self._rules.values()), None
+        if isinstance(function, PrimFunc) and module is None and _has_many_evaluations(kernel):
+            from minitir.analysis.repeats import RULES_OF_SCHEDULE, fingerprint
+
+            if (key := fingerprint(function)) in self._earlier:
+                rules = [rule for rule in rules if rule.name in RULES_OF_SCHEDULE]
+                yield from (found for found in self._earlier[key] if found[0].name not in RULES_OF_SCHEDULE)
+        found = []
+        for each in check_function(facts, rules):
+            found.append(each)
+            yield each
+        self._gaps += facts.gaps
+        if not any(finding.fix for _, finding in found):  # A fix is planned on the nodes of its own evaluation.
+            self._earlier.setdefault(key, found)
 
     def _shown(self, instance: Instance) -> set[tuple[str, str]]:
         """The arguments that come from the file, not from the user's `--set`."""
@@ -207,6 +225,10 @@ class Checker:
         related = (*found.related, *(Related(call, _call_label(call)) for call in calls.values()))
         fix = self._fixes.get(key)
         return Diagnostic(found.span, found.rule, found.severity, found.message, found.help, related, fix, key[4])
+
+
+def _has_many_evaluations(kernel: Kernel) -> bool:
+    return sum(len(instance.evaluations) for instance in kernel.instances) > _FEW_EVALUATIONS
 
 
 def summary(kernel: Kernel) -> CheckedKernel:

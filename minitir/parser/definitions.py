@@ -7,12 +7,14 @@ from typing import Any
 
 from minitir import ir
 from minitir.findings import Fault, Gap
-from minitir.parser.factories import Arguments, Calls, Factory
+from minitir.parser.factories import Arguments, Calls, Factory, Mark
 from minitir.parser.host.budget import OverBudget
+from minitir.parser.host.classes import HostClass
+from minitir.parser.host.definitions import note_decorator
 from minitir.parser.host.environment import Env
-from minitir.parser.host.functions import Closure, Wrapper
+from minitir.parser.host.functions import Closure
 from minitir.parser.host.modules import SourceLibrary
-from minitir.parser.host.values import Builtin, Invocation, Raised, text_of
+from minitir.parser.host.values import Invocation, Raised, text_of
 from minitir.parser.ledger import Context, Ledger
 from minitir.parser.lower import kernels, macros  # noqa: F401 - `macros` registers `T.macro`
 from minitir.parser.lower.api import Api
@@ -73,23 +75,28 @@ class Defining(Tracing):
 
     def decorator_arguments(self, name: str, node: tree.Call, function: Any, env: Env) -> Invocation | None:
         is_jit = name.startswith("tilelang") and name.endswith("jit")
-        if not self.keeps_identity(function) or not (is_jit or name.endswith(("parametrize", "autotune"))):
+        functions = function.methods() if isinstance(function, HostClass) else [function]
+        is_wanted = (is_jit or name.endswith(("parametrize", "autotune"))) and any(map(self.keeps_identity, functions))
+        if not is_wanted and name != "pytest.fixture":
             return None
         try:
             return self.invocation(node, env)
         except OverBudget as error:
-            self._calls_of(function).gaps.append(Gap(env.span(node), self.recover_budget(error)))
+            gap = Gap(env.span(node), self.recover_budget(error))
+            for each in functions:
+                self._calls_of(each).gaps.append(gap)
         except Raised:
             pass
         return None
 
     def call_unknown(self, callee: Any, call: Invocation) -> Any:
-        """An autotuner need not be a decorator."""
+        """An autotuner or a test's rows need not be written as a decorator."""
         name = text_of(callee)
-        if name.startswith("tilelang.") and name.endswith(".autotune"):
-            return Builtin(name, lambda machine, applied: _tune(next(iter(applied.args), None), call))
+        if name == "pytest.mark.parametrize" or (name.startswith("tilelang.") and name.endswith(".autotune")):
+            return Mark(name, call)
         if name.startswith("tilelang.") and name.endswith(".from_kernel"):
-            _tune(call.keywords.get("kernel", next(iter(call.args), None)), call._replace(args=call.args[1:]))
+            kernel = call.keywords.get("kernel", next(iter(call.args), None))
+            note_decorator(kernel, "autotune", call._replace(args=call.args[1:]))
         return super().call_unknown(callee, call)
 
     def _options(self, decorator: tree.Expr, env: Env) -> dict[str, Any]:
@@ -138,6 +145,7 @@ class Defining(Tracing):
         ledger = self.ledgers[definition.node]
         if definition.module is None and not ledger.admits(self._context):
             return None
+        ledger.attempts += 1
         lower = self.relax.lower_function if ledger.site.kind == "relax" else kernels.lower_prim_func
         steps_left, depth = self.steps_left, self.depth
         self.refill_budget()
@@ -165,9 +173,3 @@ class Defining(Tracing):
             function = replace(function, faults=(*self._host_faults.values(), *function.faults))
         gaps = (self._overrun,) if self._overrun else ()
         self.ledgers[node].add(self._context, Evaluation(function, tuple(self.path.choices), module), self.path, gaps)
-
-
-def _tune(function: Any, configuration: Invocation) -> Any:
-    if isinstance(function, Wrapper):
-        function.closure.decorators.append(("autotune", configuration))
-    return function

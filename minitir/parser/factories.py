@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice, product
 from typing import Any, NamedTuple
@@ -15,15 +15,17 @@ from minitir.parser import syntax
 from minitir.parser.host import operations
 from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.classes import HostClass
+from minitir.parser.host.definitions import note_decorator
 from minitir.parser.host.environment import Env, Names
 from minitir.parser.host.exploration import Goal, explore
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Partial, Wrapper
 from minitir.parser.host.heap import is_data, snapshot
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.merging import Conditional
+from minitir.parser.host.objects import Instance
 from minitir.parser.host.paths import Path
 from minitir.parser.host.symbolic import kind_of
-from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, current, derived, text_of
+from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, Value, current, derived, text_of
 from minitir.parser.lower.tracing import Tracing
 from minitir.parser.syntax import tree
 from minitir.source import Span
@@ -34,6 +36,7 @@ Scope = Sequence[tuple[Names, str, Any]]
 MOST_INSTANCES = 2_000  # That are gathered for one function.
 _FEW = 32
 _TOO_MANY = f"the file shows more than {MOST_INSTANCES:,} sets of arguments for `{{}}`, and the rest are not checked"
+_HANDS_ON = re.compile(r"(?:return|yield) request\.param\s*$")
 _TYPECHECK = re.compile(r"#\s*<typecheck>([^\n]*)")
 _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(\([^)]*\)|\[[^\]]*\]|[^\s,]+)")
 _ANNOTATED_KINDS: dict[str, Kind] = {"int": "int", "float": "float", "bool": "bool", "str": "str", "dtype": "dtype"}
@@ -71,6 +74,26 @@ class Calls(dict[str, Given]):
     def __init__(self) -> None:
         self.gaps: list[Gap] = []  # Why the file may show more.
 
+    def note(self, machine: Tracing, closure: Closure, arguments: Arguments) -> None:
+        self.gaps += (value.limit for value in map(current, arguments.values()) if getattr(value, "limit", None))
+        if len(self) >= MOST_INSTANCES:
+            self.gaps.append(Gap(closure.name_span, _TOO_MANY.format(closure.name)))
+            return
+        variables = machine.free_variables(closure).variables
+        scope = [(names, name, names[name]) for names, name in variables if name in names]
+        data = [(name, value) for _, name, value in scope if is_data(value) and not isinstance(value, Unknown)]
+        machine.handle([arguments, data])
+        given = Given(arguments, scope, repr([(name, text_of(value)) for name, value in data]))
+        if (key := given.key) not in self:
+            copies = dict[int, Any]()
+            scope = [(names, name, snapshot(value, copies)) for names, name, value in scope]
+            self[key] = given._replace(arguments=snapshot(arguments, copies), scope=scope)
+
+    def note_scope(self, machine: Tracing, caller: Closure) -> None:
+        """A caller is also run on its own, with the variables that its first call found."""
+        if not self:
+            self.note(machine, caller, {})
+
 
 class Factory(Wrapper):
     """A function that holds a kernel. Calling it only notes the arguments: each set is evaluated later, on its own."""
@@ -90,7 +113,8 @@ class Factory(Wrapper):
         others = {} if self.closure.node.args.kwarg else {k: v for k, v in call.keywords.items() if k not in names}
         call = call._replace(keywords={name: value for name, value in call.keywords.items() if name not in others})
         with suppress(ArgumentMismatch):
-            self._note({**self.closure.given(call), **others})
+            self._calls.note(self._machine, self.closure, {**self.closure.given(call), **others})
+        self._machine.factory_calls += 1
         # What it gives is a compiled kernel, whose methods change nothing of the host's.
         result = derived(f"tilelang.{self.text}{text_of((*call.operands, *others.values()))}", call.operands)
         result.aliases = ()
@@ -102,21 +126,23 @@ class Factory(Wrapper):
             else result
         )
 
-    def _note(self, arguments: Arguments) -> None:
-        calls = self._calls
-        calls.gaps += (value.limit for value in arguments.values() if isinstance(value, Unknown) and value.limit)
-        if len(calls) >= MOST_INSTANCES:
-            calls.gaps.append(Gap(self.closure.name_span, _TOO_MANY.format(self.text)))
-            return
-        variables = self._machine.free_variables(self.closure).variables
-        scope = [(names, name, names[name]) for names, name in variables if name in names]
-        data = [(name, value) for _, name, value in scope if is_data(value) and not isinstance(value, Unknown)]
-        self._machine.handle([arguments, data])
-        given = Given(arguments, scope, repr([(name, text_of(value)) for name, value in data]))
-        if (key := given.key) not in calls:
-            copies = dict[int, Any]()
-            scope = [(names, name, snapshot(value, copies)) for names, name, value in scope]
-            calls[key] = given._replace(arguments=snapshot(arguments, copies), scope=scope)
+
+class Mark(Value):
+    """`pytest.mark.parametrize(...)` or `autotune(...)`, to be applied later."""
+
+    def __init__(self, name: str, arguments: Invocation) -> None:
+        self.name = name
+        self.arguments = arguments
+
+    def call(self, machine: Machine, call: Invocation) -> Any:
+        function = next(iter(call.args), None)
+        note_decorator(function, self.name, self.arguments)
+        return function
+
+
+def header_text(closure: Closure) -> str:
+    """Equal for two definitions of a function that have the same defaults, rows and configurations."""
+    return text_of([closure.defaults, *(call.operands for _, call in closure.decorators if call)], depth=0)
 
 
 def known(arguments: Arguments) -> Arguments:
@@ -193,35 +219,58 @@ def _decorator_calls(closure: Closure, name: str) -> Iterator[Invocation]:
     return (call for dotted, call in closure.decorators if call is not None and dotted.endswith(name))
 
 
-def _items(machine: Tracing, value: Any, at: Span, calls: Calls) -> Sequence[Any]:
-    """The rows or configurations in `value`, as far as the file gives them."""
-    if isinstance(value, Unknown) and value.limit:
-        calls.gaps.append(value.limit)
+@contextmanager
+def _noting_overrun(machine: Tracing, at: Span, calls: Calls) -> Iterator[None]:
     try:
-        with machine.journal.undone_afterwards():  # An iterator is read once for each call.
-            return operations.members(machine, value, at) or ()
+        yield
     except OverBudget as error:
         calls.gaps.append(Gap(at, machine.recover_budget(error)))
-    except Raised:
-        pass
+
+
+def _items(machine: Tracing, value: Any, at: Span, calls: Calls) -> Sequence[Any]:
+    """The rows or configurations in `value`. If they are not known, none is checked, and that is a gap."""
+    with _noting_overrun(machine, at, calls), suppress(Raised), machine.journal.undone_afterwards():
+        if (items := operations.members(machine, value, at)) is not None:
+            return list(items)
+        calls.gaps.append(
+            getattr(current(value), "limit", None) or Gap(at, "these rows or configurations are not known")
+        )
     return ()
 
 
 def _parametrized(machine: Tracing, closure: Closure, calls: Calls) -> list[Arguments]:
-    columns: list[list[Arguments]] = []
-    for call in _decorator_calls(closure, "parametrize"):
+    shared = [closure.owner.member("pytestmark") if closure.owner else None, closure.env.lookup("pytestmark")]
+    marks = [mark for each in shared for mark in (each if isinstance(each, list) else [each]) if isinstance(mark, Mark)]
+    columns = list(_fixtures(machine, closure, calls))
+    for call in (
+        *_decorator_calls(closure, "parametrize"),
+        *(m.arguments for m in marks if closure.name.startswith("test")),
+    ):
         given = {**dict(zip(("argnames", "argvalues"), call.args, strict=False)), **call.keywords}
-        names = given.get("argnames")
-        names = [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
-        if isinstance(names, (list, tuple)) and not given.get("indirect"):
+        names, indirect = given.get("argnames"), given.get("indirect")
+        if isinstance(names, (str, list, tuple)) and indirect is not True:
             cases = (_case(names, row) for row in _items(machine, given.get("argvalues"), call.span, calls))
-            columns.append([case for case in cases if case])
+            hidden = indirect if isinstance(indirect, (list, tuple)) else ()
+            columns.append([{name: v for name, v in case.items() if name not in hidden} for case in cases if case])
     rows = product(*filter(None, columns)) if any(columns) else ()
     return [{name: v for case in row for name, v in case.items()} for row in islice(rows, MOST_INSTANCES + 1)]
 
 
+def _fixtures(machine: Tracing, test: Closure, calls: Calls) -> Iterator[list[Arguments]]:
+    """The values of each fixture that only hands on one of its `params`."""
+    for parameter in test.parameters:
+        fixture = test.env.chain()[-1].peek(parameter.arg)
+        for call in _decorator_calls(fixture, "pytest.fixture") if isinstance(fixture, Closure) else ():
+            if "params" in call.keywords and _HANDS_ON.search(fixture.env.span(fixture.node).text):
+                rows = _items(machine, call.keywords["params"], call.span, calls)
+                yield [_case(parameter.arg, row) for row in rows]
+
+
 def _case(names: Any, row: Any) -> Arguments:
-    values = row.args if isinstance(row, Partial) else [row] if len(names) == 1 else row
+    is_lone = isinstance(names, str) and "," not in names
+    names = names.replace(",", " ").split() if isinstance(names, str) else names
+    values = row.args if isinstance(row, Partial) else [row] if is_lone else operations.as_index(row)
+    values = [row] if len(names) == 1 and not isinstance(values, (list, tuple)) else values
     fits = isinstance(values, (list, tuple)) and len(values) == len(names)
     return dict(zip(map(str, names), values, strict=True)) if fits else {}
 
@@ -230,29 +279,44 @@ def _tuned(machine: Tracing, closure: Closure, arguments: Arguments, calls: Call
     """The configurations of an autotuner around a function, for a call with `arguments`."""
     configs: list[Any] = []
     for call in _decorator_calls(closure, "autotune"):
-        space = call.keywords.get("configs", next(iter(call.args), None))
-        spaces = _spaces(machine, space, arguments, call.span, calls) if isinstance(space, Closure) else [space]
-        configs += (config for each in spaces for config in _items(machine, each, call.span, calls))
-    return [
-        {str(name): value for name, value in each.items()} for each in map(current, configs) if isinstance(each, dict)
-    ]
+        spaces = [call.keywords.get("configs", next(iter(call.args), ()))]
+        if isinstance(spaces[0], (Closure, Wrapper, Partial)):
+            given = {
+                each.arg: arguments.get(each.arg, machine.path.fresh(f"{closure.name}.{each.arg}"))
+                for each in closure.parameters
+            }
+            spaces = _spaces(machine, spaces[0], _forwarded(spaces[0], given, call.span), calls)
+        configs += (current(config) for each in spaces for config in _items(machine, each, call.span, calls))
+    return [{str(name): value for name, value in each.items()} for each in configs if isinstance(each, dict)]
 
 
-def _spaces(machine: Tracing, function: Closure, arguments: Arguments, at: Span, calls: Calls) -> list[Any]:
-    """What a function gives on each path. The tuner hands it the arguments of the call."""
+def _forwarded(function: Value, arguments: Arguments, at: Span) -> Invocation:
+    """The tuner hands on the arguments of the call. Those that `function` has no place for were not among them."""
+    inner = function.function if isinstance(function, Partial) else function
+    inner = inner.closure if isinstance(inner, Wrapper) else inner
+    if not isinstance(inner, Closure) or inner.node.args.vararg:
+        return Invocation(list(arguments.values()), {}, at)
+    supplied = function.keywords if isinstance(function, Partial) else {}
+    names = [each.arg for each in inner.parameters][len(function.args) if isinstance(function, Partial) else 0 :]
+    required = [name for name in names if name not in inner.defaults and name not in supplied]
+    if arguments.keys() >= set(required):
+        given = {name: arguments[name] for name in names if name in arguments and name not in supplied}
+        return Invocation(
+            (), {name: v for name, v in given.items() if name in required or not isinstance(v, Unknown)}, at
+        )
+    return Invocation(list(arguments.values())[: len(required)], {}, at)
+
+
+def _spaces(machine: Tracing, function: Value, call: Invocation, calls: Calls) -> list[Any]:
+    """What a function gives on each of its paths."""
     spaces, start = [], machine.path
 
     def run(path: Path) -> bool:
         machine.path = path
         machine.refill_budget()
-        wanted = [
-            each.arg for each in function.parameters if each.arg in arguments or each.arg not in function.defaults
-        ]
-        keywords = {name: arguments[name] if name in arguments else path.fresh(name) for name in wanted}
         try:
-            spaces.append(function.call(machine, Invocation((), keywords, at)))
-        except OverBudget as error:
-            calls.gaps.append(Gap(at, machine.recover_budget(error)))
+            with _noting_overrun(machine, call.span, calls), machine.journal.undone_afterwards():
+                spaces.append(snapshot(function.call(machine, call), {}))
         except Raised:
             return False
         path.mark()
@@ -272,6 +336,10 @@ def complete(machine: Tracing, closure: Closure, given: Arguments) -> Arguments:
             symbol = arguments[parameter.arg] = _symbol(machine, closure, parameter)
             if number == 0 and closure.owner is not None and parameter.arg in ("self", "cls"):
                 symbol.instance_of = closure.owner
+                if closure.name.startswith("test") and closure.owner.name.startswith(
+                    "Test"
+                ):  # pytest makes a bare one.
+                    arguments[parameter.arg] = Instance(closure.owner, {})
     return arguments
 
 

@@ -61,17 +61,17 @@ class FileEvaluation(Calling):
         env = self.importer.main = cast(ModuleEnv, merger.merged())
         if script:
             self._run_script(script, env, runs[0][0].forgetful())
-        seen: set[tree.Node] = set()
-        for path, defined in runs:
-            self._visit([closure for closure in defined if closure.node not in seen], path.forgetful())
-            seen.update(closure.node for closure in defined)
+        functions: dict[tuple[tree.Node, str], Closure] = {}  # The first stands for all that are defined alike.
+        for closure in (closure for _, defined in runs for closure in defined):
+            functions.setdefault((closure.node, factories.header_text(closure)), closure)
+        self._visit(list(functions.values()), runs[0][0].forgetful())
         for key, calls in self._calls.items():
-            self._blame(key.node if isinstance(key, Closure) else key, *calls.gaps)
+            self.blame(key.node if isinstance(key, Closure) else key, *calls.gaps)
         ledgers = sorted(self.ledgers.values(), key=lambda ledger: ledger.site.node.start)
         return tuple(ledger.kernel(self._dialect(ledger.site), self.survey.is_tuned(ledger.site)) for ledger in ledgers)
 
     def _run_script(self, guard: tree.If, env: Env, start: Path) -> None:
-        """What stands under `if __name__ == "__main__"` is one more caller."""
+        """Run `if __name__ == "__main__"` as a caller. Its changes are undone: each call has noted what it saw."""
         overrun = self._overrun
 
         @self.journal.undone_afterwards()
@@ -122,15 +122,10 @@ class FileEvaluation(Calling):
         for ledger in ledgers:
             ledger.close(context, found)
         if not ledgers:
-            self._blame(node, *(visit.gap for visit in found.untaken))
+            self.blame(node, *(visit.gap for visit in found.untaken))
 
     def _ledgers_in(self, node: tree.Node) -> list[Ledger]:
         return [self.ledgers[site.node] for site in self.survey.sites_in(node)]
-
-    def _blame(self, node: tree.Node, *gaps: Gap) -> None:
-        """Not all of `node` is followed, so the kernels that it leads to may lack an instance."""
-        for site in self.survey.sites_behind(node) if gaps else ():
-            self.ledgers[site.node].gaps += gaps
 
     def _has_raised_before(self, ledgers: list[Ledger]) -> bool:
         """Whether an exception may be all that keeps a kernel from being reached. Often minitir only imagines it."""
@@ -147,7 +142,7 @@ class FileEvaluation(Calling):
         gap = super().cut_short(statement, env, error)
         if env.source is self.source:
             self._overrun = self._overrun or gap
-            self._blame(statement, gap)
+            self.blame(statement, gap)
         return gap
 
     def _note_unreached(self, sites: list[Site], factory: tree.Node | None) -> None:
@@ -206,6 +201,7 @@ class FileEvaluation(Calling):
         return [each._replace(arguments={**each.arguments, **chosen}) for each in instances]
 
     def _instantiate_all(self, closure: Closure, instances: dict[str, Given], start: Path, outer: Context) -> None:
+        """An editor overrides this, to spare a factory that has not changed."""
         for given in instances.values():
             self._instantiate(closure, given, start, outer)
 
@@ -246,7 +242,7 @@ class FileEvaluation(Calling):
                 pass
             self._note_unreached(sites, node)
             if has_inner or not sites or node in self.survey.callers:
-                path.mark()
+                path.mark()  # Any of its tests may decide the arguments of a call.
             if got_through:
                 self._visit(self._defined, path)
             return got_through

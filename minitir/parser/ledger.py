@@ -57,6 +57,7 @@ class Ledger:
         self.span = Span(source, site.node.name_start, site.node.name_start + len(site.node.name))
         self.obstacle = "no path through the host code reaches it"
         self.is_behind_raise = False
+        self.attempts = 0  # To lower it, with those that raised or only repeated an evaluation.
         self._crash: str | None = None
         self._entries: dict[Context, _Entry] = {}
         self._one_way: set[str] = set()
@@ -72,7 +73,7 @@ class Ledger:
 
     def admits(self, context: Context) -> bool:
         """Whether there is room for another evaluation. If not, the kernel is partial."""
-        if len(self._choices) >= self._limit:
+        if len(self._choices) >= self._limit or self.attempts >= 3 * self._limit:
             self._skipped.add(context)
         return not self._crash and context not in self._skipped
 

@@ -216,14 +216,48 @@ class Survey:
         names = {node.name for node in factories if isinstance(node, tree.FunctionDef) and _takes_arguments(node)}
         self.leading_names = names
         callers: set[tree.Node] = set()
-        unsought = set(names)
+        unsought = names | self._registries(factories) if names else set()
         while unsought:
-            self._mentions = sorted([*self._mentions, *_uses(unsought, self.source.text)])
-            new = [node for node in functions if node not in callers and node not in self.sites and self.mentions(node)]
-            callers.update(new)
-            unsought = {node.name for node in new} - names
             names |= unsought
+            self._mentions = sorted([*self._mentions, *_uses(unsought, self.source.text)])
+            callers.update(
+                node
+                for node in functions
+                if node not in self.sites and any(map(self.mentions, (node, *node.decorator_list)))
+            )
+            holders = (node for node, _ in self._definitions if self.mentions(node) and node not in self.sites)
+            unsought = {node.name for node in holders if not node.name.startswith("__")}
+            unsought.update(name for body in (self._module, *callers) for name in self._aliases(body))
+            unsought -= names
         return callers
+
+    def _aliases(self, scope: tree.Node) -> Iterator[str]:
+        """The variables that get a factory or a caller itself, alone or inside something, and not just its result."""
+        for statement in bindings.statements(getattr(scope, "body", ())):
+            value = statement.iter if isinstance(statement, tree.For) else getattr(statement, "value", None)
+            if isinstance(value, tree.Expr) and self.mentions(value) and self._passes_on(value):
+                for target in bindings.targets(statement):
+                    yield from (node.id for node in tree.walk(target) if isinstance(node, tree.Name))
+        for decorator in getattr(scope, "decorator_list", ()):  # A row of a test may hold a factory.
+            if isinstance(scope, tree.FunctionDef) and self.mentions(decorator):
+                yield from bindings.parameter_names(scope)
+
+    def _passes_on(self, value: tree.Expr) -> bool:
+        nodes = list(tree.walk(value))
+        if any(isinstance(node, tree.Lambda) and self.mentions(node) for node in nodes):
+            return True
+        called = {node.func for node in nodes if isinstance(node, tree.Call)}
+        called.update(node.value for node in list(called) if isinstance(node, tree.Attribute))
+        classes = {node.name for node, _ in self._definitions if isinstance(node, tree.ClassDef)}
+        names = (node for node in nodes if isinstance(node, tree.Name) and node.id in self.leading_names)
+        return any(node not in called or node.id in classes for node in names)
+
+    def _registries(self, factories: list[Definition]) -> set[str]:
+        """The variables of the module in which one of the file's own decorators may keep a factory."""
+        decorators = {self.dotted(each) for node in factories for each in node.decorator_list}
+        own = [node for node, owners in self._definitions if not owners and node.name in decorators]
+        assigned = (name for name, place in bindings.bound_names(self._module.body) if isinstance(place, tree.Name))
+        return {name for name in assigned for node in own if name in bindings.summary((node,)).read} if own else set()
 
     def is_tuned(self, site: Site) -> bool:
         decorators = (each for function in (*site.owners, site.node) for each in function.decorator_list)

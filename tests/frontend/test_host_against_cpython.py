@@ -42,7 +42,7 @@ def python_values(folder):
 
 def is_real(choice):
     """Whether CPython goes this way; None for a test of a value that minitir has lost track of."""
-    if choice.condition.startswith("os.environ.get("):
+    if choice.condition.startswith("os.environ["):
         return choice.taken == ("HOST_TEST_ON" in choice.condition)
     return not choice.taken if choice.condition.startswith("import host_test_missing") else None
 

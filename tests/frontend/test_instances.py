@@ -359,3 +359,24 @@ def test_kernels_in_methods_and_nested_factories():
     """)
     assert kernel.owners == ("Layer", "build", "tuned")
     assert set(shapes(kernel)) == {f"rows, self.heads * 2, {tile}" for tile in (4, 16, "tile")}
+
+
+def test_configurations_that_differ_only_in_their_stages_are_each_judged_for_shared_memory():
+    (found,) = findings(
+        """
+        @tilelang.autotune(configs=[dict(stages=stages) for stages in range(1, 9)])
+        @tilelang.jit
+        def make(stages):
+            @T.prim_func
+            def main(A: T.Tensor((4096, 128), "float32"), B: T.Tensor((4096, 128), "float32")):
+                with T.Kernel(1, threads=128):
+                    s = T.alloc_shared((64, 128), "float32")
+                    for k in T.Pipelined(64, num_stages=stages):
+                        T.copy(A[k * 64, 0], s)
+                        for i, j in T.Parallel(64, 128):
+                            B[k * 64 + i, j] = s[i, j] * 2
+            return main
+        """,
+        arch="sm_80",
+    )
+    assert "(with stages=6; the tuner will skip 3 of 8 configurations" in found.message

@@ -119,3 +119,17 @@ def test_a_chain_of_imports_is_followed_or_its_limit_is_named(tmp_path, depth, r
 def test_a_module_that_is_too_large_is_named(tmp_path):
     (kernel,) = minitir.check(project(tmp_path, "from big import SIZE", big="SIZE = 9\n" + "#" * 4_000_000)).kernels
     assert kernel.reasons[0].endswith("the module `big` is not read: it is past the limit of 4 MB")
+
+
+@pytest.mark.parametrize(
+    "plugin",
+    [
+        "import os; import table\ntable.SIZES.append(1)",
+        "import table\nclass Plugin:\n    table.SIZES.append(1)",
+        "from table import register\n@register\ndef plugin(): pass",
+    ],
+)
+@pytest.mark.parametrize("load", ["import plugin", "import importlib\nimportlib.import_module('plugin')"])
+def test_a_plugin_changes_the_table_that_it_registers_in(tmp_path, plugin, load):
+    table = "SIZES = [1]\ndef register(function):\n    SIZES.append(function)"
+    assert size(project(tmp_path, f"import table\n{load}\nSIZE = len(table.SIZES)", table=table, plugin=plugin)) == "2"

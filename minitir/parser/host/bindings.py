@@ -100,10 +100,6 @@ class Summary:
             is_inner = is_inner or isinstance(node, (tree.FunctionDef, tree.ClassDef, tree.Lambda))
             pending += ((child, is_inner) for child in tree.children(node))
 
-    @property
-    def returns(self) -> bool:
-        return any(name == RESULT for name, _, _ in self.flows)
-
     def _note(self, node: tree.Node, is_inner: bool) -> None:
         match node:
             case tree.Name():

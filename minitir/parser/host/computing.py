@@ -200,7 +200,6 @@ def _divmod(machine: Machine, call: Invocation, left: Any, right: Any) -> Any:
     return tuple(operations.binary(machine, op, left, right, call.span) for op in ("//", "%"))
 
 
-@define("collections.OrderedDict", "object")
 @define("dict", "object")
 def _dict(machine: Machine, call: Invocation, source: Any = (), /, **keywords: Any) -> Any:
     if isinstance(source, Instance):  # It may be a mapping.

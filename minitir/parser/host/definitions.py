@@ -21,6 +21,13 @@ from minitir.parser.syntax import tree
 _PRIVATE = re.compile(r"__\w*[^\W_]_?")  # Python puts the name of the class before it.
 
 
+def note_decorator(value: Any, name: str, arguments: Invocation | None) -> None:
+    """What decorates a class is noted on each of its methods."""
+    value = value.closure if isinstance(value, Wrapper) else value
+    for function in value.methods() if isinstance(value, HostClass) else [value] if isinstance(value, Closure) else ():
+        function.decorators.append((name, arguments))
+
+
 class Definer(Evaluator):
     @abstractmethod
     def execute(self, body: Sequence[tree.Stmt], env: Env) -> None: ...
@@ -83,11 +90,10 @@ class Definer(Evaluator):
         arguments = self.decorator_arguments(name, node, closure, env) if isinstance(node, tree.Call) else None
         if isinstance(node, tree.Call) and arguments is None and self._calls_own_function(node, env):
             self.forget([*node.args, *node.keywords], env)
-        if isinstance(closure, Closure):
-            closure.decorators.append((name, arguments))
+        note_decorator(value, name, arguments)
         if unread.is_transparent(name) or self.keeps_identity(closure):
             return value
-        self.escape(decorator, value)
+        self.escape([decorator, value])
         return derived(self.path.fresh_text(text_of(value)), decorator, value)
 
     def _calls_own_function(self, node: tree.Call, env: Env) -> bool:

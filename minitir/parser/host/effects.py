@@ -64,6 +64,7 @@ class Effects(Graph):
         self.objects: list[Any] = []  # Changed in any way, along with all that they hold.
         self.attributes: list[tuple[Value, str]] = []
         self.variables: list[tuple[Env, str, list[Any]]] = []  # With the objects that each may then hold.
+        self.importer: Env | None = None  # A scope that imports a module by its name, as a plugin loader does.
         self.results: tuple[Any, ...] = ()
         self._frames: dict[Closure, _Frame] = {}
         self._all_frames: list[_Frame] = []
@@ -220,6 +221,8 @@ class Effects(Graph):
             self.add(result, *((holder, cls) if name in ("__dict__", "__class__") else ()))
 
     def _reflect(self, frame: _Frame, name: str) -> None:
+        if name in ("importlib.import_module", "__import__"):
+            self.importer = frame.env
         if name in _REFLECTING:
             self.add(self._written, *(env.names for env in frame.env.chain()))
 

@@ -92,15 +92,16 @@ class _Search:
                 elif pair not in self._pairs:
                     self._pairs[pair] = _joined({}, *first.guards, *second.guards, *pair)
 
-    def _is_feasible(self, forced: Forced) -> bool:
-        trial = self._start.branch({}, set(), set())
+    def _trial(self, start: Path, forced: Forced) -> Path | None:
+        """A path that assumes these outcomes; None if they contradict each other."""
+        trial = start.branch({}, set(), set())
         try:
             for condition, taken in forced.items():
                 if condition in self._tests:
                     trial.assume(self._tests[condition].test, taken)
         except Raised:
-            return False
-        return True
+            return None
+        return trial
 
     def way_round(self, path: Path) -> Forced | None:
         """After a path has raised: back up to the last test with an arm that is not known to raise."""
@@ -143,7 +144,7 @@ class _Search:
 
     def _feasible_pair(self) -> _Pair | None:
         for pair, wanted in sorted(self._open_pairs().items(), key=lambda item: item[0] in self._attempts):
-            if self._is_feasible(wanted):
+            if self._trial(self._start, wanted):
                 return pair
             self._pairs[pair] = None
         return None
@@ -183,10 +184,13 @@ class _Search:
         def gain(choice: Choice) -> tuple[int, int]:
             return sum(forced.get(name) == taken for name, taken in partners[choice]), len(partners[choice])
 
+        trial = self._trial(self._start, forced)
         while free := [choice for choice in partners if choice.condition not in forced]:
             best = max(free, key=gain)
             joined = _joined(forced, *self._tests[best.condition].guards, best)
-            forced = joined if joined and self._is_feasible(joined) else forced
+            added = {name: taken for name, taken in (joined or {}).items() if name not in forced}
+            if joined and trial and (further := self._trial(trial, added)):
+                forced, trial = joined, further
             del partners[best]
         for pair in pairs:
             if all(forced.get(condition) == taken for condition, taken in pair):

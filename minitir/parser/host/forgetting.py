@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _FUNCTIONS = (Closure, Wrapper, Partial)
 
 
-class _Profile(NamedTuple):
+class _FunctionSummary(NamedTuple):
     """What any call of a function may do."""
 
     changes_outside: bool
@@ -41,7 +41,7 @@ class Forgetting(Machine):
         super().__init__()
         self._escaped: dict[int, Any] = {}  # By `id`: what unread code has held, and may use in any later call.
         self._free_variables: dict[tuple[Closure, int], FreeVariables] = {}
-        self._profiles: dict[tuple[Any, ...], _Profile] = {}
+        self._summaries: dict[tuple[Any, ...], _FunctionSummary] = {}
         self.deferred: list[Callable[[], object]] = []  # Forgetting that is needless unless a variable is read again.
 
     @abstractmethod
@@ -69,6 +69,16 @@ class Forgetting(Machine):
         self._havoc(self._apply(effects, limit), limit)
         return effects.results
 
+    def changes_state(self, nodes: Sequence[tree.Node], env: Env) -> bool:
+        """Whether `nodes` may change an object, or a variable of another scope."""
+        effects = self._new_effects()
+        effects.run(nodes, env)
+        effects.solve()
+        is_outer = any(holder is not env for holder, _, _ in effects.variables)
+        return (
+            is_outer or bool(effects.attributes) or any(isinstance(x, MUTABLE) for x in heap.reachable(effects.objects))
+        )
+
     def forget_value(self, node: tree.Expr, env: Env) -> tuple[Any, ...]:
         """The same for an expression. Gives the objects that its value may be or hold."""
         return self.forget([tree.Return(node.start, node.end, node)], env)
@@ -95,17 +105,17 @@ class Forgetting(Machine):
         has_arguments = any(isinstance(each, MUTABLE) for each in given)
         if not has_arguments and not self.free_variables(function).reach_state():
             return False
-        profile = self._profile(function)
-        return profile.changes_outside or (has_arguments and profile.changes_arguments)
+        summary = self._summary(function)
+        return summary.changes_outside or (has_arguments and summary.changes_arguments)
 
     def _results_of(self, function: Closure | Wrapper) -> tuple[Any, ...]:
         closure = function.closure if isinstance(function, Wrapper) else function
         may_share = not closure.env.is_a_compilers and self.free_variables(closure).reach_state()
-        return self._profile(closure).results if may_share else ()
+        return self._summary(closure).results if may_share else ()
 
-    def _profile(self, function: Closure) -> _Profile:
+    def _summary(self, function: Closure) -> _FunctionSummary:
         objects = heap.objects_among(names.get(name) for names, name in self.free_variables(function).variables)
-        if (key := (function, *map(id, objects))) not in self._profiles:
+        if (key := (function, *map(id, objects))) not in self._summaries:
             effects, argument = self._new_effects(), list[Any]()
             argument.append(argument)  # It stands for its own parts too.
             effects.call(function, Invocation((), {"*": argument}, NO_SPAN))
@@ -115,8 +125,10 @@ class Forgetting(Machine):
             ]
             outside = bool(effects.attributes or effects.variables) or any(part is not argument for part in changed)
             results = tuple(each for each in effects.results if each is not argument)
-            self._profiles[key] = _Profile(outside, any(part is argument for part in changed), results, objects)
-        return self._profiles[key]
+            self._summaries[key] = _FunctionSummary(
+                outside, any(part is argument for part in changed), results, objects
+            )
+        return self._summaries[key]
 
     def skipped_call(self, function: Value, call: Invocation, limit: Gap | None = None) -> Unknown:
         """The result of a function of the file that is not run."""
@@ -141,8 +153,8 @@ class Forgetting(Machine):
         """Apply what a function whose code is not at hand may do, and give its result."""
         text = text_of(callee)
         arguments = [*map(text_of, call.args), *(f"{name}={text_of(value)}" for name, value in call.keywords.items())]
-        result = derived(f"{text}({', '.join(arguments)})", callee, call.operands)
-        receiver, _, method = text.rpartition(".")
+        receiver, dot, method = text.rpartition(".")
+        result = derived(f"{self.path.version(receiver)}{dot}{method}({', '.join(arguments)})", callee, call.operands)
         is_new = unread.gives_new_value(text)
         if isinstance(callee, _FUNCTIONS):
             result.aliases = self.forget_call(callee, call)
@@ -154,12 +166,13 @@ class Forgetting(Machine):
             is_new = is_new or bool(result.aliases) or method in methods.CHANGING
             if receiver and method in methods.CHANGING:
                 self.path.note_change(receiver, self.path.fresh("changed", "object", from_parameter=True))
-            self.escape(callee, *call.operands, *self.path.take_attributes(receiver))
+            lost = Gap(call.span, f"`{text[:60]}` is not read, and may change the values that it is handed")
+            self.escape([callee, *call.operands, *self.path.take_attributes(receiver)], lost)
         if is_new:
             result.text = self.path.fresh_text(result.text)
         return result
 
-    def escape(self, *values: Any) -> None:
+    def escape(self, values: Sequence[Any], cause: Gap | None = None) -> None:
         """Unread code gets hold of `values`. It may also use those that it got before."""
         kept = [
             part
@@ -167,7 +180,7 @@ class Forgetting(Machine):
             if isinstance(part, (Instance, HostClass, Sibling))
             or (isinstance(part, Closure) and part.owner is None and self.may_change_state(part))
         ]
-        self.havoc(*values, *self._escaped.values())
+        self._havoc([*values, *self._escaped.values()], cause)
         if kept:
             self.journal.before_change(self._escaped)
             self._escaped.update({id(part): part for part in kept})
@@ -184,6 +197,8 @@ class Forgetting(Machine):
             unknown.aliases, unknown.limit = heap.objects_among(held), limit
             self.journal.before_change(holder.names)
             holder.bind(name, unknown)
+        if effects.importer is not None:
+            self.import_module(None, effects.importer)
         for target, name in effects.attributes:
             unknown = self.path.fresh(name, from_parameter=True)
             unknown.limit = limit

@@ -93,7 +93,7 @@ def erase(machine: Machine, container: Container, limit: Gap | None = None) -> N
         container.update({name: machine.path.fresh(name, from_parameter=True) for name in changed})
     elif len(container) != 1 or not isinstance(current(container), Unknown):
         marker = Havoc(machine.path.fresh_text("items"), "object", from_parameter=True)
-        marker.limit = limit
+        marker.limit = getattr(current(container), "limit", None) or (limit if container else None)
         refill(container, {marker: marker})
 
 

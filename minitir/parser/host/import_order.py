@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.environment import Lazy
-from minitir.parser.host.heap import is_data
-from minitir.parser.host.values import Unknown
+from minitir.parser.host.heap import is_data, reachable
+from minitir.parser.host.values import MUTABLE, Unknown
 from minitir.source import Source
 
 if TYPE_CHECKING:
     from minitir.parser.host.modules import Importer, Sibling
 
 # Whole projects are searched with these, which is far quicker than parsing them.
-_IMPORT = re.compile(r"^[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^)]*\)|.*)", re.M)
-_ACTION = re.compile(r"^(?!(?:def|class|import|from)\b|__all__|@(?:T|tilelang|torch|pytest|functools)\.)[\w@]", re.M)
+_IMPORT = re.compile(r"(?:^|;)[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^)]*\)|[^;\n]*)", re.M)
+_TOP_LEVEL = re.compile(r"^(?!(?:def|import|from)\b)[\w@].*(?:\n(?:[ \t)\]}].*)?)*|^import.*;.*", re.M)
+_LIBRARY = r"(?!(?:T|tilelang|torch|functools|pytest)\.)"
+_USE = re.compile(rf"""^@{_LIBRARY}|(?<![\w.'"]){_LIBRARY}[^\W\d]\w*[(\[.]|[-+*|]=""")
+_ATTRIBUTE_STORE = re.compile(r"(?<!self)\.(\w+)\s*[-+*/|]?=(?!=)|\b(setattr)\(")
 
 
 class Import(NamedTuple):
@@ -28,63 +32,96 @@ class Import(NamedTuple):
 
 class _Text(NamedTuple):
     imports: list[Sibling]
-    acts: bool  # Whether its top level does more than define and import.
+    uses_objects: bool  # Whether its top level calls something, or reads or changes an object.
+    imports_by_name: bool  # Which may be any module.
+    stored: frozenset[str]  # The attributes that it assigns to.
 
 
 class ImportOrder:
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
-        self._pending: list[Import] = []
-        self._stateful: set[Sibling] = set()  # The loaded modules that have variables.
+        self._pending: dict[Import, list[Sibling] | None] = {}  # With the modules that each runs, once they are found.
+        self._stateful: dict[
+            Sibling, bool
+        ] = {}  # The loaded modules with variables, and whether a call may change one.
         self._texts: dict[Sibling, _Text] = {}
+        self._closures: dict[Sibling, list[Sibling]] = {}
 
     def add(self, entry: Import) -> None:
-        self._pending.append(entry)
-        if self._stateful and self._is_due(entry, with_readers=False):
+        self._pending[entry] = None
+        if self._stateful and self._cannot_wait(entry, with_readers=False):
             self._run(entry)
 
     def loaded(self, module: Sibling) -> None:
-        if not module.is_a_compilers and _has_variables(module.env.names):
-            self._stateful.add(module)
-        self.catch_up(with_readers=False)
+        if not module.is_a_compilers and (values := list(_variables(module.env.names))):
+            is_mutable = any(isinstance(part, MUTABLE) for part in reachable(values))
+            self._stateful[module] = is_mutable or "global " in module.env.source.text
+        if module in self._stateful or not self._importer.loading:
+            self.run_pending(with_readers=False)
 
-    def catch_up(self, with_readers: bool) -> None:
+    def run_pending(self, with_readers: bool) -> None:
         """Run the imports that may change a loaded module; `with_readers`, also those that may copy from one."""
         waiting: set[Source] = set()  # Files whose later imports come after one that is under way.
-        for entry in self._pending[:] if self._stateful else ():
-            if any(module in self._importer.loading for module in self._modules(*entry[:3])[-1:]):
+        for entry in list(self._pending) if self._stateful else ():
+            if entry not in self._pending or entry.importing in waiting:
+                continue
+            if self._is_under_way(entry):
                 waiting.add(entry.importing)
-            elif entry.importing not in waiting and entry in self._pending and self._is_due(entry, with_readers):
+            elif self._cannot_wait(entry, with_readers):
+                self._run(entry)
+
+    def run_all(self) -> None:
+        for entry in list(self._pending):
+            if entry in self._pending and not self._is_under_way(entry):
                 self._run(entry)
 
     def _run(self, entry: Import) -> None:
-        for module in self._modules(*entry[:3]):
+        for module in self._targets(entry):
             if module.loaded is None:
                 self._importer.load(module)
-        if entry in self._pending:
-            self._pending.remove(entry)
+        if self._pending.pop(entry, False) is not False:
             entry.value.compute()
 
-    def _is_due(self, entry: Import, with_readers: bool) -> bool:
-        modules = self._modules(*entry[:3])
-        if any(module in self._importer.loading for module in modules[-1:]):
-            return False
-        if modules and all(module.loaded for module in modules):
-            return True
-        unloaded = [module for module in self._closure(modules) if not module.loaded]
-        actors = [module for module in unloaded if with_readers or self._text(module).acts]
-        return not self._stateful.isdisjoint(self._closure(actors))
+    def _targets(self, entry: Import) -> list[Sibling]:
+        if (modules := self._pending.get(entry)) is None:
+            modules = self._pending[entry] = self._modules(entry.importing, entry.dotted, entry.level)
+        return modules
 
-    def _closure(self, modules: list[Sibling]) -> list[Sibling]:
-        found, seen = list(modules), set(modules)
-        for module in found:
-            new = [each for each in self._text(module).imports if each not in seen]
-            seen.update(new)
-            found += new
-        return found
+    def _is_under_way(self, entry: Import) -> bool:
+        return any(module in self._importer.loading for module in self._targets(entry)[-1:])
+
+    def _cannot_wait(self, entry: Import, with_readers: bool) -> bool:
+        modules = self._targets(entry)
+        if not modules or self._is_under_way(entry):
+            return False
+        if all(module.loaded for module in modules):
+            return modules[-1] in self._stateful
+        reached = (each for module in modules for each in self._closure(module) if not each.loaded)
+        return any(self._may_touch_state(module, with_readers) for module in reached)
+
+    def _may_touch_state(self, module: Sibling, with_readers: bool) -> bool:
+        text = self._text(module)
+        if text.uses_objects and text.imports_by_name:
+            return any(self._stateful.values())
+        return (with_readers or text.uses_objects) and any(
+            with_readers or is_mutable or "setattr" in text.stored or not text.stored.isdisjoint(other.env.names)
+            for other, is_mutable in self._stateful.items()
+            if other in self._closure(module)
+        )
+
+    def _closure(self, start: Sibling) -> list[Sibling]:
+        """The modules that importing it runs."""
+        if start not in self._closures:
+            found, seen = [start], {start}
+            for module in found:
+                new = [each for each in self._text(module).imports if each not in seen]
+                seen.update(new)
+                found += new
+            self._closures[start] = found
+        return self._closures[start]
 
     def _modules(self, importing: Source, dotted: str, level: int) -> list[Sibling]:
-        """The project's modules that an import runs, the outermost package first."""
+        """The project's modules that an import names, the outermost package first."""
         parts = dotted.split(".")
         names = (".".join(parts[:count]) for count in range(not level, len(parts) + 1))
         found = (self._importer.module(importing, name, level) for name in names)
@@ -99,13 +136,19 @@ class ImportOrder:
                 for name in re.findall(r"(?:^|[,(])\s*([\w.]+|\*)", names)
                 for each in self._modules(source, f"{package}.{name}".strip(".*"), len(dots))
             ]
-            self._texts[module] = _Text(list(dict.fromkeys(imports)), _ACTION.search(source.text) is not None)
+            stored = frozenset(map("".join, _ATTRIBUTE_STORE.findall(source.text)))
+            uses_objects, by_name = (
+                any(map(_USE.search, _TOP_LEVEL.findall(source.text))),
+                "import_module(" in source.text,
+            )
+            self._texts[module] = _Text(list(dict.fromkeys(imports)), uses_objects, by_name, stored)
         return self._texts[module]
 
 
-def _has_variables(names: dict[str, object]) -> bool:
-    return any(
-        _has_variables(value.members) if isinstance(value, HostClass) else is_data(value) and type(value) is not Unknown
-        for name, value in names.items()
-        if not name.startswith("__")
-    )
+def _variables(names: dict[str, Any]) -> Iterator[Any]:
+    """The known settings of a module or class. One of a class counts as mutable, as its methods may assign it."""
+    for name, value in names.items():
+        if isinstance(value, HostClass) and not value.is_enum and not value.fields:
+            yield from ([each] for each in _variables(value.members))
+        elif is_data(value) and type(value) is not Unknown and not name.startswith("__"):
+            yield value

@@ -102,7 +102,8 @@ class Machine(ABC):
         """The value of a name in a library that is not read."""
 
     @abstractmethod
-    def import_module(self, dotted: str, env: Env) -> Any: ...
+    def import_module(self, dotted: str | None, env: Env) -> Any:
+        """With None, the name of the module is not known."""
 
     @abstractmethod
     def loaded_module(self, name: Any, at: Span) -> Any:

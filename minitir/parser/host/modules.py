@@ -19,7 +19,7 @@ from minitir.parser.host.import_order import Import, ImportOrder
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.merging import Merger
 from minitir.parser.host.namespaces import Globals
-from minitir.parser.host.values import External, Unknown, Value, derived
+from minitir.parser.host.values import MUTABLE, External, Unknown, Value, derived
 from minitir.parser.syntax import tree
 from minitir.source import NO_SPAN, Source, Span
 
@@ -191,6 +191,17 @@ class Importer:
             if isinstance(module, External) and not unread.is_pure(f"{module.text}."):
                 erase(self.machine, env.names)
 
+    def import_by_name(self, dotted: str | None, importing: Source) -> Any:
+        """An import by a call is run at once. If its name is not known, it may change any module's tables."""
+        module = self.module(importing, dotted, 0) if dotted else None
+        if isinstance(module, Sibling) and not module.is_a_compilers:
+            self.before_change(module.env)
+        elif dotted is None:
+            self._order.run_all()
+            tables = (env.names.values() for env in self.loaded() if not env.is_a_compilers)
+            self.machine.havoc(*(value for values in tables for value in values if isinstance(value, MUTABLE)))
+        return module
+
     def may_fail(self, statement: tree.Stmt, env: Env) -> bool:
         """Whether it imports something that may not be installed."""
         if isinstance(statement, tree.Import):
@@ -265,7 +276,7 @@ class Importer:
         """Call this before a variable of a module is given another value from outside its top level."""
         if env is not self.main and not any(module.loaded is env for module in self.loading):
             self._writers.add(self.loading[-1].loaded if self.loading else self.main)
-            self._order.catch_up(with_readers=True)
+            self._order.run_pending(with_readers=True)
 
     def load(self, module: Sibling) -> ModuleEnv:
         source = self.library.source(module.path) if module.path and len(self.loading) < DEEPEST_IMPORT else None

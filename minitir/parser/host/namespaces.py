@@ -70,7 +70,7 @@ def _globals(machine: Machine, call: Invocation) -> Any:
 @define("locals")
 @define("vars")
 def _vars(machine: Machine, call: Invocation, holder: Any = MISSING) -> Any:
-    if isinstance(holder, Instance) and not holder.cls.is_open:
+    if isinstance(holder, Instance) and not holder.cls.library_bases and (holder.fields or not holder.cls.is_open):
         return holder.fields
     if holder is not MISSING or call.env is None:
         return derived(machine.path.fresh_text("variables"), holder, getattr(holder, "references", ()))

@@ -129,6 +129,7 @@ class Instance(Value):
     def _unknown(self, machine: Machine, state: Havoc | None, name: str) -> Any:
         if (state, name) not in self._unknowns:
             self._unknowns[state, name] = machine.path.fresh(f"{self.cls.name}.{name}", from_parameter=bool(state))
+            self._unknowns[state, name].limit = state.limit if state else None
         return machine.path.resolve(self._unknowns[state, name])
 
     def store_attribute(self, machine: Machine, name: str, value: Any, at: Span) -> None:
@@ -182,7 +183,8 @@ class Instance(Value):
         return source
 
     def call(self, machine: Machine, call: Invocation) -> Any:
-        if (method := self.cls.member("__call__")) is not MISSING:
+        is_module = "torch.nn.Module" in self.cls.library_bases and self.cls.member("__call__") is MISSING
+        if (method := self.cls.member("forward" if is_module else "__call__")) is not MISSING:
             return operations.invoke(machine, self.cls.bind(machine, method, self, call.span), call)
         return super().call(machine, call)
 

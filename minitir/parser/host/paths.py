@@ -162,6 +162,7 @@ class Path:
         self._values[text] = value
 
     def mark(self) -> None:
+        """The tests so far may bear on a kernel, so their other arms are worth taking."""
         self.visits_that_matter = len(self.visits)
 
     def decide(self, condition: Unknown, at: Span, in_kernel: bool, is_negated: bool = False) -> bool:

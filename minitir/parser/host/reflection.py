@@ -160,9 +160,20 @@ def _super(machine: Machine, call: Invocation, *explicit: Any) -> Any:
 @define("importlib.import_module")
 @define("pytest.importorskip")
 def _import(machine: Machine, call: Invocation, name: Any, *details: Any, **options: Any) -> Any:
-    if not isinstance(name, str) or name.startswith(".") or call.env is None:
+    is_known = isinstance(name, str) and not name.startswith(".")
+    if call.env is None or (module := machine.import_module(name if is_known else None, call.env)) is None:
         raise Unfollowable
-    return machine.import_module(name, call.env)
+    return module
+
+
+@define("__import__")
+def _import_package(machine: Machine, call: Invocation, name: Any, *details: Any, **options: Any) -> Any:
+    _import(machine, call, name)
+    raise Unfollowable
+
+
+for _name in ("tqdm.tqdm", "tqdm.auto.tqdm"):
+    define(_name)(lambda machine, call, iterable, **options: iterable)
 
 
 @define("exit")
@@ -201,6 +212,11 @@ def _wraps(machine: Machine, call: Invocation, wrapped: Any, *args: Any, **optio
         return wrapper
 
     return Builtin("functools.wraps", decorate)
+
+
+@define("functools.update_wrapper")
+def _update_wrapper(machine: Machine, call: Invocation, wrapper: Any, wrapped: Any) -> Any:
+    return _wraps(machine, call, wrapped).call(machine, call)
 
 
 define("property")(lambda machine, call, fget, fset=None: Descriptor("property", fget, fset))

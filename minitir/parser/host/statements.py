@@ -53,6 +53,7 @@ class Interpreter(Definer):
         super().__init__()
         self.leniency = Leniency.NONE
         self._overruns = 0
+        self.statement_value: tree.Expr | None = None  # Of the last expression statement that began.
         self._handled: list[Raised] = []  # By the `except` clauses that are running.
         self.importer = modules.Importer(self, library)
 
@@ -142,6 +143,13 @@ class Interpreter(Definer):
         """Whether a statement may define a kernel, or call a factory."""
         return False
 
+    def may_go_on(self, body: Sequence[tree.Stmt], env: Env) -> bool:
+        """Whether to follow what comes after statements that are skipped, and may have returned."""
+        return False
+
+    def skip_calls(self, statement: tree.Stmt, env: Env, reason: str) -> None:
+        """Any call of a factory in `statement` is missed."""
+
     def calling(self) -> _Nesting:
         return _Nesting(self)
 
@@ -152,8 +160,8 @@ class Interpreter(Definer):
     def may_import(self) -> bool:
         return self.importer.may_load_more()
 
-    def import_module(self, dotted: str, env: Env) -> Any:
-        return self.importer.module(env.source, dotted, 0)
+    def import_module(self, dotted: str | None, env: Env) -> Any:
+        return self.importer.import_by_name(dotted, env.source)
 
     def loaded_module(self, name: Any, at: Span) -> Any:
         envs = self.importer.loaded()
@@ -172,6 +180,7 @@ class Interpreter(Definer):
             self.forget([node], env)
 
     def _expression(self, node: tree.ExprStmt, env: Env) -> None:
+        self.statement_value = node.value
         self.discard(self.evaluate(node.value, env))
 
     def _assign(self, node: tree.Assign | tree.AnnAssign, env: Env) -> None:
@@ -370,7 +379,7 @@ class Interpreter(Definer):
         results = self.forget(body, env, limit)
         if env.yielded is not None and bindings.summary(tuple(body)).yields:
             env.yielded = None
-        if _may_return(body):
+        if _may_return(body) and not self.may_go_on(body, env):
             result = self.path.fresh("result", from_parameter=True)
             result.aliases, result.limit = results, limit
             if env.function is not None and isinstance(env.function.node, tree.FunctionDef):
@@ -427,6 +436,13 @@ class Interpreter(Definer):
             case tree.MatchOr():
                 outcomes = (self._matches(choice, subject, env) for choice in pattern.patterns)
                 return next((outcome for outcome in outcomes if outcome is not False), False)
+            case tree.MatchSequence() if type(subject) in (list, tuple):
+                if any(isinstance(each, tree.MatchStar) for each in pattern.patterns):
+                    return None
+                outcomes = (
+                    self._matches(each, item, env) for each, item in zip(pattern.patterns, subject, strict=True)
+                )
+                return len(subject) == len(pattern.patterns) and next((each for each in outcomes if not each), True)
             case tree.MatchAs(pattern=None):
                 if pattern.name:
                     env.bind(pattern.name, subject)
@@ -436,6 +452,7 @@ class Interpreter(Definer):
     def _match(self, node: tree.Match, env: Env) -> None:
         body = self.chosen_case(node, env)
         if body is None:
+            self.skip_calls(node, env, "a pattern of this `match` is not followed")
             self.give_up([node], env)
         else:
             self.execute(body, env)

@@ -10,7 +10,9 @@ _PURE = (
     *COMPILERS, "torch.", "numpy.", "triton.", "einops.", "scipy.", "pytest.", "math.", "statistics.", "os.", "re.",
     "json.", "logging.", "warnings.", "pprint.", "textwrap.", "typing.", "inspect.", "itertools.", "functools.",
     "time.", "tabulate.", "platform.", "dataclasses.", "hashlib.",
+    "yaml.", "loguru.", "rich.", "wandb.", "random.sample", "random.choice",
 )  # fmt: skip
+_LOGGING = (".debug", ".info", ".warning", ".error")
 _IMPURE = ("numpy.random.", "pytest.MonkeyPatch", "os.walk")
 # Two calls of these with the same arguments give different values.
 _VARYING = (
@@ -32,7 +34,11 @@ _TRANSPARENT = (
 
 def is_pure(callee: str) -> bool:
     callee = callee.lstrip("(")
-    return hasattr(builtins, callee) or (callee.startswith(_PURE) and not callee.startswith(_IMPURE))
+    return (
+        hasattr(builtins, callee)
+        or callee.endswith(_LOGGING)
+        or (callee.startswith(_PURE) and not callee.startswith(_IMPURE))
+    )
 
 
 def copies_arguments(callee: str) -> bool:

@@ -145,7 +145,7 @@ class Unknown(Value):
         self.test: tuple[str, Unknown, Any] | None = None  # The comparison, or the `not`, that it is the result of.
         self.instance_of: HostClass | None = None
         self.aliases: tuple[Any, ...] = ()  # Known objects that it may be, hold or call.
-        self.limit: Gap | None = None  # The limit of evaluation to which it owes being unknown.
+        self.limit: Gap | None = None  # Why it is unknown, if the file does give it.
 
     @property
     def references(self) -> Sequence[Any]:

@@ -63,6 +63,7 @@ class Tracing(Interpreter):
         self.recorder: Recorder | None = None
         self.is_eager = False
         self.has_arguments = False  # Whether a factory is being evaluated, so that a bad value may be its caller's.
+        self.factory_calls = 0
         self.kernel_depth = 0
         self.unnamed: set[int] = set()  # The ids of variables and buffers that no assignment has named yet.
         self.named_sizes: dict[str, ir.Var] = {}
@@ -238,6 +239,9 @@ class Tracing(Interpreter):
             return constructs.scalars.call_dtype(self, convert.to_dtype(self, callee, call.span), call)
         if api.keeps_function(callee, call):
             return call.args[0]
+        if text_of(callee) in ("os.environ.get", "os.getenv") and len(call.operands) == 2:
+            value = operations.subscript(self, self.external("os.environ"), call.operands[0], call.span)
+            return value if operations.truth(self, value, call.span) else call.operands[1]
         result = self.unread_call(callee, call)
         if self.in_kernel and not api.stays_on_host(callee, call):
             return self.opaque(f"`{text_of(callee)}` is not known", call.span, callee, *call.operands)

@@ -1,0 +1,34 @@
+"""Spares the rules an evaluation that is the same, for all that they can see, as an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from minitir import ir
+from minitir.analysis.loops import has_stages
+from minitir.ir import build
+
+# Only these rules see how many stages a pipeline has, or how blocks are ordered.
+RULES_OF_SCHEDULE = frozenset({"shared-memory-overflow"})
+
+
+def fingerprint(function: ir.PrimFunc) -> Hashable:
+    """Equal for two evaluations of one kernel in which the other rules find the same."""
+    plain = ir.rewrite(function, _without_schedule)
+    places = tuple(node.span for node in ir.walk(function) if isinstance(node, (ir.Stmt, ir.Load, ir.Region)))
+    recorded = [(rule, finding.span, finding.message) for rule, finding in function.faults]
+    return str(plain), places, tuple(map(str, function.assumptions)), tuple(recorded), function.rebindings
+
+
+def _without_schedule(node: ir.Node) -> ir.Node:
+    if isinstance(node, ir.For) and has_stages(node):
+        keywords = ((name, build.const(1) if _is_count(name, value) else value) for name, value in node.keywords)
+        return replace(node, keywords=tuple(keywords))
+    if isinstance(node, ir.Call) and node.op == "T.use_swizzle":
+        return replace(node, args=(), keywords=())
+    return node
+
+
+def _is_count(name: str, value: object) -> bool:
+    return name == "num_stages" and isinstance(value, ir.Const)
