@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitir.parser.host.classes import HostClass
@@ -121,11 +122,16 @@ class ImportOrder:
         return self._closures[start]
 
     def _modules(self, importing: Source, dotted: str, level: int) -> list[Sibling]:
-        """The project's modules that an import names, the outermost package first."""
+        """The project's module that an import names, after any package around it that assigns to an attribute."""
         parts = dotted.split(".")
         names = (".".join(parts[:count]) for count in range(not level, len(parts) + 1))
         found = (self._importer.module(importing, name, level) for name in names)
-        return [each for each in found if getattr(each, "location", "") and each.path and not each.is_a_compilers]
+        modules = [each for each in found if getattr(each, "location", "") and each.path and not each.is_a_compilers]
+        return [each for each in modules[:-1] if self._stored(each)] + modules[-1:]
+
+    def _stored(self, module: Sibling) -> frozenset[str]:
+        source = self._importer.library.source(module.path or "")
+        return _stored_attributes(source.text if source else "")
 
     def _text(self, module: Sibling) -> _Text:
         if module not in self._texts:
@@ -136,13 +142,18 @@ class ImportOrder:
                 for name in re.findall(r"(?:^|[,(])\s*([\w.]+|\*)", names)
                 for each in self._modules(source, f"{package}.{name}".strip(".*"), len(dots))
             ]
-            stored = frozenset(map("".join, _ATTRIBUTE_STORE.findall(source.text)))
+            stored = _stored_attributes(source.text)
             uses_objects, by_name = (
                 any(map(_USE.search, _TOP_LEVEL.findall(source.text))),
                 "import_module(" in source.text,
             )
             self._texts[module] = _Text(list(dict.fromkeys(imports)), uses_objects, by_name, stored)
         return self._texts[module]
+
+
+@lru_cache(maxsize=256)
+def _stored_attributes(text: str) -> frozenset[str]:
+    return frozenset(map("".join, _ATTRIBUTE_STORE.findall(text)))
 
 
 def _variables(names: dict[str, Any]) -> Iterator[Any]:
