@@ -228,13 +228,12 @@ def _noting_overrun(machine: Tracing, at: Span, calls: Calls) -> Iterator[None]:
 
 
 def _items(machine: Tracing, value: Any, at: Span, calls: Calls) -> Sequence[Any]:
-    """The rows or configurations in `value`. If they are not known, none is checked, and that is a gap."""
+    """The rows or configurations in `value`. It is a gap if the file has some, and they are not known."""
     with _noting_overrun(machine, at, calls), suppress(Raised), machine.journal.undone_afterwards():
         if (items := operations.members(machine, value, at)) is not None:
             return list(items)
-        calls.gaps.append(
-            getattr(current(value), "limit", None) or Gap(at, "these rows or configurations are not known")
-        )
+        if not isinstance(value := current(value), Unknown) or value.limit or value.had_items:
+            calls.gaps.append(getattr(value, "limit", None) or Gap(at, "these rows or configurations are not known"))
     return ()
 
 

@@ -74,6 +74,8 @@ class Evaluator(Forgetting):
             )
         unknown = self.path.fresh("items", "object", from_parameter=True)
         unknown.aliases, unknown.limit = aliases, getattr(cause, "limit", None)
+        # A filter was not decided, or a set has no order.
+        unknown.had_items = not isinstance(cause, Unknown) or cause.had_items or cause.kind == "bool"
         return unknown
 
     def mentioned(self, node: tree.Node, env: Env) -> list[Any]:

@@ -93,6 +93,7 @@ def erase(machine: Machine, container: Container, limit: Gap | None = None) -> N
         container.update({name: machine.path.fresh(name, from_parameter=True) for name in changed})
     elif len(container) != 1 or not isinstance(current(container), Unknown):
         marker = Havoc(machine.path.fresh_text("items"), "object", from_parameter=True)
+        marker.had_items = getattr(current(container), "had_items", bool(container))
         marker.limit = getattr(current(container), "limit", None) or (limit if container else None)
         refill(container, {marker: marker})
 

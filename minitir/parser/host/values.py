@@ -133,7 +133,7 @@ Kind = Literal["", "int", "float", "bool", "str", "dtype", "object"]
 class Unknown(Value):
     """A Python value that the file does not give. Two with the same text are the same value."""
 
-    __slots__ = ("aliases", "from_parameter", "instance_of", "kind", "limit", "term", "test", "text")
+    __slots__ = ("aliases", "from_parameter", "had_items", "instance_of", "kind", "limit", "term", "test", "text")
     text: str
     is_data = True
 
@@ -145,6 +145,7 @@ class Unknown(Value):
         self.test: tuple[str, Unknown, Any] | None = None  # The comparison, or the `not`, that it is the result of.
         self.instance_of: HostClass | None = None
         self.aliases: tuple[Any, ...] = ()  # Known objects that it may be, hold or call.
+        self.had_items = False  # Whether it comes from a container whose items were known.
         self.limit: Gap | None = None  # Why it is unknown, if the file does give it.
 
     @property
@@ -318,6 +319,7 @@ def _inherit(result: Unknown, sources: Sequence[Any], depth: int) -> None:
     for source in sources:
         if isinstance(source, Unknown):
             result.from_parameter |= source.from_parameter
+            result.had_items |= source.had_items
             result.limit = result.limit or source.limit
             if source.aliases:
                 result.aliases += (source.aliases,)
@@ -325,6 +327,7 @@ def _inherit(result: Unknown, sources: Sequence[Any], depth: int) -> None:
             _inherit(result, source if isinstance(source, tuple) else (source.start, source.stop), depth - 1)
         elif isinstance(source, (tuple, *MUTABLE)):
             result.from_parameter |= contains(source, _is_parameter, depth=3)
+            result.had_items |= bool(source) and not isinstance(source, dict)
             result.aliases += tuple(item for item in _items(source) if _may_change(item))
         elif isinstance(source, Value) and source.references:
             result.aliases += (source,)
