@@ -10,7 +10,7 @@ from typing import Any
 from minitir.findings import Gap
 from minitir.parser.definitions import Defining
 from minitir.parser.host import bindings, unread
-from minitir.parser.host.budget import SMALL_BUDGET, TOO_LONG_A_DETOUR, OverBudget
+from minitir.parser.host.budget import PAST_SMALL_BUDGET, SMALL_BUDGET, OverBudget
 from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import Closure, Wrapper
 from minitir.parser.host.modules import SourceLibrary
@@ -67,7 +67,7 @@ class Calling(Defining):
                     del self.path.visits[tests:]
                 return
             self._too_long.add((self.source, statement))
-        self.give_up([statement], env, Gap(env.span(statement), TOO_LONG_A_DETOUR))
+        self.give_up([statement], env, Gap(env.span(statement), PAST_SMALL_BUDGET))
 
     def _is_irrelevant(self, statement: tree.Stmt, body: Sequence[tree.Stmt], env: Env) -> bool:
         """Whether it is outside the backward slice of every call of a factory, so that its other arms show nothing."""
@@ -137,7 +137,7 @@ class Calling(Defining):
             finally:
                 path.may_fork = may_fork
             self._too_long.add((source, closure.node))
-        return self.skipped_call(closure, call, Gap(closure.name_span, TOO_LONG_A_DETOUR))
+        return self.skipped_call(closure, call, Gap(closure.name_span, PAST_SMALL_BUDGET))
 
     @contextmanager
     def _small_budget(self) -> Iterator[None]:

@@ -14,12 +14,13 @@ from minitir.parser.factories import Given
 from minitir.parser.host import bindings
 from minitir.parser.host.budget import MOST_PATHS, OverBudget
 from minitir.parser.host.environment import Env, Lazy
+from minitir.parser.host.exceptions import Broke, Continued, Returned
 from minitir.parser.host.exploration import Goal, explore
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.merging import Merger
 from minitir.parser.host.modules import ModuleEnv, SourceLibrary
 from minitir.parser.host.paths import Path
-from minitir.parser.host.statements import Broke, Continued, Leniency, Returned
+from minitir.parser.host.statements import Leniency
 from minitir.parser.host.values import Raised, Unfollowable, Unknown
 from minitir.parser.ledger import Context, Ledger
 from minitir.parser.lower import unbound

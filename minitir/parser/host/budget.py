@@ -25,7 +25,7 @@ _CONTAINERS = frozenset({tuple, list, set, frozenset, dict})
 NUMBERS = frozenset({int, float, bool})
 
 TOO_MANY_STEPS = f"host code runs past the limit of {STEP_BUDGET:,} calls and loop turns"
-TOO_LONG_A_DETOUR = f"host code runs past the limit of {SMALL_BUDGET:,} steps in a caller or an imported function"
+PAST_SMALL_BUDGET = f"host code runs past the limit of {SMALL_BUDGET:,} steps in a caller or an imported function"
 TOO_DEEP = f"calls and macros nest past the limit of {DEEPEST_CALL}"
 TOO_MANY_ITEMS = f"a host string or container grows past the limit of {LARGEST_CONTAINER:,} items"
 TOO_MANY_NODES = f"an expression grows past the limit of {LARGEST_EXPRESSION:,} nodes"

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from minitir import ir
-from minitir.parser.host import library, operations, symbolic
+from minitir.parser.host import comprehensions, library, operations, symbolic
 from minitir.parser.host.budget import (
     ITEMS_VISITED_IN_A_STEP,
     LARGEST_EXPRESSION,
     LARGEST_NEST,
-    LONG_BODY,
     TOO_MANY_NODES,
 )
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.forgetting import Forgetting
 from minitir.parser.host.functions import Closure
-from minitir.parser.host.iterators import END, HostIterator, iterator_of
 from minitir.parser.host.merging import Conditional
 from minitir.parser.host.values import (
     External,
@@ -41,7 +39,6 @@ from minitir.source import NO_SPAN, Span
 _COMPOUND = (ir.Binary, ir.Call, ir.Select, ir.Unary, ir.Cast, ir.Opaque, Unknown, tuple)
 _EXAMINED = frozenset({list, dict, set, Unknown, Havoc, External, Conditional})
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
-_NO_PARAMETERS = tree.Arguments(0, 0, [], [], None, [], [], None, [])
 _WORTH_REMEMBERING = 16  # Nodes.
 
 Binder = Callable[[tree.Name, Any], None]
@@ -378,13 +375,13 @@ class Evaluator(Forgetting):
         return self._spread(node.elts, env)
 
     def _set(self, node: tree.Set, env: Env) -> Any:
-        return self._set_of(self._spread(node.elts, env))
+        return self.set_of(self._spread(node.elts, env))
 
-    def _set_of(self, items: list[Any]) -> Any:
+    def set_of(self, items: list[Any]) -> Any:
         self.handle(items)  # Python hashes a tuple anew each time.
         return library.make_set(items)
 
-    def _dict_of(self, pairs: list[tuple[Any, Any]]) -> Any:
+    def dict_of(self, pairs: list[tuple[Any, Any]]) -> Any:
         self.handle([key for key, _ in pairs])
         return library.make_dict(pairs)
 
@@ -395,68 +392,7 @@ class Evaluator(Forgetting):
                 pairs += self._entries(value, env).items()
             else:
                 pairs.append((self.evaluate(key, env), self.evaluate(value, env)))
-        return self._dict_of(pairs)
-
-    def _comprehension_scope(self, env: Env) -> Env:
-        inner = (env.parent if env.is_class and env.parent else env).child()
-        inner.is_comprehension = True
-        return inner
-
-    def _accepts(self, clause: tree.Comprehension, item: Any, whole: tree.Expr, env: Env) -> bool:
-        self.spend(1 + (whole.end - whole.start) // LONG_BODY)
-        self.assign(clause.target, item, env)
-        for node in clause.ifs:
-            test = self.evaluate(node, env)
-            if isinstance(test, Unknown) and not self.in_kernel:
-                raise Unfollowable(test)
-            if not operations.truth(self, test, env.span(node)):
-                return False
-        return True
-
-    def _iterations(
-        self, clauses: Sequence[tree.Comprehension], whole: tree.Expr, outer: Env, env: Env
-    ) -> Iterator[None]:
-        """`outer` is where the first clause finds what it iterates over."""
-        if not clauses:
-            yield
-            return
-        source = self.evaluate(clauses[0].iter, outer)
-        if (items := operations.iterate(self, source, env.span(clauses[0].iter))) is None:
-            raise Unfollowable(source)
-        for item in items:
-            if self._accepts(clauses[0], item, whole, env):
-                yield from self._iterations(clauses[1:], whole, env, env)
-        if operations.is_unordered(source) and not isinstance(whole, tree.SetComp):
-            raise Unfollowable(source)
-
-    def _comprehension(self, node: tree.ListComp | tree.SetComp, env: Env) -> Any:
-        self.enter_comprehension(node, env)
-        inner = self._comprehension_scope(env)
-        items = [self.evaluate(node.elt, inner) for _ in self._iterations(node.generators, node, env, inner)]
-        return self._set_of(items) if isinstance(node, tree.SetComp) else items
-
-    def _dict_comprehension(self, node: tree.DictComp, env: Env) -> Any:
-        inner = self._comprehension_scope(env)
-        iterations = self._iterations(node.generators, node, env, inner)
-        return self._dict_of([(self.evaluate(node.key, inner), self.evaluate(node.value, inner)) for _ in iterations])
-
-    def _generator(self, node: tree.GeneratorExp, env: Env) -> Any:
-        self.enter_comprehension(node, env)
-        inner, clauses, at = self._comprehension_scope(env), node.generators, env.span(node)
-
-        def step(sources: list[Any]) -> Any:
-            while sources:
-                if (item := sources[-1].pull(self)) is END:
-                    sources.pop()
-                elif self._accepts(clauses[len(sources) - 1], item, node, inner):
-                    if len(sources) == len(clauses):
-                        return self.evaluate(node.elt, inner)
-                    sources.append(iterator_of(self, self.evaluate(clauses[len(sources)].iter, inner), at))
-            return END
-
-        first = iterator_of(self, self.evaluate(clauses[0].iter, env), at)
-        code = Closure(tree.Lambda(node.start, node.end, _NO_PARAMETERS, node), env, {})
-        return HostIterator(self, step, [first], first, code)
+        return self.dict_of(pairs)
 
     def _named(self, node: tree.NamedExpr, env: Env) -> Any:
         value = self.evaluate(node.value, env)
@@ -501,12 +437,12 @@ _METHODS: dict[type, Callable[[Evaluator, Any, Env], Any]] = {
     tree.List: Evaluator._list,
     tree.Set: Evaluator._set,
     tree.Dict: Evaluator._dict,
-    tree.ListComp: Evaluator._comprehension,
-    tree.GeneratorExp: Evaluator._generator,
+    tree.ListComp: comprehensions.collection,
+    tree.GeneratorExp: comprehensions.generator,
     tree.Yield: Evaluator._yield,
     tree.YieldFrom: Evaluator._yield,
-    tree.SetComp: Evaluator._comprehension,
-    tree.DictComp: Evaluator._dict_comprehension,
+    tree.SetComp: comprehensions.collection,
+    tree.DictComp: comprehensions.table,
     tree.Lambda: Evaluator.make_closure,
     tree.NamedExpr: Evaluator._named,
     tree.JoinedStr: Evaluator._joined,

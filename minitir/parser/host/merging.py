@@ -48,10 +48,10 @@ class Conditional(Value):
         while _count(cases) > 1:
             tests = {name: visit for visits, _ in cases for name, visit in visits.items()}
             splits = {name: (_given(cases, name, True), _given(cases, name, False)) for name in tests}
-            telling = [name for name, split in splits.items() if all(len(side) < len(cases) for side in split)]
-            if not telling:
+            separating = [name for name, split in splits.items() if all(len(side) < len(cases) for side in split)]
+            if not separating:
                 return machine.path.fresh(self._name, from_parameter=True)
-            visit = tests[min(telling, key=lambda name: sum(map(_count, splits[name])))]
+            visit = tests[min(separating, key=lambda name: sum(map(_count, splits[name])))]
             taken = machine.path.decide(visit.test, visit.span, machine.in_kernel, visit.is_negated)
             cases = _given(cases, visit.condition, taken)
         return cases[0][1]
@@ -87,10 +87,10 @@ class Merger:
     def merged(self) -> Env:
         """The scope of the first run, which now stands for all."""
         first, *others = runs = self._runs
-        twins = [_Twins(first.env, run.env) for run in runs]
+        matchings = [_Matching(first.env, run.env) for run in runs]
         for names, left in self._namespaces():
             if others:
-                self._merge(names, left, twins)
+                self._merge(names, left, matchings)
             elif names is not left[0]:
                 heap.refill(names, left[0])
         return first.env
@@ -102,9 +102,9 @@ class Merger:
         for key, container in changed.items():
             yield container, [run.changes.get(key, (None, container))[1] for run in self._runs]
 
-    def _merge(self, container: Any, left: list[Any], twins: list[_Twins]) -> None:
+    def _merge(self, container: Any, left: list[Any], matchings: list[_Matching]) -> None:
         if not isinstance(container, Names):
-            if all(twin.match(left[0], contents) for twin, contents in zip(twins, left, strict=True)):
+            if all(matching.match(left[0], contents) for matching, contents in zip(matchings, left, strict=True)):
                 heap.refill(container, left[0].copy())
             else:
                 self._machine.havoc(container)
@@ -113,24 +113,24 @@ class Merger:
         # All that is the same is paired first, so that a value from a later run gets the first run's classes.
         differing = {
             name
-            for twin, each in zip(twins, left, strict=True)
+            for matching, each in zip(matchings, left, strict=True)
             for name in names
-            if not twin.match(left[0].get(name, MISSING), each.get(name, MISSING))
+            if not matching.match(left[0].get(name, MISSING), each.get(name, MISSING))
         }
         merged = {name: left[0][name] for name in names if name not in differing}
         for name in filter(differing.__contains__, names):
             cases: list[tuple[dict[str, Visit], Any]] = []
-            for run, twin, each in zip(self._runs, twins, left, strict=True):
+            for run, matching, each in zip(self._runs, matchings, left, strict=True):
                 if name in each:
                     value = each[name].compute() if isinstance(each[name], Lazy) else each[name]
-                    value = value if each is left[0] else heap.snapshot(value, twin.counterparts)
-                    equal = (earlier for _, earlier in cases if _Twins(run.env, run.env).match(earlier, value))
+                    value = value if each is left[0] else heap.snapshot(value, matching.counterparts)
+                    equal = (earlier for _, earlier in cases if _Matching(run.env, run.env).match(earlier, value))
                     cases.append((run.visits, next(equal, value)))
             merged[name] = Conditional(name, cases) if _count(cases) > 1 else cases[0][1]
         container.update(merged)
 
 
-class _Twins:
+class _Matching:
     """Pairs the objects of a later run with their equals in the first."""
 
     def __init__(self, first: Env, later: Env) -> None:

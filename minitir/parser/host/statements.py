@@ -13,18 +13,15 @@ from minitir.parser.host import bindings, exceptions, modules, operations
 from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, LONG_BODY, STEP_BUDGET, TOO_DEEP, OverBudget
 from minitir.parser.host.definitions import Definer
 from minitir.parser.host.environment import Env
+from minitir.parser.host.exceptions import Broke, Continued, Returned
 from minitir.parser.host.functions import ArgumentMismatch, Closure
 from minitir.parser.host.generators import Generator, Yielded
-from minitir.parser.host.heap import reachable
 from minitir.parser.host.namespaces import Globals
-from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import Invocation, Raised, Unfollowable, Unknown, derived, is_plain, text_of
-from minitir.parser.host.variables import words_in
 from minitir.parser.syntax import tree
 from minitir.source import Span
 
 _MOST_CHOICES_IN_LOOP = 16
-_CATCHERS = ("pytest.raises(", "contextlib.suppress(", "self.assertRaises")
 
 
 class Leniency(Enum):
@@ -35,26 +32,13 @@ class Leniency(Enum):
     KERNELS = auto()  # And in host code.
 
 
-class Returned(Exception):
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-class Broke(Exception):
-    pass
-
-
-class Continued(Exception):
-    pass
-
-
 class Interpreter(Definer):
     def __init__(self, library: modules.SourceLibrary) -> None:
         super().__init__()
         self.leniency = Leniency.NONE
         self._overruns = 0
         self.statement_value: tree.Expr | None = None  # Of the last expression statement that began.
-        self._handled: list[Raised] = []  # By the `except` clauses that are running.
+        self.handled: list[Raised] = []  # By the `except` clauses that are running.
         self.importer = modules.Importer(self, library)
 
     def execute(self, body: Sequence[tree.Stmt], env: Env) -> None:
@@ -292,89 +276,6 @@ class Interpreter(Definer):
                 self.execute(node.orelse, env)
         self.give_up([node], env, getattr(cause, "limit", None))
 
-    def _with(self, node: tree.With, env: Env, first: int = 0) -> None:
-        if first == len(node.items):
-            self.execute(node.body, env)
-            return
-        item = node.items[first]
-        manager, at = self.evaluate(item.context_expr, env), env.span(item.context_expr)
-        entered = manager.special(self, "__enter__", at) if isinstance(manager, Instance) else NotImplemented
-        is_own = entered is not NotImplemented
-        if not is_own:
-            self.havoc(manager)
-            entered = derived(self.path.fresh_text(text_of(manager)), manager)
-        if item.optional_vars is not None:
-            self.assign(item.optional_vars, entered, env)
-
-        def leave(error: Any) -> bool:
-            """Whether an exception ends here."""
-            if is_own:
-                result = manager.special(self, "__exit__", at, error, error, error)
-                return error is not None and operations.truth(self, result, at)
-            self.havoc(manager)
-            functions = (part for part in reachable([manager]) if isinstance(part, Closure))
-            catches = any("except" in words_in(each.env.source, each.node) for each in functions)
-            return catches or text_of(manager).startswith(_CATCHERS)
-
-        unknown_results = self.unknown_results
-        try:
-            self._with(node, env, first + 1)
-        except Raised:
-            if not leave(self.path.fresh("error", "object")):
-                raise
-        except (Returned, Broke, Continued):
-            leave(None)
-            raise
-        else:
-            if leave(None) and self.unknown_results > unknown_results and not self.leads_to_kernel(node, env):
-                self.forget(node.body, env)  # It may have ended early.
-
-    def _try(self, node: tree.Try, env: Env) -> None:
-        try:
-            self._handle(node, env)
-        except (Raised, Returned, Broke, Continued):
-            self.execute(node.finalbody, env)
-            raise
-        self.execute(node.finalbody, env)
-
-    def _handle(self, node: tree.Try, env: Env) -> None:
-        unknown_results, ending = self.unknown_results, None
-        self.unknown_results += any(self.importer.may_fail(each, env) for each in bindings.statements(node.body))
-        try:
-            self.execute(node.body, env)
-        except (Raised, Returned, Broke, Continued) as error:
-            ending = error
-        survivors = [handler for handler in node.handlers if not isinstance(handler.body[-1], tree.Raise)]
-        if self.unknown_results > unknown_results and survivors:
-            first = env.span(node.body[0]).text.partition("\n")[0][:60]
-            for handler in survivors:
-                clause = env.span(handler).text.partition(":")[0]
-                test = Unknown(f"{first} gets past {clause}" if len(survivors) > 1 else f"{first} succeeds", "bool")
-                if not self.path.decide(test, env.span(handler), self.in_kernel):
-                    self.forget(node.body, env)  # It has ended at some unknown place.
-                    self._run_handler(handler, Raised(), env)
-                    return
-        if isinstance(ending, Raised):
-            for handler in node.handlers:
-                handled = self.evaluate(handler.type, env) if handler.type else None
-                outcome = handler.type is None or exceptions.catches(handled, ending)
-                test = Unknown(f"the exception is a {text_of(handled)}", "bool")
-                if outcome or (outcome is None and self.path.decide(test, env.span(handler), self.in_kernel)):
-                    self._run_handler(handler, ending, env)
-                    return
-        if ending is not None:
-            raise ending
-        self.execute(node.orelse, env)
-
-    def _run_handler(self, handler: tree.ExceptHandler, raised: Raised, env: Env) -> None:
-        if handler.name:
-            env.bind(handler.name, self.path.fresh("error", "object"))
-        self._handled.append(raised)
-        try:
-            self.execute(handler.body, env)
-        finally:
-            self._handled.pop()
-
     def give_up(self, body: Sequence[tree.Stmt], env: Env, limit: Gap | None = None) -> None:
         results = self.forget(body, env, limit)
         if env.yielded is not None and bindings.summary(tuple(body)).yields:
@@ -460,14 +361,6 @@ class Interpreter(Definer):
     def _return(self, node: tree.Return, env: Env) -> None:
         raise Returned(self.evaluate(node.value, env) if node.value else None)
 
-    def _raise(self, node: tree.Raise, env: Env) -> None:
-        if node.exc is None:
-            raise self._handled[-1] if self._handled else Raised()
-        if not isinstance(node.exc, tree.Call):
-            raise exceptions.raising(self.evaluate(node.exc, env), "")
-        cls, call = self.evaluate(node.exc.func, env), self.invocation(node.exc, env)
-        raise exceptions.raising(cls, call.args[0] if call and call.args and type(call.args[0]) is str else "")
-
     def _break(self, node: tree.Break, env: Env) -> None:
         raise Broke
 
@@ -535,12 +428,12 @@ _METHODS: dict[type, Callable[[Interpreter, Any, Env], None]] = {
     tree.If: Interpreter._if,
     tree.For: Interpreter._for,
     tree.While: Interpreter._while,
-    tree.With: Interpreter._with,
-    tree.Try: Interpreter._try,
+    tree.With: exceptions.run_with,
+    tree.Try: exceptions.run_try,
     tree.Delete: Interpreter._delete,
     tree.Match: Interpreter._match,
     tree.Return: Interpreter._return,
-    tree.Raise: Interpreter._raise,
+    tree.Raise: exceptions.run_raise,
     tree.Break: Interpreter._break,
     tree.Continue: Interpreter._continue,
     tree.Assert: Interpreter._assert,

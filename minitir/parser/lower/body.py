@@ -12,7 +12,8 @@ from minitir.findings import Label
 from minitir.ir import dtypes
 from minitir.parser.host import bindings, library, operations
 from minitir.parser.host.budget import OverBudget
-from minitir.parser.host.statements import Broke, Continued, Leniency, Returned
+from minitir.parser.host.exceptions import Broke, Continued, Returned
+from minitir.parser.host.statements import Leniency
 from minitir.parser.host.values import Invocation, Raised, Unknown, text_of
 from minitir.parser.lower import assignment, convert, signature
 from minitir.parser.lower.constructs import control, loops

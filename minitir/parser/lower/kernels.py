@@ -12,9 +12,9 @@ from minitir.compilers import Engine
 from minitir.findings import Gap
 from minitir.ir import build, dtypes
 from minitir.parser.host.environment import MISSING, Env
+from minitir.parser.host.exceptions import Broke, Continued, Returned
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.statements import Broke, Continued, Returned
 from minitir.parser.host.values import Invocation, Value
 from minitir.parser.lower import convert, printed, signature
 from minitir.parser.lower.assignment import annotated_dtype

@@ -9,9 +9,9 @@ from minitir.compilers import Engine
 from minitir.findings import Label, Severity
 from minitir.parser.host import bindings
 from minitir.parser.host.classes import HostClass
+from minitir.parser.host.exceptions import Returned
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Wrapper
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.statements import Returned
 from minitir.parser.host.values import Builtin, Invocation
 from minitir.parser.lower import assignment, convert
 from minitir.parser.lower.api import construct
