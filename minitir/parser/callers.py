@@ -97,13 +97,14 @@ class Calling(Defining):
 
     def unread_call(self, callee: Any, call: Invocation) -> Any:
         """A benchmark or a pool may be handed a function that builds a kernel."""
+        has_sizes = any(type(each) in (int, list, tuple, range, dict) for each in call.operands)
         for operand in call.operands if not self.in_kernel else ():
             function = operand.closure if isinstance(operand, Wrapper) else operand
             if not isinstance(function, Closure) or function.env.source is not self.source:
                 continue
             if operand is function and not function.parameters and self.survey.mentions(function.node):
                 function.call(self, Invocation((), {}, call.span))
-            elif function.node in self.survey.needed and len(call.operands) > 1 and not unread.is_pure(text_of(callee)):
+            elif function.node in self.survey.needed and has_sizes and not unread.is_pure(text_of(callee)):
                 self.blame(function.node, Gap(call.span, f"`{function.name}` is called by code that is not read"))
         return super().unread_call(callee, call)
 

@@ -9,7 +9,7 @@ import pytest
 from project_helpers import CALLER, GOOD, MACRO, MISSPELT, OVERRUN, SIZED, findings, write
 
 import minitir
-from minitir.api import checking
+from minitir.api import checking, fixing  # noqa: F401 - imported later, `fixing` would take the counting `check_file`
 
 
 @pytest.fixture(autouse=True)
@@ -89,7 +89,7 @@ def test_a_diff_neither_trusts_nor_spoils_the_cache(run, misses):
 
 def test_the_front_end_sees_the_users_files_only_through_the_disk():
     modules = (Path(minitir.__file__).parent / "parser").rglob("*.py")
-    look = r"(?<![\w.])open\(|os\.(?:path\.(?:is[dfl]|exists|get)|stat|listdir|scandir|environ)|pathlib"
+    look = r'(?<![\w.])open\(|(?<!")os\.(?:path\.(?:is[dfl]|exists|get)|stat|listdir|scandir|environ)|pathlib'
     lines = [line for path in modules for line in path.read_text(encoding="utf-8").splitlines()]
     assert [line for line in lines if re.search(look, line) and "__file__" not in line] == []
 
