@@ -19,7 +19,7 @@ from minitir.source import Source, Span
 
 MOST_EVALUATIONS = 320
 FEWEST_EVALUATIONS = 64  # That a large kernel gets.
-MOST_NODES = 100_000  # In all the evaluations of one kernel.
+MOST_NODES = 256_000  # In all the evaluations of one kernel.
 
 
 class Context(NamedTuple):
