@@ -28,7 +28,7 @@ from minitir.parser.program import Kernel
 from minitir.parser.survey import Site, Survey
 from minitir.parser.syntax import tree
 from minitir.settings import Settings
-from minitir.source import Span
+from minitir.source import Source, Span
 
 _LIBRARY_PATHS = 8
 
@@ -109,9 +109,12 @@ class FileEvaluation(Calling):
 
         # The symbolic instance shows what two arms do together, and the arms of a compiler's own helpers.
         is_thorough = context.is_general and bool(ledgers)
-        goal = Goal(
-            self.source if is_thorough else None, limit, self.importer.compiler_sources, _LIBRARY_PATHS * is_thorough
-        )
+
+        def is_paired(source: Source) -> bool:
+            is_setting = isinstance(node, tree.Module) and source not in self.importer.compiler_sources
+            return is_thorough and (source is self.source or is_setting)
+
+        goal = Goal(is_paired, limit, self.importer.compiler_sources, _LIBRARY_PATHS * is_thorough)
         found = explore(start, run, goal, keep_going)
         for leniency in (Leniency.HOST, Leniency.KERNELS):
             if context.is_general and self.leniency is Leniency.NONE and self._has_raised_before(ledgers):

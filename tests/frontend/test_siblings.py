@@ -133,3 +133,10 @@ def test_a_module_that_is_too_large_is_named(tmp_path):
 def test_a_plugin_changes_the_table_that_it_registers_in(tmp_path, plugin, load):
     table = "SIZES = [1]\ndef register(function):\n    SIZES.append(function)"
     assert size(project(tmp_path, f"import table\n{load}\nSIZE = len(table.SIZES)", table=table, plugin=plugin)) == "2"
+
+
+def test_a_modules_arms_are_paired_with_those_of_the_top_level(tmp_path):
+    imports = "import os\nfrom config import SIZE\nFLAG = 1 if os.getenv('FLAG') else 0"
+    config = "import os\nSIZE = 256 if os.getenv('LARGE') else 64"
+    path = project(tmp_path, imports, "A[0] = missing if (SIZE, FLAG) == (256, 0) else 0", config=config)
+    assert [found.rule for found in minitir.check(path).diagnostics] == ["undefined-name"]

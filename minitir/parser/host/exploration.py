@@ -27,7 +27,7 @@ class Exploration(NamedTuple):
 class Goal(NamedTuple):
     """How far to go."""
 
-    paired: Source | None = None  # The file whose tests are taken in pairs.
+    is_paired: Callable[[Source], bool] = lambda source: False  # Whether a file's tests are taken in pairs.
     limit: int = MOST_PATHS
     optional: Container[Source] = ()  # Files whose arms are taken only on the first `optional_paths`, and never missed.
     optional_paths: int = 0
@@ -37,7 +37,7 @@ def explore(
     start: Path, run: Callable[[Path], bool], goal: Goal, keep_going: Callable[[], bool] = lambda: True
 ) -> Exploration:
     """Call `run`, which says if it got through, on path after path."""
-    search, forced, finished = _Search(start, goal.paired), Forced(), 0
+    search, forced, finished = _Search(start, goal.is_paired), Forced(), 0
     while True:
         path = start.branch(forced, search.covered, search.dead)
         if run(path):
@@ -57,8 +57,8 @@ def explore(
 class _Search:
     """Which arms have been taken, and how to reach the others."""
 
-    def __init__(self, start: Path, paired: Source | None) -> None:
-        self._paired = paired
+    def __init__(self, start: Path, is_paired: Callable[[Source], bool]) -> None:
+        self._is_paired = is_paired
         self.covered: set[Arm] = set()
         self.dead: set[Arm] = set()
         self.stuck: list[Visit] = []  # Where too many paths have raised.
@@ -79,7 +79,7 @@ class _Search:
         for visit in self._own(path.visits[: path.visits_that_matter]):
             self._pending.setdefault(visit.arm(not visit.taken), (visit, path))
             firsts.setdefault(visit.arm(True), visit)
-        tests = {visit.condition: visit for visit in reversed(firsts.values()) if visit.span.source is self._paired}
+        tests = {visit.condition: visit for visit in reversed(firsts.values()) if self._is_paired(visit.span.source)}
         if len(tests) > _MOST_PAIRED_TESTS:
             self.stuck = self.stuck or [next(iter(tests.values()))]
             return

@@ -317,7 +317,9 @@ class Importer:
             path.mark()
             return True
 
-        untaken = exploration.explore(paths.Path(f"{module.dotted}."), run, exploration.Goal(source)).untaken
+        untaken = exploration.explore(
+            paths.Path(f"{module.dotted}."), run, exploration.Goal(lambda each: each not in self.compiler_sources)
+        ).untaken
         env = module.loaded = cast(ModuleEnv, merger.merged())
         if untaken:
             branching = [each for each in code.body if any(each.start <= v.span.start < each.end for v in untaken)]
