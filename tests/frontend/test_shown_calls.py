@@ -44,6 +44,8 @@ def verdict(below="", above="", default=""):
         "    sizes = [64]\n    grow(sizes)\n    make(sizes[0])",
         "def test(rows):\n    for row in rows:\n        if row:\n            return\n    make(256)",
         "def test():\n    match (1, 256):\n        case (1, n):\n            make(n)",
+        "import argparse\ndef main(argv=None):\n    p = argparse.ArgumentParser()\n"
+        "    p.add_argument('--n', default=256)\n    make(p.parse_args(argv).n)",
         "make(int(os.environ.get('N', 256)))",
         "import tqdm\nfor n in tqdm.tqdm([64, 256]):\n    make(n)",
         "tilelang.profiler.do_bench(lambda: make(256)())",

@@ -14,6 +14,7 @@ from minitir.source import Span
 
 _METHODS = ("error", "add_argument", "set_defaults", "parse_args", "parse_known_args")
 _CHANGE_OF_ARGV = re.compile(r"sys\.argv((\[.*\])?\s*\+?=[^=]|\.(append|extend|insert))")
+_NO_ARGUMENTS = ("None", "[]", "sys.argv[1:]", "argv")  # The last is the parameter of a `main` that is run on its own.
 _IMPLIED_DEFAULTS = {"'store_true'": False, "'store_false'": True}
 
 
@@ -57,7 +58,7 @@ class ArgumentParser(Value):
 
     def _parse_args(self, machine: Machine, call: Invocation) -> Any:
         machine.havoc(call.keywords.get("namespace"), *call.args[1:])
-        is_empty = all(given is None or given == [] or text_of(given) == "sys.argv[1:]" for given in call.operands)
+        is_empty = all(text_of(given) in _NO_ARGUMENTS for given in call.operands)
         if (
             not is_empty
             or _CHANGE_OF_ARGV.search(call.span.source.text)
