@@ -1,4 +1,4 @@
-"""Spares the rules an evaluation that is the same, for all that they can see, as an earlier one."""
+"""Finds evaluations whose IR differs at most in pipeline stages and block order, so that findings can be reused."""
 
 from __future__ import annotations
 

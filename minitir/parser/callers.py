@@ -46,6 +46,7 @@ class Calling(Defining):
             self.deferred.append(partial(self._forget_rest, rest, env))
 
     def _forget_rest(self, rest: Sequence[tree.Stmt], env: Env) -> None:
+        """Deferred until the next read of a variable, before which no effect of `rest` can be observed."""
         assert env.function is not None
         call = Invocation(list(env.names.values()), {}, self.nowhere)
         if self.may_change_state(env.function, call):

@@ -42,9 +42,8 @@ class ImportOrder:
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
         self._pending: dict[Import, list[Sibling] | None] = {}  # With the modules that each runs, once they are found.
-        self._stateful: dict[
-            Sibling, bool
-        ] = {}  # The loaded modules with variables, and whether a call may change one.
+        # The loaded modules with variables, and whether a call may change one.
+        self._stateful: dict[Sibling, bool] = {}
         self._texts: dict[Sibling, _Text] = {}
         self._closures: dict[Sibling, list[Sibling]] = {}
 
@@ -142,7 +141,7 @@ class ImportOrder:
                 for name in re.findall(r"(?:^|[,(])\s*([\w.]+|\*)", names)
                 for each in self._modules(source, f"{package}.{name}".strip(".*"), len(dots))
             ]
-            stored = _stored_attributes(source.text)
+            stored = self._stored(module)
             uses_objects, by_name = (
                 any(map(_USE.search, _TOP_LEVEL.findall(source.text))),
                 "import_module(" in source.text,
