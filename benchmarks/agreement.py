@@ -30,7 +30,7 @@ from unittest.mock import patch
 import numpy as np
 from peers.peer_protocol import decode, encode, in_a_fork
 from support.peer_samples import (
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     SIZES,
     NoInput,
     Sample,
@@ -46,17 +46,17 @@ from support.places import ROOT
 
 import minitir
 from minitir import api, ir
-from minitir.codegen.runner import parameter_names
-from minitir.codegen.signature import Signature
-from minitir.codegen.sizes import variables_in
-from minitir.codegen.validation.roles import steering_buffers
-from minitir.codegen.validation.samples import fill
-from minitir.errors import MinitirError
-from minitir.faults import KernelFault
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import KernelFault
+from minitir.runtime.runner import parameter_names
+from minitir.runtime.signature import Signature
+from minitir.runtime.sizes import variables_in
+from minitir.runtime.validation.roles import steering_buffers
+from minitir.runtime.validation.samples import fill
 
 SECONDS = 40  # Of CPU time, for one run here.
-MOST_TWIN_ELEMENTS = 20_000_000  # In one buffer.
-MOST_TWIN_TURNS = 20_000_000  # Of one statement.
+MAX_TWIN_ELEMENTS = 20_000_000  # In one buffer.
+MAX_TWIN_TURNS = 20_000_000  # Of one statement.
 
 
 def make_inputs(function: ir.PrimFunc, most_elements: int) -> list[Any]:
@@ -108,7 +108,7 @@ def samples_among(functions: Sequence[ir.PrimFunc]) -> Iterator[Sample]:
     wanted = (alone(each) for each in functions if has_effect(each) and not is_thread_bound(each))
     for function in distinct(wanted, lambda identity: ("tir", "tirx")[identity % 2]):
         with contextlib.suppress(NoInput, MinitirError):
-            yield Sample(function, [encode(each) for each in make_inputs(function, MOST_ELEMENTS)])
+            yield Sample(function, [encode(each) for each in make_inputs(function, MAX_ELEMENTS)])
 
 
 def results_here(function: ir.PrimFunc, args: Sequence[Any]) -> tuple[Any, ...]:
@@ -190,7 +190,7 @@ def twins_among(functions: Sequence[ir.PrimFunc]) -> list[tuple[ir.PrimFunc, ir.
 
 
 def differs_from_twin(before: ir.PrimFunc, after: ir.PrimFunc) -> str:
-    args = make_inputs(before, MOST_TWIN_ELEMENTS)
+    args = make_inputs(before, MAX_TWIN_ELEMENTS)
     return first_difference(Sample(after, []), results_here(after, args), results_here(before, args))
 
 
@@ -198,7 +198,7 @@ def is_small(function: ir.PrimFunc) -> bool:
     shapes = (param.shape or () for param in function.params if isinstance(param, ir.Buffer))
     sizes = (math.prod(ir.build.integer_value(size) or max(SIZES) for size in shape) for shape in shapes)
     has_pointers = any(param.dtype.kind == "handle" for param in function.params)
-    return not has_pointers and max(sizes, default=0) <= MOST_TWIN_ELEMENTS and turns(function.body) <= MOST_TWIN_TURNS
+    return not has_pointers and max(sizes, default=0) <= MAX_TWIN_ELEMENTS and turns(function.body) <= MAX_TWIN_TURNS
 
 
 # Reports
@@ -258,7 +258,7 @@ def warm_up() -> None:
     """Numba starts slowly, so it is started once, before the forks."""
     function = minitir.load(ROOT / "examples" / "tir_row_norms.py")
     with TemporaryDirectory() as empty, patch.dict(os.environ, MINITIR_CACHE_DIR=empty):
-        results_here(function, make_inputs(function, MOST_ELEMENTS))
+        results_here(function, make_inputs(function, MAX_ELEMENTS))
 
 
 def main() -> int:

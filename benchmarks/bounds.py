@@ -20,10 +20,10 @@ from minitir import api
 from minitir.analysis import Facts
 from minitir.analysis.bounds import Verdict, countable, verdict
 from minitir.analysis.wording import written
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Buffer, PrimFunc, Var, walk
 from minitir.parser import deep_recursion
-from minitir.settings import Settings
+from minitir.project.settings import Settings
 
 
 def is_concrete(facts: Facts) -> bool:

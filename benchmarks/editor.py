@@ -31,12 +31,12 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 from support.places import ROOT
 
-from minitir import api
-from minitir.parser.editing.memory import Memory
-from minitir.source import may_hold_kernel
+from minitir.diagnostics.source import may_hold_kernel
+from minitir.editor.checking import CheckedText, check_text
+from minitir.parser.editing.incremental import Memory
 
 TARGET = 20
-MOST_NEW_ERRORS = 5  # Beyond those of the finished file.
+MAX_NEW_ERRORS = 5  # Beyond those of the finished file.
 PATIENCE = 300  # Seconds.
 
 
@@ -250,10 +250,10 @@ async def replay(options: argparse.Namespace) -> bool:
     print(
         f"{len(extra)} states; at most {max(extra)} more errors; {len(editor.complaints)} crashes", *editor.complaints
     )
-    return max(extra) <= MOST_NEW_ERRORS and not editor.complaints
+    return max(extra) <= MAX_NEW_ERRORS and not editor.complaints
 
 
-def outcome(done: api.CheckedText) -> object:
+def outcome(done: CheckedText) -> object:
     places = [(x, x.help, x.span.end, x.related) for x in done.report.diagnostics]
     return places, done.report[1:]
 
@@ -262,18 +262,18 @@ async def agreement(options: argparse.Namespace) -> bool:
     chance, edits, sparing, wrong = random.Random(options.seed), 0, 0, 0
     for path, text in real_files(options.files or 40, options.seed, has_several_factories):
         memory, lines = Memory(), [start for start, _ in kernel_statements(text)]
-        api.check_text(text, str(path), None, memory)
+        check_text(text, str(path), None, memory)
         typed = list(retyping(text, chance, statements=2))
         # The later ones come first, so that the offsets hold.
         starts = sorted(chance.sample(lines, min(3, len(lines))), reverse=True)
         typed += (Edit(start, start, chance.choice(["x", "(", '"""', "\n", "# ", "return; "])) for start in starts)
         for edit in typed:
             text = edit.applied(text)
-            done = api.check_text(text, str(path), None, memory)
+            done = check_text(text, str(path), None, memory)
             edits += 1
             if done.program and any(kernel.is_settled for kernel in done.program.kernels):
                 sparing += 1
-                if outcome(done) != outcome(api.check_text(text, str(path))):
+                if outcome(done) != outcome(check_text(text, str(path))):
                     wrong += 1
                     print(f"differs after {edit} in {path}", flush=True)
         print(f"{sparing} compared so far  {path.name}", flush=True)

@@ -29,13 +29,13 @@ from support.corpus_files import fetched
 from support.example_references import CASES
 from support.patience import Hang, cpu_limit
 
-from minitir.api import deep_recursion, parse_value, trying
+from minitir.api import deep_recursion, parse_value, run_file
 from minitir.api.checking import only_kernel, read
 from minitir.api.running import make_options
-from minitir.codegen.sizes import variables_in
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun, KernelFault
-from minitir.settings import Settings
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun, KernelFault
+from minitir.project.settings import Settings
+from minitir.runtime.sizes import variables_in
 from minitir.testing import assert_matches
 from minitir.testing.preparing import advice
 
@@ -84,11 +84,11 @@ def small_values(job: Job) -> dict[str, object]:
         values |= new
 
 
-def prepared(job: Job) -> trying.Trial:
+def prepared(job: Job) -> run_file.Trial:
     values = small_values(job)
-    chosen = trying.choose(str(job.folder / job.file), job.kernel, Settings(values), {}, advice)
-    runner = trying.runner(chosen.function, make_options("cpu", True, (), 1))
-    trial = trying.trial(runner, trying.Given({}, values))
+    chosen = run_file.choose(str(job.folder / job.file), job.kernel, Settings(values), {}, advice)
+    runner = run_file.runner(chosen.function, make_options("cpu", True, (), 1))
+    trial = run_file.trial(runner, run_file.Given({}, values))
     for name in trial.seeded:
         if name in sizes.INDEX_ARRAYS and "int" in trial.arrays[name].dtype.name:
             trial.arrays[name][...] = sizes.INDEX_ARRAYS[name](trial.arrays[name].shape)

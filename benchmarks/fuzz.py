@@ -42,8 +42,8 @@ def crash_of(data: bytes) -> str | None:
     from minitir.api.checking import check_file
     from minitir.cli.formats import FORMATS
     from minitir.cli.terminal import Style
-    from minitir.crashes import describe_crash
-    from minitir.disk import Disk
+    from minitir.diagnostics.crashes import describe_crash
+    from minitir.system.disk import Disk
 
     path = os.path.abspath("fuzzed.py" if len(data) % 4 else "fuzzed.txt")
     try:

@@ -52,9 +52,9 @@ from support.mutations import KINDS, Edit, Kernel, apply, kernels_in
 from support.trial_runs import is_symbolic
 
 from minitir import api, ir
-from minitir.checker import Checker
+from minitir.api.checker import Checker
 from minitir.parser.program import Program
-from minitir.settings import Settings
+from minitir.project.settings import Settings
 
 LARGEST_FILE = 60_000  # Bytes. Each mutant costs a reading of its whole file.
 

@@ -25,8 +25,8 @@ import numpy as np
 from support.numerical_cases import CASES, Case, Fault
 
 import minitir
-from minitir.api.trying import Given, Runner, trial
-from minitir.codegen.arrays import dtype_named
+from minitir.api.run_file import Given, Runner, trial
+from minitir.codegen.numpy_types import dtype_named
 from minitir.testing import assert_matches
 
 KERNELS = Path(__file__).parent / "kernels"

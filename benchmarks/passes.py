@@ -35,11 +35,11 @@ from minitir import api
 from minitir.analysis import Facts
 from minitir.api.transforming import Transformed, apply_passes
 from minitir.api.verifying import verify
-from minitir.codegen.validation.trials import Given
-from minitir.crashes import describe_crash
-from minitir.inputs import files_in
+from minitir.diagnostics.crashes import describe_crash
 from minitir.ir import Block, Function
-from minitir.settings import Settings
+from minitir.project.inputs import files_in
+from minitir.project.settings import Settings
+from minitir.runtime.validation.trials import Given
 from minitir.transform.loop_order import loops_around
 from minitir.transform.outcomes import Refusal, Spoilt, Unfit
 

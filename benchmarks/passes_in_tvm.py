@@ -29,7 +29,7 @@ from support.peer_samples import Sample, ask_tvm, command_line, difference, func
 import minitir
 from minitir import api, ir
 from minitir.api.transforming import Transformed, apply_passes
-from minitir.settings import Settings
+from minitir.project.settings import Settings
 
 ROWS, COLUMNS = 12, 64  # Each row of a random kernel's output has its own inputs and lets.
 DTYPES = ("int32", "uint32", "int64", "uint64", "int8", "uint8", "int16", "float32", "float64", "float16")

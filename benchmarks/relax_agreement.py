@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from peers.peer_protocol import decode, encode
 from support.peer_samples import (
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     SIZES,
     NoInput,
     Sample,
@@ -36,7 +36,7 @@ from support.peer_samples import (
 import minitir
 from minitir import api
 from minitir.arith import simplify
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 from minitir.intrinsics.relax.types import symbols
 from minitir.ir import Const, Expr, Var, relax, substitute
 from minitir.ir.build import integer_value
@@ -57,7 +57,7 @@ def make_input(found: relax.Type, sizes: dict[Var, Expr], random: np.random.Gene
             shape = [4] * (found.ndim or 1) if found.shape is None else list(map(size, found.shape))
             if isinstance(found, relax.ShapeType):
                 return {"sizes": shape}
-            if math.prod(shape) > MOST_ELEMENTS:
+            if math.prod(shape) > MAX_ELEMENTS:
                 raise NoInput
             dtype = str(found.dtype) if found.dtype.is_certain else "float32"
             if found.dtype.kind in ("int", "uint", "bool"):

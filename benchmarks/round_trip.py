@@ -20,10 +20,10 @@ from support.loading import Sample, load
 from support.places import ROOT
 
 from minitir import api
-from minitir.inputs import files_in
 from minitir.ir import Function, Module
 from minitir.ir.equality import first_difference
-from minitir.settings import Settings
+from minitir.project.inputs import files_in
+from minitir.project.settings import Settings
 
 
 def sound_kernels(path: str) -> Iterator[tuple[str, Function | Module]]:

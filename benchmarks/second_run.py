@@ -25,7 +25,7 @@ from support.patience import Hang, cpu_limit
 
 from examples import PATIENCE_SECONDS, Job, every_kernel, prepared
 from minitir.api import deep_recursion
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 
 SAME, NOT_RUN = "give the same output from the cache", "do not run in the first process"
 

@@ -26,13 +26,13 @@ from support.places import in_peer
 
 from minitir import api
 from minitir.analysis import Facts
-from minitir.analysis.launches import launches
 from minitir.analysis.shared_memory import Amount, claims, peak
-from minitir.architectures import Architecture, architecture
-from minitir.inputs import files_in
 from minitir.ir import Var, substitute, walk
 from minitir.ir.build import const
-from minitir.settings import Settings
+from minitir.model.launches import launches
+from minitir.project.inputs import files_in
+from minitir.project.settings import Settings
+from minitir.targets.architectures import Architecture, architecture
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "minitir-shared-memory"
 OPEN_SIZE = 1024

@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from minitir.api.fixing import FixReport, fix
     from minitir.api.running import compile
     from minitir.api.transforming import apply_passes
-    from minitir.diagnostics import CheckedKernel, Diagnostic, Edit, Fix, Report
-    from minitir.errors import MinitirError
-    from minitir.faults import CannotRun, KernelFault
-    from minitir.findings import Severity
+    from minitir.diagnostics.errors import MinitirError
+    from minitir.diagnostics.faults import CannotRun, KernelFault
+    from minitir.diagnostics.findings import Severity
+    from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Edit, Fix, Report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,15 +27,15 @@ _HOMES = {
     "FixReport": "api.fixing",
     "compile": "api.running",
     "apply_passes": "api.transforming",
-    "CheckedKernel": "diagnostics",
-    "Diagnostic": "diagnostics",
-    "Edit": "diagnostics",
-    "Fix": "diagnostics",
-    "Report": "diagnostics",
-    "MinitirError": "errors",
-    "CannotRun": "faults",
-    "KernelFault": "faults",
-    "Severity": "findings",
+    "CheckedKernel": "diagnostics.reports",
+    "Diagnostic": "diagnostics.reports",
+    "Edit": "diagnostics.reports",
+    "Fix": "diagnostics.reports",
+    "Report": "diagnostics.reports",
+    "MinitirError": "diagnostics.errors",
+    "CannotRun": "diagnostics.faults",
+    "KernelFault": "diagnostics.faults",
+    "Severity": "diagnostics.findings",
 }
 
 

@@ -26,8 +26,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:  # Inside a compiler there is no minitir.
-    from minitir.compilers import Compiler
     from minitir.ir import Call
+    from minitir.targets.compilers import Compiler
 
 Operand = tuple[str, Any]
 Sample = tuple[str, list[Operand], dict[str, Operand]]
@@ -338,9 +338,9 @@ def compare_samples(compiler: Compiler, samples: list[Sample], outcomes: list[An
 
 def stray_parameters() -> Iterator[str]:
     """Parameters that an entry looks at, but that no compiler has for any of its names."""
-    from minitir.compilers import COMPILERS
     from minitir.intrinsics.registry import families
     from minitir.intrinsics.signatures import signatures
+    from minitir.targets.compilers import COMPILERS
 
     real: dict[Any, set[str | None]] = {}
     for compiler in COMPILERS:
@@ -371,7 +371,7 @@ def data_file(name: str) -> Path:
 
 
 def check(name: str) -> Iterator[str]:
-    from minitir.compilers import COMPILERS
+    from minitir.targets.compilers import COMPILERS
 
     compiler = next(compiler for compiler in COMPILERS if str(compiler) == name)
     samples = list(make_samples(compiler))

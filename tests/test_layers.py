@@ -11,47 +11,37 @@ import minitir
 
 PACKAGE = Path(minitir.__file__).parent
 
-LEAVES = {
-    "architectures",
-    "compilers",
-    "cores",
-    "crashes",
-    "diagnostics",
-    "disk",
-    "errors",
-    "faults",
-    "findings",
-    "folders",
-    "patterns",
-    "phrases",
-    "saving",
-    "settings",
-    "source",
-    "spelling",
+# Each layer may import those that it lists, and all that they may import.
+RESTS_ON = {
+    "system": ["diagnostics"],
+    "targets": ["diagnostics"],
+    "diagnostics": [],
+    "ir": ["targets", "system"],
+    "arith": ["ir"],
+    "intrinsics": ["arith"],
+    "parser": ["intrinsics"],
+    "model": ["intrinsics"],
+    "analysis": ["model"],
+    "codegen": ["model"],
+    "runtime": ["codegen", "analysis"],
+    "transform": ["analysis"],
+    "fixes": ["parser", "transform"],
+    "project": ["analysis"],
+    "api": ["fixes", "project", "runtime"],
+    "editor": ["api"],
+    "testing": ["api"],
+    "lsp": ["editor"],
+    "cli": ["api", "lsp"],
+    "__init__": ["api"],
+    "__main__": ["cli"],
 }
-CORE = {"ir", "arith", "intrinsics"}
-ENGINE = CORE | {"parser", "analysis", "transform", "codegen", "fixes", "checker", "inputs", "project"}
-MAY_IMPORT = {
-    **{leaf: set() for leaf in LEAVES},
-    "ir": set(),
-    "arith": {"ir"},
-    "intrinsics": {"ir", "arith"},
-    "parser": CORE,
-    "analysis": CORE,
-    "transform": CORE | {"analysis"},
-    "codegen": CORE | {"analysis"},
-    "fixes": CORE | {"parser", "analysis", "transform"},
-    "inputs": set(),
-    "project": {"analysis"},
-    "checker": CORE | {"parser", "analysis"},
-    "api": ENGINE,
-    "testing": {"ir", "codegen", "api"},
-    "cli": {"api", "lsp"},
-    "lsp": {"api"},
-    "__init__": {"api"},
-    "__main__": {"cli"},
-}
+# Imports against that order, which are still to be removed.
+UPWARD = {"diagnostics": {"targets"}, "parser": {"project"}, "model": {"analysis"}, "codegen": {"analysis", "runtime"}}
 HEAVY = {"numpy", "numba", "cffi", "tvm", "tilelang", "torch"}
+
+
+def below(layer):
+    return {layer}.union(*map(below, RESTS_ON[layer]))
 
 
 def imports_of(path):
@@ -67,8 +57,8 @@ def imports_of(path):
 @pytest.mark.parametrize("part", sorted({path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}))
 def test_a_part_imports_only_what_it_may(part):
     name = part.removesuffix(".py")
-    allowed = MAY_IMPORT[name] | LEAVES | {name, "__version__"}
-    banned = {"ast"} if name in ("codegen", "testing") else HEAVY | {"ast"}
+    allowed = below(name) | {"__version__"} | UPWARD.get(name, set())
+    banned = {"ast"} if name in ("codegen", "runtime", "testing") else HEAVY | {"ast"}
     files = [PACKAGE / part] if part.endswith(".py") else (PACKAGE / part).rglob("*.py")
     trespasses = [
         f"{path.relative_to(PACKAGE)} imports {'.'.join(imported)}"

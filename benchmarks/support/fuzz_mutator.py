@@ -119,10 +119,10 @@ class Mutator:
 def known_callees() -> list[list[str]]:
     """The constructs, the intrinsics, Relax's operators and the builtins, most of which no case calls."""
     from minitir import intrinsics
-    from minitir.compilers import COMPILERS
     from minitir.parser.host.library import BUILTINS
     from minitir.parser.host.values import Builtin
     from minitir.parser.lower.api import CONSTRUCTS
+    from minitir.targets.compilers import COMPILERS
 
     def members(*namespaces: str) -> list[str]:
         return sorted({f"{at}.{name}" for at in namespaces for by in COMPILERS for name in intrinsics.members(at, by)})

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from minitir import ir
 from support.mutations import Edit, Kernel, callee, indices, names_in
-from support.trial_runs import SERIAL, Touch, Trial, is_symbolic
+from support.trial_runs import SERIAL, ResolvedAccess, Trial, is_symbolic
 
 GUARDED = "TileLang guards the global access"
 INSIDE = "every access stays inside its buffer"
@@ -25,7 +25,7 @@ DISJOINT = "no two workers share an element"
 SQUARE = "the operand is square"
 SMALLER = "nothing depends on the tile's size"
 
-_MOST_RUN = 4  # Evaluations of one kernel.
+_MAX_RUN = 4  # Evaluations of one kernel.
 _TRIALS = 24
 _COLLISION_TRIALS = 8
 _CPU_DIALECT = "tilelang.cpu.language"  # A CPU target that the file names may be for another of its kernels.
@@ -51,17 +51,17 @@ class Case(NamedTuple):
         return ((f, x) for f in self.before for x in ir.walk(f.body) if isinstance(x, kind) and self.is_here(x))
 
 
-def _touches(functions: list[ir.PrimFunc], trials: int = _TRIALS) -> list[Touch]:
+def _touches(functions: list[ir.PrimFunc], trials: int = _TRIALS) -> list[ResolvedAccess]:
     return [
         touch
-        for function in functions[:_MOST_RUN]
+        for function in functions[:_MAX_RUN]
         for number in range(trials)
         for touch in Trial(function, number).touches
     ]
 
 
-def _newly_outside(case: Case) -> list[Touch]:
-    def key(touch: Touch) -> tuple[int, str]:
+def _newly_outside(case: Case) -> list[ResolvedAccess]:
+    def key(touch: ResolvedAccess) -> tuple[int, str]:
         return touch.node.span.line, touch.buffer.name if touch.buffer else ""
 
     outside = [touch for touch in _touches(case.after) if touch.is_outside]
@@ -193,7 +193,7 @@ def plain_atomic(case: Case) -> str | None:
         return ON_CPU
     visits = []
     for function, call in case.nodes(ir.Call):
-        if not (call.op.startswith("T.atomic") and call.args) or id(function) not in map(id, case.before[:_MOST_RUN]):
+        if not (call.op.startswith("T.atomic") and call.args) or id(function) not in map(id, case.before[:_MAX_RUN]):
             continue
         is_tile = any(isinstance(operand, ir.Region) for operand in call.args)
         workers: dict[tuple[int | None, ...], set[object]] = {}

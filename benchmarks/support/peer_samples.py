@@ -20,14 +20,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minitir import api
-from minitir.inputs import files_in
 from minitir.ir import Function
-from minitir.settings import Settings
+from minitir.project.inputs import files_in
+from minitir.project.settings import Settings
 from support.corpus_files import fetched
 from support.places import PEERS, in_peer
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "minitir-agreement"
-MOST_ELEMENTS = 300_000
+MAX_ELEMENTS = 300_000
 SIZES = (8, 16, 4, 12)
 # The error allowed, as a share of the largest magnitude in the result. TVM adds up narrow floats in their own type.
 TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-2, "bfloat16": 6e-2}

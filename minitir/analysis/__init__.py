@@ -8,8 +8,8 @@ from itertools import chain
 from minitir.analysis import rules as _rules  # noqa: F401
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import RULES, Rule
-from minitir.findings import Finding
-from minitir.source import NO_SPAN
+from minitir.diagnostics.findings import Finding
+from minitir.diagnostics.source import NO_SPAN
 
 __all__ = ["RULES", "Facts", "Rule", "check_function"]
 

@@ -9,9 +9,7 @@ from enum import Enum
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
-from minitir.analysis.accesses import COPIES, MemoryAccess, Mode, flat_offset, shape_of
 from minitir.analysis.data_guards import has_data_guard
-from minitir.analysis.places import Level
 from minitir.arith.conditions import TRUE, Condition, all_of
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
@@ -19,6 +17,8 @@ from minitir.arith.terms import Kind, Symbol, Term, as_term
 from minitir.arith.witnesses import Witness
 from minitir.intrinsics import Reach
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Buffer, Call, Expr, For, Load, Slice, Store, Var, walk
+from minitir.model.accesses import COPIES, MemoryAccess, Mode, flat_offset, shape_of
+from minitir.model.places import Level
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts

@@ -5,14 +5,14 @@ from __future__ import annotations
 from itertools import combinations
 from typing import TYPE_CHECKING
 
-from minitir.analysis.accesses import MemoryAccess, Mode
-from minitir.analysis.coverage import is_inside
-from minitir.analysis.origins import Origins
-from minitir.analysis.sharing import by_root, statement_of
+from minitir.analysis.footprints import is_inside
+from minitir.analysis.provenance import Provenance
+from minitir.analysis.races.synchronization import by_root, statement_of
 from minitir.arith.conditions import FALSE, all_of, any_of
 from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Substitution, Symbol, Term, opaque
 from minitir.ir import Call, Expr, Load, PrimFunc, Select, Unary, children
+from minitir.model.accesses import MemoryAccess, Mode
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts
@@ -22,7 +22,7 @@ class DataGuards:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._accesses = by_root(facts)
-        self._origins = Origins(facts, self._accesses)
+        self._origins = Provenance(facts, self._accesses)
         self._from_caller: dict[MemoryAccess, bool] = {}
         self._loads: dict[Symbol, tuple[MemoryAccess, list[Term]]] = {}  # By the value that stands for each.
         self._free = Substitution({})

@@ -7,16 +7,11 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
-from minitir.analysis.accesses import MemoryAccess
-from minitir.analysis.bindings import Bindings
 from minitir.analysis.data_guards import DataGuards
-from minitir.analysis.flow import Flow
-from minitir.analysis.loops import THREAD_LOOPS, is_tile_loop
-from minitir.analysis.sites import Index, Site
 from minitir.analysis.sizes import inputs
-from minitir.architectures import ANY_NVIDIA, Architecture
 from minitir.arith.elimination import Exhausted
-from minitir.findings import Finding, Gap, Hides, Severity, hides_nothing
+from minitir.diagnostics.findings import Finding, Gap, Hides, Severity, hides_nothing
+from minitir.diagnostics.source import Span
 from minitir.intrinsics import Effects, describe
 from minitir.ir import (
     Call,
@@ -33,7 +28,12 @@ from minitir.ir import (
     Store,
     Var,
 )
-from minitir.source import Span
+from minitir.model.accesses import MemoryAccess
+from minitir.model.bindings import Bindings
+from minitir.model.flow import Flow
+from minitir.model.loops import THREAD_LOOPS, is_tile_loop
+from minitir.model.sites import Index, Site
+from minitir.targets.architectures import ANY_NVIDIA, Architecture
 
 N = TypeVar("N", bound=Node)
 Caused = tuple[Finding, Sequence[Hashable]]  # A finding, and each thing that may be its cause.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts

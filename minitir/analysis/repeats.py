@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from minitir import ir
-from minitir.analysis.loops import has_stages
 from minitir.ir import build
+from minitir.model.loops import has_stages
 
 # Only these rules see how many stages a pipeline has, or how blocks are ordered.
 RULES_OF_SCHEDULE = frozenset({"shared-memory-overflow"})

@@ -12,16 +12,16 @@ from itertools import accumulate, dropwhile
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from minitir.analysis.accesses import Extents, MemoryAccess, Mode, extents_of, shape_of
-from minitir.analysis.launches import GpuLaunch
-from minitir.analysis.loops import has_stages
-from minitir.analysis.places import Level
-from minitir.analysis.sites import Site
-from minitir.analysis.tiles import SHARED
 from minitir.arith.conditions import FALSE, all_of
 from minitir.arith.terms import Term
 from minitir.ir import Alloc, Buffer, Call, Expr, For, If, Launch, Load, Node, Persistent, PrimFunc, Region, Store, View
 from minitir.ir.build import integer_value
+from minitir.model.accesses import Extents, MemoryAccess, Mode, extents_of, shape_of
+from minitir.model.launches import GpuLaunch
+from minitir.model.loops import has_stages
+from minitir.model.places import Level
+from minitir.model.sites import Site
+from minitir.model.tiles import SHARED
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts

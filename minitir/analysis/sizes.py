@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from minitir.analysis.bindings import Bindings
 from minitir.arith import linear
 from minitir.ir import Cast, Expr, For, Launch, Load, Var, walk
+from minitir.model.bindings import Bindings
 
 # Small, ragged and large, so that a `min`, a remainder or a quotient takes more than one value.
 _SAMPLE_SIZES = (1, 2, 7, 130, 1031, 70001, 1 << 40)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from minitir.analysis.bindings import Bindings
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import MUTABLE_SCALAR, Axis, Cast, Const, Expr, For, Launch, Let, Load, Node, Persistent, Var, walk
-from minitir.source import NO_SPAN, Span
+from minitir.model.bindings import Bindings
 
 _LONGEST_QUOTE = 60
 _ROLES: dict[type[Node], str] = {

@@ -1,7 +1,7 @@
 """What the command line and the language server are built on. Each name here is loaded on first use.
 
-`check` goes through `batches` for many files, `checking` for one, and `fixing`. `run` has `running` and `trying`, and
-`transform` has `transforming` and `verifying`. `editing` and `editor/` serve an editor.
+`check` goes through `batches` for many files, `checking` for one, and `fixing`. `run` has `running` and `run_file`, and
+`transform` has `transforming` and `verifying`.
 """
 
 from importlib import import_module
@@ -10,33 +10,31 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from minitir.analysis import RULES
     from minitir.api.batches import Effort, check, check_each, check_source
+    from minitir.api.checker import summary
     from minitir.api.checking import coverage, fact_sheet, find_kernels, load, read
-    from minitir.api.editing import CheckedText, check_text, is_excluded, settings_for
-    from minitir.checker import summary
-    from minitir.inputs import Input, Pasted
     from minitir.ir import Function
     from minitir.parser import deep_recursion, parse_value
     from minitir.parser.program import Kernel
     from minitir.project.baseline import Baseline
     from minitir.project.choices import all_rules, find_rule, make_settings
     from minitir.project.discovery import Discovery, make_lookup
+    from minitir.project.inputs import Input, Pasted
     from minitir.project.results import combined
     from minitir.project.suppressions import ignoring
 
 __all__ = [
-    "RULES", "Baseline", "CheckedText", "Discovery", "Effort", "Function", "Input", "Kernel", "Pasted", "all_rules",
-    "check", "check_each", "check_source", "check_text", "combined", "coverage", "deep_recursion", "fact_sheet",
-    "find_kernels", "find_rule", "ignoring", "is_excluded", "load", "make_lookup", "make_settings", "parse_value",
-    "read", "settings_for", "summary",
+    "RULES", "Baseline", "Discovery", "Effort", "Function", "Input", "Kernel", "Pasted", "all_rules",
+    "check", "check_each", "check_source", "combined", "coverage", "deep_recursion", "fact_sheet",
+    "find_kernels", "find_rule", "ignoring", "load", "make_lookup", "make_settings", "parse_value",
+    "read", "summary",
 ]  # fmt: skip
 
 _HOMES = {
     "analysis": ("RULES",),
     "api.batches": ("Effort", "check", "check_each", "check_source"),
     "api.checking": ("coverage", "fact_sheet", "find_kernels", "load", "read"),
-    "api.editing": ("CheckedText", "check_text", "is_excluded", "settings_for"),
-    "checker": ("summary",),
-    "inputs": ("Input", "Pasted"),
+    "api.checker": ("summary",),
+    "project.inputs": ("Input", "Pasted"),
     "ir": ("Function",),
     "parser": ("deep_recursion", "parse_value"),
     "parser.program": ("Kernel",),

@@ -10,17 +10,17 @@ from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minitir.cores import cores
-from minitir.diagnostics import Failure, Report
-from minitir.disk import Disk, read_all
-from minitir.errors import MinitirError
-from minitir.inputs import Input, Pasted, files_in, path_of
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.reports import Failure, Report
+from minitir.diagnostics.source import may_hold_kernel
 from minitir.project import exclusion
 from minitir.project.choices import RuleNames, make_settings
 from minitir.project.discovery import Discovery, make_lookup
+from minitir.project.inputs import Input, Pasted, files_in, path_of
 from minitir.project.results import FileResult, combined
-from minitir.settings import Lookup, Settings
-from minitir.source import may_hold_kernel
+from minitir.project.settings import Lookup, Settings
+from minitir.system.cores import cores
+from minitir.system.disk import Disk, read_all
 
 if TYPE_CHECKING:
     from minitir.project.cache import ResultCache

@@ -10,14 +10,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from minitir.analysis import Facts
-from minitir.architectures import ANY_NVIDIA, Architecture
-from minitir.checker import Checker, Misfits, summary
-from minitir.crashes import describe_crash
-from minitir.diagnostics import CheckedKernel, Diagnostic, Failure, Notice, Report
-from minitir.disk import Content, Disk
-from minitir.errors import MinitirError, MinitirWarning, suggestion
-from minitir.findings import Fault
-from minitir.inputs import Input, Pasted, path_of
+from minitir.api.checker import Checker, Misfits, summary
+from minitir.diagnostics.crashes import describe_crash
+from minitir.diagnostics.errors import MinitirError, MinitirWarning, suggestion
+from minitir.diagnostics.findings import Fault
+from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Failure, Notice, Report
+from minitir.diagnostics.source import Source
 from minitir.ir import Function, PrimFunc
 from minitir.parser import Reader, deep_recursion
 from minitir.parser.program import Kernel, Program
@@ -25,13 +23,15 @@ from minitir.parser.syntax import UnreadableSource, decode, from_text
 from minitir.parser.syntax.decoding import encoding_fault
 from minitir.project.choices import chosen_rules, nearest_compiler
 from minitir.project.discovery import Discovery
+from minitir.project.inputs import Input, Pasted, path_of
 from minitir.project.results import FileResult, unknown_names
+from minitir.project.settings import Lookup, Settings
 from minitir.project.suppressions import UNUSED, Suppressions
-from minitir.settings import Lookup, Settings
-from minitir.source import Source
+from minitir.system.disk import Content, Disk
+from minitir.targets.architectures import ANY_NVIDIA, Architecture
 
 if TYPE_CHECKING:
-    from minitir.analysis.sheet import FactSheet
+    from minitir.analysis.summary import FactSheet
     from minitir.parser.editing import Shortcut
 
 __all__ = ["check_file", "coverage", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
@@ -145,9 +145,9 @@ def find_kernels(program: Program, name: str | None, path: str) -> list[Kernel]:
 
 def fact_sheet(function: Function, gpu: Architecture = ANY_NVIDIA) -> FactSheet | None:
     """The launches, buffers, blocks and accesses of a loop-level kernel; None for a Relax function."""
-    from minitir.analysis import sheet
+    from minitir.analysis import summary
 
-    return sheet.fact_sheet(Facts(function, None, gpu)) if isinstance(function, PrimFunc) else None
+    return summary.fact_sheet(Facts(function, None, gpu)) if isinstance(function, PrimFunc) else None
 
 
 class _Unreadable(MinitirError):

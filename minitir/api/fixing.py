@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 from minitir.api.batches import Effort, check_each
 from minitir.api.checking import check_file
-from minitir.diagnostics import Diagnostic, Failure, Fix, Report
-from minitir.disk import Disk, read_all
-from minitir.errors import cause_of
+from minitir.diagnostics.errors import cause_of
+from minitir.diagnostics.reports import Diagnostic, Failure, Fix, Report
 from minitir.fixes.diffs import diff
 from minitir.fixes.rounds import Check, Repair, Withheld, holds_alone, repair
-from minitir.inputs import Input, Pasted
-from minitir.parser.editing.memory import Memory
+from minitir.parser.editing.incremental import Memory
 from minitir.parser.syntax.decoding import encoding_of
 from minitir.project.choices import RuleNames, chosen_rules, make_settings, rule_names
 from minitir.project.discovery import Discovery, make_lookup
+from minitir.project.inputs import Input, Pasted
 from minitir.project.results import FileResult, combined
+from minitir.project.settings import Settings
 from minitir.project.suppressions import UNUSED
-from minitir.saving import replacing
-from minitir.settings import Settings
+from minitir.system.disk import Disk, read_all
+from minitir.system.saving import replacing
 
 Screen = Callable[[FileResult], FileResult]  # Takes out the findings that are to be neither reported nor fixed.
 Checkpoint = Callable[[], None]  # Called between the steps of each check. It may raise, to end the work.

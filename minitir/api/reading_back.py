@@ -8,9 +8,9 @@ from typing import Any
 
 from minitir.api.checking import read
 from minitir.api.transforming import Script, Transformed
-from minitir.inputs import Pasted
 from minitir.ir import Function, Module, Node, rewrite, walk
-from minitir.settings import Settings
+from minitir.project.inputs import Pasted
+from minitir.project.settings import Settings
 from minitir.transform.pipeline import errors, unprintable
 
 

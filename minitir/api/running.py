@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function
 from minitir.parser import deep_recursion
 
 if TYPE_CHECKING:
     from minitir.codegen.executable import Options
-    from minitir.codegen.runner import Runner
+    from minitir.runtime.runner import Runner
 
 TARGETS = ("cpu", "cuda", "cuda-sim")
 _EXTRA = ("numpy", "numba", "llvmlite", "ml_dtypes", "cffi")
@@ -39,7 +39,7 @@ def compile(
     if not isinstance(kernel, Function):
         raise MinitirError(f"`compile` takes what `minitir.load` returns, not a `{type(kernel).__name__}`")
     with needing_extra(), deep_recursion():
-        from minitir.codegen.runner import runner
+        from minitir.runtime.runner import runner
 
         return runner(kernel, make_options(target, sanitize, link, jobs))
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from minitir.checker import summary
-from minitir.errors import MinitirError
+from minitir.api.checker import summary
+from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function, FunctionCall, Module, Node, rewrite
 from minitir.ir.printer.scripts import whole_script
 from minitir.ir.relax import Global

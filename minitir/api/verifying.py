@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from minitir.api.transforming import Transformed
 from minitir.codegen.executable import Options
-from minitir.codegen.runner import KernelRunner, Runner, runner
-from minitir.codegen.sizes import MissingSize
-from minitir.codegen.validation.comparison import Comparison
-from minitir.codegen.validation.trials import Given, Trial, trial
-from minitir.diagnostics import Diagnostic
-from minitir.faults import KernelFault
+from minitir.diagnostics.faults import KernelFault
+from minitir.diagnostics.reports import Diagnostic
 from minitir.ir import Function
 from minitir.ir.build import integer_value
+from minitir.runtime.runner import KernelRunner, Runner, runner
+from minitir.runtime.sizes import MissingSize
+from minitir.runtime.validation.comparison import Comparison
+from minitir.runtime.validation.trials import Given, Trial, trial
 
 # For the sizes that nobody gives: ragged ones, and then whole tiles, which some kernels need.
 _FIRST_SIZES = (13, 128)

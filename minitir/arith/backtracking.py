@@ -9,7 +9,7 @@ from minitir.arith.conditions import Condition, all_of, conjuncts
 from minitir.arith.elimination import Budget, Exhausted
 from minitir.arith.terms import Kind, Symbol, Valuation
 
-_MOST_TRIALS = 3_000
+_MAX_TRIALS = 3_000
 _BREADTHS = (2, 4, 32)  # How many values of a leaf are followed up. A small one soon gets past an early mistake.
 _SIZES = (64, 1, 16, 2, 128, 1024, 4, 32, 8, 256, 512, 4096, 3, 0, 131, 1 << 16, 1 << 20)
 _POSITIONS = (0, 1, 2, 3, 32, 128)
@@ -35,7 +35,7 @@ def guess(conditions: Iterable[Condition]) -> dict[Symbol, int]:
 class _Search:
     def __init__(self, condition: Condition) -> None:
         self.values: dict[Symbol, int] = {}
-        self._budget = Budget(_MOST_TRIALS)
+        self._budget = Budget(_MAX_TRIALS)
         self._leaves = _constrained_first(conjuncts(condition))
         self._due: dict[Symbol, list[Condition]] = {leaf: [] for leaf in self._leaves}  # Those whose last leaf it is.
         for part in conjuncts(condition):

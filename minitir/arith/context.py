@@ -18,7 +18,7 @@ from typing import NamedTuple
 from minitir.arith import extremes, witnesses
 from minitir.arith.conditions import TRUE, Condition, conjuncts
 from minitir.arith.elimination import Exhausted
-from minitir.arith.meaning import Contents, Environment, limits
+from minitir.arith.from_ir import Contents, Environment, limits
 from minitir.arith.search import satisfy
 from minitir.arith.terms import Kind, Substitution, Symbol, Term, Valuation, iteration, opaque, variable
 from minitir.arith.witnesses import Answer, Fact, Witness

@@ -10,7 +10,7 @@ from minitir.ir import Expr, Var
 from minitir.ir.build import INTEGER_OPERATORS
 
 # A product of sums is multiplied out up to this many terms.
-_MOST_TERMS = 64
+_MAX_TERMS = 64
 
 
 class Compound(NamedTuple):
@@ -97,7 +97,7 @@ class Linear:
             return self.scaled(other.constant)
         if not self.terms:
             return other.scaled(self.constant)
-        if len(self.terms) * len(other.terms) > _MOST_TERMS:
+        if len(self.terms) * len(other.terms) > _MAX_TERMS:
             return Linear.of(_product((self, other)))
         terms: list[tuple[Atom, int]] = [
             (_product(_factors(a) + _factors(b)), m * n) for a, m in self.terms for b, n in other.terms

@@ -8,7 +8,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class GrowingMap(Generic[K, V]):
+class PersistentMap(Generic[K, V]):
     """Extending it copies only the newer entries, which join the older ones now and then. No value is false."""
 
     __slots__ = ("_newer", "_older")
@@ -22,8 +22,8 @@ class GrowingMap(Generic[K, V]):
     def __contains__(self, key: K) -> bool:
         return key in self._newer or key in self._older
 
-    def __or__(self, entries: dict[K, V]) -> GrowingMap[K, V]:
+    def __or__(self, entries: dict[K, V]) -> PersistentMap[K, V]:
         newer = self._newer | entries
         if len(newer) ** 2 > max(len(self._older), 1024):
-            return GrowingMap(self._older | newer, {})
-        return GrowingMap(self._older, newer)
+            return PersistentMap(self._older | newer, {})
+        return PersistentMap(self._older, newer)

@@ -18,7 +18,7 @@ Values = dict[Symbol, int]
 # Each is dealt out to the parameters in turn: equal, rising, falling, ragged, small and large.
 _SAMPLES = ((64,), (16, 32, 128, 512, 2048), (2048, 512, 128, 32, 16), (131, 37, 67), (2,), (4096,))
 _REPAIRS = (16, 4, 2, 1, 0, 128, 1024, 1 << 14, 1 << 20)
-_MOST_REPAIRS = 8
+_MAX_REPAIRS = 8
 
 
 def in_order(leaves: Iterable[Symbol]) -> list[Symbol]:
@@ -84,7 +84,7 @@ def _unmet(condition: Condition, sample: Values) -> list[Condition]:
 def _repaired(sample: Values, condition: Condition) -> Values:
     """Changes one value at a time, as long as that meets more parts of `condition`."""
     unmet = _unmet(condition, sample)
-    for _ in range(_MOST_REPAIRS):
+    for _ in range(_MAX_REPAIRS):
         changes = (
             changed
             for part in unmet

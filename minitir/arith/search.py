@@ -12,10 +12,10 @@ from minitir.arith.conditions import FALSE, Comparison, Condition, Junction, all
 from minitir.arith.elimination import Budget, Exhausted, Row, solve
 from minitir.arith.terms import Symbol, Term, Valuation, as_term, cofactor, rebuild
 
-_MOST_ROWS = 6_000
-_MOST_GUESSES = 6  # On one path, of the value of an operand that makes an operation linear.
-_MOST_EXPONENTS = 16  # A shift with no more values than this is tried with each.
-_MOST_LEMMAS = 40
+_MAX_ROWS = 6_000
+_MAX_GUESSES = 6  # On one path, of the value of an operand that makes an operation linear.
+_MAX_EXPONENTS = 16  # A shift with no more values than this is tried with each.
+_MAX_LEMMAS = 40
 _LEMMA_ROUNDS = 2
 _LEMMA_COST = 20  # In rows.
 
@@ -25,7 +25,7 @@ def satisfy(conditions: Iterable[Condition]) -> dict[Symbol, int] | None:
     conditions = list(conditions)
     try:
         with suppress(Exhausted):
-            return _Problem().extended(conditions).search(Budget(_MOST_ROWS))
+            return _Problem().extended(conditions).search(Budget(_MAX_ROWS))
         return guess(conditions)
     except RecursionError:
         raise Exhausted from None
@@ -34,7 +34,7 @@ def satisfy(conditions: Iterable[Condition]) -> dict[Symbol, int] | None:
 def is_impossible(conditions: Iterable[Condition]) -> bool:
     """False too if it cannot tell."""
     try:
-        return _Problem().extended(conditions).search(Budget(_MOST_ROWS)) is None
+        return _Problem().extended(conditions).search(Budget(_MAX_ROWS)) is None
     except (Exhausted, RecursionError):
         return False
 
@@ -141,7 +141,7 @@ class _Problem:
                         known.add((lemma.op, lemma.term))
                         candidates.append((sum(part not in self.symbols for part in lemma.term.parts), lemma))
         candidates.sort(key=lambda candidate: candidate[0])
-        return [lemma for new_products, lemma in candidates[:_MOST_LEMMAS] if new_products <= 1]
+        return [lemma for new_products, lemma in candidates[:_MAX_LEMMAS] if new_products <= 1]
 
     def _broken_order(self, value_of: Valuation) -> list[Condition]:
         """Two multiples of one size are equal, or at least that size apart: the cases, for a pair that is neither."""
@@ -160,7 +160,7 @@ class _Problem:
 
     def _guess(self, symbol: Symbol, value_of: Valuation) -> Iterator[_Problem]:
         """The cases in which an operand of `symbol` has its present value, a larger one and a smaller one."""
-        if self.guesses >= _MOST_GUESSES or symbol.op in ("min", "max", "select"):
+        if self.guesses >= _MAX_GUESSES or symbol.op in ("min", "max", "select"):
             raise Exhausted
         operand = symbol.operands[0 if symbol.op == "*" else -1]
         value = value_of(operand)
@@ -202,7 +202,7 @@ def _distances_to_ends(term: Term) -> Iterator[Term]:
 
 
 def _is_small_power(symbol: Symbol) -> bool:
-    return symbol.op == "2**" and symbol.operands[0].low >= 0 and symbol.operands[0].high < _MOST_EXPONENTS
+    return symbol.op == "2**" and symbol.operands[0].low >= 0 and symbol.operands[0].high < _MAX_EXPONENTS
 
 
 def _guess_order(symbol: Symbol) -> tuple[bool, int]:

@@ -19,8 +19,8 @@ from minitir.arith.elimination import Exhausted
 from minitir.ir import Var
 from minitir.ir.build import INTEGER_OPERATORS
 
-_MOST_PRODUCTS = 64  # A larger product of sums is not multiplied out.
-_MOST_SHIFT = 64
+_MAX_PRODUCTS = 64  # A larger product of sums is not multiplied out.
+_MAX_SHIFT = 64
 _NO_LEAVES: frozenset[Symbol] = frozenset()
 _next_order = count().__next__
 _order, _is_opaque = attrgetter("order"), attrgetter("is_opaque")
@@ -223,13 +223,13 @@ def variable(var: Var | None, kind: Kind, low: float = -inf, high: float = inf) 
     return symbol
 
 
-_UNEXPANDED = variable(None, Kind.OPAQUE)  # The function that stands for a product past `_MOST_PRODUCTS`.
+_UNEXPANDED = variable(None, Kind.OPAQUE)  # The function that stands for a product past `_MAX_PRODUCTS`.
 
 
 def require_expanded(condition: Condition) -> None:
     """Raises `Exhausted` if the condition is opaque for want of work, and not of knowledge."""
     if condition.is_opaque and _UNEXPANDED in condition.leaves:
-        raise Exhausted(f"a product of sums has more than {_MOST_PRODUCTS} terms")
+        raise Exhausted(f"a product of sums has more than {_MAX_PRODUCTS} terms")
 
 
 def iteration(var: Var | None, first: Term, last: Term) -> Symbol:
@@ -274,7 +274,7 @@ def bitwise(op: str, left: Term, right: Term) -> Term:
 
 
 def power_of_two(exponent: Term) -> Term:
-    if exponent.value is not None and 0 <= exponent.value < _MOST_SHIFT:
+    if exponent.value is not None and 0 <= exponent.value < _MAX_SHIFT:
         return as_term(1 << exponent.value)
     return _operation("2**", exponent) if exponent.parts else opaque()
 
@@ -341,7 +341,7 @@ class Valuation:
             return self(symbol.operands[0 if symbol.condition.holds(self) else 1])
         values = list(map(self, symbol.operands))
         if symbol.op == "2**":
-            if not 0 <= values[0] < _MOST_SHIFT:
+            if not 0 <= values[0] < _MAX_SHIFT:
                 raise OverflowError
             return 1 << values[0]
         return prod(values) if symbol.op == "*" else INTEGER_OPERATORS[symbol.op](*values)
@@ -378,7 +378,7 @@ def _product(terms: list[Term]) -> Term:
 
 
 def _multiply(left: Term, right: Term) -> Term:
-    if len(left.parts) * len(right.parts) > _MOST_PRODUCTS:
+    if len(left.parts) * len(right.parts) > _MAX_PRODUCTS:
         return applied((_UNEXPANDED.term, left, right))
     parts = _added({}, left, right.constant) if right.constant else {}
     if left.constant:

@@ -16,7 +16,7 @@ from minitir.arith.samples import Values, in_order, samples, satisfy_with, visit
 from minitir.arith.search import is_impossible, satisfy
 from minitir.arith.terms import Kind, Substitution, Symbol, Term, Valuation, as_term, require_expanded
 
-_FEWEST_EXAMPLES = 3  # For a witness that rests on samples alone.
+_MIN_EXAMPLES = 3  # For a witness that rests on samples alone.
 
 
 class Fact(NamedTuple):
@@ -97,7 +97,7 @@ def _find(
     if is_example:
         varied = all_of([goal, *related]).leaves if or_typical else goal.leaves
         examples = _examples(goal, core, related, for_all, varied)
-        is_typical = or_typical and len(examples) >= _FEWEST_EXAMPLES
+        is_typical = or_typical and len(examples) >= _MIN_EXAMPLES
         has_recipe = partial(_has_recipe, facts, goal, core, examples, for_all)
         is_sure = bool(examples) and has_recipe(proves if is_typical else entails)
         values = examples[0] if is_sure or is_typical else None

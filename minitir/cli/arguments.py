@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from minitir import __version__
-from minitir.errors import MinitirError, suggestion
+from minitir.diagnostics.errors import MinitirError, suggestion
 
 # Each has a module of its name, with `add_arguments(parser)`, and `execute(options)`, which gives the exit status.
 # Those import what is slow only in `execute`, so that `--help` and mistakes are answered at once.

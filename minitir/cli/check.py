@@ -14,15 +14,15 @@ from minitir.cli import formats
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import STDIN, given_values, named_input
 from minitir.cli.terminal import Style, complain, status_line, tell
-from minitir.diagnostics import Report
-from minitir.errors import MinitirError
-from minitir.phrases import counted
-from minitir.settings import Settings
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.phrases import counted
+from minitir.diagnostics.reports import Report
+from minitir.project.settings import Settings
 
 if TYPE_CHECKING:
     from minitir.api import Baseline, Effort, Input
 
-_MOST_NOTICES = 5
+_MAX_NOTICES = 5
 _QUIET_SECONDS = 0.5  # A shorter run shows no progress.
 _EXIT_STATUS = """exit status:
   0  no error (warnings are allowed, unless --error-on-warning)
@@ -186,7 +186,7 @@ def _report(report: Report, options: Namespace, stream: TextIO) -> int:
 def _tell_troubles(report: Report) -> None:
     for failure in report.failures:
         complain(str(failure))
-    for notice in report.notices[:_MOST_NOTICES]:
+    for notice in report.notices[:_MAX_NOTICES]:
         tell("note", str(notice))
-    if others := report.notices[_MOST_NOTICES:]:
+    if others := report.notices[_MAX_NOTICES:]:
         tell("note", f"there {'is' if len(others) == 1 else 'are'} {len(others)} more, which the JSON output lists")

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minitir.cli.terminal import Style, escaped, width
-from minitir.diagnostics import Diagnostic, Related
-from minitir.source import Source
+from minitir.diagnostics.reports import Diagnostic, Related
+from minitir.diagnostics.source import Source
 
 _LONGEST_LINE = 140  # Characters. Of a longer line, only the part around each mark is shown.
 _CONTEXT = 30
-_MOST_LINES = 4  # Of one span.
+_MAX_LINES = 4  # Of one span.
 
 
 class _Mark(NamedTuple):
@@ -59,7 +59,7 @@ def _marks(place: Related, role: str) -> Iterator[tuple[int, _Mark]]:
     lines = place.span.source.lines
     last = place.end_line - (place.end_column == 1 and place.end_line > place.line)
     numbers = [n for n in range(place.line, last + 1) if n in (place.line, last) or lines[n - 1].strip()]
-    if len(numbers) > _MOST_LINES:
+    if len(numbers) > _MAX_LINES:
         numbers = [*numbers[:2], last]
     for number in numbers:
         text = lines[number - 1]

@@ -9,8 +9,8 @@ from typing import TextIO
 from minitir import api
 from minitir.api.fixing import FixReport
 from minitir.cli.terminal import Style, escaped
-from minitir.diagnostics import Diagnostic
-from minitir.phrases import counted
+from minitir.diagnostics.phrases import counted
+from minitir.diagnostics.reports import Diagnostic
 
 
 def print_diffs(outcome: FixReport) -> None:

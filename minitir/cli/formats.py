@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from minitir.cli.terminal import Style, escaped
-from minitir.diagnostics import Diagnostic, Edit, Fix, Related, Report
-from minitir.phrases import counted
+from minitir.diagnostics.phrases import counted
+from minitir.diagnostics.reports import Diagnostic, Edit, Fix, Related, Report
 
 _FIX_MARKS = {"safe": " [fix]", "unsafe": " [unsafe fix]"}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from minitir.cli.terminal import escaped
-from minitir.diagnostics import Diagnostic, Report
+from minitir.diagnostics.reports import Diagnostic, Report
 
 
 def commands(report: Report) -> list[str]:

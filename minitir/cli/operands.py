@@ -7,9 +7,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from minitir import api
-from minitir.disk import read_all
-from minitir.errors import MinitirError, cause_of
-from minitir.settings import Settings
+from minitir.diagnostics.errors import MinitirError, cause_of
+from minitir.project.settings import Settings
+from minitir.system.disk import read_all
 
 STDIN = "-"
 

@@ -11,14 +11,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from minitir import api
-from minitir.architectures import ANY_NVIDIA, DEFAULT_ARCHITECTURE, Architecture
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import advice, input_paths, named_input, reading_settings
 from minitir.cli.terminal import Style, escaped, status_line, tell
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
+from minitir.targets.architectures import ANY_NVIDIA, DEFAULT_ARCHITECTURE, Architecture
 
 if TYPE_CHECKING:
-    from minitir.api.trying import Array, Chosen, Trial
+    from minitir.api.run_file import Array, Chosen, Trial
 
 _EXIT_STATUS = """exit status:
   0  it ran, and matched the reference if there is one (warnings are allowed)
@@ -61,28 +61,28 @@ def execute(options: Namespace) -> int:
 
 
 def _execute(options: Namespace) -> int:
-    from minitir.api import running, trying
+    from minitir.api import run_file, running
 
     paths = input_paths(options.input)
     _check_combination(options, list(paths.values()))
     settings = api.Discovery(reading_settings(options)).settings_for(options.file)
-    arrays = {name: trying.files.load(path, name) for name, path in paths.items()}
-    chosen = trying.choose(named_input(options.file), options.kernel, settings, arrays, advice)
+    arrays = {name: run_file.files.load(path, name) for name, path in paths.items()}
+    chosen = run_file.choose(named_input(options.file), options.kernel, settings, arrays, advice)
     for guess in chosen.guesses:
         tell("note", f"the file does not say, so this assumes that {guess}")
-    with trying.asking_for_values(chosen, advice), _progress(chosen.function.name) as progress:
+    with run_file.asking_for_values(chosen, advice), _progress(chosen.function.name) as progress:
         target, arch = _target(options, settings.architecture)
         how = running.make_options(target, not options.no_sanitize, options.link, options.jobs, progress, arch)
-        runner = trying.runner(chosen.function, how)
+        runner = run_file.runner(chosen.function, how)
         if options.emit == "ptx":
-            print(trying.ptx_of(runner).rstrip("\n") or f"// `{chosen.function.name}` launches no kernel.")
+            print(run_file.ptx_of(runner).rstrip("\n") or f"// `{chosen.function.name}` launches no kernel.")
             return 0
         if options.emit:
             print(runner.source.rstrip("\n") or f"# `{chosen.function.name}` runs on NumPy, and calls no kernel.")
             return 0
         copies = 3 if options.against else 1
-        given = trying.Given(arrays, chosen.all_values, options.seed, from_files=True, copies=copies)
-        status, report = _run(trying.trial(runner, given), chosen, options)
+        given = run_file.Given(arrays, chosen.all_values, options.seed, from_files=True, copies=copies)
+        status, report = _run(run_file.trial(runner, given), chosen, options)
     print(report)
     if target != "cpu" and not options.no_sanitize and status == 0:
         tell("note", f"`{target}` does not look for races or unset memory; `--target cpu` does")
@@ -101,22 +101,22 @@ def _target(options: Namespace, chosen: Architecture) -> tuple[str, str | None]:
 
 def _run(trial: Trial, chosen: Chosen, options: Namespace) -> tuple[int, str]:
     """The exit status, and what to print once the progress line is gone."""
-    from minitir.api import trying
+    from minitir.api import run_file
     from minitir.cli import run_report
-    from minitir.faults import KernelFault
+    from minitir.diagnostics.faults import KernelFault
 
     style = Style.of(sys.stdout)
     comparisons = []
     try:
         if options.against:
-            guard = partial(trying.reporting_errors, options.against.rpartition(":")[0])
-            comparisons = trial.run_against(trying.load_reference(options.against), options.rtol, options.atol, guard)
+            guard = partial(run_file.reporting_errors, options.against.rpartition(":")[0])
+            comparisons = trial.run_against(run_file.load_reference(options.against), options.rtol, options.atol, guard)
         else:
             trial.run()
     except KernelFault as fault:
         return 1, run_report.describe_fault(fault.diagnostic, trial, chosen, style)
     if options.output:
-        trying.files.save(options.output, _to_store(trial, options.output))
+        run_file.files.save(options.output, _to_store(trial, options.output))
     status = 0 if all(comparison.matches for comparison in comparisons) else 1
     return status, run_report.describe_run(trial, chosen, comparisons, not options.no_sanitize, style)
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from minitir.api.trying import Array, Chosen, Comparison, Trial, is_float
+from minitir.api.run_file import Array, Chosen, Comparison, Trial, is_float
 from minitir.cli.excerpts import render
 from minitir.cli.terminal import Style, escaped
-from minitir.diagnostics import Diagnostic
-from minitir.phrases import counted, listed
+from minitir.diagnostics.phrases import counted, listed
+from minitir.diagnostics.reports import Diagnostic
 
-_MOST_VALUES = 8
+_MAX_VALUES = 8
 
 
 def describe_fault(fault: Diagnostic, trial: Trial, chosen: Chosen, style: Style) -> str:
@@ -65,7 +65,7 @@ def _digest(array: Array) -> str:
     """A few values, or the range of many."""
     spec, widened = (".4g", "float32") if is_float(array.dtype) else ("d", "int8")
     plain = array if array.dtype.kind in "iu" or array.itemsize >= 4 else array.astype(widened)
-    if plain.size <= _MOST_VALUES:
+    if plain.size <= _MAX_VALUES:
         return f"[{', '.join(format(value, spec) for value in plain.reshape(-1).tolist())}]"
     is_number = plain == plain
     nans = plain.size - int(is_number.sum())

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from minitir import __version__, api
 from minitir.cli.github import repository_path
 from minitir.cli.terminal import escaped
-from minitir.diagnostics import Diagnostic, Edit, Fix, Related, Report
+from minitir.diagnostics.reports import Diagnostic, Edit, Fix, Related, Report
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from minitir import api
-from minitir.architectures import KIB, Architecture, exact_size_text
+from minitir.targets.architectures import KIB, Architecture, exact_size_text
 
 
 def lines(function: api.Function, gpu: Architecture) -> Iterator[str]:

@@ -8,12 +8,12 @@ from itertools import groupby
 from typing import Any
 
 from minitir import api
-from minitir.architectures import Architecture
 from minitir.cli import sheet
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import named_input, reading_settings
 from minitir.cli.terminal import complain, escaped
-from minitir.diagnostics import CheckedKernel
+from minitir.diagnostics.reports import CheckedKernel
+from minitir.targets.architectures import Architecture
 
 _EXTENT = {"full": "fully analysed", "partial": "analysed only in part", "none": "not analysed"}
 

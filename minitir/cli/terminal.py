@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
-from minitir.phrases import escaped as escaped
+from minitir.diagnostics.phrases import escaped as escaped
 
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;34", "help": "1;36", "strong": "1"}
 

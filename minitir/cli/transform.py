@@ -10,11 +10,11 @@ from minitir import api
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import advice, input_paths, named_input, reading_settings
 from minitir.cli.terminal import tell
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 
 if TYPE_CHECKING:
+    from minitir.api.run_file import Array
     from minitir.api.transforming import Script, Transformed
-    from minitir.api.trying import Array
     from minitir.api.verifying import Verdict
 
 _EPILOG = """passes:
@@ -69,7 +69,7 @@ def _verified(script: Script, values: Mapping[str, object], options: Namespace) 
     from minitir.api.running import needing_extra
 
     with needing_extra(), api.deep_recursion():
-        from minitir.api import trying, verifying
+        from minitir.api import run_file, verifying
         from minitir.api.reading_back import FaultyScript, read_back
 
         try:
@@ -77,15 +77,15 @@ def _verified(script: Script, values: Mapping[str, object], options: Namespace) 
         except FaultyScript as flaw:
             tell("error", f"the script cannot be verified, since it has an error: {flaw}")
             return False
-        arrays = {name: trying.files.load(path, name) for name, path in input_paths(options.input).items()}
+        arrays = {name: run_file.files.load(path, name) for name, path in input_paths(options.input).items()}
         is_same = True
         for result, own in zip(results, _shared_out(arrays, results), strict=True):
             name = result.kernel.name
             if result.kernel == result.original and result.prelude is None:
                 tell("note", f"`{name}` is unchanged, so it is not run")
                 continue
-            with trying.asking_for_values(trying.Chosen(result.original, values=values), advice):
-                verdict = verifying.verify(result, trying.Given(own, values, options.seed or 0, from_files=True))
+            with run_file.asking_for_values(run_file.Chosen(result.original, values=values), advice):
+                verdict = verifying.verify(result, run_file.Given(own, values, options.seed or 0, from_files=True))
             for line in _describe(name, verdict):
                 tell("note" if verdict.is_same else "error", line)
             is_same &= verdict.is_same

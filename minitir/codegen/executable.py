@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple, Protocol
 
-from minitir.findings import Finding
+from minitir.diagnostics.findings import Finding
 from minitir.ir import Buffer, PrimFunc, Var
 
 Target = Literal["cpu", "cuda", "cuda-sim"]

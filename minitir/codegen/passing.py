@@ -11,8 +11,8 @@ from minitir import ir
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import Layout
 from minitir.codegen.flat.nodes import Name, Program, Storage, Type
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun
 
 _NOTHING = np.zeros(0, np.uint8)  # For a handle that a call leaves out.
 

@@ -35,8 +35,8 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
+from minitir.diagnostics.phrases import tupled
 from minitir.ir import DType
-from minitir.phrases import tupled
 
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _UNARY, _ATOM = 1, 2, 3, 4, 5, 12, 13
 _PRECEDENCE = {

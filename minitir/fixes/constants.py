@@ -12,14 +12,14 @@ from dataclasses import replace
 from typing import TypeVar
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
+from minitir.diagnostics.source import Span
 from minitir.fixes.document import Document, callee
 from minitir.fixes.operands import written_operands
 from minitir.ir import Binary, Call, Const, Expr, Node, PrimFunc, Var, build, dtypes, rewrite
 from minitir.ir.traversal import children
+from minitir.model.sites import Site
 from minitir.parser.lower.convert import is_host_term
 from minitir.parser.syntax import tree
-from minitir.source import Span
 
 N = TypeVar("N", bound=Node)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from minitir.diagnostics import Fix
+from minitir.diagnostics.reports import Fix
 from minitir.fixes.document import callee, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.ir.relax import Dataflow, Variable

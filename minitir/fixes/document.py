@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from minitir.diagnostics import Edit
+from minitir.diagnostics.reports import Edit
+from minitir.diagnostics.source import Source, Span
 from minitir.parser.host.bindings import bound_names, suites
-from minitir.parser.lower.reading import api_module
-from minitir.parser.survey import Survey
+from minitir.parser.kernel_discovery import Survey
+from minitir.parser.lower.compiler_detection import api_module
 from minitir.parser.syntax import tree
-from minitir.source import Source, Span
 
 N = TypeVar("N", bound=tree.Node)
 

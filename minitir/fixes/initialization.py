@@ -9,14 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from minitir.analysis.accesses import MemoryAccess
 from minitir.analysis.facts import Facts
-from minitir.analysis.initialization import History
-from minitir.analysis.loops import PARALLEL_LOOPS, THREAD_LOOPS
+from minitir.analysis.initialization.search import History
 from minitir.analysis.rules.initialization import uninitialized_read
-from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
-from minitir.diagnostics import Fix
+from minitir.diagnostics.phrases import listed
+from minitir.diagnostics.reports import Fix
 from minitir.fixes.document import Document, NoFix, callee, holds, mentions, require
 from minitir.fixes.operands import written_shape
 from minitir.fixes.planning import Case, make_fix
@@ -43,8 +41,10 @@ from minitir.ir import (
     Var,
     While,
 )
+from minitir.model.accesses import MemoryAccess
+from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS
+from minitir.model.sites import Site
 from minitir.parser.syntax import tree
-from minitir.phrases import listed
 
 Combiner = Literal["sum", "product", "maximum", "minimum"]
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
-from minitir.diagnostics import Fix
+from minitir.diagnostics.reports import Fix
 from minitir.fixes.document import NoFix, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.ir import FRAGMENT, For, Launch, Store
+from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 from minitir.transform.thread_dependence import ThreadDependence
 

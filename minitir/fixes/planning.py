@@ -8,12 +8,12 @@ from functools import cached_property
 from importlib import import_module
 from typing import cast
 
-from minitir.diagnostics import Edit, Fix
-from minitir.findings import FixKind, Occurrence
+from minitir.diagnostics.findings import FixKind, Occurrence
+from minitir.diagnostics.reports import Edit, Fix
+from minitir.diagnostics.source import Span
 from minitir.fixes.document import Document, NoFix, require
 from minitir.ir import Function, Stmt, walk
 from minitir.parser.program import Program
-from minitir.source import Span
 
 # The module of each fixer, which is named like its kind. Only those that a file needs are loaded.
 _MODULES: dict[FixKind, str] = {

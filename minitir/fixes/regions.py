@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from minitir.analysis.accesses import MemoryAccess, Mode
 from minitir.analysis.facts import Facts
 from minitir.analysis.rules.blocks import accesses_by_block, undeclared
-from minitir.analysis.sites import Site
 from minitir.arith import Linear, linear
-from minitir.diagnostics import Edit, Fix
+from minitir.diagnostics.reports import Edit, Fix
 from minitir.fixes.document import Document, NoFix, callee, items_of, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.intrinsics import Reach
 from minitir.ir import Block, Load, Node, Region, Slice, Store
+from minitir.model.accesses import MemoryAccess, Mode
+from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 
 

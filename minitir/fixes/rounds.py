@@ -7,12 +7,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from minitir.diagnostics import Diagnostic, Edit, Report
+from minitir.diagnostics.reports import Diagnostic, Edit, Report
 
 Check = Callable[[str], Report]
 Wanted = Callable[[Diagnostic], bool]  # Whether a diagnostic has a fix that may be made.
 
-_MOST_STEPS = 8
+_MAX_STEPS = 8
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -112,7 +112,7 @@ def _attempt(state: _State, batch: Sequence[Diagnostic], check: Check, is_wanted
 
     One fault can hide another, as a misspelt loop hides its body. The fixes then stand only if that one is fixed too.
     """
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         outcome = _step(state, batch, check)
         if isinstance(outcome, str):
             return outcome

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
-from minitir.diagnostics import Fix
+from minitir.diagnostics.reports import Fix
 from minitir.fixes.constants import SymbolicConstants
 from minitir.fixes.document import Document, NoFix, items_of, mentions, require
 from minitir.fixes.operands import written_shape
@@ -14,6 +13,7 @@ from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording
 from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Load, Region, Store, walk
 from minitir.ir.build import integer_value
+from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 from minitir.transform.extent_bounds import NoBound, bound_extents
 from minitir.transform.resizing import FILLS, obstacle_to_growth

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
 from minitir.arith import linear, to_expr
-from minitir.diagnostics import Fix
+from minitir.diagnostics.reports import Fix
 from minitir.fixes.constants import SymbolicConstants
 from minitir.fixes.document import NoFix, items_of, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording
 from minitir.ir import MUTABLE_SCALAR, Call, Evaluate, Expr, Load, Node, Region, Slice, Store, Var, rewrite
+from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 
 _LOOSER_THAN_PLUS = re.compile(r"[<>&|^]|\b(?:if|and|or)\b")

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from minitir import intrinsics
-from minitir.compilers import COMPILERS, Compiler
-from minitir.diagnostics import Edit, Fix
+from minitir.diagnostics.reports import Edit, Fix
+from minitir.diagnostics.spelling import nearest_spelling
 from minitir.fixes.document import Document, NoFix, callee, mentions, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.ir import Expr
 from minitir.parser.syntax import tree
-from minitir.spelling import nearest_spelling
+from minitir.targets.compilers import COMPILERS, Compiler
 
 _SHORTEST_SLIP = 4  # In a shorter name, one letter is too much of it.
 # What NumPy and PyTorch call them. The nearest spelling of these is something else.

@@ -8,7 +8,7 @@ from functools import reduce
 from minitir.analysis.facts import Facts
 from minitir.analysis.rules.rebinding import loss, variable_allocator
 from minitir.analysis.sizes import inputs
-from minitir.diagnostics import Edit, Fix
+from minitir.diagnostics.reports import Edit, Fix
 from minitir.fixes.document import Document, NoFix, callee, mentions, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from minitir.analysis.facts import Facts
 from minitir.arith import linear
+from minitir.diagnostics.source import Span
 from minitir.fixes.constants import SymbolicConstants
 from minitir.fixes.document import NoFix, require
 from minitir.fixes.operands import declared, written_operands
@@ -15,7 +16,6 @@ from minitir.fixes.planning import Case
 from minitir.ir import Buffer, Call, Cast, DType, Expr, Load, Node, Opaque, Var, rewrite, walk
 from minitir.parser.lower.convert import is_host_term
 from minitir.parser.syntax import tree
-from minitir.source import Span
 
 
 class Wording:

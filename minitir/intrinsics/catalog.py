@@ -11,8 +11,8 @@ from collections.abc import Collection
 from functools import cache, lru_cache
 from typing import Literal
 
-from minitir.compilers import TILELANG_0_1_16, Compiler
 from minitir.ir.dtypes import DType, parse_dtype
+from minitir.targets.compilers import TILELANG_0_1_16, Compiler
 
 NameKind = Literal["namespace", "callable", "dtype", "constant"]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from minitir.compilers import COMPILERS, Compiler
 from minitir.intrinsics.effects import Access, Effects, OperandFault, Reach
 from minitir.intrinsics.registry import Arguments, Entry
 from minitir.ir.build import binary
@@ -26,6 +25,7 @@ from minitir.ir.nodes import (
     Unary,
     Var,
 )
+from minitir.targets.compilers import COMPILERS, Compiler
 
 Accesses = tuple[Access, ...]
 

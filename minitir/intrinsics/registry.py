@@ -7,11 +7,11 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
-from minitir.compilers import Compiler
 from minitir.intrinsics.catalog import kind_of
 from minitir.intrinsics.effects import Effects
 from minitir.intrinsics.signatures import arguments
 from minitir.ir.nodes import Argument, Call
+from minitir.targets.compilers import Compiler
 
 Arguments = Mapping[str, Argument]
 F = TypeVar("F", bound=Callable[..., Effects])

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from minitir.compilers import Compiler
+from minitir.diagnostics.phrases import listed
 from minitir.intrinsics.catalog import signature_texts
 from minitir.ir.build import const
 from minitir.ir.nodes import Argument, Call, HostValue
-from minitir.phrases import listed
+from minitir.targets.compilers import Compiler
 
 
 class ArgumentFault(NamedTuple):

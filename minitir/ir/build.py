@@ -6,9 +6,9 @@ import operator
 from collections.abc import Callable
 from typing import Literal
 
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, DType, promote
 from minitir.ir.nodes import Binary, Buffer, Cast, Const, Expr, Load, Select, Unary
-from minitir.source import NO_SPAN, Span
 
 COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 BITWISE = frozenset({"&", "|", "^", "<<", ">>"})

@@ -10,11 +10,11 @@ from enum import Enum
 from itertools import count
 from typing import Literal, NamedTuple, TypeAlias, Union
 
-from minitir.compilers import Compiler, Semantics
-from minitir.findings import Fault, Gap
+from minitir.diagnostics.findings import Fault, Gap
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir.dtypes import DType
 from minitir.ir.records import Record, record
-from minitir.source import NO_SPAN, Span
+from minitir.targets.compilers import Compiler, Semantics
 
 fresh_id = count().__next__
 

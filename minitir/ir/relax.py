@@ -9,11 +9,11 @@ from __future__ import annotations
 from dataclasses import field
 from typing import TypeAlias
 
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir.dtypes import UNKNOWN, DType
 from minitir.ir.nodes import Argument, Expr, Function, Lambda, Node, Pairs, Var, fresh_id
 from minitir.ir.records import record
 from minitir.ir.traversal import walk
-from minitir.source import NO_SPAN, Span
 
 Dims: TypeAlias = tuple[Expr, ...]
 

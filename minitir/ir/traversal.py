@@ -7,8 +7,8 @@ from dataclasses import fields, replace
 from functools import cache
 from typing import Any, TypeVar, cast
 
+from minitir.diagnostics.source import Span
 from minitir.ir.nodes import Buffer, Const, Expr, Node, Var
-from minitir.source import Span
 
 N = TypeVar("N")
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from minitir import api
-from minitir.api.editor.drafts import Revision
-from minitir.diagnostics import Diagnostic, Fix
+from minitir.diagnostics.phrases import escaped
+from minitir.diagnostics.reports import Diagnostic, Fix
+from minitir.editor.drafts import Revision
 from minitir.lsp import findings
 from minitir.lsp.documents import Document
 from minitir.lsp.positions import Units, line_end_of
-from minitir.phrases import escaped
 
 QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = f"{types.CodeActionKind.SourceFixAll.value}.minitir"

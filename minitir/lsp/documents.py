@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from pygls.uris import from_fs_path, to_fs_path
 
-from minitir.api.editor.drafts import Draft, Revision
-from minitir.source import Source
+from minitir.diagnostics.source import Source
+from minitir.editor.drafts import Draft, Revision
 
 Stamp = tuple[int, ...]  # It changes when a file does. Empty: there is no such file.
 

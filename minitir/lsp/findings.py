@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from minitir.api.editor.drafts import Revision
-from minitir.api.editor.previews import Preview
-from minitir.diagnostics import Diagnostic, Related
-from minitir.findings import Severity
+from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.phrases import escaped
+from minitir.diagnostics.reports import Diagnostic, Related
+from minitir.diagnostics.source import Span
+from minitir.editor.drafts import Revision
+from minitir.editor.previews import Preview
 from minitir.lsp.documents import Document
 from minitir.lsp.positions import Units
-from minitir.phrases import escaped
-from minitir.source import Span
 
 SOURCE = "minitir"
 

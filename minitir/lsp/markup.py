@@ -6,8 +6,8 @@ import re
 
 from lsprotocol import types
 
-from minitir.api.editor.hovers import Description, Hover, Note
-from minitir.phrases import escaped
+from minitir.diagnostics.phrases import escaped
+from minitir.editor.hovers import Description, Hover, Note
 
 _LONGEST = 400
 

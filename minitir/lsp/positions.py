@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from lsprotocol import types
 
-from minitir.source import Source, Span
+from minitir.diagnostics.source import Source, Span
 
 # Python's `splitlines` also breaks at form feeds and at U+2028, which no editor does.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]*\Z")

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
-from minitir.api.editor.drafts import Revision
-from minitir.api.editor.outline import Heading
+from minitir.diagnostics.phrases import escaped
+from minitir.editor.drafts import Revision
+from minitir.editor.outline import Heading
 from minitir.lsp.documents import Document
 from minitir.lsp.markup import render
 from minitir.lsp.positions import Units
-from minitir.phrases import escaped
 
 _SYMBOLS = {"kernel": types.SymbolKind.Function, "factory": types.SymbolKind.Function, "module": types.SymbolKind.Class}
 

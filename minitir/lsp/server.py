@@ -10,9 +10,9 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from minitir import __version__
-from minitir.api.editor.drafts import Revision
-from minitir.api.editor.previews import Preview
-from minitir.crashes import describe_crash
+from minitir.diagnostics.crashes import describe_crash
+from minitir.editor.drafts import Revision
+from minitir.editor.previews import Preview
 from minitir.lsp import findings, questions
 from minitir.lsp.actions import FIX_ALL, QUICK_FIX, Actions
 from minitir.lsp.documents import Document

@@ -16,8 +16,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from minitir.api.editor.drafts import Revision
-from minitir.api.editor.previews import Preview
+from minitir.editor.drafts import Revision
+from minitir.editor.previews import Preview
 from minitir.lsp.documents import Document, Stamp, stamps_of
 
 R = TypeVar("R")

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from minitir.disk import Disk
+from minitir.diagnostics.source import Source, may_hold_kernel
 from minitir.parser import syntax
 from minitir.parser.host.modules import SourceLibrary
 from minitir.parser.instances import FileEvaluation
+from minitir.parser.kernel_discovery import Survey
 from minitir.parser.program import Program
-from minitir.parser.survey import Survey
 from minitir.parser.syntax import tree
-from minitir.settings import Settings
-from minitir.source import Source, may_hold_kernel
+from minitir.project.settings import Settings
+from minitir.system.disk import Disk
 
 if TYPE_CHECKING:
     from minitir.parser.editing import Shortcut

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from minitir.findings import Gap
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import Source
 from minitir.parser.definitions import Defining
 from minitir.parser.host import bindings, unread
 from minitir.parser.host.budget import PAST_SMALL_BUDGET, SMALL_BUDGET, OverBudget
@@ -17,10 +18,9 @@ from minitir.parser.host.modules import SourceLibrary
 from minitir.parser.host.paths import Undecided
 from minitir.parser.host.values import Invocation, Unknown, text_of
 from minitir.parser.host.variables import words_in
-from minitir.parser.survey import Survey
+from minitir.parser.kernel_discovery import Survey
 from minitir.parser.syntax import tree
-from minitir.settings import Settings
-from minitir.source import Source
+from minitir.project.settings import Settings
 
 
 class Calling(Defining):

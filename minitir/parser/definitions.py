@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from minitir import ir
-from minitir.findings import Fault, Gap
+from minitir.diagnostics.findings import Fault, Gap
 from minitir.parser.factories import Arguments, Calls, Factory, Mark
 from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.classes import HostClass
@@ -15,16 +15,16 @@ from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.modules import SourceLibrary
 from minitir.parser.host.values import Invocation, Raised, text_of
-from minitir.parser.ledger import Context, Ledger
+from minitir.parser.kernel_discovery import Site, Survey
+from minitir.parser.ledger import Context, KernelEvaluations
 from minitir.parser.lower import kernels, macros  # noqa: F401 - `macros` registers `T.macro`
 from minitir.parser.lower.api import Api
 from minitir.parser.lower.convert import to_pairs
 from minitir.parser.lower.kernels import Definition, ModuleValue
 from minitir.parser.lower.tracing import Tracing
 from minitir.parser.program import Evaluation
-from minitir.parser.survey import Site, Survey
 from minitir.parser.syntax import tree
-from minitir.settings import Settings
+from minitir.project.settings import Settings
 
 
 class Defining(Tracing):
@@ -32,7 +32,7 @@ class Defining(Tracing):
         super().__init__(survey.source, survey.imports, settings, library)
         self.survey = survey
         self._keeps_variables = settings.keeps_variables
-        self.ledgers = {node: Ledger(site, survey.source) for node, site in survey.sites.items()}
+        self.ledgers = {node: KernelEvaluations(site, survey.source) for node, site in survey.sites.items()}
         self._context = Context()
         self._defined: list[Closure] = []  # The factories and callers that the present run has defined.
         self._calls: dict[Closure | tree.Node, Calls] = {}

@@ -10,7 +10,8 @@ from functools import partial
 from itertools import islice, product
 from typing import Any, NamedTuple
 
-from minitir.findings import Gap
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import Span
 from minitir.parser import syntax
 from minitir.parser.host import operations
 from minitir.parser.host.budget import OverBudget
@@ -28,14 +29,13 @@ from minitir.parser.host.symbolic import kind_of
 from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, Value, current, derived, text_of
 from minitir.parser.lower.tracing import Tracing
 from minitir.parser.syntax import tree
-from minitir.source import Span
 
 Arguments = dict[str, Any]
 Scope = Sequence[tuple[Names, str, Any]]
 
-MOST_INSTANCES = 2_000  # That are gathered for one function.
+MAX_INSTANCES = 2_000  # That are gathered for one function.
 _FEW = 32
-_TOO_MANY = f"the file shows more than {MOST_INSTANCES:,} sets of arguments for `{{}}`, and the rest are not checked"
+_TOO_MANY = f"the file shows more than {MAX_INSTANCES:,} sets of arguments for `{{}}`, and the rest are not checked"
 _HANDS_ON = re.compile(r"(?:return|yield) request\.param\s*$")
 _TYPECHECK = re.compile(r"#\s*<typecheck>([^\n]*)")
 _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(\([^)]*\)|\[[^\]]*\]|[^\s,]+)")
@@ -76,7 +76,7 @@ class Calls(dict[str, Given]):
 
     def note(self, machine: Tracing, closure: Closure, arguments: Arguments) -> None:
         self.gaps += (value.limit for value in map(current, arguments.values()) if getattr(value, "limit", None))
-        if len(self) >= MOST_INSTANCES:
+        if len(self) >= MAX_INSTANCES:
             self.gaps.append(Gap(closure.name_span, _TOO_MANY.format(closure.name)))
             return
         variables = machine.free_variables(closure).variables
@@ -174,7 +174,7 @@ def shown(machine: Tracing, closure: Closure, calls: Calls) -> list[Given]:
             )
             if given.arguments or given.scope_text != symbolic.scope_text:
                 distinct.setdefault(given.key, given)
-        if len(distinct) > MOST_INSTANCES:
+        if len(distinct) > MAX_INSTANCES:
             calls.gaps.append(Gap(closure.name_span, _TOO_MANY.format(closure.name)))
             break
     names = [parameter.arg for parameter in closure.parameters]
@@ -182,7 +182,7 @@ def shown(machine: Tracing, closure: Closure, calls: Calls) -> list[Given]:
     def incompleteness(given: Given) -> tuple[int, int]:
         return sum(name not in given.arguments for name in names), -len(given.arguments)
 
-    return _new_values_first(sorted(distinct.values(), key=incompleteness))[:MOST_INSTANCES]
+    return _new_values_first(sorted(distinct.values(), key=incompleteness))[:MAX_INSTANCES]
 
 
 def _new_values_first(instances: list[Given]) -> list[Given]:
@@ -252,7 +252,7 @@ def _parametrized(machine: Tracing, closure: Closure, calls: Calls) -> list[Argu
             hidden = indirect if isinstance(indirect, (list, tuple)) else ()
             columns.append([{name: v for name, v in case.items() if name not in hidden} for case in cases if case])
     rows = product(*filter(None, columns)) if any(columns) else ()
-    return [{name: v for case in row for name, v in case.items()} for row in islice(rows, MOST_INSTANCES + 1)]
+    return [{name: v for case in row for name, v in case.items()} for row in islice(rows, MAX_INSTANCES + 1)]
 
 
 def _fixtures(machine: Tracing, test: Closure, calls: Calls) -> Iterator[list[Arguments]]:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
-from minitir.compilers import Dialect
-from minitir.findings import Fault, Gap
+from minitir.diagnostics.findings import Fault, Gap
+from minitir.diagnostics.source import Source, Span
 from minitir.parser import factories
 from minitir.parser.callers import Calling
 from minitir.parser.factories import Given
 from minitir.parser.host import bindings
-from minitir.parser.host.budget import MOST_PATHS, OverBudget
+from minitir.parser.host.budget import MAX_PATHS, OverBudget
 from minitir.parser.host.environment import Env, Lazy
 from minitir.parser.host.exceptions import Broke, Continued, Returned
 from minitir.parser.host.exploration import Goal, explore
@@ -22,13 +22,13 @@ from minitir.parser.host.modules import ModuleEnv, SourceLibrary
 from minitir.parser.host.paths import Path
 from minitir.parser.host.statements import Leniency
 from minitir.parser.host.values import Raised, Unfollowable, Unknown
-from minitir.parser.ledger import Context, Ledger
+from minitir.parser.kernel_discovery import Site, Survey
+from minitir.parser.ledger import Context, KernelEvaluations
 from minitir.parser.lower import unbound
 from minitir.parser.program import Kernel
-from minitir.parser.survey import Site, Survey
 from minitir.parser.syntax import tree
-from minitir.settings import Settings
-from minitir.source import Source, Span
+from minitir.project.settings import Settings
+from minitir.targets.compilers import Dialect
 
 _LIBRARY_PATHS = 8
 
@@ -101,7 +101,7 @@ class FileEvaluation(Calling):
         self._host_faults, self.deferred = {}, []
         self.refill_budget()
 
-    def _explore(self, start: Path, run: Callable[[Path], bool], node: tree.Node, limit: int = MOST_PATHS) -> None:
+    def _explore(self, start: Path, run: Callable[[Path], bool], node: tree.Node, limit: int = MAX_PATHS) -> None:
         context, ledgers = self._context, self._ledgers_in(node)
 
         def keep_going() -> bool:
@@ -128,10 +128,10 @@ class FileEvaluation(Calling):
         if not ledgers:
             self.blame(node, *(visit.gap for visit in found.untaken))
 
-    def _ledgers_in(self, node: tree.Node) -> list[Ledger]:
+    def _ledgers_in(self, node: tree.Node) -> list[KernelEvaluations]:
         return [self.ledgers[site.node] for site in self.survey.sites_in(node)]
 
-    def _has_raised_before(self, ledgers: list[Ledger]) -> bool:
+    def _has_raised_before(self, ledgers: list[KernelEvaluations]) -> bool:
         """Whether an exception may be all that keeps a kernel from being reached. Often minitir only imagines it."""
         return any(ledger.is_behind_raise and not ledger.was_reached for ledger in ledgers)
 
@@ -262,6 +262,6 @@ class FileEvaluation(Calling):
         return super().undefined(name, env, at)
 
 
-def _has_room(ledgers: list[Ledger], context: Context) -> bool:
+def _has_room(ledgers: list[KernelEvaluations], context: Context) -> bool:
     answers = [ledger.admits(context) for ledger in ledgers]  # Each notes its own refusal.
     return not answers or any(answers)

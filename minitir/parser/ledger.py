@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from minitir import ir
-from minitir.compilers import Dialect
-from minitir.crashes import describe_crash
-from minitir.findings import Gap
+from minitir.diagnostics.crashes import describe_crash
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import Source, Span
 from minitir.parser.factories import Given
 from minitir.parser.host.exploration import Exploration
 from minitir.parser.host.paths import Path, Visit
 from minitir.parser.host.values import text_of
+from minitir.parser.kernel_discovery import Site
 from minitir.parser.program import Choice, Evaluation, Instance, Kernel
-from minitir.parser.survey import Site
-from minitir.source import Source, Span
+from minitir.targets.compilers import Dialect
 
-MOST_EVALUATIONS = 320
-FEWEST_EVALUATIONS = 64  # That a large kernel gets.
-MOST_NODES = 256_000  # In all the evaluations of one kernel.
+MAX_EVALUATIONS = 320
+MIN_EVALUATIONS = 64  # That a large kernel gets.
+MAX_NODES = 256_000  # In all the evaluations of one kernel.
 
 
 class Context(NamedTuple):
@@ -51,7 +51,7 @@ class _Entry:
         self.gaps: list[Gap] = []
 
 
-class Ledger:
+class KernelEvaluations:
     def __init__(self, site: Site, source: Source) -> None:
         self.site = site
         self.span = Span(source, site.node.name_start, site.node.name_start + len(site.node.name))
@@ -62,7 +62,7 @@ class Ledger:
         self._entries: dict[Context, _Entry] = {}
         self._one_way: set[str] = set()
         self._untaken: list[Visit] = []
-        self._limit = MOST_EVALUATIONS
+        self._limit = MAX_EVALUATIONS
         self._skipped: set[Context] = set()
         self.gaps: list[Gap] = []  # Why the file may show instances that are not here.
         self._choices: dict[tuple[Context, tuple[Choice, ...]], Path] = {}
@@ -81,9 +81,9 @@ class Ledger:
         # A replay for the sake of a later kernel comes by again with the same choices.
         if not self.admits(context) or self._choices.setdefault((context, evaluation.choices), path) is not path:
             return
-        if len(self._choices) == FEWEST_EVALUATIONS:
+        if len(self._choices) == MIN_EVALUATIONS:
             size = sum(1 for _ in ir.walk(evaluation.function))
-            self._limit = min(max(MOST_NODES // size, FEWEST_EVALUATIONS), MOST_EVALUATIONS)
+            self._limit = min(max(MAX_NODES // size, MIN_EVALUATIONS), MAX_EVALUATIONS)
         entry = self._entries.setdefault(context, _Entry())
         entry.evaluations.append(evaluation)
         entry.gaps += (*gaps, *evaluation.function.gaps)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from minitir.compilers import Dialect
-from minitir.findings import Fault, Gap
+from minitir.diagnostics.findings import Fault, Gap
+from minitir.diagnostics.source import Span
 from minitir.ir import Function, Module
 from minitir.parser.syntax import tree
-from minitir.source import Span
+from minitir.targets.compilers import Dialect
 
 
 class Choice(NamedTuple):

@@ -16,12 +16,12 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from minitir.diagnostics import Diagnostic
-from minitir.disk import read_all
-from minitir.errors import MinitirError, cause_of
+from minitir.diagnostics.errors import MinitirError, cause_of
+from minitir.diagnostics.reports import Diagnostic
 from minitir.project.lines import Lines
 from minitir.project.results import FileResult
-from minitir.saving import replacing
+from minitir.system.disk import read_all
+from minitir.system.saving import replacing
 
 VERSION = 2
 

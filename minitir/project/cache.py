@@ -15,12 +15,12 @@ from contextlib import suppress
 from hashlib import blake2b
 
 from minitir import __version__
-from minitir.disk import Content, Disk
-from minitir.folders import cache_folder
 from minitir.project import packing
 from minitir.project.results import FileResult
-from minitir.saving import save_in_cache
-from minitir.settings import Settings
+from minitir.project.settings import Settings
+from minitir.system.disk import Content, Disk
+from minitir.system.folders import cache_folder
+from minitir.system.saving import save_in_cache
 
 _FORMAT = "results-1"
 _DAY = 24 * 60 * 60

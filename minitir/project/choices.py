@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from minitir.architectures import ANY_NVIDIA, architecture
-from minitir.compilers import COMPILERS, Compiler
-from minitir.errors import MinitirError, suggestion
-from minitir.settings import Lookup, Settings
+from minitir.diagnostics.errors import MinitirError, suggestion
+from minitir.project.settings import Lookup, Settings
+from minitir.targets.architectures import ANY_NVIDIA, architecture
+from minitir.targets.compilers import COMPILERS, Compiler
 
 if TYPE_CHECKING:
     from minitir.analysis.registry import Rule

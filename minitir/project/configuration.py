@@ -6,13 +6,13 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from minitir.architectures import ANY_NVIDIA, Architecture, architecture
-from minitir.compilers import Compiler
-from minitir.errors import MinitirError, suggestion
-from minitir.findings import Severity
-from minitir.patterns import Pattern, Patterns
+from minitir.diagnostics.errors import MinitirError, suggestion
+from minitir.diagnostics.findings import Severity
 from minitir.project.choices import nearest_compiler, rule_names
-from minitir.settings import Settings
+from minitir.project.patterns import Pattern, Patterns
+from minitir.project.settings import Settings
+from minitir.targets.architectures import ANY_NVIDIA, Architecture, architecture
+from minitir.targets.compilers import Compiler
 
 VERSION = 1
 

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from minitir.disk import Content, Disk
-from minitir.errors import MinitirError, cause_of
+from minitir.diagnostics.errors import MinitirError, cause_of
 from minitir.project.configuration import Configuration
-from minitir.settings import Lookup, Settings
+from minitir.project.settings import Lookup, Settings
+from minitir.system.disk import Content, Disk
 
 SETTINGS_FILES = ("minitir.toml", "pyproject.toml")  # Of two in one folder, the first counts.
 

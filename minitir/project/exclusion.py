@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from functools import cache
 
-from minitir.patterns import Patterns
 from minitir.project.discovery import Discovery
+from minitir.project.patterns import Patterns
 
 
 def is_covered(path: str, discovery: Discovery) -> bool:

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from minitir.source import Source
+from minitir.diagnostics.source import Source
 
 # A group that repeats for each character of a string would take 100 bytes for each.
 _MARKS = (

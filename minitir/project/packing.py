@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from minitir.diagnostics import CheckedKernel, Diagnostic, Edit, Failure, Fix, Notice, Related, Report
-from minitir.findings import Severity
+from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Edit, Failure, Fix, Notice, Related, Report
+from minitir.diagnostics.source import Source, Span
 from minitir.project.results import FileResult
-from minitir.source import Source, Span
 
 
 def packed(result: FileResult) -> dict[str, Any]:

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from minitir.diagnostics import Diagnostic, Failure, Related, Report
-from minitir.errors import suggestion
-from minitir.findings import Severity
+from minitir.diagnostics.errors import suggestion
+from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.reports import Diagnostic, Failure, Related, Report
 from minitir.project.suppressions import UNUSED, place_of
 
-_MOST_CALLERS = 3
+_MAX_CALLERS = 3
 
 
 class FileResult(NamedTuple):
@@ -49,7 +49,7 @@ def _merged(same: list[Diagnostic]) -> Diagnostic:
     """The first of the gravest, with the fix that the check of its own file has found, and other files' calls."""
     first = max(same, key=lambda found: found.severity is Severity.ERROR)
     calls: dict[tuple[str, int], Related] = {}
-    for found in same[:_MOST_CALLERS]:
+    for found in same[:_MAX_CALLERS]:
         if found is not first and found.related and found.related[-1].path != found.path:
             calls.setdefault(place_of(found.related[-1].span), found.related[-1])
     known = {place_of(place.span) for place in first.related}

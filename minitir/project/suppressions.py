@@ -7,13 +7,13 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from minitir.diagnostics import CheckedKernel, Diagnostic, Edit, Fix
-from minitir.errors import MinitirError
-from minitir.findings import Severity
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Edit, Fix
+from minitir.diagnostics.source import Source, Span
 from minitir.project.choices import checkable
 from minitir.project.lines import Line, Lines
-from minitir.settings import Settings
-from minitir.source import Source, Span
+from minitir.project.settings import Settings
 
 UNUSED = "unused-ignore"
 _NEVER_IGNORED = "syntax-error"

@@ -10,8 +10,8 @@ from importlib import import_module
 from typing import Any
 
 from minitir.api import check_source, make_settings
-from minitir.diagnostics import Diagnostic
-from minitir.errors import MinitirError, MinitirWarning
+from minitir.diagnostics.errors import MinitirError, MinitirWarning
+from minitir.diagnostics.reports import Diagnostic
 
 _UNNAMED_GROUP = "sequential"
 # TVM prints some calls in a form that its own parser rejects, which is no fault of a pass.

@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from minitir.diagnostics import Diagnostic
-from minitir.faults import KernelFault
+from minitir.diagnostics.faults import KernelFault
+from minitir.diagnostics.reports import Diagnostic
 
 if TYPE_CHECKING:
-    from minitir.codegen.runner import Runner
-    from minitir.codegen.validation.trials import Trial
     from minitir.ir import Function
+    from minitir.runtime.runner import Runner
+    from minitir.runtime.validation.trials import Trial
 
 
 def assert_matches(
@@ -44,13 +44,13 @@ def assert_matches(
     from minitir.api.running import make_options, needing_extra
 
     with needing_extra(), deep_recursion():
-        from minitir.api import trying
+        from minitir.api import run_file
         from minitir.testing.preparing import advice, prepare
 
         options = make_options("cpu", sanitize, link, None)
         chosen, trial = prepare(source, kernel, options, inputs, {**values, **(set or {})}, seed)
         try:
-            with trying.asking_for_values(chosen, advice):
+            with run_file.asking_for_values(chosen, advice):
                 comparisons = trial.run_against(reference, rtol, atol)
         except KernelFault as fault:
             raise AssertionError(_describe_fault(fault.diagnostic, trial)) from None

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from minitir.api.trying import Chosen, asking_for_values, choose
-from minitir.codegen.arrays import as_array
+from minitir.api.run_file import Chosen, asking_for_values, choose
 from minitir.codegen.executable import Options
-from minitir.codegen.runner import Runner, by_name, input_names, runner
-from minitir.codegen.sizes import variables_in
-from minitir.codegen.validation.trials import Given, Trial, trial
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function
-from minitir.settings import Lookup, Settings
+from minitir.project.settings import Lookup, Settings
+from minitir.runtime.arrays import as_array
+from minitir.runtime.runner import Runner, by_name, input_names, runner
+from minitir.runtime.sizes import variables_in
+from minitir.runtime.validation.trials import Given, Trial, trial
 
 
 def advice(names: Sequence[str]) -> str:

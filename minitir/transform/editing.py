@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
 from minitir.ir import Body, Const, Evaluate, Node, PrimFunc, Stmt, build, rewrite
 from minitir.ir.traversal import fields_with_nodes
+from minitir.model.sites import Site
 
 Change = Callable[[Site[Any], Any], Node | Body]
 

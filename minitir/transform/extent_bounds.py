@@ -14,10 +14,7 @@ from functools import reduce
 from math import inf
 from typing import NamedTuple
 
-from minitir.analysis.accesses import MemoryAccess, Mode
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import CONCURRENT_LOOPS, THREAD_LOOPS, runs_on_gpu
-from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
 from minitir.analysis.wording import quote
 from minitir.arith import Linear, simplify, to_expr, witnesses
@@ -44,6 +41,9 @@ from minitir.ir import (
     walk,
 )
 from minitir.ir.dtypes import INT32
+from minitir.model.accesses import MemoryAccess, Mode
+from minitir.model.loops import CONCURRENT_LOOPS, THREAD_LOOPS, runs_on_gpu
+from minitir.model.sites import Site
 
 _STATIC_SCOPES = frozenset({"local", FRAGMENT, "warp", "shared"})
 _OPERATORS = {"*": Linear.__mul__, "//": Linear.__floordiv__, "%": Linear.__mod__, "min": Linear.min, "max": Linear.max}

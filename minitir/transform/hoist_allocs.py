@@ -5,12 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from minitir.analysis.bindings import BufferUse, hoisting_target
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import THREAD_LOOPS
 from minitir.analysis.rules.allocation import unallocatable
-from minitir.analysis.sites import Site
-from minitir.errors import MinitirError, suggestion
+from minitir.diagnostics.errors import MinitirError, suggestion
 from minitir.ir import (
     Alloc,
     Axis,
@@ -32,6 +29,9 @@ from minitir.ir import (
     build,
     walk,
 )
+from minitir.model.bindings import BufferUse, hoisting_target
+from minitir.model.loops import THREAD_LOOPS
+from minitir.model.sites import Site
 from minitir.transform.editing import edited
 from minitir.transform.extent_bounds import (
     ExtentBounds,

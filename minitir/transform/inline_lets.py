@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from minitir.analysis.bindings import reaches
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
 from minitir.arith import constant_difference, simplify
 from minitir.arith.terms import Kind
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import (
     Alloc,
     Axis,
@@ -43,7 +42,8 @@ from minitir.ir import (
     build,
     walk,
 )
-from minitir.source import NO_SPAN, Span
+from minitir.model.bindings import reaches
+from minitir.model.sites import Site
 from minitir.transform.editing import edited, rebuilt
 from minitir.transform.motion import Changes, is_plain_value
 from minitir.transform.outcomes import Outcome, loop_level, no_arguments

@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any
 
-from minitir.analysis.accesses import MemoryAccess, Mode
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import CONCURRENT_LOOPS
-from minitir.analysis.sites import Site
 from minitir.arith.conditions import all_of
 from minitir.ir import Binary, Block, Expr, For, Jump, Load, Node, Return, Store, Var, walk
+from minitir.model.accesses import MemoryAccess, Mode
+from minitir.model.loops import CONCURRENT_LOOPS
+from minitir.model.sites import Site
 from minitir.transform.editing import edited
 from minitir.transform.motion import Changes, hidden_effects
 from minitir.transform.outcomes import Outcome, Refusal

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from minitir.analysis.accesses import Mode
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
 from minitir.ir import (
     MUTABLE_SCALAR,
     Block,
@@ -25,6 +23,8 @@ from minitir.ir import (
     Store,
     While,
 )
+from minitir.model.accesses import Mode
+from minitir.model.sites import Site
 
 
 def is_plain_value(site: Site[Node], facts: Facts) -> bool:

@@ -7,14 +7,14 @@ from math import prod
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
 from minitir.arith import linear
 from minitir.ir import Axis, Binary, Block, For, Let, Load, Store, Var
+from minitir.model.sites import Site
 from minitir.transform.loop_order import accumulated, loops_around, permute
 from minitir.transform.outcomes import Outcome, Refusal, loop_level, no_arguments
 
-_MOST_VECTORS = 16  # With more, a product of constant sizes is one of two matrices.
+_MAX_VECTORS = 16  # With more, a product of constant sizes is one of two matrices.
 
 
 class _Role(IntEnum):
@@ -72,7 +72,7 @@ def _product_in(block: Site[Block], facts: Facts) -> _Product | None:
     for var, length in lengths.items():
         if var in reduced:
             roles[var] = _Role.REDUCTION
-        elif length is None or (var not in of_matrix and length <= _MOST_VECTORS):
+        elif length is None or (var not in of_matrix and length <= _MAX_VECTORS):
             roles[var] = _Role.DYNAMIC
         elif var not in of_matrix:
             return None
@@ -90,7 +90,7 @@ def _length(axis: Axis, facts: Facts) -> int | None:
     if any(value not in facts.bindings.values for value in inputs((axis.start, axis.stop), facts.bindings)):
         return None
     length = (linear(axis.stop, facts.bindings.values) - linear(axis.start, facts.bindings.values)).value
-    return _MOST_VECTORS + 1 if length is None else length
+    return _MAX_VECTORS + 1 if length is None else length
 
 
 def _normalized(product: _Product, facts: Facts) -> Outcome:

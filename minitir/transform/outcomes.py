@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function, PrimFunc
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from minitir.analysis import RULES, Facts, check_function
-from minitir.errors import MinitirError, suggestion
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.errors import MinitirError, suggestion
+from minitir.diagnostics.findings import Finding, Severity
 from minitir.ir import Function, Module, Opaque, walk
 from minitir.ir.relax import OpaqueValue
 from minitir.transform.hoist_allocs import hoist_allocs

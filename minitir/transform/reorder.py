@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
-from minitir.errors import MinitirError, suggestion
+from minitir.diagnostics.errors import MinitirError, suggestion
 from minitir.ir import Block, For
+from minitir.model.sites import Site
 from minitir.transform.loop_order import loops_around, permute
 from minitir.transform.outcomes import Outcome, Refusal, Unfit, loop_level
 

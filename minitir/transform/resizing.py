@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from minitir.analysis.bindings import BufferUse
 from minitir.analysis.facts import Facts
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import quote
 from minitir.ir import Buffer, BufferField, Expr, Slice, View
+from minitir.model.bindings import BufferUse
+from minitir.model.sites import Site
 
 FILLS = frozenset({"T.fill", "T.clear"})  # They take a whole buffer, and suit one of any size.
 

@@ -5,12 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from minitir.analysis.accesses import Mode
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import PARALLEL_LOOPS
-from minitir.analysis.origins import REGISTERS
-from minitir.analysis.places import Level
-from minitir.analysis.sites import Site
+from minitir.analysis.provenance import REGISTERS
 from minitir.arith.conditions import Comparison, conjuncts
 from minitir.ir import (
     MUTABLE_SCALAR,
@@ -31,6 +27,10 @@ from minitir.ir import (
     Var,
     While,
 )
+from minitir.model.accesses import Mode
+from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.places import Level
+from minitir.model.sites import Site
 
 
 class ThreadDependence:

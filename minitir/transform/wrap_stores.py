@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.wording import quote
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 from minitir.ir import (
     FRAGMENT,
     MUTABLE_SCALAR,

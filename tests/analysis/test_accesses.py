@@ -4,8 +4,8 @@ import pytest
 
 import minitir
 from minitir.analysis import Facts
-from minitir.analysis.places import Level
 from minitir.intrinsics import Sync
+from minitir.model.places import Level
 
 TILES = """
 import tilelang.language as T

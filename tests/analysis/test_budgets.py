@@ -6,7 +6,8 @@ from textwrap import indent
 import pytest
 
 import minitir
-from minitir.analysis import consumers, races
+from minitir.analysis import uses
+from minitir.analysis.races import search as races
 from minitir.arith import backtracking, search
 
 HEAD = """\
@@ -56,7 +57,7 @@ def test_unrolled_stores_race_exactly_where_enumeration_says(seed):
     assert (bool(found), reasons) == (is_shared, ())
 
 
-@pytest.mark.parametrize("limit", ["_MOST_PAIRS", "_MOST_QUESTIONS"])
+@pytest.mark.parametrize("limit", ["_MAX_PAIRS", "_MAX_QUESTIONS"])
 def test_a_buffer_with_too_many_pairs_is_partial_and_spares_the_others(monkeypatch, limit):
     lines = [*(f"B[(bx * 128 + tx) * {16 << n} + {(8 << n) - 1}] = {n}" for n in range(6)), RACE]
     assert check(lines, "race") == ([(6, "error")], ())
@@ -79,8 +80,8 @@ def test_a_buffer_with_too_many_pairs_is_partial_and_spares_the_others(monkeypat
 def test_a_fault_that_the_reasoner_has_no_steps_for_leaves_the_kernel_partial(monkeypatch, rule, lines, line):
     found, reasons = check(lines, rule)
     assert ([number for number, _ in found], reasons) == ([line], ())
-    monkeypatch.setattr(search, "_MOST_ROWS", 0)
-    monkeypatch.setattr(backtracking, "_MOST_TRIALS", 0)
+    monkeypatch.setattr(search, "_MAX_ROWS", 0)
+    monkeypatch.setattr(backtracking, "_MAX_TRIALS", 0)
     why = "the arithmetic needs more steps than the reasoner is allowed"
     assert check(lines, rule) == ([], (f"line {FIRST + line}: the search for `{rule}` was cut short: {why}",))
 
@@ -93,7 +94,7 @@ def test_a_product_that_is_too_large_to_expand():
 
 
 def test_show_says_why_too(run, monkeypatch):
-    monkeypatch.setattr(races, "_MOST_PAIRS", 0)
+    monkeypatch.setattr(races, "_MAX_PAIRS", 0)
     status, out, _ = run("show -", stdin=f"{HEAD}        B[bx * 128 + tx] = 1\n        B[bx * 128 + tx] = 2\n")
     assert status == 0 and "analysed only in part" in out and "the search for `race` was cut short" in out
 
@@ -108,7 +109,7 @@ def test_a_value_that_is_passed_on_too_often():
         ]
 
     assert check(moves(100), "uninitialized-read") == ([(1, "error")], ())
-    found, (reason,) = check(moves(consumers._MOST_STEPS), "uninitialized-read")
+    found, (reason,) = check(moves(uses._MAX_STEPS), "uninitialized-read")
     assert found == [] and "is passed on more than" in reason
 
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minitir
-from minitir.analysis import initialization
-from minitir.analysis.coverage import may_touch
+from minitir.analysis.footprints import may_touch
+from minitir.analysis.initialization import search
 
 TIR = """from tvm.script import tir as T
 @T.prim_func
@@ -193,7 +193,7 @@ def test_a_running_extreme_is_to_start_from_the_far_end(op, dtype, start):
 
 def test_an_unrolled_kernel_is_not_compared_store_by_store(monkeypatch):
     calls = []
-    monkeypatch.setattr(initialization, "may_touch", lambda *args: calls.append(args) or may_touch(*args))
+    monkeypatch.setattr(search, "may_touch", lambda *args: calls.append(args) or may_touch(*args))
     assert findings(TIR, "S[0] = A[0]\n" + "".join(f"S[{i}] = S[{i // 2}]\n" for i in range(1, 64))) == []
     assert len(calls) == 63
 

@@ -6,10 +6,10 @@ import pytest
 
 import minitir
 from minitir.analysis import Facts
-from minitir.analysis.launches import launches
 from minitir.analysis.shared_memory import claims, peak
-from minitir.architectures import architecture
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
+from minitir.model.launches import launches
+from minitir.targets.architectures import architecture
 
 KIB = 1024
 RULES = "launch-limit,shared-memory-overflow"

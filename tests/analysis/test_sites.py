@@ -3,11 +3,11 @@
 import pytest
 
 from minitir.analysis import RULES, Facts, check_function
-from minitir.compilers import TVM_0_22
-from minitir.findings import Fault, Finding
+from minitir.diagnostics.findings import Fault, Finding
+from minitir.diagnostics.source import NO_SPAN
 from minitir.ir import Alloc, Buffer, For, If, Let, LoopKind, Opaque, PrimFunc, Store, Var, build
 from minitir.ir.dtypes import FLOAT32, INT32
-from minitir.source import NO_SPAN
+from minitir.targets.compilers import TVM_0_22
 
 ZERO, EIGHT = build.const(0), build.const(8)
 out, scratch = Buffer("out", (EIGHT,), FLOAT32), Buffer("scratch", (EIGHT,), FLOAT32)

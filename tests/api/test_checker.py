@@ -3,12 +3,12 @@
 import pytest
 
 from minitir.analysis.registry import Rule
-from minitir.checker import Checker
-from minitir.compilers import TVM_0_22
-from minitir.findings import Fault, Finding, Gap, Label, Severity
+from minitir.api.checker import Checker
+from minitir.diagnostics.findings import Fault, Finding, Gap, Label, Severity
+from minitir.diagnostics.source import Source, Span
 from minitir.ir import PrimFunc
 from minitir.parser.program import Choice, Evaluation, Instance, Kernel, Program
-from minitir.source import Source, Span
+from minitir.targets.compilers import TVM_0_22
 
 SOURCE = Source("k.py", "def main():\n    fill(A)\n    fill(B)\n    A[9] = 0\n")
 RULE = Rule("some-rule", Severity.ERROR, True, lambda facts: ())

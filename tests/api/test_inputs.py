@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from minitir.inputs import files_in
+from minitir.project.inputs import files_in
 
 
 @pytest.fixture(autouse=True)

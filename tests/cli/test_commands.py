@@ -157,7 +157,7 @@ class Interrupting:
         raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("place", ["minitir.api.batches.files_in", "minitir.checker.check_function"])
+@pytest.mark.parametrize("place", ["minitir.api.batches.files_in", "minitir.api.checker.check_function"])
 @pytest.mark.parametrize("interrupt", [Interrupting().__set_name__, lambda *_: type("Made", (), {"x": Interrupting()})])
 def test_an_interrupt_ends_quietly(run, monkeypatch, place, interrupt):
     monkeypatch.setattr(place, interrupt)
@@ -175,7 +175,7 @@ sys.exit(main(["check"]))
 """
 
 
-@pytest.mark.parametrize("module", ["minitir.cli.arguments", "minitir.errors", "minitir.parser"])
+@pytest.mark.parametrize("module", ["minitir.cli.arguments", "minitir.diagnostics.errors", "minitir.parser"])
 def test_an_interrupt_during_start_up_ends_quietly(module):
     done = subprocess.run([sys.executable, "-c", INTERRUPTED_IMPORT, module], capture_output=True, timeout=120)
     assert (done.returncode, done.stderr) == (130, b"")

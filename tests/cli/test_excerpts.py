@@ -1,8 +1,8 @@
 from minitir.cli.excerpts import render
 from minitir.cli.terminal import Style
-from minitir.diagnostics import Diagnostic, Related
-from minitir.findings import Severity
-from minitir.source import Source, Span
+from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.reports import Diagnostic, Related
+from minitir.diagnostics.source import Source, Span
 
 
 def span(source, text):

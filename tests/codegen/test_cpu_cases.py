@@ -8,7 +8,7 @@ import pytest
 
 import minitir
 from minitir.codegen.executable import Options
-from minitir.codegen.sizes import MissingSize
+from minitir.runtime.sizes import MissingSize
 from minitir.testing import assert_matches
 from minitir.testing.preparing import prepare
 

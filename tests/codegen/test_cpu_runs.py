@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import minitir
-from minitir.codegen import memory
 from minitir.codegen.cpu import cache, compiler
 from minitir.codegen.cpu.workers import Worker
 from minitir.codegen.executable import Options
 from minitir.codegen.flat.floats import FORMATS
-from minitir.codegen.runner import runner
+from minitir.runtime.runner import runner
+from minitir.system import memory
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import minitir
-from minitir.faults import KernelFault
+from minitir.diagnostics.faults import KernelFault
 
 FILE = Path(__file__).parent / "kernels" / "tir_constructs.py"
 

@@ -9,8 +9,8 @@ import pytest
 
 import minitir
 from minitir.cli import main
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun
 
 LIBRARY = """
 #include <stdint.h>

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import minitir
-from minitir.faults import KernelFault
+from minitir.diagnostics.faults import KernelFault
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about the same awkward values.
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from minitir.codegen.arrays import is_float
 from minitir.codegen.executable import Options
+from minitir.codegen.numpy_types import is_float
 from minitir.testing.preparing import prepare
 
 HERE = Path(__file__).parent

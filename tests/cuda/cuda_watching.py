@@ -4,7 +4,7 @@ import sys
 import threading
 from collections import defaultdict
 
-from minitir.codegen.cuda import simulator, twins
+from minitir.codegen.cuda import python_prelude, simulator
 from minitir.codegen.cuda.pointers import DirectPointer
 
 
@@ -37,7 +37,7 @@ class Watcher:
             patch.setattr(FakeCUDAModule, name, self._counting(getattr(FakeCUDAModule, name)))
 
     def _position(self):
-        launch = getattr(twins.running, "surroundings", None)
+        launch = getattr(python_prelude.running, "surroundings", None)
         if launch and launch is not self._launch:
             self._launch, self._kept, self._barriers, self._accesses = launch, {}, {}, defaultdict(dict)
         return launch and (*launch.position(), getattr(threading.current_thread(), "barriers", 0))
@@ -57,7 +57,7 @@ class Watcher:
             return
         self._kept[pointer.address] = pointer  # So that no other block gets the same addresses.
         block, thread, barriers = position
-        kind, value = ("atomic", None) if twins._ATOMICS._is_owned() else (kind, value)
+        kind, value = ("atomic", None) if python_prelude._ATOMICS._is_owned() else (kind, value)
         first = pointer.address + index * pointer.unit.itemsize
         for address in range(first, first + pointer.unit.itemsize, min(pointer.unit.itemsize, 2)):
             self._compare(self._accesses[address], block, kind, value)

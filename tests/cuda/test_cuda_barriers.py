@@ -8,14 +8,14 @@ from minitir.codegen.flat.nodes import (
     Assign,
     Atomic,
     Barrier,
-    Each,
     If,
-    InTurn,
     Jump,
     Loop,
     Name,
+    ParallelFor,
+    PerThread,
+    Serialized,
     Space,
-    Spread,
     Storage,
     Type,
     Vote,
@@ -33,15 +33,15 @@ THREAD, FLAG = values.counter("thread", integer(8)), Name(Type.BOOL, "flag")
 
 
 def reads(storage):
-    return Each((Assign(Name(Type.INT, "x"), values.read(cell(storage, THREAD))),))
+    return PerThread((Assign(Name(Type.INT, "x"), values.read(cell(storage, THREAD))),))
 
 
 def writes(storage):
-    return Each((Write(cell(storage, THREAD), ONE),))
+    return PerThread((Write(cell(storage, THREAD), ONE),))
 
 
 def updates(op, storage, previous=None):
-    return Each((Atomic(op, cell(storage, ZERO), ONE, previous),))
+    return PerThread((Atomic(op, cell(storage, ZERO), ONE, previous),))
 
 
 def is_set(storage):
@@ -80,7 +80,7 @@ PLACEMENTS = {
     "a barrier that is there": ((writes(A), Barrier(), Barrier(), reads(A)), ".|."),
     "a vote is a barrier": ((writes(A), Vote(FLAG, FLAG), reads(A)), "..."),
     "a vote reads before its barrier": ((writes(A), Vote(FLAG, is_set(A)), writes(A)), ".|.."),
-    "turns start after what came before": ((writes(A), InTurn(writes(A).body), reads(A)), ".|.."),
+    "turns start after what came before": ((writes(A), Serialized(writes(A).body), reads(A)), ".|.."),
     "the first thread alone": ((ONCE, ONCE, reads(A)), "..|."),
     "a value of the whole block": ((Assign(FLAG, is_set(A)), ONCE), ".|."),
     "like atomics": ((updates("add", A), updates("add", A), reads(A)), "..|."),
@@ -107,4 +107,4 @@ def test_barriers_stand_between_statements_that_depend_on_each_other(name):
 
 def test_what_a_whole_block_stores_is_stored_by_one_thread():
     own = Write(cell(OWN, ZERO), ONE)
-    assert ordered(ONCE, own) == (Spread((), (), (ONCE,), is_disjoint=True), own)
+    assert ordered(ONCE, own) == (ParallelFor((), (), (ONCE,), is_disjoint=True), own)

@@ -7,12 +7,12 @@ import pytest
 from cuda_samples import LOOPS, SHARED, THREAD_OPERATIONS, TILES
 
 import minitir
-from minitir.api.trying import choose
-from minitir.architectures import architecture
+from minitir.api.run_file import choose
 from minitir.codegen.cuda import toolkit
 from minitir.codegen.executable import Options
-from minitir.codegen.runner import RelaxRunner, runner
-from minitir.settings import Lookup, Settings
+from minitir.project.settings import Lookup, Settings
+from minitir.runtime.runner import RelaxRunner, runner
+from minitir.targets.architectures import architecture
 
 CASES = Path(__file__).parents[1] / "cases"
 ON_A_GPU = [

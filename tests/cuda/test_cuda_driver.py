@@ -15,11 +15,11 @@ import pytest
 from cuda_samples import LOOPS, TILES
 
 import minitir
-from minitir.architectures import architecture
-from minitir.codegen import dlpack
 from minitir.codegen.cuda import toolkit
 from minitir.codegen.cuda.pointers import DirectPointer, host_bytes
 from minitir.codegen.cuda.simulator import Simulator
+from minitir.runtime import dlpack
+from minitir.targets.architectures import architecture
 
 
 class Foreign:

@@ -7,13 +7,13 @@ from itertools import product
 import numpy as np
 import pytest
 
-from minitir.architectures import architecture
 from minitir.codegen.cpu import compiler, machine, vocabulary
-from minitir.codegen.cuda import toolkit, twins
+from minitir.codegen.cuda import python_prelude, toolkit
 from minitir.codegen.cuda.machine import Entry
 from minitir.codegen.cuda.pointers import DirectPointer
 from minitir.codegen.flat.floats import FORMATS, LIBM
 from minitir.codegen.native import arithmetic, floats
+from minitir.targets.architectures import architecture
 
 NEAR_POWERS = [sign * (1 << bits) + step for bits in (7, 24, 31, 32, 53, 62) for sign in (1, -1) for step in (-1, 1)]
 INTEGERS = [0, 1, -1, 2, -7, 255, (1 << 63) - 1, -(1 << 63), (1 << 60) + (1 << 36) + 1, *NEAR_POWERS]
@@ -101,7 +101,7 @@ def test_a_twin_gives_the_bits_of_its_native_form(signature, on_cpu):
     name, kinds, result = signature
     for operands in operand_sets(kinds):
         with np.errstate(all="ignore"):
-            ours, theirs = getattr(twins, name)(*operands), on_cpu(signature, operands)
+            ours, theirs = getattr(python_prelude, name)(*operands), on_cpu(signature, operands)
         if result == "i":
             is_of_nan = name.startswith("encode") and np.isnan(operands[0])
             assert ours == int(theirs) or is_of_nan, operands
@@ -114,7 +114,7 @@ def test_a_twin_gives_the_bits_of_its_native_form(signature, on_cpu):
 def test_a_twin_of_libm_is_close_and_never_raises(signature, on_cpu):
     for operands in operand_sets(signature[1]):
         with np.errstate(all="ignore"):
-            ours, theirs = getattr(twins, signature[0])(*operands), on_cpu(signature, operands)
+            ours, theirs = getattr(python_prelude, signature[0])(*operands), on_cpu(signature, operands)
         assert type(ours) is np.float32
         np.testing.assert_allclose(ours, theirs, 3e-7, err_msg=str(operands))
 
@@ -127,7 +127,7 @@ def test_every_native_operation_is_among_those_tested():
 
 def test_every_operation_of_the_lowering_has_a_twin():
     of_the_cpu_alone = "assume_no_overlap launch poll progress forget become pass_barrier next_block next_turn"
-    assert [name for name in vocabulary._WORDS - set(of_the_cpu_alone.split()) if not twins.has(name)] == []
+    assert [name for name in vocabulary._WORDS - set(of_the_cpu_alone.split()) if not python_prelude.has(name)] == []
 
 
 def test_every_operation_assembles_for_a_gpu():
@@ -171,5 +171,5 @@ def test_every_atomic_update_assembles_for_a_gpu():
 def test_a_twin_of_an_atomic_update_wraps_and_rounds(update, old, value, new):
     memory = np.array([old], unit_of(update))
     pointer = DirectPointer(None, memory.ctypes.data, memory.nbytes, memory, unit_of(update))
-    previous = getattr(twins, f"atomic_{update}")(pointer, 0, value)
+    previous = getattr(python_prelude, f"atomic_{update}")(pointer, 0, value)
     assert (memory[0], previous) == (new, 2048 if "float" in update else old)

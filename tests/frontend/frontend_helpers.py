@@ -6,7 +6,7 @@ import minitir
 from minitir import ir
 from minitir.parser import Reader
 from minitir.parser.syntax import from_text
-from minitir.settings import Settings
+from minitir.project.settings import Settings
 
 HEADERS = {
     "tir": "from tvm.script import tir as T\n",

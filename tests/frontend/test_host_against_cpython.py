@@ -14,7 +14,7 @@ from host_programs import program
 from minitir import ir
 from minitir.parser import Reader
 from minitir.parser.syntax import from_text
-from minitir.settings import Settings
+from minitir.project.settings import Settings
 
 PROGRAMS_IN_A_TEST = 50
 

@@ -7,7 +7,7 @@ from frontend_helpers import HEADERS, findings, only_kernel, read, shapes
 
 import minitir
 from minitir.cli import main
-from minitir.parser.ledger import MOST_EVALUATIONS
+from minitir.parser.ledger import MAX_EVALUATIONS
 
 FACTORY = """
 {decorator}
@@ -122,7 +122,7 @@ def test_a_fault_in_one_of_30_instances_is_found(way):
 def test_5000_instances_make_the_kernel_partial(way):
     _, kernel = tiled(way, 5000, faulty=4321)
     assert kernel.analysis == "partial"
-    assert any(f"limit of {MOST_EVALUATIONS} evaluations" in reason for reason in kernel.reasons)
+    assert any(f"limit of {MAX_EVALUATIONS} evaluations" in reason for reason in kernel.reasons)
 
 
 def test_a_rare_value_is_checked_before_the_limit_is_reached():

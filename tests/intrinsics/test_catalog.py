@@ -3,10 +3,10 @@
 import pytest
 
 from minitir import ir
-from minitir.compilers import COMPILERS, TILELANG_0_1_6, TILELANG_0_1_16, TVM_0_17, TVM_0_22, TVM_0_25, TVM_0_27
 from minitir.intrinsics import argument_fault, arguments, dtype_named, is_ascend_only, kind_of, members
 from minitir.ir.build import const
 from minitir.ir.dtypes import UNKNOWN
+from minitir.targets.compilers import COMPILERS, TILELANG_0_1_6, TILELANG_0_1_16, TVM_0_17, TVM_0_22, TVM_0_25, TVM_0_27
 
 
 @pytest.mark.parametrize(

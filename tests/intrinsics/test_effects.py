@@ -5,12 +5,12 @@ import random
 import pytest
 
 from minitir import ir
-from minitir.compilers import COMPILERS, TILELANG_0_1_6, TILELANG_0_1_16, TVM_0_17, TVM_0_22, TVM_0_25, TVM_0_27
 from minitir.intrinsics import Effects, Reach, Sync, describe, is_modelled
 from minitir.intrinsics.registry import families
 from minitir.intrinsics.signatures import signatures
 from minitir.ir.build import const, load
 from minitir.ir.dtypes import HANDLE, INT32, UNKNOWN, parse_dtype
+from minitir.targets.compilers import COMPILERS, TILELANG_0_1_6, TILELANG_0_1_16, TVM_0_17, TVM_0_22, TVM_0_25, TVM_0_27
 
 
 def tile(name, dtype="float16", scope="shared"):

@@ -5,8 +5,8 @@ from dataclasses import FrozenInstanceError, fields, replace
 import pytest
 
 from minitir import ir
+from minitir.diagnostics.source import Source, Span
 from minitir.ir.dtypes import INT32, INT64
-from minitir.source import Source, Span
 
 SOMEWHERE = Span(Source("a.py", "x + 1"), 0, 5)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from minitir import api
-from minitir.parser.editing.memory import Memory
+from minitir.editor.checking import check_text
+from minitir.parser.editing.incremental import Memory
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -58,7 +58,7 @@ class Typist:
 
     def check(self):
         """The factories that were spared, and the rules that found something."""
-        done, fresh = api.check_text(self.text, self.path, None, self.memory), api.check_text(self.text, self.path)
+        done, fresh = check_text(self.text, self.path, None, self.memory), check_text(self.text, self.path)
         assert outcome(done) == outcome(fresh), self.text
         assert done.dependencies >= fresh.dependencies
         assert not any(failure.kind == "internal" for failure in done.report.failures)

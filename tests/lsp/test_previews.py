@@ -5,9 +5,9 @@ from itertools import count
 
 import pytest
 
-from minitir.api.editor.drafts import Draft
-from minitir.api.editor.previews import Change
-from minitir.source import Source, Span
+from minitir.diagnostics.source import Source, Span
+from minitir.editor.drafts import Draft
+from minitir.editor.previews import Change
 
 FACTORY = """
 def {name}(n, wide):

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from minitir import api
-from minitir.compilers import COMPILERS, TILELANG_0_1_16, TVM_0_22
 from minitir.ir import MUTABLE_SCALAR, Alloc, Buffer, Const, For, If, Launch, Let, LoopKind, PrimFunc, Store, Var
 from minitir.ir.build import binary, const, load
 from minitir.ir.dtypes import INT32, INT64, unknown_dtype
 from minitir.ir.equality import first_difference
-from minitir.settings import Settings
+from minitir.project.settings import Settings
+from minitir.targets.compilers import COMPILERS, TILELANG_0_1_16, TVM_0_22
 
 ROOT = Path(__file__).parents[2]
 CORRECT_FILES = [

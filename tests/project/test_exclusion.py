@@ -1,7 +1,7 @@
 import pytest
 from project_helpers import GOOD, checked, write
 
-from minitir import api
+from minitir.editor.checking import is_excluded
 
 ALL = ["build/deep/k.py", "build/k_gen.py", "k.py", "ops/k.py", "ops/k_gen.py"]
 
@@ -26,7 +26,7 @@ def test_force_exclude_leaves_out_what_is_named(run):
     assert checked(run, "--force-exclude build/deep/k.py build k.py") == ["k.py"]
     assert run("check --force-exclude build/deep/k.py") == (0, "Checked 0 kernels.\n", "")
     assert run("check --force-exclude --stdin-filename build/new.py", stdin=GOOD)[1] == "Checked 0 kernels.\n"
-    assert (api.is_excluded("build/new.py"), api.is_excluded("new.py")) == (True, False)
+    assert (is_excluded("build/new.py"), is_excluded("new.py")) == (True, False)
 
 
 def test_a_pattern_does_not_reach_the_folders_around_the_project(run, project):

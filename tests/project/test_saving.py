@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from minitir.saving import replacing, save_in_cache
+from minitir.system.saving import replacing, save_in_cache
 
 
 def save(path):
@@ -73,7 +73,7 @@ def test_a_signal_that_ends_the_process_leaves_the_old_file_and_no_other(name):
     files = sorted(os.listdir())
     script = (
         "import signal\n"
-        "from minitir.saving import replacing\n"
+        "from minitir.system.saving import replacing\n"
         f"signal.signal(signal.{name}, signal.SIG_DFL)\n"
         "with replacing('old') as file:\n"
         "    file.write(b'half')\n"

@@ -5,7 +5,7 @@ import pytest
 from project_helpers import CALLER, FACTORY, GOOD, MACRO, MISSPELT, OVERRUN, SIZED, checked, findings, report, write
 
 import minitir
-from minitir import api
+from minitir.editor.checking import check_text
 from minitir.project.configuration import KEYS
 
 IGNORING = 'ignore = ["out-of-bounds"]\n'
@@ -237,15 +237,15 @@ def test_fixing_standard_input_leaves_its_namesake_alone(run):
 
 def test_unsaved_text_knows_what_it_depends_on(project):
     path, sizes, settings = (str(project / name) for name in ("k.py", "sizes.py", "minitir.toml"))
-    alone = api.check_text(SIZED, path)
+    alone = check_text(SIZED, path)
     assert alone.report.diagnostics == () and {sizes, settings} <= alone.dependencies
-    assert len(api.check_text(SIZED, path, {sizes: "COUNT = 9"}).report.errors) == 1
-    assert api.check_text(SIZED, path, {sizes: "COUNT = 9", settings: IGNORING}).report.errors == ()
+    assert len(check_text(SIZED, path, {sizes: "COUNT = 9"}).report.errors) == 1
+    assert check_text(SIZED, path, {sizes: "COUNT = 9", settings: IGNORING}).report.errors == ()
 
 
 def test_an_editor_goes_on_without_faulty_settings(project):
     write({"minitir.toml": "selct = []"})
-    done = api.check_text(OVERRUN, "k.py")
+    done = check_text(OVERRUN, "k.py")
     assert [(failure.kind, failure.path) for failure in done.report.failures] == [
         ("settings", str(project / "minitir.toml"))
     ]

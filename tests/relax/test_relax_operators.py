@@ -3,10 +3,10 @@
 import pytest
 
 import minitir
-from minitir.compilers import COMPILERS
 from minitir.intrinsics import signatures
 from minitir.intrinsics.relax import OPERATORS
 from minitir.intrinsics.relax.table import RENAMED
+from minitir.targets.compilers import COMPILERS
 
 
 def script(expression, operands):

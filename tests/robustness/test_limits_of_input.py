@@ -12,13 +12,13 @@ from textwrap import indent
 import pytest
 
 import minitir
-from minitir import disk
 from minitir.cli import main
 from minitir.parser import factories, ledger
 from minitir.parser.host import budget
 from minitir.parser.host.values import Unknown, text_of
 from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION
 from minitir.parser.syntax.lexer import MAX_FSTRING_DEPTH
+from minitir.system import disk
 
 ROOT = Path(__file__).parents[2]
 FAULT = "A[8] = 0"
@@ -177,10 +177,10 @@ def test_the_page_of_limits_is_current():
         (budget.STEP_BUDGET, "steps"),
         (budget.SMALL_BUDGET, "steps"),
         (budget.DEEPEST_IMPORT, "imports deep"),
-        (budget.MOST_INSPECTED_MODULES, "modules"),
-        (budget.MOST_PATHS, "paths"),
-        (ledger.MOST_EVALUATIONS, "evaluations"),
-        (factories.MOST_INSTANCES, "sets"),
+        (budget.MAX_INSPECTED_MODULES, "modules"),
+        (budget.MAX_PATHS, "paths"),
+        (ledger.MAX_EVALUATIONS, "evaluations"),
+        (factories.MAX_INSTANCES, "sets"),
         (budget.DEEPEST_CALL, "deep"),
         (budget.LARGEST_CONTAINER, "items"),
         (budget.LARGEST_EXPRESSION, "nodes"),

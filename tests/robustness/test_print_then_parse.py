@@ -4,11 +4,11 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from minitir import api, ir
-from minitir.compilers import COMPILERS
 from minitir.ir import build
 from minitir.ir.dtypes import FLOAT32, INT32, INT64
 from minitir.ir.equality import first_difference
-from minitir.settings import Settings
+from minitir.project.settings import Settings
+from minitir.targets.compilers import COMPILERS
 
 NAMES = st.sampled_from(["i", "x", "x_1", "T", "A", "range", "lambda", "é"])  # They clash, with each other too.
 SIZE = ir.Var(INT32, "n")

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import minitir
-from minitir.codegen.validation import verdicts
-from minitir.codegen.validation.reruns import Reruns
-from minitir.codegen.validation.tolerances import Overrides
+from minitir.runtime.validation import verdicts
+from minitir.runtime.validation.reruns import Reruns
+from minitir.runtime.validation.tolerances import Overrides
 from minitir.testing import assert_matches
 
 KERNELS = Path(__file__).parent / "kernels"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import minitir
-from minitir.api.trying import Given, trial
+from minitir.api.run_file import Given, trial
 from minitir.testing import assert_matches
 
 CHOICES = Path(__file__).parent / "kernels" / "choices.py"

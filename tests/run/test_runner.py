@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import minitir
-from minitir.codegen.arrays import as_array
+from minitir.runtime.arrays import as_array
 
 KERNELS = Path(__file__).parent / "kernels"
 

@@ -8,8 +8,8 @@ import pytest
 
 import minitir
 from minitir.codegen.lower import lower
-from minitir.codegen.validation.packing import packed_buffers
-from minitir.codegen.validation.sums import roundings
+from minitir.runtime.validation.packing import packed_buffers
+from minitir.runtime.validation.sums import roundings
 from minitir.testing import assert_matches
 
 KERNELS = Path(__file__).parent / "kernels"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from minitir.faults import CannotRun, KernelFault
+from minitir.diagnostics.faults import CannotRun, KernelFault
 
 MODULE = """
     @I.ir_module

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun, KernelFault
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun, KernelFault
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -100,7 +100,7 @@ def test_recursion_goes_deeper_than_pythons(build):
 
 
 def test_endless_recursion_is_stopped(build, monkeypatch):
-    monkeypatch.setattr("minitir.codegen.relax.program.MOST_NESTED_CALLS", 50)
+    monkeypatch.setattr("minitir.runtime.relax.program.MAX_NESTED_CALLS", 50)
     with pytest.raises(CannotRun, match=r"graph.py:9: calls nest more than 50 deep"):
         build(COUNTDOWN)(np.int32(-1))
 

@@ -7,10 +7,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from minitir.codegen.relax.operators import MEANINGS
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun, KernelFault
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun, KernelFault
 from minitir.intrinsics.relax import OPERATORS
+from minitir.runtime.relax.operators import MEANINGS
 
 NAN = math.nan
 

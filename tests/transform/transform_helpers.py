@@ -7,7 +7,7 @@ from textwrap import dedent, indent
 import minitir
 from minitir import api
 from minitir.api.transforming import apply_passes
-from minitir.settings import Settings
+from minitir.project.settings import Settings
 
 CORE = Path(__file__).parents[1] / "cases" / "core"
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from minitir.analysis.bindings import BufferUse, hoisting_target
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import THREAD_LOOPS, runs_on_gpu
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs, varying_input
 from minitir.analysis.wording import explain_input, place, quote
 from minitir.arith import linear
-from minitir.compilers import Engine
-from minitir.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.source import Span
+from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import FRAGMENT, Alloc, Expr, For, Let, Load, LoopKind, Node, Region, Store, Var, View, walk
-from minitir.source import Span
-from minitir.spelling import nearest_spelling
+from minitir.model.bindings import BufferUse, hoisting_target
+from minitir.model.loops import THREAD_LOOPS, runs_on_gpu
+from minitir.model.sites import Site
+from minitir.targets.compilers import Engine
 
 # The GPU memories whose size is part of the compiled code.
 _STATIC_MEMORIES = {"local": "registers", FRAGMENT: "registers", "warp": "registers", "shared": "static shared memory"}

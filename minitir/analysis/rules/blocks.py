@@ -6,19 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
-from minitir.analysis.accesses import Element, Extents, MemoryAccess, Mode
 from minitir.analysis.bounds import failure
-from minitir.analysis.coverage import is_inside
 from minitir.analysis.facts import Facts
-from minitir.analysis.initialization import is_private
+from minitir.analysis.footprints import is_inside
+from minitir.analysis.initialization.search import is_private
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import label, quote, written
 from minitir.arith.conditions import TRUE, Condition, all_of, any_of
 from minitir.arith.witnesses import Witness
-from minitir.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity
 from minitir.intrinsics import Reach
 from minitir.ir import MUTABLE_SCALAR, Alloc, Axis, Block, Buffer, For, Load, Region, Store, Var, View, walk
+from minitir.model.accesses import Element, Extents, MemoryAccess, Mode
+from minitir.model.sites import Site
 
 
 def _when(witness: Witness) -> str:

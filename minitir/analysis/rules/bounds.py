@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 
-from minitir.analysis.accesses import MemoryAccess, Mode, flat_offset, shape_of
-from minitir.analysis.bindings import is_unread
 from minitir.analysis.bounds import Limit, failure, is_clipped, is_guarded_throughout, is_tile_copy, limits, sizes_in
 from minitir.analysis.facts import Caused, Facts
-from minitir.analysis.places import Level
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import label, place, quote, written
 from minitir.arith.conditions import TRUE, Condition, all_of
 from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Term
 from minitir.arith.witnesses import Witness
-from minitir.findings import Finding, Label, Severity
+from minitir.diagnostics.findings import Finding, Label, Severity
+from minitir.diagnostics.phrases import counted, listed
+from minitir.diagnostics.source import Span
 from minitir.ir import (
     MUTABLE_SCALAR,
     Binary,
@@ -34,10 +32,12 @@ from minitir.ir import (
     Unary,
 )
 from minitir.ir.build import DIVISIONS
-from minitir.phrases import counted, listed
-from minitir.source import Span
+from minitir.model.accesses import MemoryAccess, Mode, flat_offset, shape_of
+from minitir.model.bindings import is_unread
+from minitir.model.places import Level
+from minitir.model.sites import Site
 
-_MOST_INT32 = 2**31 - 1
+_MAX_INT32 = 2**31 - 1
 
 
 def _values(witness: Witness) -> str:
@@ -278,7 +278,7 @@ def _is_int32(expr: Expr | Slice) -> bool:
 def _is_too_large_for_int32(param: Node) -> bool:
     if not isinstance(param, Buffer) or not param.shape or param.strides or not all(map(_is_int32, param.shape)):
         return False
-    return prod(size.value for size in param.shape if isinstance(size, Const)) > _MOST_INT32
+    return prod(size.value for size in param.shape if isinstance(size, Const)) > _MAX_INT32
 
 
 def _flat_overflow(access: MemoryAccess, facts: Facts) -> Finding | None:
@@ -291,7 +291,7 @@ def _flat_overflow(access: MemoryAccess, facts: Facts) -> Finding | None:
     ):
         return None
     offset = flat_offset(element.indices, shape_of(buffer, element.context))
-    if not (witness := failure(element.context, offset <= _MOST_INT32, facts, choose_sizes=False)):
+    if not (witness := failure(element.context, offset <= _MAX_INT32, facts, choose_sizes=False)):
         return None
     return _finding(
         witness,

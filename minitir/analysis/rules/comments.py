@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
 
 
 @rule("unused-ignore", Severity.WARNING)

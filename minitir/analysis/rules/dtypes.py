@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import THREAD_LOOPS
 from minitir.analysis.registry import rule
 from minitir.analysis.sizes import inputs
 from minitir.analysis.wording import explain_type, label, place, quote, written
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
 from minitir.ir import (
     MUTABLE_SCALAR,
     Alloc,
@@ -29,6 +28,7 @@ from minitir.ir import (
     While,
 )
 from minitir.ir.build import BITWISE, load
+from minitir.model.loops import THREAD_LOOPS
 
 _FOR_BITS = "convert it with `T.Cast`, or take its bits with `T.reinterpret`"
 # The operators that take no float, each with what to write instead.

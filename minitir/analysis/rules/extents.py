@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import PARALLEL_LOOPS
 from minitir.analysis.registry import rule
 from minitir.analysis.rules.allocation import unallocatable
-from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs, varying_input
 from minitir.analysis.wording import explain_input, label, place, quote, written
 from minitir.arith import Linear, linear
-from minitir.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity
 from minitir.intrinsics import arguments
 from minitir.ir import (
     FRAGMENT,
@@ -32,6 +30,8 @@ from minitir.ir import (
     walk,
 )
 from minitir.ir.build import integer_value
+from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.sites import Site
 
 _SIZED_LOOPS = PARALLEL_LOOPS | {LoopKind.UNROLLED, LoopKind.VECTORIZED}
 

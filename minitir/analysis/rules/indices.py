@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import explain_type, label, place, quote, written
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.phrases import counted
 from minitir.ir import Binary, Block, Buffer, Call, Expr, Load, Node, Opaque, Region, Slice, Store, View, walk
-from minitir.phrases import counted
+from minitir.model.sites import Site
 
 
 def _subscripts(facts: Facts) -> Iterator[tuple[Site[Node], Buffer, tuple[Expr | Slice, ...]]]:

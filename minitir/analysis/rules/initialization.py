@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from minitir.analysis.accesses import MemoryAccess
 from minitir.analysis.facts import Facts
-from minitir.analysis.initialization import History, UnwrittenRead, starts_unwritten
+from minitir.analysis.initialization.search import History, UnwrittenRead, starts_unwritten
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import label
-from minitir.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity
 from minitir.ir import MUTABLE_SCALAR, Alloc, Block, Buffer, Call, Node, PrimFunc
+from minitir.model.accesses import MemoryAccess
+from minitir.model.sites import Site
 
 # The value that a reduction ignores, for floats and for integers.
 _NEUTRAL = {

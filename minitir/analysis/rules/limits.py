@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from math import prod
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.launches import GpuLaunch, launches
 from minitir.analysis.registry import rule
 from minitir.analysis.shared_memory import Claim, claims, surely_live
 from minitir.analysis.wording import label, place
-from minitir.architectures import MOST_EXTENTS, MOST_THREADS
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
+from minitir.model.launches import GpuLaunch, launches
+from minitir.targets.architectures import MAX_EXTENTS, MAX_THREADS
 
-_MOST_LABELS = 4
+_MAX_LABELS = 4
 
 
 @rule("launch-limit", Severity.ERROR)
@@ -44,17 +44,17 @@ def launch_limit(facts: Facts) -> Iterator[Finding]:
 def _too_many_threads(launch: GpuLaunch) -> Finding | None:
     dimensions = launch.along("threadIdx")
     counts = [int(max(dimension.extent.low, 1)) for dimension in dimensions]
-    if (total := prod(counts)) <= MOST_THREADS:
+    if (total := prod(counts)) <= MAX_THREADS:
         return None
     bound = "" if all(dimension.extent.value for dimension in dimensions) else "at least "
     factors = f"{' * '.join(map(str, counts))} = " if len(counts) > 1 else ""
     long = (dimension.site for dimension, count in zip(dimensions, counts, strict=True) if count > 1)
-    culprit = next((each.site for each in dimensions if each.extent.low > MOST_THREADS), None)
+    culprit = next((each.site for each in dimensions if each.extent.low > MAX_THREADS), None)
     culprit = culprit or max(long, key=lambda site: site.order)
     others = (each for each in dimensions if each.site is not culprit)
     return Finding(
         culprit.node.span,
-        f"a block has {bound}{factors}{total} threads, and CUDA allows {MOST_THREADS}",
+        f"a block has {bound}{factors}{total} threads, and CUDA allows {MAX_THREADS}",
         "launch fewer threads, and give each a loop over several elements",
         tuple(found for each in others for found in label(each.site.node.span, f"this binds `{each.tag}`")),
     )
@@ -62,9 +62,9 @@ def _too_many_threads(launch: GpuLaunch) -> Finding | None:
 
 def _too_long(launch: GpuLaunch) -> Iterator[Finding]:
     for tag, _, extent, site in launch.dimensions.values():
-        if extent.low > MOST_EXTENTS[tag]:
+        if extent.low > MAX_EXTENTS[tag]:
             bound = "" if extent.value else "at least "
-            message = f"`{tag}` has {bound}{int(extent.low)} values, and CUDA allows {MOST_EXTENTS[tag]}"
+            message = f"`{tag}` has {bound}{int(extent.low)} values, and CUDA allows {MAX_EXTENTS[tag]}"
             cure = "split it between two axes" if tag.endswith("x") else f"put the longest axis on `{tag[:-1]}x`"
             yield Finding(site.node.span, message, cure, subject=tag)
 
@@ -122,7 +122,7 @@ def _overflow(live: list[Claim], limit: int, message: str, is_static: bool) -> F
         span, cure = live[0].buffer.span, "use smaller tiles"
     if is_static:
         cure += ', or `scope="shared.dyn"`'
-    labels = (found for claim in live[:_MOST_LABELS] for found in label(claim.buffer.span, _share(claim)))
+    labels = (found for claim in live[:_MAX_LABELS] for found in label(claim.buffer.span, _share(claim)))
     return Finding(place(span, live[0].buffer.span), message, cure, tuple(x for x in labels if x.span != span))
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import PARALLEL_LOOPS, is_pipelined, runs_on_gpu
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import label
 from minitir.arith import constant_difference
-from minitir.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity
 from minitir.ir import MUTABLE_SCALAR, Alloc, Const, Evaluate, For, If, Let, LoopKind, Node, Opaque, Stmt, While
+from minitir.model.loops import PARALLEL_LOOPS, is_pipelined, runs_on_gpu
+from minitir.model.sites import Site
 
 
 @rule("illegal-loop-nest", Severity.ERROR)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from minitir.analysis.clashes import Clash, Race
-from minitir.analysis.collisions import Touch, groups_of, symbol_of
 from minitir.analysis.facts import Facts
-from minitir.analysis.places import Level, ParallelAxis
-from minitir.analysis.races import Scatter, Search
+from minitir.analysis.races.benign import ConflictKind, Race
+from minitir.analysis.races.dependence import ResolvedAccess, groups_of, symbol_of
+from minitir.analysis.races.search import Scatter, Search
+from minitir.analysis.races.synchronization import has_parallel_axes, statement_of
 from minitir.analysis.registry import rule
-from minitir.analysis.sharing import has_parallel_axes, statement_of
 from minitir.analysis.wording import label
 from minitir.arith.terms import Term
-from minitir.findings import Finding, Label, Severity
+from minitir.diagnostics.findings import Finding, Label, Severity
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Alloc, Block, Buffer, Launch
+from minitir.model.places import Level, ParallelAxis
 
 _WORKERS = {
     Level.BLOCK: "block",
@@ -56,7 +56,7 @@ def race(facts: Facts) -> Iterator[Finding]:
             yield from facts.first_shown("race", findings)
 
 
-def _root(touch: Touch) -> Buffer:
+def _root(touch: ResolvedAccess) -> Buffer:
     assert touch.access.root is not None
     return touch.access.root
 
@@ -65,7 +65,7 @@ def _collision(found: Race, facts: Facts) -> Finding:
     clash, axis, write, other = found[:4]
     root, noun = _root(write), _WORKERS[axis.level]
     element, (first, second, names) = _element(found), _workers(found)
-    if clash is Clash.READ:
+    if clash is ConflictKind.READ:
         message = f"{noun} {first}{names} writes {element} while {noun} {second} reads it"
     else:
         message = f"{noun}s {first} and {second}{names} {clash.value} {element}"
@@ -79,9 +79,9 @@ def _collision(found: Race, facts: Facts) -> Finding:
     elif found.needs_two:
         message += f", unless only one {noun} gets here"
     else:  # The last lane wins, as the last iteration would.
-        is_doubtful = axis.level is Level.VECTOR and clash is Clash.WRITES
+        is_doubtful = axis.level is Level.VECTOR and clash is ConflictKind.WRITES
     labels, subject = _axis_label(axis), root.name
-    if other is not write and clash is not Clash.UPDATE:
+    if other is not write and clash is not ConflictKind.UPDATE:
         labels = (*label(other.access.span, f"{noun} {second} {other.access.mode.value} it here"), *labels)
         subject += f" against {re.sub('#.*', '', other.access.span.text)}"
     severity = Severity.WARNING if is_doubtful else None
@@ -122,16 +122,21 @@ def _cure(found: Race, facts: Facts) -> str:
     binder = facts.bindings.binder(root)
     worker = symbol_of(axis, write.context)
     is_ignored = worker not in write.leaves
-    if clash is Clash.READ:
+    if clash is ConflictKind.READ:
         if axis.level is Level.THREAD and not statement_of(write.access.site).holds(found.other.access.site):
             return "put a barrier between the write and the read: the compiler inserts them for shared memory only"
         serial = "" if axis.tag else f", or make the loop over `{name}` serial"
         return f"read from one buffer and write to another{serial}"
-    if clash is Clash.UPDATE and axis.level is Level.THREAD and not axis.site.holds(write.access.site):
+    if clash is ConflictKind.UPDATE and axis.level is Level.THREAD and not axis.site.holds(write.access.site):
         return f"every thread runs this line: move it into the loop over `{name}`, under `if {name} == 0`"
-    if axis.level is Level.THREAD and isinstance(axis.site.node, Launch) and is_ignored and clash is Clash.UPDATE:
+    if (
+        axis.level is Level.THREAD
+        and isinstance(axis.site.node, Launch)
+        and is_ignored
+        and clash is ConflictKind.UPDATE
+    ):
         return "every thread runs this line: put it in `for _ in T.Parallel(1)`, or use `T.atomic_add` to sum over them"
-    if clash is Clash.UPDATE:
+    if clash is ConflictKind.UPDATE:
         return _update_cure(axis, write, facts)
     if axis.level is Level.CPU and binder and isinstance(binder.node, Alloc) and is_ignored:
         return f"allocate `{root.name}` inside the parallel loop, so that each iteration has its own"
@@ -143,7 +148,7 @@ def _cure(found: Race, facts: Facts) -> str:
     return f"use `{name}` in the index, so that each {noun} has its own part of `{root.name}`{combine}"
 
 
-def _update_cure(axis: ParallelAxis, write: Touch, facts: Facts) -> str:
+def _update_cure(axis: ParallelAxis, write: ResolvedAccess, facts: Facts) -> str:
     name = axis.var.name
     if _root(write).scope == FRAGMENT:
         return f"use `T.reduce_sum` or one of its kin, a `T.alloc_reducer`, or a serial loop for `{name}`"

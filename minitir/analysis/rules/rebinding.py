@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.loops import PARALLEL_LOOPS, THREAD_LOOPS
 from minitir.analysis.registry import rule
 from minitir.analysis.wording import label
-from minitir.compilers import Engine
-from minitir.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.source import Span
 from minitir.ir import Block, For, Let, LoopKind, Rebinding
-from minitir.source import Span
+from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS
+from minitir.targets.compilers import Engine
 
 _UNORDERED_LOOPS = PARALLEL_LOOPS | THREAD_LOOPS | {LoopKind.VECTORIZED}
 

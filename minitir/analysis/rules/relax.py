@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
 from minitir.ir import PrimFunc
 
 
@@ -34,7 +34,7 @@ def dataflow_escape(facts: Facts) -> Iterator[Finding]:
             return (doubled, squared)
     """
     if not isinstance(facts.function, PrimFunc):
-        from minitir.analysis.relax import dataflow_escapes
+        from minitir.analysis.relax.checks import dataflow_escapes
 
         yield from dataflow_escapes(facts)
 
@@ -58,7 +58,7 @@ def impure_call(facts: Facts) -> Iterator[Finding]:
             return x
     """
     if not isinstance(facts.function, PrimFunc):
-        from minitir.analysis.relax import impure_calls
+        from minitir.analysis.relax.checks import impure_calls
 
         yield from impure_calls(facts)
 
@@ -96,7 +96,7 @@ def call_mismatch(facts: Facts) -> Iterator[Finding]:
                 return y
     """
     if not isinstance(facts.function, PrimFunc):
-        from minitir.analysis.relax_calls import call_mismatches
+        from minitir.analysis.relax.calls import call_mismatches
 
         yield from call_mismatches(facts)
 
@@ -120,6 +120,6 @@ def shape_mismatch(facts: Facts) -> Iterator[Finding]:
             return y
     """
     if not isinstance(facts.function, PrimFunc):
-        from minitir.analysis.relax import shape_mismatches
+        from minitir.analysis.relax.checks import shape_mismatches
 
         yield from shape_mismatches(facts)

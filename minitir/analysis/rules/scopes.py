@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from minitir.analysis.bindings import is_unread, reaches
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.rules.rebinding import loss
-from minitir.analysis.sites import Site
 from minitir.analysis.sizes import inputs
 from minitir.analysis.wording import label
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.source import Span
 from minitir.ir import (
     MUTABLE_SCALAR,
     Alloc,
@@ -32,7 +31,8 @@ from minitir.ir import (
     Var,
     While,
 )
-from minitir.source import Span
+from minitir.model.bindings import is_unread, reaches
+from minitir.model.sites import Site
 
 _SCOPE_NAMES: dict[type[Node], str] = {
     For: "loop",

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from minitir.analysis.bindings import is_unread, layout_of
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import label, place, quote
 from minitir.arith import Compound, linear
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
 from minitir.ir import (
     Alloc,
     Axis,
@@ -27,6 +25,8 @@ from minitir.ir import (
     View,
     walk,
 )
+from minitir.model.bindings import is_unread, layout_of
+from minitir.model.sites import Site
 
 
 @rule("unbound-symbolic-var", Severity.ERROR)
@@ -54,7 +54,7 @@ def unbound_symbolic_var(facts: Facts) -> Iterator[Finding]:
     """
     function = facts.function
     if not isinstance(function, PrimFunc):
-        from minitir.analysis.relax_sizes import unbound_sizes
+        from minitir.analysis.relax.sizes import unbound_sizes
 
         yield from unbound_sizes(function)
         return

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from minitir.analysis.accesses import Barrier, MemoryAccess, Mode
 from minitir.analysis.divergence import Divergence, divergence
 from minitir.analysis.facts import Caused, Facts
-from minitir.analysis.places import Level
+from minitir.analysis.races.synchronization import by_root, gpu_axes, has_parallel_axes, statement_of
 from minitir.analysis.registry import rule
-from minitir.analysis.sharing import by_root, gpu_axes, has_parallel_axes, statement_of
-from minitir.analysis.sites import Site
 from minitir.analysis.wording import label, place, quote
-from minitir.findings import Finding, Label, Severity
+from minitir.diagnostics.findings import Finding, Label, Severity
 from minitir.intrinsics import Reach, Sync
 from minitir.ir import MUTABLE_SCALAR, Call, For, If, Node, Opaque, Scope
+from minitir.model.accesses import Barrier, MemoryAccess, Mode
+from minitir.model.places import Level
+from minitir.model.sites import Site
 
 
 @rule("divergent-barrier", Severity.ERROR)

@@ -8,21 +8,21 @@ from itertools import chain
 from math import prod
 from typing import Any
 
-from minitir.analysis.accesses import COPIES
-from minitir.analysis.bindings import is_unread
 from minitir.analysis.facts import Caused, Facts
-from minitir.analysis.loops import PARALLEL_LOOPS
-from minitir.analysis.places import Level
 from minitir.analysis.registry import rule
-from minitir.analysis.sites import Site
-from minitir.analysis.tiles import DENSE_GEMMS, GEMMS, REDUCTIONS, SHARED, TENSOR_MEMORY, Tile, TileCall, tile_calls
 from minitir.analysis.wording import label, quote
-from minitir.architectures import WARP
 from minitir.arith.conditions import any_of
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.phrases import counted
 from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Launch, Load, Node, Scope, Store, walk
 from minitir.ir.build import integer_value
-from minitir.phrases import counted
+from minitir.model.accesses import COPIES
+from minitir.model.bindings import is_unread
+from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.places import Level
+from minitir.model.sites import Site
+from minitir.model.tiles import DENSE_GEMMS, GEMMS, REDUCTIONS, SHARED, TENSOR_MEMORY, Tile, TileCall, tile_calls
+from minitir.targets.architectures import WARP
 
 Subscript = Site[Load | Store]
 

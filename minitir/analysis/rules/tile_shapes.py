@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from minitir.analysis.accesses import COPIES, shape_of
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.tiles import GEMMS, REDUCTIONS, SCANS, SPARSE_GEMMS, Tile, TileCall, tile_calls
 from minitir.arith.terms import Term, as_term
-from minitir.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.phrases import counted
 from minitir.intrinsics.operands import truth
 from minitir.ir import Table
 from minitir.ir.build import integer_value
-from minitir.phrases import counted
+from minitir.model.accesses import COPIES, shape_of
+from minitir.model.tiles import GEMMS, REDUCTIONS, SCANS, SPARSE_GEMMS, Tile, TileCall, tile_calls
 
 _ONE = as_term(1)
 # A size that two operands of a product share: its name, its value in both, and the axes that it comes from.

@@ -14,10 +14,10 @@ from pathlib import Path
 import llvmlite
 
 from minitir.codegen.cpu import machine
-from minitir.folders import cache_folder
-from minitir.saving import save_in_cache
+from minitir.system.folders import cache_folder
+from minitir.system.saving import save_in_cache
 
-_MOST_ENTRIES = 2000
+_MAX_ENTRIES = 2000
 _DIGEST = hashlib.sha256().digest_size
 
 
@@ -66,6 +66,6 @@ def _load(path: Path, key: bytes) -> bytes | None:
 def _store(path: Path, entry: bytes) -> None:
     save_in_cache(str(path), entry)
     entries = list(path.parent.iterdir())
-    if len(entries) > _MOST_ENTRIES:
-        for old in sorted(entries, key=os.path.getmtime)[: len(entries) - _MOST_ENTRIES * 3 // 4]:
+    if len(entries) > _MAX_ENTRIES:
+        for old in sorted(entries, key=os.path.getmtime)[: len(entries) - _MAX_ENTRIES * 3 // 4]:
             old.unlink(missing_ok=True)

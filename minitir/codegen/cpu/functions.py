@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from minitir.codegen.cpu.nodes import Invoke, Launch, Multiply
 from minitir.codegen.flat import values
-from minitir.codegen.flat.machines import state_machine
 from minitir.codegen.flat.nodes import (
     Allocate,
     Assign,
@@ -25,6 +24,7 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
+from minitir.codegen.flat.state_machine import state_machine
 from minitir.codegen.flat.traversal import (
     assigned_in,
     bodies,
@@ -38,7 +38,7 @@ from minitir.codegen.flat.values import ZERO
 _WORTH_THREADS = 200_000  # Statements run; handing less to other cores takes longer than doing it.
 _WORTH_POLLING = 20_000
 _LONGEST_UNPOLLED = 1 << 32
-_MOST_NESTED_LOOPS = 18  # Python refuses more than 20.
+_MAX_NESTED_LOOPS = 18  # Python refuses more than 20.
 
 
 class Function(NamedTuple):
@@ -142,9 +142,9 @@ def _shallow(body: Body) -> Body:
     """The outer loops of a nest that is too deep for Python become the states of one loop."""
     made: list[Stmt] = []
     for statement in body:
-        if _depth(statement) <= _MOST_NESTED_LOOPS:
+        if _depth(statement) <= _MAX_NESTED_LOOPS:
             made.append(statement)
         else:
-            machine = state_machine((statement,), lambda each: _depth(each) >= _MOST_NESTED_LOOPS)
+            machine = state_machine((statement,), lambda each: _depth(each) >= _MAX_NESTED_LOOPS)
             made += [*machine.start, machine.resume]
     return tuple(made)

@@ -13,13 +13,13 @@ import numpy as np
 
 from minitir import ir
 from minitir.codegen import passing
-from minitir.codegen.cpu import cache, functions, products, spare_lanes, state, threads
+from minitir.codegen.cpu import cache, functions, products, state, threads, undef_propagation
 from minitir.codegen.cpu.libraries import Libraries
-from minitir.codegen.cpu.reports import Reports, Scene, never_written
+from minitir.codegen.cpu.reports import FaultContext, Reports, never_written
 from minitir.codegen.cpu.sanitizer import Sanitizer
 from minitir.codegen.cpu.source import Area, CpuWriter
 from minitir.codegen.cpu.unfusing import unfused
-from minitir.codegen.cpu.workers import MOST_JOBS, Crew, Native, size_of
+from minitir.codegen.cpu.workers import MAX_JOBS, Native, WorkerPool, size_of
 from minitir.codegen.executable import Arguments, Options
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import size_from
@@ -28,14 +28,14 @@ from minitir.codegen.flat.nests import without_spreads
 from minitir.codegen.flat.nodes import Name, Program, Storage, Type, While
 from minitir.codegen.flat.traversal import holds, read_in, with_grids, written_in
 from minitir.codegen.lower import lower
-from minitir.codegen.sizes import Sizes
 from minitir.codegen.threads import in_lockstep
-from minitir.cores import cores
-from minitir.faults import CannotRun
-from minitir.findings import Finding
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.findings import Finding
+from minitir.runtime.sizes import Sizes
+from minitir.system.cores import cores
 
 if TYPE_CHECKING:
-    from minitir.codegen.arrays import Array
+    from minitir.codegen.numpy_types import Array
 
 _BRIEF_SECONDS = 0.02
 _BITS = {Type.F32: np.uint32, Type.F64: np.int64}
@@ -47,7 +47,7 @@ class CpuKernel:
         self._function = function
         self._options = options
         program = program or lower(function, options.sanitize)
-        program = self._program = in_lockstep(spare_lanes.allowed(program) if options.sanitize else program)
+        program = self._program = in_lockstep(undef_propagation.allowed(program) if options.sanitize else program)
         self.reads = passing.parameters_among(program, read_in(program.body))
         self.writes = passing.parameters_among(program, written_in(program.body))
         self.result: int | float | None = None
@@ -64,7 +64,7 @@ class CpuKernel:
         addresses = [self._libraries.address(call) for call in self._writer.symbols.values() if self._libraries]
         self._symbols = np.array([*addresses, 0], np.uint64)
         self._natives: dict[bool, Native] = {}
-        self._idle: list[tuple[Crew, bool]] = []  # With whether its last run was brief.
+        self._idle: list[tuple[WorkerPool, bool]] = []  # With whether its last run was brief.
 
     def _for_cpu(self) -> list[functions.Function]:
         program, sanitize = self._program, self._options.sanitize
@@ -101,7 +101,7 @@ class CpuKernel:
 
     @cached_property
     def _jobs(self) -> int:
-        return min(self._options.jobs or cores(), MOST_JOBS)
+        return min(self._options.jobs or cores(), MAX_JOBS)
 
     def _known(self, scalars: Mapping[ir.Var, int | float]) -> dict[Name, int]:
         """Each scalar as the word in which it is passed, and the parameters' sizes that follow from them."""
@@ -150,14 +150,14 @@ class CpuKernel:
         try:
             crew, is_brief = self._idle.pop()
         except IndexError:
-            crew, is_brief = Crew(native, known, self._jobs), False
+            crew, is_brief = WorkerPool(native, known, self._jobs), False
         if crew.native is not native or crew.known != known:
-            crew, is_brief = Crew(native, known, self._jobs), False
+            crew, is_brief = WorkerPool(native, known, self._jobs), False
         stages, report = len(self._functions[0].body), self._options.progress
         began = time.perf_counter()
         stopped = crew.run(words, is_brief, lambda stage, done: report((stage + done) / stages) if report else None)
         if stopped:
-            raise Scene(self._reports, stopped, crew.log, known).error()
+            raise FaultContext(self._reports, stopped, crew.log, known).error()
         calls_back = self._has_while or crew.launcher or native.slots or self._writer.symbols
         self._idle.append((crew, not calls_back and time.perf_counter() - began < _BRIEF_SECONDS))
 

@@ -11,8 +11,8 @@ from typing import Any
 from minitir.codegen.cpu.machine import exported_name
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Extern, Print
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun
 
 _C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _MATHS = {**LIBM, **dict.fromkeys(("cbrt", "expm1", "erfc", "rint", "tgamma", "lgamma"), 1)}

@@ -12,8 +12,8 @@ from typing import Any
 from llvmlite import binding
 
 from minitir.codegen.cpu.symbols import undefined_in
-from minitir.errors import MinitirError
-from minitir.phrases import listed
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.phrases import listed
 
 LOCK = threading.RLock()  # LLVM is not safe to enter from two threads.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from minitir.codegen.cpu.nodes import Multiply
 from minitir.codegen.flat import values
+from minitir.codegen.flat.footprints import Scope
 from minitir.codegen.flat.layout import Layout, offset_of
 from minitir.codegen.flat.nodes import (
     Allocate,
@@ -13,9 +14,9 @@ from minitir.codegen.flat.nodes import (
     Loop,
     Name,
     Node,
+    ParallelFor,
     Product,
     Space,
-    Spread,
     Stmt,
     Storage,
     Type,
@@ -24,7 +25,6 @@ from minitir.codegen.flat.nodes import (
 )
 from minitir.codegen.flat.traversal import rewrite, substitute
 from minitir.codegen.flat.values import ONE, ZERO
-from minitir.codegen.flat.windows import Scope
 from minitir.codegen.lower import numbers
 from minitir.ir.dtypes import FLOAT32
 
@@ -47,12 +47,12 @@ def _in_loops(product: Product) -> Body:
     left, right = (numbers.convert(values.read(x), x.dtype, out.dtype) for x in (product.left, product.right))
     total = numbers.operate("+", values.read(out), numbers.operate("*", left, right, out.dtype), out.dtype)
     row = Loop(j, ZERO, columns, (Write(out, numbers.exact(total, out.dtype)),))
-    return (Spread((i,), (rows,), (Loop(k, ZERO, depth, (row,)),), is_disjoint=True),)
+    return (ParallelFor((i,), (rows,), (Loop(k, ZERO, depth, (row,)),), is_disjoint=True),)
 
 
-def _over(axes: _Axes, statement: Stmt) -> Spread:
+def _over(axes: _Axes, statement: Stmt) -> ParallelFor:
     fresh = {name: values.counter(name.text, extent) for name, extent in axes.items()}
-    return Spread(tuple(fresh.values()), tuple(axes.values()), substitute((statement,), fresh), is_disjoint=True)
+    return ParallelFor(tuple(fresh.values()), tuple(axes.values()), substitute((statement,), fresh), is_disjoint=True)
 
 
 def _strides(element: Element, axes: _Axes) -> list[Value] | None:

@@ -10,16 +10,16 @@ import numpy as np
 from minitir import ir
 from minitir.analysis.wording import label
 from minitir.codegen.cpu import state
-from minitir.codegen.cpu.state import Trouble, Word
+from minitir.codegen.cpu.state import ShadowFault, Word
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import evaluate, unravelled
 from minitir.codegen.flat.nodes import Check, Element, Name, Storage, Value, Verdict
 from minitir.codegen.lower.memory import declaration
-from minitir.errors import MinitirError
-from minitir.findings import Finding
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.findings import Finding
 
 if TYPE_CHECKING:
-    from minitir.codegen.arrays import Array
+    from minitir.codegen.numpy_types import Array
 
 
 class Region(NamedTuple):
@@ -55,7 +55,7 @@ class Reports:
         return check
 
 
-class Scene:
+class FaultContext:
     """The moment at which a run stopped."""
 
     def __init__(self, reports: Reports, words: Sequence[int], log: Array, known: Mapping[Name, int]) -> None:
@@ -68,7 +68,7 @@ class Scene:
         check = self._reports.checks[self._words[Word.FAULT] - 1]
         facts, now = self._words[Word.FACTS :], self._words[Word.NOW]
         access = self._reports.accesses.get(check)
-        if access and facts[0] != Trouble.UNSET:
+        if access and facts[0] != ShadowFault.UNSET:
             return self._race(access, *facts[:3]).error(check.span)
         verdict = self._unset(access, facts[1]) if access else check.explain(facts)
         return verdict.error(check.span, self._block(now), self._in_block(now))
@@ -85,7 +85,7 @@ class Scene:
 
     def _race(self, access: _Access, trouble: int, offset: int, stamp: int) -> Verdict:
         element, now = self._element(access, offset), self._words[Word.NOW]
-        did = "read" if trouble == Trouble.READ_BY_RIVAL else "written"
+        did = "read" if trouble == ShadowFault.READ_BY_RIVAL else "written"
         ours, theirs = (self._worker(each) or "another worker" for each in (now, stamp))
         message = f"{ours} {access.verb} {element}, which {theirs} has {did}, and nothing puts the two in order"
         number = stamp % (1 << state.CHECK_BITS)

@@ -14,23 +14,24 @@ from minitir.codegen.cpu.nodes import Invoke, Multiply, Watched
 from minitir.codegen.cpu.reports import Region, Reports
 from minitir.codegen.cpu.state import ALL_THREADS, ANY_THREAD
 from minitir.codegen.flat import values
+from minitir.codegen.flat.footprints import Scope
 from minitir.codegen.flat.layout import Layout
 from minitir.codegen.flat.nodes import (
     Allocate,
     Atomic,
     Barrier,
     Body,
-    Each,
     Element,
     Grid,
-    InTurn,
     Loop,
     Name,
     Node,
+    ParallelFor,
+    PerThread,
     Program,
     Read,
+    Serialized,
     Space,
-    Spread,
     Stmt,
     Storage,
     Write,
@@ -46,7 +47,6 @@ from minitir.codegen.flat.traversal import (
     written_in,
 )
 from minitir.codegen.flat.values import integer
-from minitir.codegen.flat.windows import Scope
 
 _Storages = frozenset[Storage]
 
@@ -88,16 +88,16 @@ class Sanitizer:
                 return self._grid(statement)
             case Barrier():
                 return (Invoke("pass_barrier"),)
-            case Each() if self._thread:
+            case PerThread() if self._thread:
                 body = self._block(statement.body, raced, by_threads, in_loop)
-                return Each((Invoke("become", (self._thread,)), *body)), _become(ALL_THREADS)
-            case InTurn():
+                return PerThread((Invoke("become", (self._thread,)), *body)), _become(ALL_THREADS)
+            case Serialized():
                 return (
                     _become(ANY_THREAD),
-                    InTurn(self._block(statement.body, raced, frozenset(), True)),
+                    Serialized(self._block(statement.body, raced, frozenset(), True)),
                     _become(ALL_THREADS),
                 )
-            case Spread():
+            case ParallelFor():
                 rivals = frozenset() if statement.is_disjoint else self._rivals(statement.names, statement.body)
                 region = Region("T.Parallel", statement.names, statement.extents)
                 made = self._turns(statement, region, raced, rivals, frozenset())
@@ -113,7 +113,7 @@ class Sanitizer:
         return (with_bodies(self._watch(header(statement), raced | by_threads), lambda _: next(inner)),)
 
     def _turns(
-        self, loop: Loop | Spread, region: Region, raced: _Storages, rivals: _Storages, by_threads: _Storages
+        self, loop: Loop | ParallelFor, region: Region, raced: _Storages, rivals: _Storages, by_threads: _Storages
     ) -> Body:
         body = self._block(loop.body, raced | rivals, by_threads, bool(rivals))
         if not rivals:
@@ -126,7 +126,7 @@ class Sanitizer:
         raced = frozenset() if Space.GLOBAL in ordered else self._rivals(grid.names, grid.body)
         by_threads: _Storages = frozenset()
         if grid.thread and grid.thread.high > 0 and not ordered:
-            changed = {storage for each in found(grid, Each) for storage in written_in(each)}
+            changed = {storage for each in found(grid, PerThread) for storage in written_in(each)}
             shared = {storage for storage in changed if storage.space is not Space.PRIVATE}
             by_threads = self._not_separated([grid.thread], grid.body, shared)
         self._thread = grid.thread

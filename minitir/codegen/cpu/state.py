@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum, auto
 
 NEVER = (1 << 63) - 1
-MOST_FACTS = 32
+MAX_FACTS = 32
 LOGGED_BLOCKS = 1 << 14
 
 # The sanitizer stamps an element with the time, a flag, the thread and the place of an access, from the top bit down.
@@ -42,10 +42,10 @@ class Word(IntEnum):
     FACTS = auto()  # What the failed check recorded.
 
 
-WORDS = Word.FACTS + MOST_FACTS
+WORDS = Word.FACTS + MAX_FACTS
 
 
-class Trouble(IntEnum):
+class ShadowFault(IntEnum):
     """What the sanitizer found at an element."""
 
     UNSET = 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from minitir.architectures import WARP
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import (
@@ -13,16 +12,16 @@ from minitir.codegen.flat.nodes import (
     Atomic,
     Barrier,
     Body,
-    Each,
     Element,
     Extern,
     Grid,
     If,
-    InTurn,
     Loop,
     Name,
     Node,
     Number,
+    PerThread,
+    Serialized,
     Shuffle,
     Space,
     Stmt,
@@ -41,12 +40,13 @@ from minitir.codegen.flat.traversal import (
     with_bodies,
 )
 from minitir.codegen.flat.values import FALSE, TRUE, ZERO
-from minitir.faults import CannotRun
-from minitir.source import NO_SPAN, Span
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import NO_SPAN, Span
+from minitir.targets.architectures import WARP
 
 
 def with_copies(grid: Grid) -> Grid:
-    """What a thread keeps from one `Each` to another becomes an array with an entry for each thread."""
+    """What a thread keeps from one `PerThread` to another becomes an array with an entry for each thread."""
     if grid.thread is None:
         return grid
     thread, count = grid.thread, values.product(grid.threads)
@@ -66,7 +66,7 @@ def with_copies(grid: Grid) -> Grid:
         if isinstance(statement, Shuffle):
             assert isinstance(statement.value, Name)
             source = values.add(values.bitwise("&", thread, values.integer(-WARP)), statement.lane)
-            return Each((Assign(statement.name, values.read(entry(statement.value, source))),))
+            return PerThread((Assign(statement.name, values.read(entry(statement.value, source))),))
         return with_bodies(statement, lambda body: tuple(map(plain, body)))
 
     def change(node: Node) -> Node | Body:
@@ -92,8 +92,8 @@ def with_copies(grid: Grid) -> Grid:
 
 
 def _kept(body: Body) -> list[Name | Storage]:
-    """What an `Each` declares, and something else uses too."""
-    parts = [each for each in statements(body) if isinstance(each, Each | InTurn | Vote | Shuffle)]
+    """What an `PerThread` declares, and something else uses too."""
+    parts = [each for each in statements(body) if isinstance(each, PerThread | Serialized | Vote | Shuffle)]
     owners: dict[Name | Storage, Stmt] = {}
     kept: dict[Name | Storage, None] = {}
     for part in parts:
@@ -111,10 +111,10 @@ def _kept(body: Body) -> list[Name | Storage]:
 
 
 def _hoisted(body: Body, sizes: dict[Storage, Value], count: Value) -> Body:
-    """The copies of all threads are allocated together, before the `Each` in which one was."""
+    """The copies of all threads are allocated together, before the `PerThread` in which one was."""
     made: list[Stmt] = []
     for statement in body:
-        if not isinstance(statement, Each | InTurn):
+        if not isinstance(statement, PerThread | Serialized):
             made.append(with_bodies(statement, lambda inner: _hoisted(inner, sizes, count)))
             continue
         for storage in [each.storage for each in found(statement, Allocate) if each.storage in sizes]:
@@ -143,7 +143,7 @@ def in_loops(grid: Grid) -> Grid:
 
     def change(node: Node) -> Node | Body:
         match node:
-            case Each() | InTurn():
+            case PerThread() | Serialized():
                 return each(node.body)
             case Vote(name=name):
                 return Assign(name, FALSE), each((If(node.value, (Assign(name, TRUE),)),))

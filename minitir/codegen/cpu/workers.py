@@ -18,12 +18,12 @@ from minitir.codegen.cpu.source import Area, Interface
 from minitir.codegen.cpu.state import Word
 from minitir.codegen.flat.evaluation import size_from
 from minitir.codegen.flat.nodes import Name
-from minitir.codegen.memory import require_memory
+from minitir.system.memory import require_memory
 
 if TYPE_CHECKING:
-    from minitir.codegen.arrays import Array
+    from minitir.codegen.numpy_types import Array
 
-MOST_JOBS = 1024
+MAX_JOBS = 1024
 _ALIGNMENT = 64
 _SECONDS_BETWEEN_LOOKS = 0.1
 _SECONDS_WORTH_SHARING = 0.0003
@@ -46,7 +46,7 @@ class Native(NamedTuple):
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's threads, so it gets a pool of its own."""
-    return ThreadPoolExecutor(max_workers=MOST_JOBS, thread_name_prefix="minitir")
+    return ThreadPoolExecutor(max_workers=MAX_JOBS, thread_name_prefix="minitir")
 
 
 def size_of(area: Area, known: Mapping[Name, int]) -> int:
@@ -62,7 +62,7 @@ def _aligned(size: int) -> tuple[Array, int]:
 class Worker:
     """What one CPU thread has to itself."""
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, crew: WorkerPool) -> None:
         self.words = np.zeros(state.WORDS, np.int64)
         self.address = self.words.ctypes.data
         self._crew = crew
@@ -106,7 +106,7 @@ def _address(callback: Any) -> int:
     return 0 if callback is None else ctypes.cast(callback, ctypes.c_void_p).value or 0
 
 
-class Crew:
+class WorkerPool:
     """The workers of one kernel at one set of sizes. It serves one run at a time, and keeps its memory between them."""
 
     def __init__(self, native: Native, known: Mapping[Name, int], jobs: int) -> None:

@@ -27,7 +27,7 @@ from minitir.codegen.flat.nodes import (
 )
 from minitir.codegen.flat.traversal import assigned_in, bodies, found, header
 from minitir.codegen.flat.values import ZERO, integer
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
 
 _ALIGNMENT = 16
 _WORD = 32  # The bits in a bank of shared memory.
@@ -135,7 +135,7 @@ class Arena:
 
 
 def _of_block(body: Body) -> Iterator[Storage]:
-    """What is allocated once for a block. In a `Spread`, each turn has its own."""
+    """What is allocated once for a block. In a `ParallelFor`, each turn has its own."""
     for statement in body:
         if isinstance(statement, Allocate) and statement.storage.space is not Space.PRIVATE:
             yield statement.storage

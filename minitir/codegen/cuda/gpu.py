@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minitir.architectures import Architecture
 from minitir.codegen.cuda import toolkit
 from minitir.codegen.cuda.machine import Entry, Launcher
 from minitir.codegen.cuda.pointers import Pointer
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
+from minitir.targets.architectures import Architecture
 
 if TYPE_CHECKING:
-    from minitir.codegen.arrays import Array
+    from minitir.codegen.numpy_types import Array
 
 _INSTEAD = "use `--target cpu`, or `--target cuda-sim` for the same code at small sizes"
 _DEFAULT_STREAM = 0

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from minitir.codegen.flat import jumps, values
+from minitir.codegen.flat.footprints import Scope
 from minitir.codegen.flat.nodes import Allocate, Assign, Body, Element, Grid, Loop, Name, Print, Program, Stmt, Storage
 from minitir.codegen.flat.traversal import assigned_in, found, header, holds, with_bodies, written_in
 from minitir.codegen.flat.values import ZERO
-from minitir.codegen.flat.windows import Scope
 
 _TURNS_WORTH_A_LAUNCH = 128
 _FEW_ELEMENTS = 1 << 16

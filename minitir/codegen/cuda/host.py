@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from minitir.architectures import MOST_EXTENTS, MOST_THREADS, Architecture
 from minitir.codegen.cuda import record
 from minitir.codegen.cuda.machine import Entry, Launcher, Machine
 from minitir.codegen.cuda.modules import TWINS, functions_of
 from minitir.codegen.cuda.plan import Kernel, Plan, too_many_threads
 from minitir.codegen.cuda.pointers import Pointer
+from minitir.codegen.cuda.python_prelude import Stopped
 from minitir.codegen.cuda.source import CudaWriter
-from minitir.codegen.cuda.twins import Stopped
 from minitir.codegen.flat.evaluation import unravelled
 from minitir.codegen.flat.nodes import Program
-from minitir.codegen.memory import TooLarge, in_units
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun
-from minitir.source import Span
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
+from minitir.system.memory import TooLarge, in_units
+from minitir.targets.architectures import MAX_EXTENTS, MAX_THREADS, Architecture
 
 _SCRATCH_BYTES = 1 << 30  # A grid that would need more runs in several launches.
 _MORE_THAN_ANY_GPU = 1 << 44
@@ -36,7 +36,7 @@ class Module:
         self.writer = CudaWriter(self.plan, span)
         self.source = self.writer.module()
         self.entries = [
-            Entry(self.source, symbol, max(min(kernel.threads.high, MOST_THREADS), 1), kernel.arena.shared_bytes)
+            Entry(self.source, symbol, max(min(kernel.threads.high, MAX_THREADS), 1), kernel.arena.shared_bytes)
             for symbol, kernel in zip(self.writer.symbols, self.plan.kernels, strict=True)
         ]
         try:
@@ -82,14 +82,14 @@ class Host:
         module, count = self._module, prod(threads)
         number = module.writer.symbols.index(function.__name__)
         kernel = module.plan.kernels[number]
-        if count > MOST_THREADS:
+        if count > MAX_THREADS:
             raise too_many_threads(kernel.grid.span, count)
         blocks = prod(extents) if kernel.grid.thread else -(-prod(extents) // count)
         if not blocks:
             return
         if number not in module.launchers:
             module.launchers[number] = self._machine.load(module.entries[number])
-        most = max(_SCRATCH_BYTES // scratch, 1) if scratch else MOST_EXTENTS["blockIdx.x"]
+        most = max(_SCRATCH_BYTES // scratch, 1) if scratch else MAX_EXTENTS["blockIdx.x"]
         at_once = 1 if kernel.is_sequential else min(blocks, most)
         if self._scratch.size < scratch * at_once:
             self._scratch = self.allocate(scratch * at_once, ())

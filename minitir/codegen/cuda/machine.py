@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
-    from minitir.architectures import Architecture
-    from minitir.codegen.arrays import Array
     from minitir.codegen.cuda.pointers import Pointer
+    from minitir.codegen.numpy_types import Array
+    from minitir.targets.architectures import Architecture
 
 
 class Entry(NamedTuple):

@@ -16,10 +16,10 @@ from minitir.codegen.flat.nodes import (
     Barrier,
     Body,
     If,
-    InTurn,
     Jump,
     Loop,
-    Spread,
+    ParallelFor,
+    Serialized,
     Stmt,
     Storage,
     Vote,
@@ -64,14 +64,14 @@ class Ordering:
     def _plain(self, statement: Stmt) -> Stmt:
         match statement:
             case Write() if not self._is_own(statement.element.storage):  # What the block stores, one thread does.
-                return Spread((), (), (statement,), is_disjoint=True)
+                return ParallelFor((), (), (statement,), is_disjoint=True)
             case While() if self._uses(header(statement)):  # So that a barrier can stand before each test.
                 return While(values.TRUE, (If(values.negate(statement.condition), (Jump("break"),)), *statement.body))
         return statement
 
     def _statement(self, statement: Stmt, pending: _Uses) -> tuple[Stmt, _Uses]:
         match statement:
-            case Barrier() | Vote() | InTurn():  # Each of these ends with a barrier.
+            case Barrier() | Vote() | Serialized():  # Each of these ends with a barrier.
                 return statement, _NONE
             case If():
                 then, after_then = self._block(statement.then, pending)
@@ -94,7 +94,7 @@ class Ordering:
             pending |= left
 
     def _uses(self, statement: Stmt) -> _Uses:
-        by_first = isinstance(statement, Spread) and not statement.names
+        by_first = isinstance(statement, ParallelFor) and not statement.names
         updates = {id(each.element): each.op for each in found(statement, Atomic) if not each.previous}
         return frozenset(
             _Use(element.storage, updates.get(id(element), "write" if is_write else "read"), by_first)

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from minitir.architectures import MOST_THREADS
 from minitir.codegen.cuda import threads
 from minitir.codegen.cuda.arena import Arena, DeviceLayout
 from minitir.codegen.cuda.grids import in_grids
@@ -24,11 +23,11 @@ from minitir.codegen.flat.nodes import (
     Loop,
     Name,
     Node,
+    ParallelFor,
     Product,
     Program,
     Read,
     Space,
-    Spread,
     Stmt,
     Storage,
     Type,
@@ -45,8 +44,9 @@ from minitir.codegen.flat.traversal import (
     written_in,
 )
 from minitir.codegen.flat.values import ONE, integer
-from minitir.faults import CannotRun
-from minitir.source import Span
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
+from minitir.targets.architectures import MAX_THREADS
 
 _THREADS_FOR_LOOPS = 256
 
@@ -90,11 +90,11 @@ class Plan:
     def _launch(self, grid: Grid) -> Launch:
         total = values.product(grid.extents)
         count = values.product(grid.threads) if grid.thread else integer(min(max(total.high, 1), _THREADS_FOR_LOOPS))
-        if count.low > MOST_THREADS:
+        if count.low > MAX_THREADS:
             raise too_many_threads(grid.span, count.low)
         blocks = total if grid.thread else values.ceildiv(total, count)
         block, thread = values.counter("block", blocks), grid.thread or values.counter("thread", count)
-        expanded = replace(grid, body=_shared_out(grid.body, min(count.high, MOST_THREADS) if grid.thread else 1))
+        expanded = replace(grid, body=_shared_out(grid.body, min(count.high, MAX_THREADS) if grid.thread else 1))
         arena = Arena(expanded, count, self.layout, self._shared_limit)
         if grid.thread:
             start = threads.indices(grid.names[::-1], grid.extents[::-1], block)
@@ -124,14 +124,14 @@ class Plan:
 
 
 def too_many_threads(span: Span, count: int) -> CannotRun:
-    return CannotRun(span, f"this launch has {count} threads in a block, and a GPU allows {MOST_THREADS}")
+    return CannotRun(span, f"this launch has {count} threads in a block, and a GPU allows {MAX_THREADS}")
 
 
 def _on_host(body: Body) -> Body:
     """Tile operations outside every launch become plain loops, which may then become grids."""
     made: list[Stmt] = []
     for statement in body:
-        if isinstance(statement, Product | Spread):
+        if isinstance(statement, Product | ParallelFor):
             made += without_spreads(_shared_out((statement,), 1))
         else:
             made.append(statement if isinstance(statement, Grid) else with_bodies(statement, _on_host))
@@ -150,7 +150,7 @@ def _shared_out(body: Body, count: int) -> Body:
             made += register_tiled(statement, count)
         elif isinstance(statement, If | Loop | While):
             made.append(with_bodies(statement, lambda inner: _shared_out(inner, count)))
-        elif isinstance(statement, Spread):
+        elif isinstance(statement, ParallelFor):
             made += as_tree(rewrite(statement, alone), count)
         else:
             made.append(rewrite(statement, alone))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
 
 if TYPE_CHECKING:
-    from minitir.codegen.arrays import Array
     from minitir.codegen.cuda.machine import Machine
+    from minitir.codegen.numpy_types import Array
 
 
 class StrayAccess(MinitirError):

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from minitir.codegen.cuda import record
-from minitir.codegen.cuda.twins import ANY_UNIT, PRINTS, UPDATES
+from minitir.codegen.cuda.python_prelude import ANY_UNIT, PRINTS, UPDATES
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.native import arithmetic, floats
 from minitir.codegen.native.checks import enter_checks
@@ -231,7 +231,7 @@ def _stop_if(at: Emitting, condition: Reg, fault: Reg, check: Reg, facts: Sequen
         with _swapped(fault.plus(record.CHECK), at.word(0), check).equals(0).holds():
             for word, register in ((record.BLOCK, "ctaid"), (record.THREAD, "tid")):
                 fault[word] = call(at.builder, f"llvm.nvvm.read.ptx.sreg.{register}.x", I32, []).resized(I64)
-            for position, fact in enumerate(facts[: record.MOST_FACTS]):
+            for position, fact in enumerate(facts[: record.MAX_FACTS]):
                 fault[record.FACTS + position] = fact
         at.leave()
 

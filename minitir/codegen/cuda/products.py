@@ -10,9 +10,9 @@ from minitir.codegen.flat.nodes import (
     Body,
     Element,
     Loop,
+    ParallelFor,
     Product,
     Space,
-    Spread,
     Stmt,
     Storage,
     Type,
@@ -61,7 +61,7 @@ def register_tiled(product: Product, threads: int) -> Body:
         Loop(k, ZERO, depth, step),
         over_patch(Write(substitute(target, place), numbers.convert(read(total), dtype, out.dtype))),
     )
-    return (*before, Spread((top, left), (down, across), body, is_disjoint=True), *after)
+    return (*before, ParallelFor((top, left), (down, across), body, is_disjoint=True), *after)
 
 
 def _patch(rows: Value, columns: Value, threads: int) -> tuple[int, int]:
@@ -84,5 +84,5 @@ def _staged(product: Product) -> tuple[Body, Element, Body]:
     if out.storage not in (product.left.storage, product.right.storage):
         return (), out, ()
     result = Storage(f"{out.storage.name}_result", out.dtype, extents, Space.SHARED)
-    copy = Spread(names, extents, (Write(out, read(cell(result, *names))),), is_disjoint=True)
+    copy = ParallelFor(names, extents, (Write(out, read(cell(result, *names))),), is_disjoint=True)
     return (Allocate(result, result.shape),), cell(result, *names), (copy,)

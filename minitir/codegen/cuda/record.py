@@ -1,5 +1,5 @@
 """The words in which a run records its first fault."""
 
 CHECK, BLOCK, THREAD, FACTS = range(4)  # `CHECK` is 0 for as long as there is none.
-MOST_FACTS = 64
-WORDS = FACTS + MOST_FACTS
+MAX_FACTS = 64
+WORDS = FACTS + MAX_FACTS

@@ -14,8 +14,8 @@ from minitir.codegen.flat.nodes import (
     Loop,
     Name,
     Number,
+    ParallelFor,
     Space,
-    Spread,
     Storage,
     Type,
     Write,
@@ -26,7 +26,7 @@ from minitir.codegen.flat.values import ONE, ZERO, cell, integer
 _SHORTEST_PART = 8
 
 
-def as_tree(spread: Spread, threads: int) -> Body:
+def as_tree(spread: ParallelFor, threads: int) -> Body:
     """Only a tile operation is known to be disjoint, and only its sums may be taken in another order."""
     match spread.body:
         case (
@@ -56,6 +56,6 @@ def as_tree(spread: Spread, threads: int) -> Body:
     gather = Loop(part, ZERO, count, (Assign(running, replace(step, args=(running, values.read(own)))),))
     return (
         Allocate(partial, partial.shape),
-        Spread((*spread.names, part), partial.shape, in_parts, is_disjoint=True),
+        ParallelFor((*spread.names, part), partial.shape, in_parts, is_disjoint=True),
         *as_tree(replace(spread, body=(start, gather, finish)), threads),
     )

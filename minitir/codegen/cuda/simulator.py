@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minitir.architectures import WARP, Architecture
-from minitir.codegen.cuda import toolkit, twins
+from minitir.codegen.cuda import python_prelude, toolkit
 from minitir.codegen.cuda.machine import Entry, Launcher
 from minitir.codegen.cuda.modules import TWINS, functions_of
 from minitir.codegen.cuda.pointers import DirectPointer, Pointer, host_bytes
-from minitir.codegen.memory import require_memory
+from minitir.system.memory import require_memory
+from minitir.targets.architectures import WARP, Architecture
 
 if TYPE_CHECKING:
-    from minitir.codegen.arrays import Array
+    from minitir.codegen.numpy_types import Array
 
 _GARBAGE = 0xFF  # As a float it is a NaN, so a read of what was never stored shows.
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
@@ -104,11 +104,11 @@ class _Launch:
     def run(self, kernel: Callable[..., None], args: Sequence[Pointer | int]) -> None:
         thread: Any = threading.current_thread()
         thread.syncthreads, thread.is_alive = self._barrier, thread.join
-        twins.running.surroundings = self
+        python_prelude.running.surroundings = self
         block = self._block()
         try:
             block.wait(self.position()[1])
-            with np.errstate(all="ignore"), suppress(twins.Stopped):
+            with np.errstate(all="ignore"), suppress(python_prelude.Stopped):
                 if not self.is_over:
                     kernel(*args)
         except Exception as error:
@@ -128,7 +128,7 @@ class _Launch:
         block.hand_on(comes_back=True)
         block.wait(self.position()[1])
         if self.is_over:
-            raise twins.Stopped
+            raise python_prelude.Stopped
 
     def position(self) -> tuple[int, int]:
         thread: Any = threading.current_thread()

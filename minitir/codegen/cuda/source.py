@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from minitir.codegen.cuda import twins
+from minitir.codegen.cuda import python_prelude
 from minitir.codegen.cuda.arena import DeviceLayout, Home
 from minitir.codegen.cuda.modules import PRELUDE
 from minitir.codegen.cuda.plan import Kernel, Launch, Plan
@@ -39,9 +39,9 @@ from minitir.codegen.flat.nodes import (
 )
 from minitir.codegen.flat.traversal import found, holds
 from minitir.codegen.writer import Writer
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import DType
-from minitir.source import NO_SPAN, Span
 
 _OWN_NAMES = ("cuda", "host", "fault", "scratch", "first_block", "shared")
 
@@ -50,7 +50,7 @@ class CudaWriter(Writer):
     _layout: DeviceLayout
 
     def __init__(self, plan: Plan, span: Span) -> None:
-        super().__init__(plan.layout, "fault", lambda name: name in _OWN_NAMES or twins.has(name))
+        super().__init__(plan.layout, "fault", lambda name: name in _OWN_NAMES or python_prelude.has(name))
         self._plan, self._span = plan, span
         self._kernel: Kernel | None = None
         self.entry = self.name(plan, plan.program.name)
@@ -73,7 +73,7 @@ class CudaWriter(Writer):
         return head + "\n".join(self.lines) + "\n"
 
     def imported(self, name: str) -> str:
-        if not twins.has(name):
+        if not python_prelude.has(name):
             raise CannotRun(self._span, f"this needs the operation `{name}`, which the CUDA targets do not have")
         return super().imported(name)
 

@@ -11,13 +11,13 @@ from minitir.codegen.flat.nodes import (
     Assign,
     Barrier,
     Body,
-    Each,
     If,
-    InTurn,
     Loop,
     Name,
     Number,
-    Spread,
+    ParallelFor,
+    PerThread,
+    Serialized,
     Stmt,
     Type,
     Value,
@@ -32,13 +32,13 @@ _LARGEST_BOX = 1 << 16
 def for_one_thread(body: Body, thread: Name, threads: Value) -> Body:
     def change(statement: Stmt) -> Body:
         match statement:
-            case Each():
+            case PerThread():
                 return without_spreads(statement.body)
-            case InTurn():
+            case Serialized():
                 turn = values.counter("whose_turn", threads)
                 own = under(values.compare("==", thread, turn), without_spreads(statement.body))
                 return (Loop(turn, ZERO, threads, (*own, Barrier())),)
-            case Spread():
+            case ParallelFor():
                 return _strided(statement, thread, threads)
             case If() | Loop() | While():
                 return (with_bodies(statement, block),)
@@ -56,16 +56,16 @@ def indices(names: Sequence[Name], extents: Sequence[Value], number: Value) -> B
 
 
 def _kept(body: Body) -> list[Name]:
-    """What a thread keeps beyond an `Each`. One that a mask left out has not set it, and may still look at it."""
+    """What a thread keeps beyond an `PerThread`. One that a mask left out has not set it, and may still look at it."""
     mentions = Counter(found(body, Name))
     kept: dict[Name, None] = {}
-    for part in (each for each in statements(body) if isinstance(each, Each | InTurn)):
+    for part in (each for each in statements(body) if isinstance(each, PerThread | Serialized)):
         inside = Counter(found(part, Name))
         kept.update((name, None) for name in assigned_in(part.body) if inside[name] < mentions[name])
     return list(kept)
 
 
-def _strided(spread: Spread, thread: Name, threads: Value) -> Body:
+def _strided(spread: ParallelFor, thread: Name, threads: Value) -> Body:
     """Neighbouring threads take neighbouring turns. A tile that an edge cuts short is walked whole, under a guard."""
     extents = [values.maximum(extent, ZERO) for extent in spread.extents]
     named = {x: values.name_for("extent", x) for x in extents if not isinstance(x, Number | Name)}

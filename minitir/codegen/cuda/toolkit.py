@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from minitir.architectures import Architecture
 from minitir.codegen.cuda.machine import Entry
 from minitir.codegen.cuda.modules import PRELUDE, functions_of
-from minitir.errors import MinitirError
+from minitir.diagnostics.errors import MinitirError
+from minitir.targets.architectures import Architecture
 
 _INSTALL = "install it from minitir's source folder with `pip install '.[cuda]'`, or run on the CPU with `--target cpu`"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from minitir.codegen.flat.nodes import Body, If, Loop, Name, Spread, Stmt, Value
+from minitir.codegen.flat.nodes import Body, If, Loop, Name, ParallelFor, Stmt, Value
 from minitir.codegen.flat.traversal import rewrite
 from minitir.codegen.flat.values import TRUE, ZERO
 
@@ -22,4 +22,6 @@ def nested(names: Sequence[Name], extents: Sequence[Value], body: Sequence[Stmt]
 
 def without_spreads(body: Body) -> Body:
     """For code that one thread runs alone."""
-    return rewrite(body, lambda node: nested(node.names, node.extents, node.body) if isinstance(node, Spread) else node)
+    return rewrite(
+        body, lambda node: nested(node.names, node.extents, node.body) if isinstance(node, ParallelFor) else node
+    )

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
-from minitir.errors import MinitirError
-from minitir.faults import CannotRun, KernelFault
-from minitir.findings import Finding, Label
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun, KernelFault
+from minitir.diagnostics.findings import Finding, Label
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import Buffer, DType, Var
-from minitir.source import NO_SPAN, Span
 
 LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
 
@@ -258,7 +258,7 @@ class Grid(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Spread(Stmt):
+class ParallelFor(Stmt):
     """A nest of independent turns, which the threads share out. The last of `names` is the fastest."""
 
     names: tuple[Name, ...]
@@ -296,7 +296,7 @@ class Shuffle(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Agree(Stmt):
+class AssignUniform(Stmt):
     """An `Assign` of a value that all threads have in common. The run stops if they do not."""
 
     name: Name
@@ -305,7 +305,7 @@ class Agree(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class InTurn(Stmt):
+class Serialized(Stmt):
     """Each thread runs `body` after the thread before it has."""
 
     body: Body
@@ -324,7 +324,7 @@ class Wait(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Each(Stmt):
+class PerThread(Stmt):
     """Each thread runs `body` by itself. Nothing in it involves another thread."""
 
     body: Body

@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 
 from minitir.codegen.flat.nodes import (
     Address,
-    Agree,
     Assign,
+    AssignUniform,
     Atomic,
     Body,
     Bounds,
@@ -20,10 +20,10 @@ from minitir.codegen.flat.nodes import (
     Loop,
     Name,
     Node,
+    ParallelFor,
     Product,
     Read,
     Shuffle,
-    Spread,
     Stmt,
     Storage,
     Value,
@@ -119,9 +119,9 @@ def substitute(root: T, values: Mapping[Name, Value]) -> T:
 def assigned_by(statement: Stmt) -> tuple[Name, ...]:
     """The names that the statement itself gives values to."""
     match statement:
-        case Assign() | Loop() | Shuffle() | Agree() | Vote():
+        case Assign() | Loop() | Shuffle() | AssignUniform() | Vote():
             return (statement.name,)
-        case Spread() | Product():
+        case ParallelFor() | Product():
             return statement.names
         case Grid(names=names, thread=thread):
             return (*names, thread) if thread else names

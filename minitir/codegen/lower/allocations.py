@@ -11,8 +11,8 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Space, Storage, Value, Verdict
 from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import memory, numbers
-from minitir.faults import CannotRun
-from minitir.source import Span
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -39,7 +39,7 @@ def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None
             raise CannotRun(buffer.span, f"the file does not give the contents of `{buffer.name}`")
     storage.starts_set = len(made) > 1 or (is_scalar and is_set_next)
     # Memory that is hoisted out of a loop keeps what the last turn left in it.
-    persists = statement.hoisted and context.in_loop and not context.in_spread and not (is_scalar and is_set_next)
+    persists = statement.hoisted and context.in_loop and not context.in_parallel_for and not (is_scalar and is_set_next)
     is_static = all(values.constant(size) is not None for size in (*shape, *storage.strides))
     (context.hoisted if persists and is_static else lowering.body).extend(made)
 
@@ -73,7 +73,7 @@ def _space(lowering: Lowering, statement: ir.Alloc) -> Space:
     if scope.startswith("shared") or scope in (ir.FRAGMENT, "local.reducer"):
         return Space.SHARED
     if scope == "global" and statement.via != "T.alloc_global":
-        return Space.PRIVATE if context.in_thread_loop or context.in_spread else Space.SHARED
+        return Space.PRIVATE if context.in_thread_loop or context.in_parallel_for else Space.SHARED
     if not scope.startswith("local"):
         raise CannotRun(statement.span, f"memory of scope `{scope}` cannot be allocated inside a launch here")
     return Space.PRIVATE

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from minitir import ir
-from minitir.compilers import Compiler
 from minitir.intrinsics import describe
 from minitir.ir.dtypes import VOID
+from minitir.targets.compilers import Compiler
 
 
 def in_common_terms(function: ir.PrimFunc) -> ir.PrimFunc:

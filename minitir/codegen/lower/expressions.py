@@ -12,10 +12,10 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Apply, Check, Storage, Type, Value, Verdict
 from minitir.codegen.lower import functions, memory, numbers
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import NO_SPAN
 from minitir.ir.build import COMPARISONS, DIVISIONS
 from minitir.ir.dtypes import INT32, promote
-from minitir.source import NO_SPAN
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

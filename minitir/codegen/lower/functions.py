@@ -11,7 +11,7 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.evaluation import follows_from
 from minitir.codegen.flat.nodes import Name, Program, Space, Storage, Type, Value
 from minitir.codegen.lower import memory, numbers, planning, pointers
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

@@ -15,8 +15,8 @@ from minitir.codegen.flat.nodes import Name, Storage, Value
 from minitir.codegen.flat.traversal import found, read_in, written_in
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower.phases import phases
-from minitir.faults import CannotRun
-from minitir.source import Span
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

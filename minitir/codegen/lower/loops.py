@@ -12,7 +12,7 @@ from minitir.codegen.flat.nodes import Name, Space, Type, Value, Verdict
 from minitir.codegen.flat.traversal import holds, read_in, statements, written_in
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import launches
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
 from minitir.ir import LoopKind
 
 if TYPE_CHECKING:
@@ -26,7 +26,9 @@ def lower_for(lowering: Lowering, loop: ir.For) -> None:
     is_parallel = loop.kind in (LoopKind.PARALLEL, LoopKind.TILE)
     if loop.thread.startswith(("blockIdx", "threadIdx")):
         launches.lower_thread_loop(lowering, loop)
-    elif is_parallel and context.threads and context.threads.is_tiled and not context.in_spread and _is_plain(loop):
+    elif (
+        is_parallel and context.threads and context.threads.is_tiled and not context.in_parallel_for and _is_plain(loop)
+    ):
         _spread(lowering, loop)
     elif loop.kind is LoopKind.PARALLEL and not context.in_grid and _is_plain(loop):
         _grid(lowering, loop)
@@ -181,7 +183,7 @@ def lower_while(lowering: Lowering, loop: ir.While) -> None:
     body = lowering.block(loop.body, in_loop=True)
     changes = written_in((steps, body)) or holds((steps, body), flat.Jump, flat.Extern, flat.Fail)
     polled = {storage.space for storage in read_in((steps, condition))} - {Space.PRIVATE}
-    if lowering.context.threads and not lowering.context.in_spread and polled and not changes:
+    if lowering.context.threads and not lowering.context.in_parallel_for and polled and not changes:
         why = "this loop waits for a value that no thread that can run will store; blocks run one after another here"
         give_up = flat.Fail(flat.Check(loop.span, lambda _: Verdict(None, why)))
         if not any(isinstance(each, flat.Barrier) for each in statements(body)):

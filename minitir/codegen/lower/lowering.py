@@ -14,7 +14,7 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nests import nested, under
 from minitir.codegen.flat.nodes import Check, Name, Space, Storage, Value, Verdict
 from minitir.codegen.lower import calls, expressions, numbers, statements
-from minitir.source import Span
+from minitir.diagnostics.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.launches import Threads
@@ -29,7 +29,7 @@ class Context(NamedTuple):
     threads: Threads | None = None
     in_grid: bool = False
     in_thread_loop: bool = False
-    in_spread: bool = False
+    in_parallel_for: bool = False
     in_loop: bool = False  # Whether a loop lies between here and `hoisted`.
     is_indexing: bool = False  # Whether the value becomes an index, so that overflow is a fault.
     depth: int = 0  # Of the expression.
@@ -113,11 +113,11 @@ class Lowering:
         named = list(map(values.counter, texts or cycle("ijklmnpqrs"), extents))
         names = tuple(name for name, extent in zip(named, extents, strict=True) if extent != values.ONE)
         lengths = tuple(extent for extent in extents if extent != values.ONE)
-        spreads = shared and self.context.threads is not None and not self.context.in_spread
-        with self.collecting(in_spread=spreads or self.context.in_spread, in_loop=True) as made:
+        spreads = shared and self.context.threads is not None and not self.context.in_parallel_for
+        with self.collecting(in_parallel_for=spreads or self.context.in_parallel_for, in_loop=True) as made:
             yield [values.ZERO if extent == values.ONE else name for name, extent in zip(named, extents, strict=True)]
         body = jumps.without_continues(tuple(made))
-        self.emit(*([flat.Spread(names, lengths, body, is_disjoint)] if spreads else nested(names, lengths, body)))
+        self.emit(*([flat.ParallelFor(names, lengths, body, is_disjoint)] if spreads else nested(names, lengths, body)))
 
     # Names and memory
 
@@ -145,11 +145,11 @@ class Lowering:
     def agreed(self, text: str, value: Value, span: Span) -> Value:
         """As `bind`, for an operand of what the threads of a block do together."""
         is_given = isinstance(value, flat.Number) or value in self.arguments.values()
-        if is_given or self.context.threads is None or self.context.in_spread:
+        if is_given or self.context.threads is None or self.context.in_parallel_for:
             return self.bind(text, value)
         name = replace(value, mutable=False) if isinstance(value, Name) else values.name_for(text, value)
         problem = Verdict(None, "the threads give this tile operation different operands, so its layout decides it")
-        self.emit(flat.Agree(name, value, Check(span, lambda _: problem)))
+        self.emit(flat.AssignUniform(name, value, Check(span, lambda _: problem)))
         return name
 
     def scratch(self, text: str, dtype: ir.DType, shape: Sequence[Value], space: Space = Space.PRIVATE) -> Storage:

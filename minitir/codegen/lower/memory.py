@@ -11,10 +11,10 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import Bounds, Check, Element, Space, Storage, Value, Verdict
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
-from minitir.faults import CannotRun
-from minitir.findings import Label
-from minitir.phrases import counted
-from minitir.source import Span
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.phrases import counted
+from minitir.diagnostics.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

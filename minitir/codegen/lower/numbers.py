@@ -10,11 +10,11 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import FORMATS
 from minitir.codegen.flat.nodes import LOWEST, Number, Type, Value
 from minitir.codegen.flat.values import ONE, ZERO, call, integer, type_of
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
 from minitir.ir import DType
 from minitir.ir.build import COMPARISONS
 from minitir.ir.dtypes import STORED_AS
-from minitir.source import Span
 
 _FLOATS = {"float32", "float64", *FORMATS}
 _INTEGER_WIDTHS = (1, 2, 4, 8, 16, 32, 64)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from minitir import ir
 from minitir.codegen.lower import planning
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
 
 _GRID_BARRIERS = ("T.sync_grid", "T.sync_global")
 

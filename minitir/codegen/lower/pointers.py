@@ -13,10 +13,10 @@ from minitir.codegen.flat.nodes import Element, Storage, Value
 from minitir.codegen.flat.values import ZERO, integer
 from minitir.codegen.lower import memory, numbers, regions
 from minitir.codegen.lower.memory import Placement
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.intrinsics import arguments
 from minitir.intrinsics.operands import type_named
-from minitir.source import NO_SPAN, Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

@@ -12,9 +12,9 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Space, Value, Verdict
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import memory
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
 from minitir.intrinsics import operands
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.analysis.wording import quote
-from minitir.architectures import WARP, WARPS_IN_GROUP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import allocations, expressions, functions, launches, loops, memory, pointers
 from minitir.codegen.lower.calls import assertions, atomics, barriers
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import NO_SPAN
 from minitir.intrinsics import arguments
 from minitir.ir.dtypes import INT32
-from minitir.source import NO_SPAN
+from minitir.targets.architectures import WARP, WARPS_IN_GROUP
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -168,7 +168,7 @@ def _block(lowering: Lowering, block: ir.Block) -> None:
             with lowering.when(values.every(*starts)):
                 lowering.statements(block.init)
             lowering.statements(block.body[ahead:])
-        lowering.emit(*([flat.InTurn(tuple(body))] if is_across_threads else body))
+        lowering.emit(*([flat.Serialized(tuple(body))] if is_across_threads else body))
 
 
 def _scope(lowering: Lowering, scope: ir.Scope) -> None:

@@ -1,7 +1,7 @@
 """Puts the threads of a block in lockstep, which is how every target runs them.
 
 Afterwards all control flow around a barrier is the same for the whole block. What differs between threads stands
-in an `Each`, under a mask where only some of them take part.
+in an `PerThread`, under a mask where only some of them take part.
 """
 
 from __future__ import annotations
@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from minitir.codegen.flat import jumps
+from minitir.codegen.flat.compact_buffers import shrunk
 from minitir.codegen.flat.nodes import Body, Grid, Loop, Node, Program, While
-from minitir.codegen.flat.shrinking import shrunk
 from minitir.codegen.flat.traversal import rewrite, with_grids
 from minitir.codegen.threads.barriers import with_barriers
 from minitir.codegen.threads.lockstep import Lockstep

@@ -15,13 +15,13 @@ from minitir.codegen.flat.nodes import (
     Barrier,
     Body,
     If,
-    InTurn,
     Loop,
     Name,
     Number,
+    ParallelFor,
     Product,
+    Serialized,
     Space,
-    Spread,
     Stmt,
     Storage,
     Value,
@@ -63,7 +63,7 @@ def with_barriers(body: Body, thread: Name) -> Body:
 
 
 def _uses(statement: Stmt) -> _Uses:
-    is_shared_out = isinstance(statement, Spread | Product) or (isinstance(statement, Write) and statement.once)
+    is_shared_out = isinstance(statement, ParallelFor | Product) or (isinstance(statement, Write) and statement.once)
     return frozenset(
         _Use(element.storage, is_write, element.is_atomic, is_shared_out, id(element))
         for element, is_write in accesses(statement)
@@ -94,7 +94,7 @@ def _statement(statement: Stmt, thread: Name) -> _Done:
     match statement:
         case Barrier():
             return _Done((statement,), _NONE, _NONE, True)
-        case InTurn():
+        case Serialized():
             return _Done((Barrier(), statement, Barrier()), _NONE, _NONE, True)
         case If() if statement.otherwise or not _picks_one(statement.condition, thread) or _shares_out(statement):
             tested = _uses(header(statement))
@@ -119,7 +119,7 @@ def _loop(loop: Loop | While, thread: Name) -> _Done:
 
 
 def _shares_out(statement: Stmt) -> bool:
-    return holds(statement, Spread, Product, Allocate)
+    return holds(statement, ParallelFor, Product, Allocate)
 
 
 def _picks_one(condition: Value, thread: Name) -> bool:

@@ -5,26 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from minitir.architectures import WARP
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat.nests import under
 from minitir.codegen.flat.nodes import (
-    Agree,
     Allocate,
     Assign,
+    AssignUniform,
     Barrier,
     Body,
-    Each,
     Fail,
     Grid,
     If,
-    InTurn,
     Loop,
     Name,
     Node,
+    ParallelFor,
+    PerThread,
+    Serialized,
     Shuffle,
     Space,
-    Spread,
     Stmt,
     Storage,
     Type,
@@ -36,9 +35,10 @@ from minitir.codegen.flat.nodes import (
 )
 from minitir.codegen.flat.traversal import assigned_by, header, holds, rewrite
 from minitir.codegen.flat.values import FALSE, ONE, TRUE, ZERO
-from minitir.codegen.threads import roles
+from minitir.codegen.threads import warp_specialization
 from minitir.codegen.threads.uniformity import Uniformity, is_collective
 from minitir.ir.dtypes import BOOL, INT64
+from minitir.targets.architectures import WARP
 
 
 class Lockstep:
@@ -65,14 +65,14 @@ class Lockstep:
         position = 0
         while position < len(body):
             statement = body[position]
-            if isinstance(statement, Agree) and not self._uniformity.varies(statement.value):
+            if isinstance(statement, AssignUniform) and not self._uniformity.varies(statement.value):
                 statement = Assign(statement.name, statement.value)
             is_own = isinstance(statement, Write) or not is_collective(statement)
-            group = roles.side_by_side(body[position:], self._uniformity)
+            group = warp_specialization.side_by_side(body[position:], self._uniformity)
             position += max(len(group), 1)
             if not group and is_own and self._uniformity.varies(statement):
                 segment.append(statement)
-            elif not group and roles.can_move_up(statement):
+            elif not group and warp_specialization.can_move_up(statement):
                 made.append(statement)
             else:
                 made += _each(mask, segment)
@@ -84,22 +84,22 @@ class Lockstep:
         varies = self._uniformity.varies
         match statement:
             case Write(once=True):
-                return (Spread((), (), (statement,), is_disjoint=True),)
+                return (ParallelFor((), (), (statement,), is_disjoint=True),)
             case Barrier():
                 return (*self._all_arrive(statement, mask), Barrier())
-            case Spread() if varies(statement):
+            case ParallelFor() if varies(statement):
                 return self._dealt_out(statement, mask)
             case Shuffle(name=name, value=value, lane=lane):
                 held, source = Name(value.type, "offered", True), Name(Type.INT, "lane", True, low=0, high=WARP - 1)
                 cleared = (Assign(held, values.zero_of(value.type)), Assign(source, ZERO))
                 return (
-                    Each((*cleared, *under(mask, [Assign(held, value), Assign(source, lane)]))),
+                    PerThread((*cleared, *under(mask, [Assign(held, value), Assign(source, lane)]))),
                     Shuffle(name, held, source),
                 )
-            case Agree():
+            case AssignUniform():
                 return self._agreed(statement, mask)
-            case InTurn():
-                return (InTurn(under(mask, statement.body)),)
+            case Serialized():
+                return (Serialized(under(mask, statement.body)),)
             case Wait():
                 blocked, poll = self._any(mask, statement.is_blocked)
                 return (Wait(blocked, statement.give_up, (Barrier(), *self._block(statement.poll, mask), *poll)),)
@@ -123,14 +123,16 @@ class Lockstep:
         result = jumps.flag("in_any")
         return result, (Vote(result, values.every(mask, condition)),)
 
-    def _arms(self, branch: If, mask: Value) -> tuple[Each, list[tuple[Name, Body]]]:
+    def _arms(self, branch: If, mask: Value) -> tuple[PerThread, list[tuple[Name, Body]]]:
         taken, other = jumps.flag("taken"), jumps.flag("not_taken")
         tests = [Assign(taken, values.every(mask, branch.condition))]
         if mask != TRUE:  # A thread that takes no part has not computed what the condition names.
             tests = [Assign(taken, FALSE), If(mask, (Assign(taken, branch.condition),))]  # type: ignore[list-item]
         if branch.otherwise:
             tests.append(Assign(other, values.every(mask, values.negate(taken))))
-        return Each(tuple(tests)), [(m, arm) for m, arm in ((taken, branch.then), (other, branch.otherwise)) if arm]
+        return PerThread(tuple(tests)), [
+            (m, arm) for m, arm in ((taken, branch.then), (other, branch.otherwise)) if arm
+        ]
 
     def _if_any(self, mask: Name, body: Body) -> Body:
         in_any = jumps.flag("in_any")
@@ -142,33 +144,36 @@ class Lockstep:
         self._uniformity.varying.update(name for each in start for name in assigned_by(each))
         looping, in_any = jumps.flag("looping"), jumps.flag("in_any")
         test = Assign(looping, plain.condition)
-        again = (Each((If(looping, (test,)),)), Vote(in_any, looping))
-        first = (Each((Assign(looping, FALSE), *under(mask, [*start, test]))), Vote(in_any, looping))
+        again = (PerThread((If(looping, (test,)),)), Vote(in_any, looping))
+        first = (PerThread((Assign(looping, FALSE), *under(mask, [*start, test]))), Vote(in_any, looping))
         return (*first, While(in_any, (*self._block(plain.body, looping), *again)))
 
     def _roles(self, group: Sequence[Stmt], mask: Value) -> Body:
-        made = [each for each in group if roles.can_move_up(each)]
+        made = [each for each in group if warp_specialization.can_move_up(each)]
         arms = []
         for branch in group:
             if isinstance(branch, If):
                 tests, found = self._arms(branch, mask)
                 made.append(tests)
-                arms += [roles.Role(arm_mask, self._if_any(arm_mask, (Barrier(), *arm))) for arm_mask, arm in found]
-        return (*made, *roles.interleaved(arms, self._steps), Barrier())
+                arms += [
+                    warp_specialization.Role(arm_mask, self._if_any(arm_mask, (Barrier(), *arm)))
+                    for arm_mask, arm in found
+                ]
+        return (*made, *warp_specialization.interleaved(arms, self._steps), Barrier())
 
     def _all_arrive(self, barrier: Barrier, mask: Value) -> Body:
         if barrier.check is None or mask == TRUE:
             return ()
         is_missing = values.every(values.negate(mask), self._running)
         if not barrier.by_warps:
-            return (Each((If(is_missing, (Fail(barrier.check, (self._thread,)),)),)),)
+            return (PerThread((If(is_missing, (Fail(barrier.check, (self._thread,)),)),)),)
         warps = Storage("has_arrivals", BOOL, (values.ceildiv(self._count, values.integer(WARP)),), Space.SHARED)
         own = values.cell(warps, values.divide(self._thread, values.integer(WARP)))
         fail = If(values.every(is_missing, values.read(own)), (Fail(barrier.check, (self._thread,)),))
         steps = (Write(own, FALSE), If(mask, (Write(own, TRUE),)), fail)
-        return (Allocate(warps, warps.shape), *(each for step in steps for each in (Each((step,)), Barrier())))
+        return (Allocate(warps, warps.shape), *(each for step in steps for each in (PerThread((step,)), Barrier())))
 
-    def _agreed(self, agree: Agree, mask: Value) -> Body:
+    def _agreed(self, agree: AssignUniform, mask: Value) -> Body:
         slot = Storage("agreed", values.HELD_AS[agree.value.type], (), Space.SHARED)
         differs = If(values.compare("!=", agree.value, agree.name), (Fail(agree.check),))
         return (
@@ -180,7 +185,7 @@ class Lockstep:
             Barrier(),
         )
 
-    def _dealt_out(self, spread: Spread, mask: Value) -> Body:
+    def _dealt_out(self, spread: ParallelFor, mask: Value) -> Body:
         """Its turns use what is a thread's own, so they go to the threads that take part, one after another."""
         setup, rank, count = self._ranks(mask)
         extents = [values.maximum(extent, ZERO) for extent in spread.extents]
@@ -207,9 +212,9 @@ class Lockstep:
         setup = (
             Allocate(ranks, ranks.shape),
             Barrier(),
-            Each((Write(values.cell(ranks, values.add(self._thread, ONE)), values.as_integer(mask)),)),
+            PerThread((Write(values.cell(ranks, values.add(self._thread, ONE)), values.as_integer(mask)),)),
             Barrier(),
-            Spread((), (), (Write(values.cell(ranks, ZERO), ZERO), sums), is_disjoint=True),
+            ParallelFor((), (), (Write(values.cell(ranks, ZERO), ZERO), sums), is_disjoint=True),
             Barrier(),
             Assign(count, values.read(values.cell(ranks, self._count))),
         )
@@ -217,7 +222,7 @@ class Lockstep:
 
 
 def _each(mask: Value, body: Sequence[Stmt]) -> Body:
-    return (Each(under(mask, body)),) if body else ()
+    return (PerThread(under(mask, body)),) if body else ()
 
 
 def _given_up(node: Node) -> Node | Body:

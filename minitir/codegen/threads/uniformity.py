@@ -9,21 +9,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir.codegen.flat.nodes import (
-    Agree,
     Allocate,
+    AssignUniform,
     Atomic,
     Barrier,
     Body,
     Element,
     Extern,
     If,
-    InTurn,
     Loop,
     Name,
+    ParallelFor,
     Product,
+    Serialized,
     Shuffle,
     Space,
-    Spread,
     Stmt,
     Storage,
     Wait,
@@ -38,7 +38,7 @@ Holder = Name | Storage
 def is_collective(statement: Stmt) -> bool:
     """Whether the threads have to go through some part of it together."""
     return any(
-        isinstance(each, Barrier | Spread | Product | Shuffle | Agree | InTurn | Wait)
+        isinstance(each, Barrier | ParallelFor | Product | Shuffle | AssignUniform | Serialized | Wait)
         or (isinstance(each, Write) and each.once)
         or (isinstance(each, Allocate) and each.storage.space is Space.SHARED)
         for each in statements((statement,))
@@ -64,7 +64,7 @@ class Uniformity:
 
     def varies(self, root: object) -> bool:
         """Whether each thread has to evaluate or run it by itself."""
-        is_shared_out = isinstance(root, Spread)
+        is_shared_out = isinstance(root, ParallelFor)
         for node in walk(root):
             if isinstance(node, Name) and node in self.varying:
                 return True
@@ -84,11 +84,11 @@ class Uniformity:
                     self._visit(each, inner)
             elif isinstance(statement, Wait):
                 self._visit(statement.poll, control)
-            elif isinstance(statement, Spread | Product):
+            elif isinstance(statement, ParallelFor | Product):
                 outer = [holder for holder in _changed_by(statement) if holder in self._homes]
                 self.varying.update(_changed_by(statement) if self.varies(statement) else outer)
-            elif not isinstance(statement, Agree):
-                self._note(statement, control, isinstance(statement, Shuffle | InTurn) or self.varies(statement))
+            elif not isinstance(statement, AssignUniform):
+                self._note(statement, control, isinstance(statement, Shuffle | Serialized) or self.varies(statement))
 
     def _note(self, statement: Stmt, control: Stmt | None, varies: bool) -> None:
         for holder in _changed_by(statement):

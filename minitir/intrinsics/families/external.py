@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from minitir.compilers import Compiler
 from minitir.intrinsics.effects import Effects
 from minitir.intrinsics.operands import Accesses, address, pointer, row, tile, type_named
 from minitir.intrinsics.registry import Family, describe
 from minitir.ir.build import integer_value
 from minitir.ir.dtypes import HANDLE, INT32, UINT32, UNKNOWN, parse_dtype
 from minitir.ir.nodes import FRAGMENT, Argument, Call, Load, Region
+from minitir.targets.compilers import Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic

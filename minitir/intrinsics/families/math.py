@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import reduce
 
-from minitir.compilers import TILELANG_0_1_16, TVM_0_25, Compiler
 from minitir.intrinsics.effects import Effects, OperandFault
 from minitir.intrinsics.operands import is_since, row, type_of
 from minitir.intrinsics.registry import Family
 from minitir.ir.dtypes import BOOL, FLOAT32, INT32, UINT32, promote
 from minitir.ir.nodes import Argument, Call
+from minitir.targets.compilers import TILELANG_0_1_16, TVM_0_25, Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic

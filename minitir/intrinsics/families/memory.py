@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from minitir.compilers import TILELANG_0_1_16, Compiler
 from minitir.intrinsics.effects import Effects, OperandFault, Sync
 from minitir.intrinsics.operands import address, element, element_type, is_since, row, tile, truth
 from minitir.intrinsics.registry import Family
 from minitir.ir.dtypes import HANDLE, INT8, INT32, UINT32, UNKNOWN, DType
 from minitir.ir.nodes import Argument, Call, Load, Region
+from minitir.targets.compilers import TILELANG_0_1_16, Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic

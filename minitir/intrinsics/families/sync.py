@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from minitir.compilers import TVM_0_27, Compiler
 from minitir.intrinsics.effects import Effects, Sync
 from minitir.intrinsics.operands import address, element, is_since, perhaps, row, type_of
 from minitir.intrinsics.registry import Family
 from minitir.ir.build import integer_value
 from minitir.ir.dtypes import BOOL, HANDLE, INT32, UINT32, UINT64, VOID, DType
 from minitir.ir.nodes import Argument, HostValue
+from minitir.targets.compilers import TVM_0_27, Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic

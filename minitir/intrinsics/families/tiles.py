@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from minitir.compilers import TILELANG_0_1_7, TILELANG_0_1_16, Compiler
 from minitir.intrinsics.effects import Effects, OperandFault
 from minitir.intrinsics.operands import (
     address,
@@ -19,6 +18,7 @@ from minitir.intrinsics.operands import (
 from minitir.intrinsics.registry import Family
 from minitir.ir.dtypes import BOOL, HANDLE, VOID
 from minitir.ir.nodes import FRAGMENT, Argument, Call, Load, Region
+from minitir.targets.compilers import TILELANG_0_1_7, TILELANG_0_1_16, Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from minitir.diagnostics.phrases import counted
 from minitir.intrinsics.relax.sizes import (
     Ints,
     Mismatch,
@@ -21,7 +22,6 @@ from minitir.ir import Argument, Expr
 from minitir.ir.build import integer_value
 from minitir.ir.dtypes import UNKNOWN
 from minitir.ir.relax import Dims, PrimType, Type, tensor
-from minitir.phrases import counted
 
 
 @operator("take")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from minitir.diagnostics.phrases import counted
 from minitir.intrinsics.relax.sizes import (
     Ints,
     Mismatch,
@@ -26,7 +27,6 @@ from minitir.intrinsics.relax.table import Tensors, operator, read_ints
 from minitir.ir import Argument, Binary, Call, Const, Expr, Lambda, Var
 from minitir.ir.build import integer_value
 from minitir.ir.relax import Dims, Operation, ShapeType, TupleType, Type, tensor
-from minitir.phrases import counted
 
 
 @operator("reshape")

@@ -7,12 +7,12 @@ from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 from minitir.arith import constant_difference, simplify
-from minitir.findings import Finding, Label
+from minitir.diagnostics.findings import Finding, Label
+from minitir.diagnostics.phrases import counted
 from minitir.ir import Argument, Const, DType, Expr, Node
 from minitir.ir.build import binary, integer_value
 from minitir.ir.dtypes import INT64, UNKNOWN
 from minitir.ir.relax import Dims, Operation, TensorType, Variable, tensor
-from minitir.phrases import counted
 
 Size: TypeAlias = Expr | int
 Ints: TypeAlias = tuple[int, ...]

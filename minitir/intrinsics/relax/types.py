@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from minitir.arith import simplify
+from minitir.diagnostics.phrases import counted
 from minitir.intrinsics.relax.sizes import differ, dims, same, shown
 from minitir.ir import Argument, Buffer, Expr, Function, Opaque, PrimFunc, Store, Var, substitute, walk
 from minitir.ir.dtypes import UNKNOWN
@@ -23,7 +24,6 @@ from minitir.ir.relax import (
     shape_type,
     tensor,
 )
-from minitir.phrases import counted
 
 _KINDS: dict[type[Type], str] = {
     TensorType: "a tensor",

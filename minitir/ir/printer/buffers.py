@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from minitir.compilers import TILELANG_0_1_6, TILELANG_0_1_7, TVM_0_17, TVM_0_22, Compiler
 from minitir.ir.dtypes import HANDLE
 from minitir.ir.nodes import FRAGMENT, MUTABLE_SCALAR, Alloc, Buffer, BufferField, Region, View
 from minitir.ir.printer.expressions import Printer, as_tuple, quoted
+from minitir.targets.compilers import TILELANG_0_1_6, TILELANG_0_1_7, TVM_0_17, TVM_0_22, Compiler
 
 # These say `T.block`, and hoist `T.alloc_buffer`.
 BEFORE_SBLOCK = (TVM_0_17, TVM_0_22, TILELANG_0_1_6, TILELANG_0_1_7)

@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Iterable
 
-from minitir.compilers import Compiler, Engine
 from minitir.ir import build
 from minitir.ir.dtypes import DType
 from minitir.ir.nodes import (
@@ -34,6 +33,7 @@ from minitir.ir.nodes import (
     Var,
 )
 from minitir.ir.printer.names import Names, UniqueNames
+from minitir.targets.compilers import Compiler, Engine
 
 _LADDER = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // %", "sign", "atom")
 _PRECEDENCE = {op: level for level, ops in enumerate(_LADDER, start=1) for op in ops.split()}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from minitir.compilers import TILELANG_0_1_6
 from minitir.ir.dtypes import INT32
 from minitir.ir.nodes import (
     Axis,
@@ -26,6 +25,7 @@ from minitir.ir.printer import buffers
 from minitir.ir.printer.expressions import Printer, indented
 from minitir.ir.printer.statements import Statements
 from minitir.ir.traversal import walk
+from minitir.targets.compilers import TILELANG_0_1_6
 
 _WIDTH = 100
 

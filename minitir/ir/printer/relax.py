@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from minitir.compilers import Engine
 from minitir.ir.dtypes import UNKNOWN
 from minitir.ir.nodes import Argument, Call, Const, Expr, Var
 from minitir.ir.printer.expressions import Printer, as_tuple, indented, quoted
@@ -39,6 +38,7 @@ from minitir.ir.relax import (
     last_variable,
 )
 from minitir.ir.traversal import walk
+from minitir.targets.compilers import Engine
 
 _FIELD = "R.inspect."
 

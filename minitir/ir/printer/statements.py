@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from minitir.compilers import Engine
 from minitir.ir.build import const, load
 from minitir.ir.nodes import (
     MUTABLE_SCALAR,
@@ -38,6 +37,7 @@ from minitir.ir.nodes import (
 from minitir.ir.printer import buffers
 from minitir.ir.printer.expressions import Printer, as_tuple, indented, quoted
 from minitir.ir.traversal import walk
+from minitir.targets.compilers import Engine
 
 _NESTS = {LoopKind.SERIAL: "T.grid", LoopKind.TILE: "T.Parallel"}
 

@@ -6,12 +6,12 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from minitir.diagnostics.source import Source, Span
     from minitir.parser.host.modules import SourceLibrary
+    from minitir.parser.kernel_discovery import Survey
     from minitir.parser.program import Program
-    from minitir.parser.survey import Survey
     from minitir.parser.syntax import Parsed
-    from minitir.settings import Settings
-    from minitir.source import Source, Span
+    from minitir.project.settings import Settings
 
 
 class Shortcut(Protocol):

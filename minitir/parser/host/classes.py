@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
 from minitir.parser.host.environment import MISSING, Names
 from minitir.parser.host.functions import Closure, Partial, Wrapper
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import Builtin, Invocation, Raised, Unknown, Value, derived, text_of
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.host.records import Field

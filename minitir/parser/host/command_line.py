@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host.classes import record
 from minitir.parser.host.library import define
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Builtin, Invocation, Raised, Value, current, derived, text_of
-from minitir.source import Span
 
 _METHODS = ("error", "add_argument", "set_defaults", "parse_args", "parse_known_args")
 _CHANGE_OF_ARGV = re.compile(r"sys\.argv((\[.*\])?\s*\+?=[^=]|\.(append|extend|insert))")

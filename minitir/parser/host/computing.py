@@ -34,7 +34,7 @@ from minitir.parser.host.values import (
     is_plain,
 )
 
-_MOST_ARGUMENTS = 64  # `math.lcm` of thousands of numbers takes minutes.
+_MAX_ARGUMENTS = 64  # `math.lcm` of thousands of numbers takes minutes.
 
 
 def _native(name: str, function: Callable[..., Any], kind: Kind) -> None:
@@ -42,7 +42,7 @@ def _native(name: str, function: Callable[..., Any], kind: Kind) -> None:
     def compute(machine: Machine, call: Invocation, *args: Any) -> Any:
         machine.handle(args)
         values = [machine.ir_as_host(arg) if isinstance(arg, ir.Node) else operations.as_index(arg) for arg in args]
-        if len(values) <= _MOST_ARGUMENTS and is_plain(values):
+        if len(values) <= _MAX_ARGUMENTS and is_plain(values):
             try:
                 result = function(*values)
             except ValueError:

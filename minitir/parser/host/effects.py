@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
 
+from minitir.diagnostics.source import NO_SPAN
 from minitir.parser.host import bindings, methods, unread
 from minitir.parser.host.classes import Descriptor, HostClass
 from minitir.parser.host.environment import MISSING, Env
@@ -17,7 +18,6 @@ from minitir.parser.host.objects import Instance
 from minitir.parser.host.points_to import NOTHING, Allocation, Graph, Objects, existing
 from minitir.parser.host.values import Builtin, External, Invocation, Unknown, Value
 from minitir.parser.syntax import tree
-from minitir.source import NO_SPAN
 
 # Builtins that give a new container, those that change their first argument, and those that may change any variable.
 _COPYING = frozenset({"list", "tuple", "dict", "set", "sorted", "reversed", "enumerate", "zip", "copy.deepcopy"})

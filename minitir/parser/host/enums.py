@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
 from minitir.parser.host.classes import Descriptor, HostClass
 from minitir.parser.host.functions import Closure, Wrapper
@@ -12,7 +13,6 @@ from minitir.parser.host.library import define
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import External, Invocation, Raised, Value, derived, is_plain, text_of
-from minitir.source import Span
 
 BASES = frozenset({"enum.Enum", "enum.IntEnum", "enum.StrEnum", "enum.Flag", "enum.IntFlag"})
 _FLAGS = frozenset({"enum.Flag", "enum.IntFlag"})

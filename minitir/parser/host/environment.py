@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from minitir.diagnostics.source import Source, Span
 from minitir.parser.host.values import External
-from minitir.source import Source, Span
 
 if TYPE_CHECKING:
     from minitir.parser.host.functions import Closure

@@ -6,17 +6,17 @@ from collections.abc import Callable, Container
 from itertools import combinations, product
 from typing import NamedTuple
 
-from minitir.parser.host.budget import MOST_PATHS
+from minitir.diagnostics.source import Source
+from minitir.parser.host.budget import MAX_PATHS
 from minitir.parser.host.paths import Arm, Path, Visit
 from minitir.parser.host.values import Raised
 from minitir.parser.program import Choice
-from minitir.source import Source
 
 Forced = dict[str, bool]
 _Pair = tuple[Choice, Choice]
 
-_MOST_DEAD_ENDS = 2 * MOST_PATHS
-_MOST_PAIRED_TESTS = 64
+_MAX_DEAD_ENDS = 2 * MAX_PATHS
+_MAX_PAIRED_TESTS = 64
 
 
 class Exploration(NamedTuple):
@@ -28,7 +28,7 @@ class Goal(NamedTuple):
     """How far to go."""
 
     is_paired: Callable[[Source], bool] = lambda source: False  # Whether a file's tests are taken in pairs.
-    limit: int = MOST_PATHS
+    limit: int = MAX_PATHS
     optional: Container[Source] = ()  # Files whose arms are taken only on the first `optional_paths`, and never missed.
     optional_paths: int = 0
 
@@ -80,7 +80,7 @@ class _Search:
             self._pending.setdefault(visit.arm(not visit.taken), (visit, path))
             firsts.setdefault(visit.arm(True), visit)
         tests = {visit.condition: visit for visit in reversed(firsts.values()) if self._is_paired(visit.span.source)}
-        if len(tests) > _MOST_PAIRED_TESTS:
+        if len(tests) > _MAX_PAIRED_TESTS:
             self.stuck = self.stuck or [next(iter(tests.values()))]
             return
         self._tests = {**tests, **self._tests}
@@ -107,7 +107,7 @@ class _Search:
         """After a path has raised: back up to the last test with an arm that is not known to raise."""
         own = self._own(path.visits)
         self._dead_ends += 1
-        if own and self._dead_ends > _MOST_DEAD_ENDS:
+        if own and self._dead_ends > _MAX_DEAD_ENDS:
             self.stuck = own[-1:]
         if not own or self.stuck:
             return None

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from minitir import ir
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.parser.host import comprehensions, library, operations, symbolic
 from minitir.parser.host.budget import (
     ITEMS_VISITED_IN_A_STEP,
@@ -34,7 +35,6 @@ from minitir.parser.host.values import (
     unwrap,
 )
 from minitir.parser.syntax import tree
-from minitir.source import NO_SPAN, Span
 
 _COMPOUND = (ir.Binary, ir.Call, ir.Select, ir.Unary, ir.Cast, ir.Opaque, Unknown, tuple)
 _EXAMINED = frozenset({list, dict, set, Unknown, Havoc, External, Conditional})

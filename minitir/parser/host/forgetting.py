@@ -6,7 +6,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minitir.findings import Gap
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import NO_SPAN
 from minitir.parser.host import heap, methods, unread
 from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP
 from minitir.parser.host.classes import HostClass
@@ -19,7 +20,6 @@ from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import MUTABLE, Invocation, Unknown, Value, derived, text_of
 from minitir.parser.host.variables import FreeVariables
 from minitir.parser.syntax import tree
-from minitir.source import NO_SPAN
 
 if TYPE_CHECKING:
     from minitir.parser.host.effects import Effects

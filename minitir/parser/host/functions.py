@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host.environment import Env
 from minitir.parser.host.heap import reachable
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Builtin, Invocation, Value, text_of
 from minitir.parser.syntax import tree
-from minitir.source import Span
 
 
 class ArgumentMismatch(Exception):

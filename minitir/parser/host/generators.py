@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host.functions import Closure, Partial
 from minitir.parser.host.heap import reachable
 from minitir.parser.host.iterators import END, HostIterator
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import MUTABLE, Invocation, Raised, Unfollowable, text_of
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.host.forgetting import Forgetting

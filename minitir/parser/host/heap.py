@@ -10,7 +10,7 @@ from minitir.parser.host.environment import Names
 from minitir.parser.host.values import MUTABLE, PLAIN_TYPES, Havoc, Unknown, Value, current
 
 if TYPE_CHECKING:
-    from minitir.findings import Gap
+    from minitir.diagnostics.findings import Gap
     from minitir.parser.host.machine import Machine
 
 Container = list[Any] | dict[Any, Any] | set[Any]

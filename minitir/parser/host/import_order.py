@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from minitir.diagnostics.source import Source
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.environment import Lazy
 from minitir.parser.host.heap import is_data, reachable
 from minitir.parser.host.values import MUTABLE, Unknown
-from minitir.source import Source
 
 if TYPE_CHECKING:
     from minitir.parser.host.modules import Importer, Sibling

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
 from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP
 from minitir.parser.host.environment import MISSING
@@ -14,7 +15,6 @@ from minitir.parser.host.heap import erase
 from minitir.parser.host.library import define, items_of
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Invocation, Raised, Unfollowable, Unknown, Value, current, derived
-from minitir.source import Span
 
 END: Any = object()
 

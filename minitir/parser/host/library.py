@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
 from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP
 from minitir.parser.host.machine import Machine
@@ -25,7 +26,6 @@ from minitir.parser.host.values import (
     text_of,
     unwrap,
 )
-from minitir.source import Span
 
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 

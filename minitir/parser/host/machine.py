@@ -8,14 +8,14 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.parser.host import budget
 from minitir.parser.host.heap import Journal
 from minitir.parser.host.paths import Path
 from minitir.parser.host.values import Invocation
-from minitir.source import Span
 
 if TYPE_CHECKING:
-    from minitir.findings import Gap
+    from minitir.diagnostics.findings import Gap
     from minitir.parser.host.environment import Env
     from minitir.parser.host.functions import Closure
     from minitir.parser.syntax import tree

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
 from minitir.parser.host.budget import LARGEST_CONTAINER, TOO_MANY_ITEMS, OverBudget, items_in
 from minitir.parser.host.machine import Machine
@@ -25,7 +26,6 @@ from minitir.parser.host.values import (
     text_of,
     unwrap,
 )
-from minitir.source import Span
 
 CHANGING = frozenset(
     {"append", "insert", "add", "clear", "reverse", "pop", "popitem", "setdefault", "update", "extend", "remove",

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
-from minitir.disk import Content, Disk
-from minitir.findings import Gap
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import NO_SPAN, Source, Span
 from minitir.parser import syntax
 from minitir.parser.host import exploration, paths, unread
-from minitir.parser.host.budget import DEEPEST_IMPORT, MOST_INSPECTED_MODULES, STEP_BUDGET
+from minitir.parser.host.budget import DEEPEST_IMPORT, MAX_INSPECTED_MODULES, STEP_BUDGET
 from minitir.parser.host.environment import MISSING, Env, Lazy
 from minitir.parser.host.heap import erase
 from minitir.parser.host.import_order import Import, ImportOrder
@@ -21,7 +21,7 @@ from minitir.parser.host.merging import Merger
 from minitir.parser.host.namespaces import Globals
 from minitir.parser.host.values import MUTABLE, External, Unknown, Value, derived
 from minitir.parser.syntax import tree
-from minitir.source import NO_SPAN, Source, Span
+from minitir.system.disk import Content, Disk
 
 if TYPE_CHECKING:
     from minitir.parser.host.statements import Interpreter
@@ -261,7 +261,7 @@ class Importer:
         return list(filter(None, [self.main, *(sibling.loaded for sibling in self._siblings.values())]))
 
     def may_load_more(self) -> bool:
-        return sum(not env.is_a_compilers for env in self.loaded()) < MOST_INSPECTED_MODULES
+        return sum(not env.is_a_compilers for env in self.loaded()) < MAX_INSPECTED_MODULES
 
     def as_module(self, env: ModuleEnv) -> Sibling:
         module = next((each for each in self._siblings.values() if each.loaded is env), Sibling(self, "", "__main__"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from minitir.diagnostics.source import Source, Span
 from minitir.parser import syntax
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.library import IDENTIFIER, LIBRARY, define
@@ -12,7 +13,6 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import Invocation, Unfollowable, Value, derived
 from minitir.parser.syntax import tree
-from minitir.source import Source, Span
 
 
 class Globals(Value):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
 from minitir.parser.host.environment import MISSING
 from minitir.parser.host.heap import snapshot
@@ -22,7 +23,6 @@ from minitir.parser.host.values import (
     holds_unknown,
     text_of,
 )
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.host.classes import HostClass

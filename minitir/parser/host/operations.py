@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.ir import build
 from minitir.parser.host import methods, symbolic
 from minitir.parser.host.budget import LARGEST_CONTAINER, TOO_MANY_ITEMS, TOO_WIDE, WIDEST_INTEGER, OverBudget, items_in
@@ -34,7 +35,6 @@ from minitir.parser.host.values import (
     text_of,
     unwrap,
 )
-from minitir.source import Span
 
 PYTHON_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 HUGE_WIDTH = re.compile(r"\d{5}")
@@ -51,7 +51,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 _UNARY: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "+": operator.pos, "~": operator.invert}
 
 _IN_PLACE = {("+", True): "extend", ("|", False): "update"}  # By operator, and whether it is a list that changes.
-_MOST_FORKED_ITEMS = 8
+_MAX_FORKED_ITEMS = 8
 
 
 def is_key(value: Any) -> bool:
@@ -263,7 +263,7 @@ def as_index(value: Any) -> Any:
 
 def choose_key(machine: Machine, table: dict[Any, Any], key: Any, at: Span, may_miss: bool = False) -> Any:
     """Fork on an unknown key where the entries are things that a symbol cannot stand for, such as functions."""
-    if isinstance(key, Unknown) and len(table) <= _MOST_FORKED_ITEMS and not is_plain(list(table.values())):
+    if isinstance(key, Unknown) and len(table) <= _MAX_FORKED_ITEMS and not is_plain(list(table.values())):
         for number, candidate in enumerate(table):
             if truth(machine, compare(machine, "==", key, candidate, at), at._replace(end=at.end - number)):
                 return candidate
@@ -290,7 +290,7 @@ def subscript(machine: Machine, value: Any, index: Any, at: Span) -> Any:
         index = choose_key(machine, value, index, at)
     elif holds_ir(index):
         return machine.ir_subscript(value, index, at)
-    elif isinstance(index, Unknown) and isinstance(value, (list, tuple)) and len(value) <= _MOST_FORKED_ITEMS:
+    elif isinstance(index, Unknown) and isinstance(value, (list, tuple)) and len(value) <= _MAX_FORKED_ITEMS:
         index = choose_key(machine, dict(enumerate(value)), index, at)
     if holds_unknown(index) or not (isinstance(value, dict) or is_plain(index)):
         machine.handle((value, index))

@@ -9,16 +9,16 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from minitir import ir
-from minitir.findings import Gap
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import Span
 from minitir.ir import build
 from minitir.parser.host.values import PLAIN, Kind, Raised, Unknown, Value
 from minitir.parser.program import Choice
-from minitir.source import Span
 
 Arm = tuple[str, int, int, bool]  # A test's file and place, and its outcome.
 
-_MOST_ASSUMPTIONS = 16
-_MOST_RELATED = 4
+_MAX_ASSUMPTIONS = 16
+_MAX_RELATED = 4
 # The first path is NVIDIA's, with arguments given and variables of the environment unset.
 _UNLIKELY = re.compile(r" is None$| == '(hip|metal)'$|^os\.(environ\[|getenv\()'\w+'[])]( == .*)?$")
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -223,7 +223,7 @@ class Path:
             if narrowed and narrowed[1].candidates() == []:
                 return not outcome
         if condition.term is not None and self.assumptions:
-            return _implied(_as_test(condition.term), tuple(self.assumptions[-_MOST_ASSUMPTIONS:]))
+            return _implied(_as_test(condition.term), tuple(self.assumptions[-_MAX_ASSUMPTIONS:]))
         return None
 
     def _learn(self, condition: Unknown, outcome: bool) -> None:
@@ -265,7 +265,7 @@ def _as_test(term: ir.Expr) -> ir.Expr:
 def _implied(test: ir.Expr, assumptions: tuple[ir.Expr, ...]) -> bool | None:
     """The outcome that earlier tests leave to this one, as `n % 64 == 0` does to `n % 32 == 0`."""
     variables = _variables(test)
-    related = [each for each in assumptions if variables & _variables(each) and _is_easy(each)][-_MOST_RELATED:]
+    related = [each for each in assumptions if variables & _variables(each) and _is_easy(each)][-_MAX_RELATED:]
     # `Possible` has dealt with bounds on one variable, which need not be an integer.
     if (
         not related

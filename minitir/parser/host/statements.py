@@ -8,7 +8,8 @@ from enum import Enum, auto
 from typing import Any
 
 from minitir import ir
-from minitir.findings import Gap
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import Span
 from minitir.parser.host import bindings, exceptions, modules, operations
 from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, LONG_BODY, STEP_BUDGET, TOO_DEEP, OverBudget
 from minitir.parser.host.definitions import Definer
@@ -19,9 +20,8 @@ from minitir.parser.host.generators import Generator, Yielded
 from minitir.parser.host.namespaces import Globals
 from minitir.parser.host.values import Invocation, Raised, Unfollowable, Unknown, derived, is_plain, text_of
 from minitir.parser.syntax import tree
-from minitir.source import Span
 
-_MOST_CHOICES_IN_LOOP = 16
+_MAX_CHOICES_IN_LOOP = 16
 
 
 class Leniency(Enum):
@@ -233,7 +233,7 @@ class Interpreter(Definer):
         surcharge = (node.end - node.start) // LONG_BODY
         for item in items:
             # A loop that fills or tests a tensor is a reference computation, and tells nothing about a kernel.
-            is_about_data = self.stores_to_unknowns > stores or len(self.path.choices) > choices + _MOST_CHOICES_IN_LOOP
+            is_about_data = self.stores_to_unknowns > stores or len(self.path.choices) > choices + _MAX_CHOICES_IN_LOOP
             if is_about_data and not self.in_kernel and not self.leads_to_kernel(node, env):
                 raise Unfollowable
             if surcharge:
@@ -244,7 +244,7 @@ class Interpreter(Definer):
         return True
 
     def _while(self, node: tree.While, env: Env) -> None:
-        most_choices = len(self.path.choices) + _MOST_CHOICES_IN_LOOP  # Past that, unknowns decide how it goes on.
+        most_choices = len(self.path.choices) + _MAX_CHOICES_IN_LOOP  # Past that, unknowns decide how it goes on.
         while True:
             test = self.evaluate(node.test, env)
             keeps_forking = len(self.path.choices) > most_choices and not self.in_kernel

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.parser.host.budget import NUMBERS
-from minitir.source import Span
 
 if TYPE_CHECKING:
-    from minitir.findings import Gap
+    from minitir.diagnostics.findings import Gap
     from minitir.parser.host.classes import HostClass
     from minitir.parser.host.environment import Env
     from minitir.parser.host.machine import Machine

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from minitir.diagnostics.source import Source
 from minitir.parser.host import bindings
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.environment import Env, Lazy, Names
@@ -16,7 +17,6 @@ from minitir.parser.host.modules import Sibling
 from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import MUTABLE
 from minitir.parser.syntax import tree
-from minitir.source import Source
 
 Variable = tuple[Names, str]
 

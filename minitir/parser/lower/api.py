@@ -8,16 +8,16 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import intrinsics, ir
-from minitir.findings import FixRequest
+from minitir.diagnostics.findings import FixRequest
+from minitir.diagnostics.source import Span
+from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import dtypes
 from minitir.parser.host import library
 from minitir.parser.host.functions import Closure, Wrapper
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeConstructor, DTypeName, External, Invocation, Unknown, Value, holds_ir
+from minitir.parser.lower.compiler_detection import api_module
 from minitir.parser.lower.convert import Convertible, to_argument
-from minitir.parser.lower.reading import api_module
-from minitir.source import Span
-from minitir.spelling import nearest_spelling
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

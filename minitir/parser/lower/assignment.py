@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
-from minitir.compilers import Engine
-from minitir.findings import FixRequest, Label
+from minitir.diagnostics.findings import FixRequest, Label
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import symbolic
 from minitir.parser.host.functions import Closure
@@ -17,7 +17,7 @@ from minitir.parser.lower.constructs.scalars import LetAnnotation
 from minitir.parser.lower.convert import ZERO, MetaVar, is_mutable_scalar, to_expr
 from minitir.parser.lower.recorder import Construct
 from minitir.parser.lower.scopes import KernelEnv, Reference
-from minitir.source import Span
+from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -80,18 +80,18 @@ def _bound_value(env: KernelEnv, name: str, value: Any, at: Span, statement: Spa
     if isinstance(value, MetaVar):
         return value.value
     if isinstance(value, Construct):
-        return machine.christen(machine.builder.enter(value), name, at)
+        return machine.name_value(machine.builder.enter(value), name, at)
     if isinstance(value, BufferType):
         return _declare_buffer(machine, name, value, statement)
     if isinstance(value, ir.Opaque):
         machine.discard(value)
         return ir.Opaque(dtypes.UNKNOWN, name, value.operands if _holds_buffers_only(value) else (), span=at)
     if _is_new(machine, value) or isinstance(value, (list, tuple)):
-        return machine.christen(value, name, at)
+        return machine.name_value(value, name, at)
     if isinstance(value, ir.Region):
         is_vector = engine is Engine.LET and value.indices and all(isinstance(i, ir.Expr) for i in value.indices[:-1])
         if not is_vector or machine.compiler.semantics.has_tile_loops:
-            return machine.christen(value, name, at)
+            return machine.name_value(value, name, at)
     elif isinstance(value, ir.Call) and machine.is_host_object(value):
         return value
     elif engine is Engine.TRACER:
@@ -106,7 +106,7 @@ def _bound_value(env: KernelEnv, name: str, value: Any, at: Span, statement: Spa
         return value
     bound = to_expr(machine, value, statement)
     if engine is Engine.MUTABLE and bound.dtype != dtypes.HANDLE:
-        return machine.christen(mutable_scalar(machine, bound.dtype, bound, statement), name, at)
+        return machine.name_value(mutable_scalar(machine, bound.dtype, bound, statement), name, at)
     return _let(machine, name, bound.dtype, bound, at, statement)
 
 
@@ -172,7 +172,7 @@ def assign_annotated(env: KernelEnv, name: str, annotation: Any, value: Any, at:
         )
         return
     if dtype is not None and dtype != dtypes.HANDLE and not is_let and machine.compiler.engine is Engine.MUTABLE:
-        bound: Any = machine.christen(mutable_scalar(machine, dtype, value, statement), name, at)
+        bound: Any = machine.name_value(mutable_scalar(machine, dtype, value, statement), name, at)
     elif value is None:
         message = f"`{name}` is annotated, but given no value"
         bound = machine.reject("unsupported-construct", statement, message, f"write `{name} = ...`")

@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from minitir import ir
-from minitir.compilers import Engine
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Span
 from minitir.ir import dtypes
 from minitir.parser.host import bindings, library, operations
 from minitir.parser.host.budget import OverBudget
@@ -16,13 +16,13 @@ from minitir.parser.host.exceptions import Broke, Continued, Returned
 from minitir.parser.host.statements import Leniency
 from minitir.parser.host.values import Invocation, Raised, Unknown, text_of
 from minitir.parser.lower import assignment, convert, signature
+from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.constructs import control, loops
 from minitir.parser.lower.convert import to_expr
-from minitir.parser.lower.reading import abilities
 from minitir.parser.lower.recorder import Construct
 from minitir.parser.lower.scopes import KernelEnv, ScopeKind
 from minitir.parser.syntax import tree
-from minitir.source import Span
+from minitir.targets.compilers import Engine
 
 _UNSUPPORTED = "unsupported-construct"
 _KEYWORDS = {tree.Try: "try", tree.Delete: "del", tree.Raise: "raise", tree.Match: "match", tree.ClassDef: "class"}
@@ -92,7 +92,7 @@ class BodyLowering:
     def _declare(self, target: tree.Expr, value: Any) -> None:
         def bind(name: tree.Name, item: Any) -> None:
             at = self.env.span(name)
-            self.env.declare(name.id, self.machine.christen(item, name.id, at), at)
+            self.env.declare(name.id, self.machine.name_value(item, name.id, at), at)
 
         self.machine.assign(target, value, self.env, bind)
 

@@ -11,12 +11,12 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
-from minitir.compilers import TVM_0_27, Engine
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host.values import Unknown
 from minitir.parser.lower.convert import to_expr
 from minitir.parser.syntax import tree
-from minitir.source import Span
+from minitir.targets.compilers import TVM_0_27, Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

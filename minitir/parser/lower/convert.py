@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from minitir import arith, ir
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Span
+from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import build, dtypes
 from minitir.parser.host import operations, symbolic
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeName, Invocation, Unknown, Value, current, text_of
-from minitir.source import Span
-from minitir.spelling import nearest_spelling
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

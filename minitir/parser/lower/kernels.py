@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from minitir import ir
-from minitir.compilers import Engine
-from minitir.findings import Gap
+from minitir.diagnostics.findings import Gap
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.exceptions import Broke, Continued, Returned
@@ -22,7 +22,7 @@ from minitir.parser.lower.body import BodyLowering
 from minitir.parser.lower.recorder import Builder
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
-from minitir.source import Span
+from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import ir
-from minitir.compilers import Engine
-from minitir.findings import Label, Severity
+from minitir.diagnostics.findings import Label, Severity
 from minitir.parser.host import bindings
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.exceptions import Returned
@@ -18,6 +17,7 @@ from minitir.parser.lower.api import construct
 from minitir.parser.lower.body import BodyLowering
 from minitir.parser.lower.scopes import KernelEnv, Reference
 from minitir.parser.syntax import tree
+from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

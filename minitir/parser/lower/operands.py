@@ -6,17 +6,17 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from minitir import arith, intrinsics, ir
-from minitir.findings import FixRequest, Label, Severity
+from minitir.diagnostics.findings import FixRequest, Label, Severity
+from minitir.diagnostics.phrases import counted
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import library, operations
 from minitir.parser.host.classes import record
 from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, derived, text_of
 from minitir.parser.lower import comparisons, convert
+from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.convert import ZERO, to_dtype, to_expr
-from minitir.parser.lower.reading import abilities
-from minitir.phrases import counted
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
 from minitir import ir
-from minitir.findings import Fault, Finding, FixRequest, Gap, Label, Severity
+from minitir.diagnostics.findings import Fault, Finding, FixRequest, Gap, Label, Severity
+from minitir.diagnostics.source import Span
 from minitir.parser.host.values import Value
-from minitir.parser.lower.reading import Reading
-from minitir.source import Span
+from minitir.parser.lower.compiler_detection import Reading
 
 C = TypeVar("C", bound="Construct")
 

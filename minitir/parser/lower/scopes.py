@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from minitir import ir
-from minitir.compilers import Engine
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Source, Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import symbolic
 from minitir.parser.host.environment import MISSING, Env, Lazy
 from minitir.parser.host.values import Unknown, is_plain, text_of
 from minitir.parser.lower.convert import ZERO, is_mutable_scalar
-from minitir.source import Source, Span
+from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from minitir import ir
-from minitir.compilers import Engine
+from minitir.diagnostics.source import Span
 from minitir.ir import dtypes
 from minitir.parser import syntax
 from minitir.parser.host import bindings, library
@@ -19,7 +19,7 @@ from minitir.parser.lower.constructs.buffers import BufferType
 from minitir.parser.lower.convert import whole
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
-from minitir.source import Span
+from minitir.targets.compilers import Engine
 
 _BARE_BUFFERS = ("T.Buffer", "T.Tensor", "T.StridedTensor")
 _TYPE_VAR = re.compile(r"(?:typing\.)?TypeVar\(")

@@ -22,8 +22,9 @@ from functools import cached_property
 from typing import Any
 
 from minitir import intrinsics, ir
-from minitir.compilers import Compiler, Engine
-from minitir.findings import FixRequest, Gap, Label, Severity
+from minitir.diagnostics.findings import FixRequest, Gap, Label, Severity
+from minitir.diagnostics.source import NO_SPAN, Source, Span
+from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import dtypes
 from minitir.parser import syntax
 from minitir.parser.host import library, operations
@@ -43,13 +44,12 @@ from minitir.parser.host.values import (
 )
 from minitir.parser.lower import api, constructs, convert, operands, printed, unbound
 from minitir.parser.lower.api import Api
-from minitir.parser.lower.reading import Reading, api_module, choose_reading
+from minitir.parser.lower.compiler_detection import Reading, api_module, choose_reading
 from minitir.parser.lower.recorder import Builder, Construct, Recorder
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
-from minitir.settings import Settings
-from minitir.source import NO_SPAN, Source, Span
-from minitir.spelling import nearest_spelling
+from minitir.project.settings import Settings
+from minitir.targets.compilers import Compiler, Engine
 
 
 class Tracing(Interpreter):
@@ -168,12 +168,12 @@ class Tracing(Interpreter):
             self.unnamed.add(var.id)
         return var
 
-    def christen(self, value: Any, name: str, at: Span) -> Any:
+    def name_value(self, value: Any, name: str, at: Span) -> Any:
         """Give what was just declared the name that it is assigned to. Nothing has seen it under another."""
         if isinstance(value, (list, tuple)):
             for number, item in enumerate(value[:64]):
                 if not isinstance(item, (list, tuple)):
-                    self.christen(item, f"{name}_{number}", at)
+                    self.name_value(item, f"{name}_{number}", at)
             return value
         declared = value.buffer if isinstance(value, (ir.Region, ir.BufferField)) else value
         if isinstance(declared, (ir.Var, ir.Buffer)) and declared.id in self.unnamed:
@@ -185,7 +185,7 @@ class Tracing(Interpreter):
 
     def bind(self, env: Env, name: str, value: Any) -> None:
         if isinstance(value, (ir.Var, ir.Region)) and (self.in_kernel or env.call is None):
-            self.christen(value, name, value.span)
+            self.name_value(value, name, value.span)
         env.bind(name, value)
 
     def named_size(self, text: str, at: Span) -> Any:

@@ -6,7 +6,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
-from minitir.findings import Finding, FixRequest, Label
+from minitir.diagnostics.findings import Finding, FixRequest, Label
+from minitir.diagnostics.source import Span
 from minitir.parser.host import bindings
 from minitir.parser.host.environment import Env
 from minitir.parser.host.modules import ModuleEnv
@@ -16,7 +17,6 @@ from minitir.parser.host.values import (
 )
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from minitir.findings import Fault, Finding, Label
+from minitir.diagnostics.findings import Fault, Finding, Label
+from minitir.diagnostics.source import Source, Span
 from minitir.parser.syntax import tree
 from minitir.parser.syntax.decoding import UnreadableSource, decode, from_text
 from minitir.parser.syntax.errors import Invalid
 from minitir.parser.syntax.reader import read_expression, read_module
-from minitir.source import Source, Span
 
 __all__ = ["Parsed", "UnreadableSource", "decode", "from_text", "parse", "parse_expression", "tree"]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 import re
 
-from minitir.findings import Fault, Finding
-from minitir.source import Source, Span
+from minitir.diagnostics.findings import Fault, Finding
+from minitir.diagnostics.source import Source, Span
 
 # UTF-32 comes first because its little-endian mark begins with that of UTF-16.
 _BYTE_ORDER_MARKS = {

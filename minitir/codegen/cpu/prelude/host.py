@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from minitir.codegen.cpu.machine import exported_name
-from minitir.codegen.cpu.state import MOST_FACTS, Word
+from minitir.codegen.cpu.state import MAX_FACTS, Word
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.native.checks import enter_checks
 from minitir.codegen.native.registers import BYTE, F32, F64, I64, UNITS, VOID, Reg, call, suffix
@@ -24,7 +24,7 @@ _IN_LLVM = {**{name: name for name in _SPELT_ALIKE.split()}, "fmin": "minnum", "
 
 def stop_if(at: Emitting, condition: Reg, run: Reg, check: Reg, facts: Sequence[Reg] = ()) -> None:
     with condition.holds(rarely=True):
-        for position, fact in enumerate(facts[:MOST_FACTS]):
+        for position, fact in enumerate(facts[:MAX_FACTS]):
             run[Word.FACTS + position] = fact
         run[Word.FAULT] = check
         at.leave()

@@ -12,7 +12,7 @@ from numba import types
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.prelude.host import stop_if
 from minitir.codegen.cpu.prelude.memory import bytes_in
-from minitir.codegen.cpu.state import HARMLESS, NEVER, THREAD_MASK, TICK, Trouble, Word
+from minitir.codegen.cpu.state import HARMLESS, NEVER, THREAD_MASK, TICK, ShadowFault, Word
 from minitir.codegen.native.registers import BYTE, I64, Reg
 from minitir.codegen.native.table import Emitting, Table
 
@@ -99,10 +99,10 @@ def _stamp(run: Reg, check: Reg) -> Reg:
 def _read(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg) -> Reg:
     for record in _records(at, shadow, offset):
         written = record[0]
-        stop_if(at, written.equals(state.UNSET), run, check, [at.word(Trouble.UNSET), offset])
+        stop_if(at, written.equals(state.UNSET), run, check, [at.word(ShadowFault.UNSET), offset])
         if at.parts[0]:
             is_race = _is_rival(run, written) & (written & HARMLESS).equals(0)
-            stop_if(at, is_race, run, check, [at.word(Trouble.WRITTEN_BY_RIVAL), offset, written])
+            stop_if(at, is_race, run, check, [at.word(ShadowFault.WRITTEN_BY_RIVAL), offset, written])
             record[1] = _is_rival(run, record[1], Word.LOOP_START_FOR_READS).pick(record[1], _stamp(run, check))
     return data[offset]
 
@@ -121,7 +121,7 @@ def _write(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: R
         is_harmless |= at.word(at.parts[0] == "post").differs(0)
         has_rival = _is_rival(run, written)
         is_race = (has_rival | _is_rival(run, read, Word.LOOP_START_FOR_READS)) & ~is_harmless
-        trouble = has_rival.pick(Trouble.WRITTEN_BY_RIVAL, Trouble.READ_BY_RIVAL)
+        trouble = has_rival.pick(ShadowFault.WRITTEN_BY_RIVAL, ShadowFault.READ_BY_RIVAL)
         stop_if(at, is_race, run, check, [trouble, offset, has_rival.pick(written, read)])
         record[0] = has_rival.pick(written, _stamp(run, check)) | is_harmless.pick(HARMLESS, 0)
     data[offset] = value
@@ -131,7 +131,7 @@ def _write(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: R
 def _update(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg) -> Reg:
     for record in _records(at, shadow, offset):
         written = record[0]
-        stop_if(at, written.equals(state.UNSET), run, check, [at.word(Trouble.UNSET), offset])
+        stop_if(at, written.equals(state.UNSET), run, check, [at.word(ShadowFault.UNSET), offset])
         if not at.parts[0]:
             record[0] = state.WRITTEN
             continue
@@ -141,7 +141,7 @@ def _update(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: 
             has_rival & (written & HARMLESS).equals(0),
             run,
             check,
-            [at.word(Trouble.WRITTEN_BY_RIVAL), offset, written],
+            [at.word(ShadowFault.WRITTEN_BY_RIVAL), offset, written],
         )
         record[0] = has_rival.pick(written, _stamp(run, check) | HARMLESS)
     return offset

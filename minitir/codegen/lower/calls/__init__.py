@@ -10,7 +10,7 @@ from minitir import ir
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower.calls import cuda_library
 from minitir.codegen.lower.calls.registry import HANDLERS, Handler, Invocation
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
 from minitir.intrinsics import arguments, describe
 
 if TYPE_CHECKING:

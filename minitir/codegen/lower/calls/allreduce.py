@@ -12,10 +12,10 @@ from minitir.codegen.flat.nodes import Space, Storage, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, launches, memory, numbers
 from minitir.codegen.lower.calls import barriers
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 
 
-@meaning("tvm_thread_allreduce")
+@lowers("tvm_thread_allreduce")
 def _all_reduce(at: Invocation) -> None:
     """Its arguments are a count, that many values, a condition, that many results, and the thread axes."""
     lowering, threads, combiner = at.lowering, barriers.together(at), at.lowering.context.combiner

@@ -9,9 +9,9 @@ from minitir.analysis.wording import quote
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Verdict
 from minitir.codegen.lower import expressions
-from minitir.codegen.lower.calls.registry import Invocation, meaning
-from minitir.faults import CannotRun
-from minitir.source import Span
+from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -24,12 +24,12 @@ def require(lowering: Lowering, condition: ir.Argument, message: ir.Argument, no
     _stop_unless(lowering, condition, text, node.span)
 
 
-@meaning("device_assert")
+@lowers("device_assert")
 def _device_assert(at: Invocation) -> None:
     require(at.lowering, at.call.args[0], at.call.args[1:] or at.optional("msg"), at.call)
 
 
-@meaning("assume")
+@lowers("assume")
 def _assume(at: Invocation) -> None:
     """The compiler may rely on it, so the sanitizer holds the kernel to it. Otherwise it is a hint."""
     lowering, condition = at.lowering, at.optional("cond")

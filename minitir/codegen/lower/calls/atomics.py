@@ -11,9 +11,9 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.lower import expressions, memory, numbers, pointers, regions
 from minitir.codegen.lower.calls import reductions, tiles
-from minitir.codegen.lower.calls.registry import Invocation, meaning
-from minitir.faults import CannotRun
-from minitir.source import Span
+from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.source import Span
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -41,11 +41,11 @@ def _is_tile(given: ir.Argument) -> bool:
     return is_vector or (isinstance(given, ir.Region) and given.buffer.scope != ir.MUTABLE_SCALAR)
 
 
-@meaning("atomic_add atomic_max atomic_min atomic_or")
+@lowers("atomic_add atomic_max atomic_min atomic_or")
 def _update(at: Invocation) -> Value | None:
     lowering, op = at.lowering, at.name.removeprefix("atomic_")
     given, added = at.argument("dst"), at.argument("value")
-    if _is_tile(added) or (_is_tile(given) and not lowering.context.in_spread and not at.constant("return_prev")):
+    if _is_tile(added) or (_is_tile(given) and not lowering.context.in_parallel_for and not at.constant("return_prev")):
         _update_tile(at, op, given, added)
         return None
     target, guard = _addressed(lowering, given, at.call.span)
@@ -74,7 +74,7 @@ def _update_tile(at: Invocation, op: str, given: ir.Argument, added: ir.Argument
         lowering.emit(atomic(op, target.at(lowering, offsets, "updates", known_inside=True), value))
 
 
-@meaning("atomic_addx2 atomic_addx4")
+@lowers("atomic_addx2 atomic_addx4")
 def _add_several(at: Invocation) -> None:
     lowering, span = at.lowering, at.call.span
     if at.constant("return_prev"):
@@ -86,13 +86,13 @@ def _add_several(at: Invocation) -> None:
         lowering.emit(atomic("add", target.element(lowering, span, lane), value))
 
 
-@meaning("atomic_load")
+@lowers("atomic_load")
 def _load(at: Invocation) -> Value:
     source, guard = _addressed(at.lowering, at.argument("src"), at.call.span)
     return values.select(guard, values.read(replace(source, is_atomic=True)), numbers.number(0, source.dtype))
 
 
-@meaning("atomic_store")
+@lowers("atomic_store")
 def _store(at: Invocation) -> None:
     target, guard = _addressed(at.lowering, at.argument("dst"), at.call.span)
     value = at.operand("src", target.dtype)
@@ -114,7 +114,7 @@ def _contribute(lowering: Lowering, target: ir.Load, value: ir.Argument, op: str
 def contributes(lowering: Lowering, store: ir.Store) -> bool:
     """Lower `reducer[i] = reducer[i] + x` in a `T.Parallel`, if that is what `store` is."""
     op, own = _operator(store.buffer), ir.build.load(store.buffer, store.indices)
-    terms = _terms(store.value, op) if op and lowering.context.in_spread else []
+    terms = _terms(store.value, op) if op and lowering.context.in_parallel_for else []
     if not op or terms.count(own) != 1:
         return False
     for term in terms:
@@ -131,7 +131,7 @@ def _terms(expr: ir.Expr, op: str) -> list[ir.Expr]:
     return [expr]
 
 
-@meaning("reducer_update")
+@lowers("reducer_update")
 def _update_reducer(at: Invocation) -> None:
     target = at.argument("target")
     if not (isinstance(target, ir.Load) and (op := _operator(target.buffer))):
@@ -139,7 +139,7 @@ def _update_reducer(at: Invocation) -> None:
     _contribute(at.lowering, target, expressions.as_expr(at.argument("value")), op, at.call.span)
 
 
-@meaning("reducer_init")
+@lowers("reducer_init")
 def _start_reducer(at: Invocation) -> None:
     (tile,) = regions.tiles(at.lowering, at.call, at.argument("reducer"))
     if (op := _operator(tile.buffer)) is None:
@@ -148,7 +148,7 @@ def _start_reducer(at: Invocation) -> None:
     tiles.fill(at.lowering, tile, at.lowering.bind("start", start))
 
 
-@meaning("finalize_reducer")
+@lowers("finalize_reducer")
 def _finish_reducer(at: Invocation) -> None:
     if (target := at.optional("dst")) is not None:
         at.lowering.call(replace(at.call, op="T.copy", args=(at.argument("reducer"), target), keywords=()))

@@ -11,7 +11,7 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Check, Element, Space, Storage, Value, Verdict
 from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import launches, memory, regions
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.ir.dtypes import INT64
 
 if TYPE_CHECKING:
@@ -25,14 +25,14 @@ _FENCES = (
 )
 
 
-@meaning(_FENCES)
+@lowers(_FENCES)
 def _fence(at: Invocation) -> None:
     """Nothing is under way that it could wait for."""
 
 
 def together(at: Invocation) -> launches.Threads:
     """The threads, for an operation that needs them side by side."""
-    if at.lowering.context.in_spread:
+    if at.lowering.context.in_parallel_for:
         at.refuse("cannot run inside `T.Parallel`, where the layout decides which threads take part")
     return launches.threads_at(at.lowering, at.call)
 
@@ -51,7 +51,7 @@ def block_barrier(at: Invocation, by_warps: bool = False) -> None:
     lowering.emit(flat.Barrier(check, by_warps))
 
 
-@meaning("tvm_storage_sync")
+@lowers("tvm_storage_sync")
 def _storage_sync(at: Invocation) -> None:
     scope = at.argument("storage_scope")
     if scope not in ("shared", "shared.dyn", "warp"):
@@ -62,19 +62,19 @@ def _storage_sync(at: Invocation) -> None:
         block_barrier(at)
 
 
-@meaning("sync_grid sync_global")
+@lowers("sync_grid sync_global")
 def _sync_grid(at: Invocation) -> None:
     """Any that stands directly in a launch has already split it."""
     at.refuse("can only run directly in a `T.Kernel`, not in a loop or a branch")
 
 
-@meaning("sync_warp")
+@lowers("sync_warp")
 def _sync_warp(at: Invocation) -> None:
     together(at)
     at.lowering.emit(flat.Barrier())
 
 
-@meaning("sync_threads named_barrier_arrive")
+@lowers("sync_threads named_barrier_arrive")
 def _sync_threads(at: Invocation) -> None:
     """A numbered barrier counts arrivals. Each thread waits until the group that it arrived in is full."""
     lowering, threads = at.lowering, together(at)
@@ -98,7 +98,7 @@ def _sync_threads(at: Invocation) -> None:
 
 def _cleared(storage: Storage) -> list[flat.Stmt]:
     position = values.counter("i", storage.shape[0])
-    return [flat.Spread((position,), storage.shape, (flat.Write(values.cell(storage, position), ZERO),), True)]
+    return [flat.ParallelFor((position,), storage.shape, (flat.Write(values.cell(storage, position), ZERO),), True)]
 
 
 def _wait(at: Invocation, is_blocked: Value) -> None:
@@ -136,7 +136,7 @@ def _barrier(at: Invocation, given: ir.Argument, is_common: bool = False) -> tup
 _BARRIER = ("mbarrier", "barrier_id", "barrier", "mbar", "mbar_ptr")
 
 
-@meaning("barrier_arrive mbarrier_arrive mbarrier_arrive_expect_tx ptx_arrive_barrier cp_async_barrier_noinc")
+@lowers("barrier_arrive mbarrier_arrive mbarrier_arrive_expect_tx ptx_arrive_barrier cp_async_barrier_noinc")
 def _arrive(at: Invocation) -> None:
     together(at)
     arrivals, _ = _barrier(at, at.argument(*_BARRIER))
@@ -149,14 +149,14 @@ def arrive_once(at: Invocation, given: ir.Argument) -> None:
     at.lowering.emit(flat.Write(arrivals, values.add(values.read(arrivals), ONE), once=True))
 
 
-@meaning("tcgen05_mma_arrive")
+@lowers("tcgen05_mma_arrive")
 def _arrive_after_product(at: Invocation) -> None:
     if at.constant("arrive_2cta"):
         at.refuse("cannot run across the two blocks of a cluster")
     arrive_once(at, at.argument(*_BARRIER))
 
 
-@meaning("barrier_wait mbarrier_wait_parity")
+@lowers("barrier_wait mbarrier_wait_parity")
 def _wait_for_phase(at: Invocation) -> None:
     together(at)
     arrivals, expected = _barrier(at, at.argument(*_BARRIER))
@@ -164,7 +164,7 @@ def _wait_for_phase(at: Invocation) -> None:
     _wait(at, values.compare("==", values.bitwise("&", values.divide(values.read(arrivals), expected), ONE), parity))
 
 
-@meaning("thread_return")
+@lowers("thread_return")
 def _leave(at: Invocation) -> None:
     together(at)
     at.lowering.emit(flat.Jump("return"))

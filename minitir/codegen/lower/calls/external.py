@@ -11,7 +11,7 @@ from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import expressions, numbers, pointers
 from minitir.codegen.lower.calls import math
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.intrinsics import is_modelled
 from minitir.ir.dtypes import HANDLE, VOID
 
@@ -25,7 +25,7 @@ def _c_type(at: Invocation, dtype: ir.DType) -> ir.DType:
     return dtype
 
 
-@meaning("call_extern call_pure_extern")
+@lowers("call_extern call_pure_extern")
 def _call_extern(at: Invocation) -> Value | None:
     lowering, symbol = at.lowering, at.argument("func_name")
     if not isinstance(symbol, str):
@@ -58,7 +58,7 @@ def _call_extern(at: Invocation) -> Value | None:
     return result
 
 
-@meaning("call_intrin")
+@lowers("call_intrin")
 def _call_by_name(at: Invocation) -> Value | None:
     name = at.argument("func_name")
     op = f"T.{name.rpartition('.')[2]}" if isinstance(name, str) else ""
@@ -67,7 +67,7 @@ def _call_by_name(at: Invocation) -> Value | None:
     return at.lowering.call(replace(at.call, op=op, args=at.rest("args"), keywords=()), at.lane)
 
 
-@meaning(
+@lowers(
     "call_packed call_cpacked call_packed_lowered call_cpacked_lowered tvm_call_packed tvm_call_cpacked"
     " tvm_call_packed_lowered tvm_call_cpacked_lowered TVMBackendAllocWorkspace TVMBackendFreeWorkspace"
     " tvm_struct_get tvm_struct_set tvm_stack_alloca tvm_stack_make_array tvm_stack_make_shape tvm_throw_last_error"
@@ -78,7 +78,7 @@ def _runtime(at: Invocation) -> None:
     at.refuse(f"calls into TVM's own runtime{callee}, which minitir does not have")
 
 
-@meaning(
+@lowers(
     "import_source annotate_compile_flags annotate_pass_configs annotate_restrict_buffers annotate_host_mapped_buffers"
 )
 def _directive(at: Invocation) -> None:

@@ -10,7 +10,7 @@ from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Number, Value
 from minitir.codegen.flat.values import ONE, ZERO, call, integer
 from minitir.codegen.lower import expressions, numbers
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.ir.dtypes import FLOAT32, INT64
 
 _OF_LIBM = LIBM.keys() - {"fabs", "fmin", "fmax"}  # `T.fabs` takes integers too, and no compiler has the other two.
@@ -50,7 +50,7 @@ def real_function(name: str, operands: list[Value]) -> Value:
     return call(name, kind, *operands)
 
 
-@meaning(" ".join((*_OF_LIBM, "rsqrt", "fast_rcp", "sigmoid", *_SAME_AS)))
+@lowers(" ".join((*_OF_LIBM, "rsqrt", "fast_rcp", "sigmoid", *_SAME_AS)))
 def _real(at: Invocation) -> Value:
     name, dtype = _SAME_AS.get(at.name, at.name), at.dtype
     if not dtype.is_float and name in _WHOLE:
@@ -65,30 +65,30 @@ def _real(at: Invocation) -> Value:
     return numbers.convert(result, real, dtype, at.on_gpu)
 
 
-@meaning(" ".join(_OPERATORS))
+@lowers(" ".join(_OPERATORS))
 def _operator(at: Invocation) -> Value:
     left, right = _operands(at, at.dtype, 2)
     return numbers.exact(numbers.operate(_OPERATORS[at.name], left, right, at.dtype, at.on_gpu), at.dtype)
 
 
-@meaning("ldexp")
+@lowers("ldexp")
 def _ldexp(at: Invocation) -> Value:
     value, power = _operands(at, at.dtype, 2)
     return numbers.rounded(call("*", value.type, value, call("exp2", value.type, power)), at.dtype)
 
 
-@meaning("abs fabs abs2")
+@lowers("abs fabs abs2")
 def _absolute(at: Invocation) -> Value:
     return numbers.absolute(_operands(at, at.dtype)[0], at.dtype)
 
 
-@meaning("clamp")
+@lowers("clamp")
 def _clamp(at: Invocation) -> Value:
     value, low, high = (at.operand(name, at.dtype) for name in ("dst", "min_val", "max_val"))
     return numbers.operate("min", numbers.operate("max", value, low, at.dtype, at.on_gpu), high, at.dtype, at.on_gpu)
 
 
-@meaning("isnan isinf isfinite")
+@lowers("isnan isinf isfinite")
 def _classify(at: Invocation) -> Value:
     if not expressions.type_of(at.argument("x")).is_float:
         return values.boolean(at.name == "isfinite")
@@ -99,19 +99,19 @@ def _classify(at: Invocation) -> Value:
     return values.compare("==" if at.name == "isinf" else "<", size, infinity)
 
 
-@meaning("min_value max_value")
+@lowers("min_value max_value")
 def _extreme(at: Invocation) -> Value:
     return numbers.extreme(at.dtype, highest=at.name == "max_value")
 
 
-@meaning("infinity")
+@lowers("infinity")
 def _infinity(at: Invocation) -> Value:
     if not at.dtype.is_float:
         at.refuse(f"has no value of type `{at.dtype}`")
     return Number(values.type_of(at.dtype), math.inf)
 
 
-@meaning("popcount clz __ffs")
+@lowers("popcount clz __ffs")
 def _count_bits(at: Invocation) -> Value:
     given = at.call.args[0]
     dtype = expressions.type_of(given)
@@ -127,7 +127,7 @@ def _count_bits(at: Invocation) -> Value:
     return values.subtract(integer(64), values.bounded("leading_zeros", (lowest,), (0, 64)))
 
 
-@meaning("q_multiply_shift q_multiply_shift_per_axis")
+@lowers("q_multiply_shift q_multiply_shift_per_axis")
 def _fixed_point_product(at: Invocation) -> Value:
     """`x * y`, with `q` fractional bits, times a power of two, rounded half up."""
     x, y, q = (at.operand(name, INT64) for name in ("x", "y", "q"))
@@ -144,6 +144,6 @@ def _fixed_point_product(at: Invocation) -> Value:
     )
 
 
-@meaning("likely tvm_thread_invariant ignore_loop_partition")
+@lowers("likely tvm_thread_invariant ignore_loop_partition")
 def _same(at: Invocation) -> Value:
     return at.lowering.value(at.call.args[0], lane=at.lane)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from minitir import ir
-from minitir.architectures import WARP, WARPS_IN_GROUP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Space, Value
 from minitir.codegen.flat.values import TRUE, ZERO, integer
 from minitir.codegen.lower import expressions, numbers, regions
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.diagnostics.phrases import escaped
 from minitir.ir.dtypes import FLOAT64, INT64, VOID
-from minitir.phrases import escaped
+from minitir.targets.architectures import WARP, WARPS_IN_GROUP
 
 
-@meaning("print")
+@lowers("print")
 def _print(at: Invocation) -> None:
     """Each thread prints, except that one does for a shared buffer or a fragment."""
     lowering, subject, said = at.lowering, at.optional("obj"), at.optional("msg")

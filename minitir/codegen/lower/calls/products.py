@@ -10,7 +10,7 @@ from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, numbers, pointers, regions
 from minitir.codegen.lower.calls import barriers, tiles
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.regions import Tile
 from minitir.ir.dtypes import INT8, INT32
 
@@ -36,7 +36,7 @@ def _require_inside(at: Invocation, tile: Tile) -> None:
                 at.lowering.emit(flat.Fail(check, (*indices, *shape)))
 
 
-@meaning("gemm gemm_v1 gemm_v2 wgmma_gemm wgmma_mma tcgen05_gemm tcgen05_mma")
+@lowers("gemm gemm_v1 gemm_v2 wgmma_gemm wgmma_mma tcgen05_gemm tcgen05_mma")
 def _gemm(at: Invocation) -> None:
     lowering = at.lowering
     if at.constant("use_2cta"):
@@ -74,7 +74,7 @@ def _require_equal(at: Invocation, what: str, ours: Value, theirs: Value) -> Non
     at.lowering.fail_if(differ, at.call.span, explain, ours, theirs)
 
 
-@meaning("dp4a")
+@lowers("dp4a")
 def _dot_of_bytes(at: Invocation) -> Value | None:
     """TVM's takes values, and TileLang's addresses. Both read the bytes as signed, whatever their type."""
     if "vec1" in at.given:

@@ -10,7 +10,7 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.flat.values import ONE
 from minitir.codegen.lower import numbers, regions
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.calls.tiles import converted
 from minitir.codegen.lower.regions import Tile
 from minitir.ir.dtypes import BOOL, FLOAT32
@@ -44,7 +44,7 @@ def _axis(at: Invocation, tile: Tile, default: int) -> int:
     return axis % rank
 
 
-@meaning(f"reduce {' '.join(f'reduce_{kind}' for kind in OPERATORS)}")
+@lowers(f"reduce {' '.join(f'reduce_{kind}' for kind in OPERATORS)}")
 def _reduce(at: Invocation) -> None:
     lowering = at.lowering
     kind = at.argument("reduce_type") if at.name == "reduce" else at.name.removeprefix("reduce_")
@@ -70,7 +70,7 @@ def _reduce(at: Invocation) -> None:
         lowering.emit(flat.Write(out, numbers.convert(running, dtype, target.dtype, at.on_gpu)))
 
 
-@meaning("cumsum cummax")
+@lowers("cumsum cummax")
 def _scan(at: Invocation) -> None:
     lowering = at.lowering
     source, target = regions.tiles(lowering, at.call, at.argument("src"), at.optional("dst") or at.argument("src"))
@@ -90,7 +90,7 @@ def _scan(at: Invocation) -> None:
             lowering.emit(flat.Write(target.at(lowering, here, "writes"), result))
 
 
-@meaning("any_of all_of")
+@lowers("any_of all_of")
 def _quantify(at: Invocation) -> Value:
     lowering = at.lowering
     if (selected := regions.as_region(lowering, at.argument("buffer"))) is None:

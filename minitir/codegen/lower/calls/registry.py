@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
 from minitir import ir
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import numbers
-from minitir.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -65,7 +65,7 @@ Handler: TypeAlias = Callable[[Invocation], Value | None]
 HANDLERS: dict[str, Handler] = {}
 
 
-def meaning(names: str) -> Callable[[Handler], Handler]:
+def lowers(names: str) -> Callable[[Handler], Handler]:
     """Enter a handler under names without their `T.`, given as one string with spaces. Its result is exact."""
 
     def enter(handler: Handler) -> Handler:

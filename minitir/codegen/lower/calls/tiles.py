@@ -12,7 +12,7 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Space, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, memory, numbers, regions, statements
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.regions import Tile
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def converted(lowering: Lowering, element: Element, dtype: ir.DType) -> Value:
     return numbers.convert(values.read(element), element.dtype, dtype, lowering.context.threads is not None)
 
 
-@meaning("copy async_copy tma_copy")
+@lowers("copy async_copy tma_copy")
 def _copy(at: Invocation) -> None:
     """What lies outside the source is copied as zeros, and what lies outside the target is dropped."""
     lowering, given = at.lowering, (at.argument("src"), at.argument("dst"))
@@ -106,7 +106,7 @@ def fill(lowering: Lowering, tile: Tile, value: Value) -> None:
         lowering.emit(flat.Write(tile.at(lowering, offsets, "writes", known_inside=is_guarded), value))
 
 
-@meaning("fill clear")
+@lowers("fill clear")
 def _fill(at: Invocation) -> None:
     lowering = at.lowering
     (tile,) = regions.tiles(lowering, at.call, at.argument("buffer"))
@@ -114,7 +114,7 @@ def _fill(at: Invocation) -> None:
     fill(lowering, tile, lowering.bind("filling", value))
 
 
-@meaning("transpose")
+@lowers("transpose")
 def _transpose(at: Invocation) -> None:
     lowering = at.lowering
     source, target = regions.tiles(lowering, at.call, at.argument("src"), at.argument("dst"))
@@ -137,7 +137,7 @@ def _guarded(lowering: Lowering, tile: Tile, offsets: Sequence[Value], verb: str
     return tile.at(lowering, offsets, verb, known_inside=True), is_inside
 
 
-@meaning("im2col c2d_im2col")
+@lowers("im2col c2d_im2col")
 def _image_to_columns(at: Invocation) -> None:
     """One tile of the matrix that has a row for each output pixel, and a column for each tap and channel."""
     lowering = at.lowering
@@ -169,7 +169,7 @@ def _image_to_columns(at: Invocation) -> None:
         lowering.emit(flat.Write(tile.at(lowering, [i, j], "writes"), value))
 
 
-@meaning("annotate_safe_value")
+@lowers("annotate_safe_value")
 def _safe_values(at: Invocation) -> None:
     table = at.argument("safe_value_map")
     if not isinstance(table, ir.Table):

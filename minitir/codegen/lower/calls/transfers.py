@@ -9,7 +9,7 @@ from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import Value, Verdict
 from minitir.codegen.flat.values import TRUE, ZERO, integer
 from minitir.codegen.lower import expressions, memory, numbers, pointers
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.pointers import BYTE, Pointer
 from minitir.ir.dtypes import UINT32
 
@@ -32,7 +32,7 @@ def _aligned(at: Invocation, start: Pointer, bits: int) -> Pointer:
     return start
 
 
-@meaning("ldg32 ldg64 ldg128 ldg256 lds32 lds64 lds128")
+@lowers("ldg32 ldg64 ldg128 ldg256 lds32 lds64 lds128")
 def _load(at: Invocation) -> Value:
     def word() -> Value:
         start = _aligned(at, pointers.pointer(at.lowering, at.argument("src")), int(at.name[3:]))
@@ -41,7 +41,7 @@ def _load(at: Invocation) -> Value:
     return expressions.lazily(at.lowering, _predicate(at), word, lambda: ZERO)
 
 
-@meaning("stg32 stg64 stg128 stg256 sts32 sts64 sts128")
+@lowers("stg32 stg64 stg128 stg256 sts32 sts64 sts128")
 def _store(at: Invocation) -> None:
     lowering, bits, given = at.lowering, int(at.name[3:]), expressions.as_expr(at.argument("value"))
     if bits_of(given.dtype) * given.dtype.lanes != bits or not (given.dtype.is_integer and given.dtype.bits == 32):
@@ -54,7 +54,7 @@ def _store(at: Invocation) -> None:
             lowering.emit(flat.Write(start.element(lowering, at.call.span, lane), word))
 
 
-@meaning("ptx_cp_async")
+@lowers("ptx_cp_async")
 def _copy(at: Invocation) -> None:
     """It fills with zeros where its predicate is false, or TileLang guards the source."""
     lowering, span, wanted = at.lowering, at.call.span, _predicate(at)

@@ -11,22 +11,22 @@ from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.flat.values import ZERO, integer
 from minitir.codegen.lower import expressions, numbers, pointers
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 
 
-@meaning("ramp Ramp")
+@lowers("ramp Ramp")
 def _ramp(at: Invocation) -> Value:
     base, stride = at.operand("base", at.dtype), at.operand("stride", at.dtype)
     step = numbers.operate("*", numbers.convert(at.lane, ir.dtypes.INT32, at.dtype), stride, at.dtype)
     return numbers.exact(numbers.operate("+", base, step, at.dtype), at.dtype)
 
 
-@meaning("broadcast Broadcast")
+@lowers("broadcast Broadcast")
 def _broadcast(at: Invocation) -> Value:
     return at.operand("value")
 
 
-@meaning("vectorlow vectorhigh")
+@lowers("vectorlow vectorhigh")
 def _half(at: Invocation) -> Value:
     first = integer(at.call.dtype.lanes if at.name == "vectorhigh" else 0)
     return at.lowering.value(at.argument("vec"), lane=values.add(at.lane, first))
@@ -45,17 +45,17 @@ def _lane_of(at: Invocation, vectors: Sequence[ir.Argument], lane: Value) -> Val
     )
 
 
-@meaning("vectorcombine")
+@lowers("vectorcombine")
 def _combine(at: Invocation) -> Value:
     return _lane_of(at, [at.argument("vec1"), at.argument("vec2")], at.lane)
 
 
-@meaning("extract_lane")
+@lowers("extract_lane")
 def _extract(at: Invocation) -> Value:
     return _lane_of(at, [at.argument("vector")], at.lowering.bind("lane", at.lowering.index(at.argument("lane"))))
 
 
-@meaning("Shuffle")
+@lowers("Shuffle")
 def _shuffle(at: Invocation) -> Value:
     chosen = ZERO
     for position, index in enumerate(at.rest("indices")):
@@ -63,13 +63,13 @@ def _shuffle(at: Invocation) -> Value:
     return _lane_of(at, at.rest("vectors"), at.lowering.bind("lane", chosen))
 
 
-@meaning("get_active_lane_mask")
+@lowers("get_active_lane_mask")
 def _active_lanes(at: Invocation) -> Value:
     base, limit = (at.lowering.index(at.argument(name)) for name in ("base", "limit"))
     return values.compare("<", values.add(base, at.lane), limit)
 
 
-@meaning("reinterpret")
+@lowers("reinterpret")
 def _reinterpret(at: Invocation) -> Value:
     given = next((each for each in at.given.values() if isinstance(each, ir.Expr | ir.Region)), None)
     source, lanes = expressions.type_of(given), expressions.as_expr(given).dtype.lanes
@@ -82,7 +82,7 @@ def _reinterpret(at: Invocation) -> Value:
     return values.read(flat.Element(held, (at.lane,), at.dtype, is_flat=True))
 
 
-@meaning("Buffer.vload BufferLoad")
+@lowers("Buffer.vload BufferLoad")
 def _vector_load(at: Invocation) -> Value:
     """A lane that the predicate leaves out is not read, and is 0."""
     whole, begin = at.argument("self", "buffer"), at.argument("begin", "indices")
@@ -101,7 +101,7 @@ def _vector_load(at: Invocation) -> Value:
     return expressions.lazily(at.lowering, is_active, read, lambda: numbers.number(0, at.dtype))
 
 
-@meaning("__ldg")
+@lowers("__ldg")
 def _cached_load(at: Invocation) -> Value:
     given, index = at.argument("load_or_buf"), at.optional("index")
     if isinstance(given, ir.Region) and index is not None:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from minitir import ir
-from minitir.architectures import WARP, WARPS_IN_GROUP
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Space, Value
 from minitir.codegen.flat.values import ZERO, integer
 from minitir.codegen.lower import expressions, launches, numbers
 from minitir.codegen.lower.calls import barriers, reductions
-from minitir.codegen.lower.calls.registry import Invocation, meaning
+from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.ir.dtypes import INT32, INT64
+from minitir.targets.architectures import WARP, WARPS_IN_GROUP
 
 _WARP = integer(WARP)
 
 
-@meaning("get_lane_idx get_warp_idx get_warp_idx_sync get_warp_group_idx")
+@lowers("get_lane_idx get_warp_idx get_warp_idx_sync get_warp_group_idx")
 def _position(at: Invocation) -> Value:
     thread, warp = launches.threads_at(at.lowering, at.call).number, at.constant("warp_size", WARP)
     if at.name == "get_lane_idx":
@@ -25,13 +25,13 @@ def _position(at: Invocation) -> Value:
     return values.divide(thread, integer(warp * warps))
 
 
-@meaning("launch_thread_idx")
+@lowers("launch_thread_idx")
 def _thread_index(at: Invocation) -> Value:
     axis = ir.build.integer_value(at.call.args[0]) or 0
     return launches.threads_at(at.lowering, at.call).indices[f"threadIdx.{'xyz'[axis % 3]}"]
 
 
-@meaning("shuffle_elect")
+@lowers("shuffle_elect")
 def _elect(at: Invocation) -> Value:
     thread, group = launches.threads_at(at.lowering, at.call).number, at.constant("thread_extent")
     return values.compare("==", values.remainder(thread, integer(group)) if group else thread, ZERO)
@@ -43,7 +43,7 @@ def _exchanged(at: Invocation, value: Value, dtype: ir.DType, lane: Value) -> Va
     return name
 
 
-@meaning(
+@lowers(
     "shfl_sync shfl_xor shfl_up shfl_down"
     " tvm_warp_shuffle tvm_warp_shuffle_xor tvm_warp_shuffle_up tvm_warp_shuffle_down"
 )
@@ -69,7 +69,7 @@ def _shuffle(at: Invocation) -> Value:
     return _exchanged(at, at.operand("value"), at.dtype, source)
 
 
-@meaning("warp_reduce_sum warp_reduce_max warp_reduce_min warp_reduce_bitand warp_reduce_bitor")
+@lowers("warp_reduce_sum warp_reduce_max warp_reduce_min warp_reduce_bitand warp_reduce_bitor")
 def _reduce_warp(at: Invocation) -> Value:
     lowering, thread = at.lowering, barriers.together(at).number
     op = reductions.OPERATORS[at.name.removeprefix("warp_reduce_")]
@@ -96,7 +96,7 @@ def _ballot(at: Invocation, condition: Value) -> Value:
     return lowering.bind("ballot", values.bitwise("&", values.read(own), wanted))
 
 
-@meaning("ballot ballot_sync any_sync all_sync activemask tvm_warp_activemask")
+@lowers("ballot ballot_sync any_sync all_sync activemask tvm_warp_activemask")
 def _vote(at: Invocation) -> Value:
     if at.name.endswith("activemask"):
         return _ballot(at, values.TRUE)
@@ -107,7 +107,7 @@ def _vote(at: Invocation) -> Value:
     return values.as_integer(numbers.truth(ballot)) if at.name == "any_sync" else ballot
 
 
-@meaning("match_any_sync match_all_sync")
+@lowers("match_any_sync match_all_sync")
 def _match(at: Invocation) -> Value:
     """The lanes of the mask that hold the same bits as this one; for `match_all_sync`, none unless all do."""
     lowering, threads, given = at.lowering, barriers.together(at), at.argument("value")
@@ -129,7 +129,7 @@ def _match(at: Invocation) -> Value:
     )
 
 
-@meaning("syncthreads_or syncthreads_and syncthreads_count")
+@lowers("syncthreads_or syncthreads_and syncthreads_count")
 def _count(at: Invocation) -> Value:
     lowering = at.lowering
     condition = lowering.bind("predicate", lowering.condition(at.argument("predicate")))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal
 
 from minitir import intrinsics, ir
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import operations
 from minitir.parser.host.values import Invocation, text_of
@@ -13,7 +14,6 @@ from minitir.parser.lower.api import construct
 from minitir.parser.lower.constructs.loops import index_var
 from minitir.parser.lower.convert import to_argument, to_expr, to_pairs, to_text
 from minitir.parser.lower.recorder import Construct
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

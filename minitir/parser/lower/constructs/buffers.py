@@ -6,19 +6,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import ir
-from minitir.compilers import Engine
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import operations
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeConstructor, Invocation, Unknown, text_of
 from minitir.parser.lower import convert
 from minitir.parser.lower.api import construct
+from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.constructs.blocks import OpenBlock
 from minitir.parser.lower.convert import ONE, ZERO, Convertible, to_dtype, to_expr, to_exprs, to_text, whole
-from minitir.parser.lower.reading import abilities
 from minitir.parser.lower.recorder import Construct
-from minitir.source import Span
+from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

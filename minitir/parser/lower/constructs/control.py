@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.ir import dtypes
 from minitir.parser.host.values import Invocation
 from minitir.parser.lower.api import construct
 from minitir.parser.lower.convert import to_argument, to_expr
 from minitir.parser.lower.recorder import Construct
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

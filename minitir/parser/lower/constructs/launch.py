@@ -7,6 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import operations
 from minitir.parser.host.machine import Machine
@@ -16,7 +17,6 @@ from minitir.parser.lower.api import CONSTRUCTS, construct
 from minitir.parser.lower.constructs.loops import index_var
 from minitir.parser.lower.printed import THREAD_INDEX
 from minitir.parser.lower.recorder import Construct
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

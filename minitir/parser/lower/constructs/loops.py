@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.ir import LoopKind, build, dtypes
 from minitir.parser.host.values import Invocation
 from minitir.parser.lower.api import construct
+from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.convert import to_expr, to_exprs, to_pairs, to_text
-from minitir.parser.lower.reading import abilities
 from minitir.parser.lower.recorder import Construct
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

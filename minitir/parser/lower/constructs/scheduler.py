@@ -6,6 +6,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import operations
 from minitir.parser.host.machine import Machine
@@ -13,7 +14,6 @@ from minitir.parser.host.values import Builtin, Invocation, Unknown, Value
 from minitir.parser.lower.api import construct
 from minitir.parser.lower.constructs.buffers import mutable_scalar
 from minitir.parser.lower.convert import ONE, ZERO, to_expr, to_text
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -108,5 +108,5 @@ def _scheduler(
     scheduler = TileScheduler(machine, tiles, workers, panel, operations.truth(machine, column_major, at))
     for part in _STATE if operations.truth(machine, stateful, at._replace(end=at.end - 1)) else ():
         scalar = mutable_scalar(machine, dtypes.INT32, None, at, "T.alloc_var")
-        scheduler.state[part] = machine.christen(scalar, f"{to_text(name or 'scheduler')}_{part}", at).buffer
+        scheduler.state[part] = machine.name_value(scalar, f"{to_text(name or 'scheduler')}_{part}", at).buffer
     return scheduler

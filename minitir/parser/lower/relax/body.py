@@ -8,7 +8,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import ir
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.phrases import counted
+from minitir.diagnostics.source import Span
 from minitir.intrinsics.relax.types import conflict, join, kind_of, map_sizes, symbols
 from minitir.ir import dtypes, relax
 from minitir.parser.host import bindings
@@ -25,8 +27,6 @@ from minitir.parser.lower.relax.scopes import RelaxEnv
 from minitir.parser.lower.relax.signature import declare, read_signature
 from minitir.parser.lower.relax.values import Held, PendingCast, to_value
 from minitir.parser.syntax import tree
-from minitir.phrases import counted
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -220,7 +220,7 @@ class _Lowering:
         if isinstance(value, ir.Var) and value.id in machine.unnamed:
             known = env.lookup(name, at) if name in env.names else env.lookup(name)
             is_same = isinstance(known, ir.Var) and not known.host  # Declaring a size again changes nothing.
-            env.bind(name, known if is_same else machine.christen(value, name, at))
+            env.bind(name, known if is_same else machine.name_value(value, name, at))
         elif isinstance(value, PendingCast):
             variable = relax.Variable(value.target, name, declared=at, span=at)
             self.graph.add(relax.MatchCast(variable, value.value, span=origin))

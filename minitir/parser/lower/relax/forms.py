@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from minitir import ir
+from minitir.diagnostics.phrases import counted
+from minitir.diagnostics.source import Source, Span
 from minitir.intrinsics.relax.sizes import dims
 from minitir.intrinsics.relax.types import kind_of
 from minitir.ir import dtypes, relax
@@ -21,8 +23,6 @@ from minitir.parser.lower.api import Api
 from minitir.parser.lower.relax import values
 from minitir.parser.lower.relax.graph import UNSUPPORTED
 from minitir.parser.syntax import tree
-from minitir.phrases import counted
-from minitir.source import Source, Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from typing import Literal
 
 from minitir import ir
-from minitir.compilers import Engine
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Span
 from minitir.ir import relax
-from minitir.parser.lower.reading import Reading
+from minitir.parser.lower.compiler_detection import Reading
 from minitir.parser.lower.recorder import Recorder
-from minitir.source import Span
+from minitir.targets.compilers import Engine
 
 UNSUPPORTED = "unsupported-construct"
 FrameKind = Literal["function", "dataflow", "arm"]

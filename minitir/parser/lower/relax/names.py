@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Span
 from minitir.intrinsics.relax import OPERATORS
 from minitir.intrinsics.relax.types import function_type
 from minitir.ir import dtypes, relax
@@ -21,7 +22,6 @@ from minitir.parser.lower.kernels import GlobalFunction
 from minitir.parser.lower.relax import body, forms, values
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
 from minitir.parser.lower.relax.values import Held, to_value
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

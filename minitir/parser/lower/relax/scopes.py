@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
-from minitir.findings import Label
+from minitir.diagnostics.findings import Label
+from minitir.diagnostics.source import Source, Span
 from minitir.intrinsics.relax import OPERATORS
 from minitir.ir import relax
 from minitir.parser.host import bindings, library
@@ -18,7 +19,6 @@ from minitir.parser.lower.api import Api
 from minitir.parser.lower.kernels import ModuleValue
 from minitir.parser.lower.relax.values import Held
 from minitir.parser.syntax import tree
-from minitir.source import Source, Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.intrinsics.relax.types import symbols
 from minitir.ir import dtypes, relax
 from minitir.parser.host.values import DTypeName
@@ -13,7 +14,6 @@ from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
 from minitir.parser.lower.relax.scopes import RelaxEnv
 from minitir.parser.lower.relax.values import Held
 from minitir.parser.lower.signature import type_variables
-from minitir.source import Span
 
 
 def declare(env: RelaxEnv, graph: Graph, name: str, found: relax.Type, at: Span, is_size: bool) -> relax.Variable:

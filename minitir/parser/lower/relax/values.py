@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from minitir import ir
+from minitir.diagnostics.source import Span
 from minitir.intrinsics.relax import OPERATORS, Mismatch, result_type
 from minitir.intrinsics.relax.sizes import quoted
 from minitir.intrinsics.relax.types import instantiate
@@ -20,7 +21,6 @@ from minitir.parser.lower.api import Api
 from minitir.parser.lower.kernels import GlobalFunction
 from minitir.parser.lower.relax import forms
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
-from minitir.source import Span
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing

@@ -1,0 +1,1 @@
+"""Reads of memory that no write reaches."""

@@ -1,0 +1,1 @@
+"""The checks behind the Relax rules, which load only for a Relax function."""

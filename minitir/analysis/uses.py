@@ -1,0 +1,213 @@
+"""Where a value that was read is put to use, past the lets, stores and copies that only move it.
+
+A trail is sure: if its facts hold, the value does get there. One that cannot be followed, into a later turn of a loop
+or to another thread, is left out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from minitir.analysis.footprints import is_inside, iterations, may_touch
+from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, conjuncts
+from minitir.arith.elimination import Exhausted
+from minitir.arith.terms import Term
+from minitir.arith.witnesses import Fact
+from minitir.intrinsics import Reach
+from minitir.ir import Alloc, Binary, Call, Cast, Const, Expr, Let, Node, Select, Store, Unary
+from minitir.model.accesses import COPIES, Element, MemoryAccess, Mode
+from minitir.model.sites import Site
+from minitir.targets.architectures import WARP
+
+if TYPE_CHECKING:
+    from minitir.analysis.facts import Facts
+    from minitir.analysis.initialization.search import History
+
+_MAX_STEPS = 256
+# Where a broadcast has its source lane, which the width follows.
+_BROADCASTS = {"T.shfl_sync": 1, "T.tvm_warp_shuffle": 2, "T.cuda.__shfl_sync": 2}
+
+
+class Trail(NamedTuple):
+    facts: tuple[Fact, ...]
+    is_intact: bool = True  # Nothing has been computed from the value on the way.
+    is_result: bool = False  # It ends in an argument of the kernel, and stays there.
+
+    def given(self, condition: Condition) -> Trail:
+        return self._replace(facts=self.facts + tuple(Fact(part, "guard") for part in conjuncts(condition)))
+
+    def entering(self, facts: Sequence[Fact]) -> Trail:
+        return self._replace(facts=self.facts + tuple(fact for fact in facts if fact not in self.facts))
+
+
+def is_shuffle(node: Node) -> bool:
+    return isinstance(node, Call) and ("shfl" in node.op or "_shuffle" in node.op)
+
+
+class Consumers:
+    """Arithmetic is a use, except on `padding`: whole tiles are computed on, and the padding is dropped afterwards."""
+
+    def __init__(self, facts: Facts, history: History, padding: bool) -> None:
+        self._facts, self._history, self._padding = facts, history, padding
+        self._steps = _MAX_STEPS
+
+    def of(self, read: MemoryAccess, visit: Element, trail: Trail) -> Iterator[Trail]:
+        trail = trail.entering(visit.context.facts)
+        call = read.site.node
+        if not isinstance(call, Call):
+            yield from self._of_value(read.site, trail)
+            return
+        target = next((x for x in read.siblings if x.mode is Mode.WRITE), None)
+        is_move = call.op in COPIES and not read.is_atomic
+        if target is None or target.operand is read.operand or not (is_move or self._padding):
+            yield trail
+        elif (image := _image(call, read, visit.indices, target)) is None:
+            yield from () if is_move else (trail,)
+        else:
+            yield from self._of_write(target, image, trail._replace(is_intact=trail.is_intact and is_move))
+
+    def _step(self) -> None:
+        self._steps -= 1
+        if self._steps < 0:
+            raise Exhausted(f"the value is passed on more than {_MAX_STEPS} times")
+
+    def _of_value(self, site: Site[Node], trail: Trail) -> Iterator[Trail]:
+        self._step()
+        for outer, field in site.ancestors():
+            match node := outer.node:
+                case Cast() | Select() if field != "condition":
+                    continue
+                case Let():
+                    for use in self._facts.bindings.var_uses.get(node.var, ()):
+                        yield from self._of_value(use, trail.entering(self._facts.flow.place_of(use).context.facts))
+                case Store() if field == "value" and (trail.is_intact or self._padding):
+                    write = self._history.write_at(outer)
+                    if write and write.element:
+                        yield from self._of_write(write, write.element.indices, trail)
+                case Call() if is_shuffle(node):
+                    yield trail.given(self._is_source_lane(outer, node)) if self._padding else trail
+                case Binary() | Unary() | Call() if self._only_computes(outer):
+                    trail = trail._replace(is_intact=False)
+                    continue
+                case _:
+                    yield trail
+            return
+
+    def _only_computes(self, site: Site[Any]) -> bool:
+        effects = self._facts.effects.get(site)
+        return effects.is_pure if effects else not isinstance(site.node, Call)
+
+    def _is_source_lane(self, site: Site[Node], shuffle: Call) -> Condition:
+        """That some lane is sure to take this thread's operand."""
+        if "xor" in shuffle.op:
+            return TRUE
+        place = self._facts.flow.place_of(site)
+        position = _BROADCASTS.get(shuffle.op)
+        if position is None:
+            return FALSE
+        lane, width = _argument(shuffle, position, "srcLane"), _argument(shuffle, position + 1, "width")
+        size = place.context.term(width).value if isinstance(width, Expr) else WARP
+        if not isinstance(lane, Expr) or not size:
+            return FALSE
+        return (place.thread_number() % size).equals(place.context.term(lane) % size)
+
+    def _of_write(self, write: MemoryAccess, indices: Sequence[Term], trail: Trail) -> Iterator[Trail]:
+        """The uses of what `write` puts at `indices` of its buffer."""
+        self._step()
+        root = write.root
+        if root is None or write.buffer is None:
+            yield trail
+            return
+        if self._padding:  # Past the end, a store is dropped or is a fault of another kind.
+            trail = trail.given(is_inside(indices, write.buffer, write.context))
+        binder = self._facts.bindings.binder(root)
+        if binder is None or not isinstance(binder.node, Alloc):
+            is_last = not any(x.site.order > write.site.order for x in self._history.writes(root))
+            yield trail._replace(is_result=is_last)
+            return
+        for read in self._history.reads(root):
+            visit = read.element if read.site.order >= write.site.end and read.buffer == write.buffer else None
+            if visit is None or (read.effects and read.effects.is_hint):
+                continue
+            arrives = all_of(ours.equals(theirs) for ours, theirs in zip(indices, visit.indices, strict=True))
+            if arrives is not FALSE and (survives := self._survives(write, indices, read)) is not FALSE:
+                yield from self.of(read, visit, trail.given(arrives & survives))
+
+    def _survives(self, write: MemoryAccess, indices: Sequence[Term], read: MemoryAccess) -> Condition:
+        """That nothing replaces the element between the two, in one turn of the loops around both."""
+        assert write.root is not None
+        common = iterations(write.context) & iterations(read.context)
+        start, stop = _branch(write.site, read.site).order, _branch(read.site, write.site).end
+        parts = []
+        for other in self._history.writes(write.root):
+            if not start <= other.site.order < stop or self._history.source_of(other):
+                continue
+            if other is write:
+                repeats = iterations(write.context) - common - {part for index in indices for part in index.parts}
+                parts += [symbol.term.equals(symbol.last) for symbol in repeats]
+            elif other.element is None or other.buffer != write.buffer:
+                return FALSE
+            else:
+                others = self._history.sharers(other)
+                moving = {x for x in iterations(other.element.context) if x not in common or x.var in others}
+                guards = [fact.condition for fact in other.element.context.facts if fact.role != "assumption"]
+                parts.append(~may_touch(other.element.indices, guards, moving, indices))
+        return all_of(parts)
+
+
+def _branch(site: Site[Node], other: Site[Node]) -> Site[Node]:
+    """The outermost site around `site` that does not hold `other`."""
+    return [site, *(outer for outer, _ in site.ancestors() if not outer.holds(other))][-1]
+
+
+def _argument(call: Call, position: int, name: str) -> object:
+    return call.args[position] if position < len(call.args) else dict(call.keywords).get(name)
+
+
+def _constant(call: Call, position: int, name: str, default: int) -> object:
+    value = _argument(call, position, name)
+    return default if value is None else value.value if isinstance(value, Const) else value
+
+
+def _copied(call: Call, read: MemoryAccess, offsets: list[Term]) -> list[Term] | None:
+    return offsets
+
+
+def _reduced(call: Call, read: MemoryAccess, offsets: list[Term]) -> list[Term] | None:
+    axis = _constant(call, 2, "dim", -1)
+    if not isinstance(axis, int) or not offsets or len(offsets) != len(read.region or ()):
+        return None
+    return [offset for number, offset in enumerate(offsets) if number != axis % len(offsets)]
+
+
+def _multiplied(call: Call, read: MemoryAccess, offsets: list[Term]) -> list[Term] | None:
+    """An element of a factor goes into a whole row or column of the product; this is the first of it."""
+    is_left = read is read.siblings[0]
+    is_transposed = _constant(call, 3, "transpose_A", 0) if is_left else _constant(call, 4, "transpose_B", 0)
+    if not isinstance(is_transposed, int) or len(offsets) != 2:
+        return None
+    row, column = offsets[::-1] if is_transposed else offsets
+    return [row, row * 0] if is_left else [column * 0, column]
+
+
+_IMAGES: dict[str, Callable[[Call, MemoryAccess, list[Term]], list[Term] | None]] = {
+    **dict.fromkeys(COPIES, _copied),
+    **dict.fromkeys((f"T.reduce_{name}" for name in ("sum", "max", "min", "abssum", "absmax")), _reduced),
+    "T.gemm": _multiplied,
+}
+
+
+def _image(call: Call, read: MemoryAccess, indices: Sequence[Term], target: MemoryAccess) -> list[Term] | None:
+    """An element of a tile operation's result that depends on the element `indices` of its operand `read`."""
+    if call.op not in _IMAGES or read.region is None or target.region is None or read.reach is Reach.UNKNOWN:
+        return None
+    sources = [(x.length, i - x.start) for x, i in zip(read.region, indices, strict=True) if x.length.value != 1]
+    lengths = [x.length for x in target.region if x.length.value != 1]
+    offsets = _IMAGES[call.op](call, read, [offset for _, offset in sources])
+    if offsets is None or len(offsets) != len(lengths):
+        return None
+    if call.op in COPIES and lengths != [length for length, _ in sources]:
+        return None
+    remaining = iter(offsets)
+    return [x.start if x.length.value == 1 else x.start + next(remaining) for x in target.region]

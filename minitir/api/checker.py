@@ -1,0 +1,314 @@
+"""Runs the rules on every evaluation of every kernel, and tells each fault once."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+from minitir.analysis import Facts, check_function
+from minitir.analysis.registry import Rule
+from minitir.diagnostics.crashes import describe_crash
+from minitir.diagnostics.findings import Finding, Gap, Hides, Occurrence, Severity, hides_nothing
+from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Failure, Fix, Related, Report
+from minitir.diagnostics.source import NO_SPAN, Span
+from minitir.ir import Function, Module, PrimFunc
+from minitir.parser.program import Choice, Instance, Kernel, Program
+from minitir.project.settings import Settings
+from minitir.targets.architectures import ANY_NVIDIA
+
+Path = tuple[Choice, ...]
+Key = tuple[str, str, int, int, str]  # What makes two findings the same: rule, file, ends of the span, and subject.
+Misfits = dict[tuple[tuple[str, str], ...], dict[str, Finding]]  # By an autotuner's arguments, and then by rule.
+Planner = Callable[[Sequence[Occurrence]], Fix | None]
+
+# These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
+_RULES_OF_FIT = frozenset({"gemm-warp-partition", "launch-limit", "shared-memory-overflow"})
+
+_FEW_EVALUATIONS = 6
+_MAX_CALLS = 3
+_MAX_ARGUMENTS = 8
+_MAX_CHOICES = 3
+_MAX_SUSPECTS = 24
+
+
+class _Sighting(NamedTuple):
+    finding: Finding
+    severity: Severity
+    path: Path
+
+
+class _Verdict(NamedTuple):
+    """What one instance says about a finding."""
+
+    finding: Finding
+    severity: Severity
+    condition: str  # Empty if the finding is on every path.
+
+
+class Checker:
+    """Gathers the findings of programs."""
+
+    def __init__(
+        self,
+        rules: Iterable[Rule],
+        settings: Settings = Settings(),  # noqa: B008 - a tuple
+        hides: Hides = hides_nothing,
+        checkpoint: Callable[[], None] | None = None,
+    ) -> None:
+        self._checkpoint = checkpoint  # Called before each evaluation. It may raise, to end the check.
+        self._hides = hides
+        self._may_hide: Hides = (lambda rule, span: True) if settings.has_baseline else hides
+        self._settings = settings
+        self._rules = {rule.name: rule for rule in rules}
+        self._diagnostics: dict[Key, Diagnostic] = {}
+        self._calls: dict[Key, list[Span]] = {}
+        self._files: dict[str, int] = {}  # In the order in which they first had a fault.
+        self._kernels: list[CheckedKernel] = []
+        self._occurrences: dict[Key, list[Occurrence]] = {}  # In the last program.
+        self._fixes: dict[Key, Fix] = {}
+        self._has_set_values = False
+        self._findings_seen = 0
+        self._gaps: list[Gap] = []  # Those of the analyses, in the kernel being checked.
+        self._earlier: dict[Hashable, list[tuple[Rule, Finding]]] = {}  # By fingerprint, in the kernel being checked.
+        self.misfits: Misfits = {}  # Of the last kernel.
+        self.failures: list[Failure] = []
+        self.clean: set[Span] = set()  # The kernels that have no finding, not even a hidden one.
+
+    def add(self, program: Program) -> None:
+        self._occurrences = {}
+        self._has_set_values = not program.settable.isdisjoint(self._settings.values)
+        for name, finding in program.faults:
+            if (rule := self._rules.get(name)) and not self._hides(name, finding.span):
+                self._record(_key(name, finding.span), finding, finding.severity or rule.severity, finding.message)
+        for kernel in program.kernels:
+            crashes = [kernel.crash] if kernel.crash else []
+            count = self._findings_seen
+            self._gaps, self.misfits, self._earlier = [], {}, {}
+            if not kernel.is_settled:
+                self._check_kernel(kernel, crashes)
+            if self._findings_seen == count and not crashes and not self._gaps:
+                self.clean.add(kernel.span)
+            gaps = (*kernel.gaps, *self._gaps)
+            self._kernels.append(summary(kernel._replace(gaps=gaps, crash=crashes[0] if crashes else None)))
+            if crashes:
+                message = f"internal error in `{kernel.name}` (line {kernel.span.line}): {crashes[0]}"
+                self.failures.append(Failure("internal", kernel.span.source.path, message))
+
+    @property
+    def has_fix_requests(self) -> bool:
+        return any(occurrences[0].finding.fix for occurrences in self._occurrences.values())
+
+    def offer_fixes(self, plan: Planner) -> None:
+        """Plan a fix for each finding of the last program that asks for one wherever it occurs."""
+        for key, occurrences in self._occurrences.items():
+            if key in self._diagnostics and all(occurrence.finding.fix for occurrence in occurrences):
+                try:
+                    if fix := plan(occurrences):
+                        self._fixes[key] = fix
+                except Exception as error:  # The finding stands without its fix.
+                    span = occurrences[0].finding.span
+                    message = f"internal error in the fix for `{key[0]}` (line {span.line}): {describe_crash(error)}"
+                    self.failures.append(Failure("internal", span.source.path, message))
+
+    def report(self) -> Report:
+        keys = sorted(self._diagnostics, key=lambda key: (self._files[key[1]], key[2], key[3], key[0]))
+        return Report(tuple(map(self._with_calls, keys)), tuple(self._kernels), tuple(self.failures))
+
+    def _check_kernel(self, kernel: Kernel, crashes: list[str]) -> None:
+        instances = [instance for instance in kernel.instances if instance.evaluations]
+        verdicts = [dict(self._check_instance(kernel, instance, crashes)) for instance in instances]
+        for key in dict.fromkeys(key for found in verdicts for key in found):
+            opinions = [(instance, found.get(key)) for instance, found in zip(instances, verdicts, strict=True)]
+            culprit, verdict = max(((i, v) for i, v in opinions if v), key=lambda opinion: _strength(opinion[1]))
+            spared = [(i, v) for i, v in opinions if v is None or _strength(v) < _strength(verdict)]
+            causes = _causes(culprit, spared)
+            circumstances = ", ".join(filter(None, [causes and f"with {causes}", verdict.condition]))
+            message = f"{verdict.finding.message} ({circumstances})" if circumstances else verdict.finding.message
+            self._record(key, verdict.finding, verdict.severity, message)
+        self._report_misfits(kernel)
+
+    def _report_misfits(self, kernel: Kernel) -> None:
+        """A tuner skips what does not fit. That is an error if it leaves nothing, and worth a word on a named GPU."""
+        candidates = {instance.arguments: instance for instance in kernel.instances if instance.is_candidate}
+        is_hopeless = len(self.misfits) == len(candidates) and not kernel.gaps
+        if not is_hopeless and self._settings.architecture == ANY_NVIDIA:
+            return
+        fitting = [(instance, None) for arguments, instance in candidates.items() if arguments not in self.misfits]
+        for rule in dict.fromkeys(rule for found in self.misfits.values() for rule in found):
+            first, *others = (arguments for arguments, found in self.misfits.items() if rule in found)
+            finding = self.misfits[first][rule]
+            finding = finding._replace(span=kernel.span) if finding.span.source is NO_SPAN.source else finding
+            causes = _causes(candidates[first], fitting) or ", ".join(map("=".join, first[:_MAX_ARGUMENTS]))
+            count = f"{1 + len(others)} of {len(candidates)} configurations"
+            outcome = "no configuration of the tuner fits" if is_hopeless else f"the tuner will skip {count} for this"
+            severity = (finding.severity or Severity.ERROR) if is_hopeless else Severity.WARNING
+            self._findings_seen += 1
+            self._record(_key(rule, finding.span), finding, severity, f"{finding.message} (with {causes}; {outcome})")
+
+    def _check_instance(self, kernel: Kernel, instance: Instance, crashes: list[str]) -> Iterator[tuple[Key, _Verdict]]:
+        sightings: dict[Key, list[_Sighting]] = {}
+        is_general = not (instance.arguments or self._has_set_values)
+        for function, path, module in instance.evaluations:
+            if self._checkpoint:
+                self._checkpoint()
+            try:
+                for rule, finding in self._findings(kernel, function, module):
+                    if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):
+                        if instance.is_candidate and not self._hides(rule.name, finding.span):
+                            self.misfits.setdefault(instance.arguments, {}).setdefault(rule.name, finding)
+                        continue
+                    if rule.name in _RULES_OF_FIT and instance.symbolic and self._shown(instance):
+                        finding = finding._replace(severity=Severity.WARNING)  # The file shows no whole launch of it.
+                    if finding.span.source is NO_SPAN.source:
+                        finding = finding._replace(span=kernel.span)
+                    key = _key(rule.name, finding.span, finding.subject if self._settings.has_baseline else "")
+                    self._findings_seen += 1
+                    self._occurrences.setdefault(key, []).append(Occurrence(finding, function, is_general))
+                    if self._hides(rule.name, finding.span):  # A fix for another call must still suit this one.
+                        continue
+                    sightings.setdefault(key, []).append(_Sighting(finding, finding.severity or rule.severity, path))
+                    if finding.span.call:
+                        self._calls.setdefault(key, []).append(finding.span.call)
+            except Exception as error:  # Whatever went wrong here, the other kernels can still be checked.
+                crashes.append(describe_crash(error))
+        return ((key, _verdict(instance, seen)) for key, seen in sightings.items())
+
+    def _findings(self, kernel: Kernel, function: Function, module: Module | None) -> Iterator[tuple[Rule, Finding]]:
+        """Of an evaluation that repeats an earlier one, only what may differ is asked anew."""
+        facts = Facts(function, module, self._settings.architecture, self._may_hide)
+        rules, key = list(self._rules.values()), None
+        if isinstance(function, PrimFunc) and module is None and _has_many_evaluations(kernel):
+            from minitir.analysis.repeats import RULES_OF_SCHEDULE, fingerprint
+
+            if (key := fingerprint(function)) in self._earlier:
+                rules = [rule for rule in rules if rule.name in RULES_OF_SCHEDULE]
+                yield from (found for found in self._earlier[key] if found[0].name not in RULES_OF_SCHEDULE)
+        found = []
+        for each in check_function(facts, rules):
+            found.append(each)
+            yield each
+        self._gaps += facts.gaps
+        if not any(finding.fix for _, finding in found):  # A fix is planned on the nodes of its own evaluation.
+            self._earlier.setdefault(key, found)
+
+    def _shown(self, instance: Instance) -> set[tuple[str, str]]:
+        """The arguments that come from the file, not from the user's `--set`."""
+        return {pair for pair in instance.arguments if pair[0] not in self._settings.values}
+
+    def _may_misfit(self, kernel: Kernel, instance: Instance) -> bool:
+        """Whether its sizes may never be launched: they are a tuner's candidates, or defaults that callers replace."""
+        own = self._shown(instance)
+        others = (other for other in kernel.instances if other.arguments)
+        is_replaced = bool(instance.symbolic) and any(not own.issubset(other.arguments) for other in others)
+        return bool(own) and (kernel.is_tuned or instance.is_candidate or instance.is_placeholder or is_replaced)
+
+    def _record(self, key: Key, finding: Finding, severity: Severity, message: str) -> None:
+        self._files.setdefault(key[1], len(self._files))
+        earlier = self._diagnostics.get(key)
+        if earlier is None or (earlier.severity, severity) == (Severity.WARNING, Severity.ERROR):
+            related = tuple(Related(*label) for label in finding.labels if label.span.source is not NO_SPAN.source)
+            self._diagnostics[key] = Diagnostic(finding.span, key[0], severity, message, finding.help, related)
+
+    def _with_calls(self, key: Key) -> Diagnostic:
+        """The diagnostic, with the whole chain of calls that its message is about, and a few other calls."""
+        found = self._diagnostics[key]
+        calls: dict[Key, Span] = {}
+        for call in (found.span.call, *self._calls.get(key, ())):
+            while call:
+                calls.setdefault(_key("", call), call)
+                call = call.call
+            if len(calls) >= _MAX_CALLS:
+                break
+        related = (*found.related, *(Related(call, _call_label(call)) for call in calls.values()))
+        fix = self._fixes.get(key)
+        return Diagnostic(found.span, found.rule, found.severity, found.message, found.help, related, fix, key[4])
+
+
+def _has_many_evaluations(kernel: Kernel) -> bool:
+    return sum(len(instance.evaluations) for instance in kernel.instances) > _FEW_EVALUATIONS
+
+
+def summary(kernel: Kernel) -> CheckedKernel:
+    reasons = [_reason(gap, kernel) for gap in kernel.gaps]
+    if kernel.crash:
+        reasons.append(f"line {kernel.span.line}: internal error: {kernel.crash}")
+    was_read = any(instance.evaluations for instance in kernel.instances)
+    analysis: Literal["full", "partial", "none"] = "none" if not was_read else "partial" if reasons else "full"
+    path, line = kernel.span.source.path, kernel.span.line
+    return CheckedKernel(path, kernel.name, line, kernel.dialect, analysis, tuple(dict.fromkeys(reasons)))
+
+
+def _reason(gap: Gap, kernel: Kernel) -> str:
+    span = kernel.span if gap.span.source is NO_SPAN.source else gap.span
+    elsewhere = "" if span.source.path == kernel.span.source.path else f" of {span.source.path}"
+    return f"line {span.line}{elsewhere}: {gap.reason}"
+
+
+def _key(rule: str, span: Span, subject: str = "") -> Key:
+    return rule, os.path.abspath(span.source.path), span.start, span.end, subject
+
+
+def _call_label(call: Span) -> str:
+    callee = re.match(r"([\w.]+)\(", call.text)
+    return f"in this call of `{callee[1]}`" if callee else "in this call"
+
+
+def _strength(verdict: _Verdict) -> tuple[bool, bool]:
+    return verdict.severity is Severity.ERROR, not verdict.condition
+
+
+def _verdict(instance: Instance, sightings: list[_Sighting]) -> _Verdict:
+    paths = list(dict.fromkeys(evaluation.choices for evaluation in instance.evaluations))
+
+    def is_certain(seen: list[_Sighting]) -> bool:
+        on = {sighting.path for sighting in seen}
+        return () in on or (instance.exhaustive and on.issuperset(paths))
+
+    errors = [sighting for sighting in sightings if sighting.severity is Severity.ERROR]
+    if errors and is_certain(errors):
+        return _Verdict(errors[0].finding, Severity.ERROR, "")
+    if is_certain(sightings):
+        return _Verdict(next(s.finding for s in sightings if s.severity is Severity.WARNING), Severity.WARNING, "")
+    faulty = list(dict.fromkeys(sighting.path for sighting in sightings))
+    return _Verdict(sightings[0].finding, Severity.WARNING, _condition(faulty, [p for p in paths if p not in faulty]))
+
+
+def _condition(faulty: list[Path], clean: list[Path]) -> str:
+    """The fewest choices that tell the faulty paths from the clean ones."""
+    if not clean:
+        shared = [choice for choice in faulty[0] if all(choice in path for path in faulty)]
+        return f"when {' and '.join(map(str, shared))}" if shared else "on every path that was checked"
+    alternatives = []
+    while faulty:
+        latest_first = faulty[0][::-1][
+            :_MAX_SUSPECTS
+        ]  # Of equally telling choices, the nearest is the likeliest cause.
+        telling = [
+            choices
+            for size in range(1, _MAX_CHOICES + 1)
+            for choices in combinations(latest_first, size)
+            if not _taking(choices, clean)
+        ]
+        best = max(telling, key=lambda choices: len(_taking(choices, faulty)), default=faulty[0])
+        alternatives.append(" and ".join(str(choice) for choice in faulty[0] if choice in best))
+        explained = _taking(best, faulty)
+        faulty = [path for path in faulty if path not in explained]
+    return f"when {', or '.join(alternatives)}"
+
+
+def _taking(choices: Path, paths: list[Path]) -> list[Path]:
+    return [path for path in paths if all(choice in path for choice in choices)]
+
+
+def _causes(culprit: Instance, spared: Sequence[tuple[Instance, _Verdict | None]]) -> str:
+    """The arguments that set `culprit` apart from the instances that the finding spares, wholly or in part."""
+    candidates = [[pair for pair in culprit.arguments if pair not in other.arguments] for other, _ in spared]
+    for _, verdict in spared:
+        if verdict:  # Its condition says which parameters matter.
+            tested = re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", verdict.condition)))
+            candidates.append([pair for pair in culprit.arguments if pair[0] in tested])
+    causes = [f"{name}={value}" for name, value in min(filter(None, candidates), key=len, default=[])]
+    return ", ".join(causes if len(causes) <= _MAX_ARGUMENTS else [*causes[:_MAX_ARGUMENTS], "..."])

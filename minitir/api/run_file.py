@@ -1,0 +1,118 @@
+"""From a file to a trial of one of its kernels. Import this inside `running.needing_extra`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from minitir.api.checking import only_kernel, read
+from minitir.codegen.numpy_types import Array, is_float
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.phrases import listed
+from minitir.ir import Function
+from minitir.parser import parse_value
+from minitir.parser.program import Choice, Instance
+from minitir.project.inputs import Input, path_of
+from minitir.project.settings import Settings
+from minitir.runtime.runner import KernelRunner, RelaxRunner, Runner, runner
+from minitir.runtime.sizes import MissingSize, variables_in
+from minitir.runtime.validation import files, hosts
+from minitir.runtime.validation.comparison import Comparison
+from minitir.runtime.validation.reference import load_reference, reporting_errors
+from minitir.runtime.validation.trials import Given, Trial, trial
+
+__all__ = [
+    "Array", "Chosen", "Comparison", "Given", "Runner", "Trial", "asking_for_values", "choose", "files",
+    "is_float", "load_reference", "ptx_of", "reporting_errors", "runner", "trial",
+]  # fmt: skip
+
+Advice = Callable[[Sequence[str]], str]  # How the user gives values to these names.
+
+
+class Chosen(NamedTuple):
+    """The instance of a kernel that is run."""
+
+    function: Function
+    arguments: tuple[tuple[str, str], ...] = ()  # Its factory's, as Python text.
+    values: Mapping[str, object] = {}  # The user's, and those that follow from the arrays.
+    open_names: tuple[str, ...] = ()  # The factory's parameters that have no value.
+    guesses: tuple[Choice, ...] = ()  # Tests that no parameter decides, such as of the GPU that is installed.
+
+    @property
+    def all_values(self) -> dict[str, object]:
+        return {**{name: parse_value(text) for name, text in self.arguments}, **self.values}
+
+
+def choose(item: Input, name: str | None, settings: Settings, arrays: Mapping[str, Array], advice: Advice) -> Chosen:
+    """The first instance that the file shows, built again for the sizes of `arrays` if they differ."""
+    path = path_of(item)
+    settings = settings._replace(keeps_variables=True)
+    program = read(item, settings)
+    kernel = only_kernel(program, name, path)
+    first = kernel.instances[0].evaluations[0].function
+    implied = hosts.host_types(first, arrays)
+    if not hosts.is_settled(first, arrays):
+        general = min(kernel.instances, key=lambda instance: len(instance.arguments))
+        implied.update(hosts.host_sizes(general.evaluations[0].function, arrays))
+    if implied := {key: value for key, value in implied.items() if key in program.settable}:
+        settings = settings._replace(values={**implied, **settings.values})
+        kernel = only_kernel(read(item, settings), name, path)
+    instance = kernel.instances[0]
+    evaluation = instance.evaluations[0]
+    guesses = _guesses(instance)
+    for choice in guesses:
+        if deciding := [each for each in instance.symbolic if each in re.findall(r"\w+", choice.condition)]:
+            raise MinitirError(
+                f"what `{kernel.name}` does depends on `{choice.condition}`, and the file gives no value for "
+                f"{listed(deciding)}; {advice(deciding)}"
+            )
+    function = replace(evaluation.function, module=evaluation.module)
+    return Chosen(function, instance.arguments, settings.values, tuple(dict.fromkeys(instance.symbolic)), guesses)
+
+
+def _guesses(instance: Instance) -> tuple[Choice, ...]:
+    """The first evaluation's choices, but for those that are known to change nothing."""
+    first, *others = instance.evaluations
+    if not instance.exhaustive:
+        return first.choices
+    different = [other.choices for other in others if other.function != first.function]
+    return tuple(choice for choice in first.choices if any(choice not in choices for choices in different))
+
+
+@contextmanager
+def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
+    """Adds to a refusal which values might cure it, and how to give them."""
+    try:
+        yield
+    except MissingSize as error:
+        names = [var.name for var in error.variables]
+        if chosen.open_names and not all(name.isidentifier() for name in names):  # Such as `len(shape)`.
+            names = list(chosen.open_names)
+        names += [name for name in _unknowns(chosen) if name in chosen.open_names and name not in names]
+        raise MinitirError(f"{error.need}; {advice(names)}") from None
+    except CannotRun as error:
+        unknowns, reason = _unknowns(chosen), error.reason
+        if named := [name for name in unknowns if reason.startswith(f"`{name}` has no value")]:
+            words = set(re.findall(r"\w+", " ".join(unknowns)))
+            names = [name for name in chosen.open_names if name in words]
+            raise CannotRun(error.span, f"`{named[0]}` has no value; {advice(names or named)}") from None
+        if not chosen.open_names:
+            raise
+        raise CannotRun(error.span, f"{reason}; if it is for want of a value, {advice(chosen.open_names)}") from None
+
+
+def _unknowns(chosen: Chosen) -> list[str]:
+    return [var.name for var in variables_in(chosen.function) if var.host and var.name not in chosen.values]
+
+
+def ptx_of(compiled: Runner) -> str:
+    """That of each launch, one after another. The runner's target is one of CUDA's."""
+    from minitir.codegen.cuda.kernel import CudaKernel
+
+    kernels = compiled.kernels if isinstance(compiled, RelaxRunner) else [compiled]
+    executables = [kernel.executable for kernel in kernels if isinstance(kernel, KernelRunner)]
+    return "\n".join(text for each in executables if isinstance(each, CudaKernel) for text in each.ptx())

@@ -1,5 +1,0 @@
-"""Running Relax functions: an interpreter whose operators are NumPy, and which hands loop-level functions on."""
-
-from minitir.codegen.relax.program import RelaxProgram
-
-__all__ = ["RelaxProgram"]

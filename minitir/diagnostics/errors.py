@@ -1,0 +1,30 @@
+"""What the public functions raise, and common parts of their messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from minitir.diagnostics.spelling import nearest_spelling
+
+
+class MinitirError(Exception):
+    """A request that cannot be met. Its message is one line that names the cause."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can leave a user's worker process, though a subclass takes other arguments than its message."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
+
+class MinitirWarning(UserWarning):
+    """A choice that had no effect, where there is no report to say so."""
+
+
+def cause_of(error: OSError) -> str:
+    """As the end of a message, without the path."""
+    return error.strerror.lower() if error.strerror else str(error)
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """The end of a message that offers the nearest spelling; empty if nothing is near."""
+    nearest = nearest_spelling(wrong, known, likeness=0.6)
+    return f"; did you mean `{nearest}`?" if nearest else ""

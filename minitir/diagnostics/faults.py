@@ -1,0 +1,34 @@
+"""What running a kernel raises."""
+
+from __future__ import annotations
+
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.reports import Diagnostic, Related
+from minitir.diagnostics.source import NO_SPAN, Span
+
+
+class CannotRun(MinitirError):
+    """A part of the kernel has no meaning, or none that minitir can run."""
+
+    def __init__(self, span: Span, reason: str) -> None:
+        super().__init__(reason if span.source is NO_SPAN.source else f"{span.source.path}:{span.line}: {reason}")
+        self.span = span
+        self.reason = reason
+
+
+class KernelFault(MinitirError):
+    """A run stopped at a fault in the kernel, which `diagnostic` describes as `check` would."""
+
+    def __init__(self, rule: str, finding: Finding) -> None:
+        self.diagnostic = as_diagnostic(rule, Severity.ERROR, finding)
+        super().__init__(str(self.diagnostic))
+
+
+def as_diagnostic(rule: str, severity: Severity, finding: Finding) -> Diagnostic:
+    related = [Related(*label) for label in finding.labels if label.span.source is not NO_SPAN.source]
+    call = finding.span.call
+    while call:
+        related.append(Related(call, "in this call"))
+        call = call.call
+    return Diagnostic(finding.span, rule, severity, finding.message, finding.help, tuple(related))

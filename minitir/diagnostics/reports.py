@@ -1,0 +1,168 @@
+"""The results of a check, as users see them. Lines and columns start at 1, and an end is exclusive."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.source import Span
+from minitir.targets.compilers import Dialect
+
+
+class _Located:
+    __slots__ = ()
+    span: Span
+
+    @property
+    def path(self) -> str:
+        return self.span.source.path
+
+    @property
+    def line(self) -> int:
+        return self.span.line
+
+    @property
+    def column(self) -> int:
+        return self.span.source.position(self.span.start)[1]
+
+    @property
+    def end_line(self) -> int:
+        return self.span.source.position(self.span.end)[0]
+
+    @property
+    def end_column(self) -> int:
+        return self.span.source.position(self.span.end)[1]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self}>"
+
+
+class Related(_Located):
+    """A second place that explains a diagnostic: its cause, or the call that led into a macro."""
+
+    __slots__ = ("message", "span")
+
+    def __init__(self, span: Span, message: str) -> None:
+        self.span = span
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}: {self.message}"
+
+
+class Edit(_Located):
+    """New text for a stretch of the source, which is empty for an insertion. The lines of `content` end in `\\n`."""
+
+    __slots__ = ("content", "span")
+
+    def __init__(self, span: Span, content: str) -> None:
+        self.span = span
+        self.content = content
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}-{self.end_line}:{self.end_column}: {self.content!r}"
+
+
+class Fix(NamedTuple):
+    """Edits that cure a diagnostic. They are in order, do not overlap, and all refer to the text before any of them."""
+
+    message: str
+    edits: tuple[Edit, ...]
+    assumption: str | None = None  # What must be true for the fix to be right; None if it is safe.
+
+    @property
+    def applicability(self) -> Literal["safe", "unsafe"]:
+        return "safe" if self.assumption is None else "unsafe"
+
+    def __str__(self) -> str:
+        return self.message if self.assumption is None else f"{self.message}, assuming that {self.assumption}"
+
+
+class Diagnostic(_Located):
+    """One fault, however many kernels, instances and calls run into it."""
+
+    __slots__ = ("fix", "help", "message", "related", "rule", "severity", "span", "subject")
+
+    def __init__(
+        self, span: Span, rule: str, severity: Severity, message: str, help: str, related: tuple[Related, ...] = (),
+        fix: Fix | None = None, subject: str = "",
+    ) -> None:  # fmt: skip
+        self.span = span
+        self.rule = rule
+        self.severity = severity
+        self.message = message
+        self.help = help
+        self.related = related
+        self.fix = fix
+        self.subject = subject  # With a baseline, each fault at one span is a diagnostic, and this tells them apart.
+
+    def with_fix(self, fix: Fix | None) -> Diagnostic:
+        return Diagnostic(self.span, self.rule, self.severity, self.message, self.help, self.related, fix, self.subject)
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}: {self.severity}[{self.rule}]: {self.message}"
+
+
+class CheckedKernel(NamedTuple):
+    """A kernel in the source, and how much of it was understood."""
+
+    path: str
+    name: str
+    line: int
+    dialect: Dialect
+    analysis: Literal["full", "partial", "none"]
+    reasons: tuple[str, ...]  # Why the analysis is not full.
+
+
+class Failure(NamedTuple):
+    """Something that kept minitir from doing all that it was asked to do."""
+
+    # `unreadable`: an input. `unwritable`: a file that was to be fixed.
+    # `unknown-name`: a value was set for a name that no input has. `internal`: our own fault.
+    # `settings`: a faulty settings file, where the check goes on without it, as in an editor.
+    kind: Literal["unreadable", "unwritable", "unknown-name", "settings", "internal"]
+    path: str | None
+    message: str
+
+    def __str__(self) -> str:
+        return self.message if self.path is None else f"{self.path}: {self.message}"
+
+
+class Notice(NamedTuple):
+    """A choice of the user's that had no effect on a file. It does not change the exit status."""
+
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}"
+
+
+class Report(NamedTuple):
+    diagnostics: tuple[Diagnostic, ...]
+    kernels: tuple[CheckedKernel, ...]
+    failures: tuple[Failure, ...] = ()
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def errors(self) -> tuple[Diagnostic, ...]:
+        return tuple(found for found in self.diagnostics if found.severity is Severity.ERROR)
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return tuple(found for found in self.diagnostics if found.severity is Severity.WARNING)
+
+    @property
+    def unreadable(self) -> tuple[Failure, ...]:
+        return tuple(failure for failure in self.failures if failure.kind == "unreadable")
+
+    @property
+    def ok(self) -> bool:
+        """Whether every input was checked, and none has an error."""
+        return not self.failures and not self.errors

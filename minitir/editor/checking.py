@@ -1,0 +1,55 @@
+"""Checking the text in an editor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from minitir.api.checking import check_file
+from minitir.diagnostics.reports import Failure, Report
+from minitir.parser.editing import Shortcut
+from minitir.parser.program import Program
+from minitir.project import exclusion
+from minitir.project.discovery import Discovery, SettingsError
+from minitir.project.settings import Lookup, Settings
+from minitir.system.disk import Disk
+
+_NEAREST = Settings(lookup=Lookup())
+
+
+class CheckedText(NamedTuple):
+    report: Report
+    program: Program | None  # None if the text could not be read.
+    settings: Settings
+    dependencies: frozenset[str]  # The absolute paths that were read, or looked for: modules and settings files.
+
+
+def check_text(
+    text: str, path: str, unsaved: Mapping[str, str] | None = None, shortcut: Shortcut | None = None
+) -> CheckedText:
+    """Check text as the file `path`, which need not exist. `unsaved` has the text of other files, by path.
+
+    Faulty settings are among the report's failures, and the defaults stand in for them.
+    """
+    disk = Disk({**(unsaved or {}), path: text})
+    failures = []
+    try:
+        settings = Discovery(_NEAREST, disk).settings_for(path)
+    except SettingsError as error:
+        settings = Settings()
+        failures.append(Failure("settings", error.path, error.cause))
+    result, program = check_file(path, settings, disk, shortcut)
+    report = result.report._replace(failures=(*failures, *result.report.failures))
+    return CheckedText(report, program, settings, disk.consulted)
+
+
+def settings_for(path: str, unsaved: Mapping[str, str] | None = None) -> Settings:
+    return Discovery(_NEAREST, Disk(unsaved)).settings_for(path)
+
+
+def is_excluded(path: str, disk: Disk | None = None) -> bool:
+    """Whether the settings exclude a file; also those above its nearest can. Faulty settings exclude none."""
+    try:
+        return exclusion.is_covered(path, Discovery(_NEAREST, disk))
+    except SettingsError:
+        return False

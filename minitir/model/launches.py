@@ -1,0 +1,60 @@
+"""The GPU launches of a kernel: each `T.Kernel`, and each outermost loop that is bound to a GPU index."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from minitir.arith.terms import Term
+from minitir.ir import Call, Expr, For, Launch, Node, Scope
+from minitir.ir.build import binary, const, integer_value
+from minitir.model.loops import THREAD_LOOPS
+from minitir.model.places import DEFAULT_THREADS
+from minitir.model.sites import Site
+from minitir.targets.architectures import MAX_EXTENTS
+
+if TYPE_CHECKING:
+    from minitir.analysis.facts import Facts
+
+
+class Dimension(NamedTuple):
+    tag: str  # Such as `blockIdx.y`.
+    written: Expr
+    extent: Term
+    site: Site[Node]
+
+
+class GpuLaunch(NamedTuple):
+    site: Site[Node]
+    dimensions: dict[str, Dimension]  # Where several loops bind one index, the longest.
+
+    def along(self, index: str) -> list[Dimension]:
+        """Those of `blockIdx` or of `threadIdx`, from x to z."""
+        return [self.dimensions[tag] for tag in sorted(self.dimensions) if tag.startswith(index)]
+
+
+def launches(facts: Facts) -> list[GpuLaunch]:
+    found: list[GpuLaunch] = []
+    binders: list[Site[Node]] = [*facts.sites(Launch), *facts.sites(For), *facts.sites(Scope)]
+    for site in sorted(binders, key=lambda site: site.order):
+        for tag, written in _bound_by(site.node):
+            if tag not in MAX_EXTENTS:
+                continue
+            if not (found and found[-1].site.holds(site)):
+                found.append(GpuLaunch(site, {}))
+            dimensions, extent = found[-1].dimensions, facts.flow.place_of(site).context.term(written)
+            if tag not in dimensions or extent.low > dimensions[tag].extent.low:
+                dimensions[tag] = Dimension(tag, written, extent, site)
+    return found
+
+
+def _bound_by(node: Node) -> Iterator[tuple[str, Expr]]:
+    match node:
+        case Launch(grid=grid, threads=threads):
+            yield from ((f"blockIdx.{axis}", extent) for axis, extent in zip("xyz", grid, strict=False))
+            counts = threads or (const(DEFAULT_THREADS),)
+            yield from ((f"threadIdx.{axis}", extent) for axis, extent in zip("xyz", counts, strict=False))
+        case For(kind=kind, start=start, stop=stop) if kind in THREAD_LOOPS:
+            yield node.thread, stop if integer_value(start) == 0 else binary("-", stop, start)
+        case Scope(header=Call(op="T.attr", args=(Call(args=(*_, str(tag))), "thread_extent", Expr() as extent))):
+            yield tag, extent

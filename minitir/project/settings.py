@@ -1,0 +1,39 @@
+"""The choices that a user makes for a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from minitir.diagnostics.findings import Severity
+from minitir.project.patterns import Pattern
+from minitir.targets.architectures import ANY_NVIDIA, Architecture
+from minitir.targets.compilers import Compiler
+
+
+class Lookup(NamedTuple):
+    """Where a project's settings are found: by default, in the settings file that is nearest to each input."""
+
+    file: str | None = None
+    is_isolated: bool = False  # No file is read.
+    overrides: tuple[Mapping[str, object], ...] = ()  # Tables like a file's, whose keys replace its keys.
+
+
+class Settings(NamedTuple):
+    values: Mapping[str, object] = MappingProxyType({})  # For factory parameters, sizes and scalar arguments.
+    select: frozenset[str] | None = None  # None: every rule that is on by default.
+    ignore: frozenset[str] = frozenset()
+    compiler: Compiler | None = None  # Decides among the readings that a file's text allows.
+    architecture: Architecture = ANY_NVIDIA
+    keeps_variables: bool = False  # Whether a kernel's own variables stay so, for a run to bind them to `values`.
+    extend_select: frozenset[str] = frozenset()
+    has_baseline: bool = False  # Any finding may be left out later, so none can stand for others of its cause.
+    lookup: Lookup | None = None  # None: there is nothing more to look up.
+
+    # These come from a settings file.
+    severities: tuple[tuple[str, Severity], ...] = ()
+    per_file_ignores: tuple[tuple[Pattern, frozenset[str]], ...] = ()
+    source_roots: tuple[str, ...] = ()
+    instances: tuple[tuple[str, Mapping[str, object]], ...] = ()  # A factory's name, and arguments to check it with.
+    compiler_is_general: bool = False  # It was named for a whole project, which may hold the other package's kernels.

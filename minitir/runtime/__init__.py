@@ -1,0 +1,1 @@
+"""Calls compiled kernels on arrays, interprets Relax, and compares results with a reference."""

@@ -1,0 +1,92 @@
+"""A runner that also takes arrays in the GPU's memory, and works on them where they are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from minitir.codegen.cuda.gpu import Gpu
+from minitir.codegen.cuda.kernel import CudaKernel
+from minitir.codegen.executable import Arguments
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.phrases import listed
+from minitir.ir import Buffer, Var
+from minitir.runtime import cuda_arrays as device
+from minitir.runtime.cuda_arrays import DeviceArray
+from minitir.runtime.runner import KernelRunner, numbers_and_key
+from minitir.runtime.signature import Binding
+
+
+class GpuRunner(KernelRunner):
+    executable: CudaKernel
+    _last: tuple[object, Binding] | None = None  # Solving for the sizes takes longer than most launches.
+
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
+        def returned(result: object) -> Any:
+            return (
+                device.in_library_of((*args, *keywords.values()), result) if isinstance(result, DeviceArray) else result
+            )
+
+        result = super().__call__(*args, **keywords)
+        return list(map(returned, result)) if isinstance(result, list) else returned(result)
+
+    def split(self, given: Mapping[str, object]) -> tuple[dict[Buffer | Var, Any], dict[Var, object]]:
+        takes_array = (name for name, x in self.params.items() if isinstance(x, Buffer) or x.dtype.kind == "handle")
+        found = {name: x for name in takes_array if name in given and (x := device.on_device(given[name], name))}
+        others, scalars = super().split({name: value for name, value in given.items() if name not in found})
+        if found and others:
+            raise MinitirError(
+                f"the GPU's memory holds {listed(found)} and not {listed(x.name for x in others)}; "
+                "pass all arrays from one side"
+            )
+        return {**others, **{self.params[name]: array for name, array in found.items()}}, scalars
+
+    def run(
+        self, arrays: Mapping[Buffer | Var, Any], scalars: Mapping[Var, object], unset: Collection[Buffer] = ()
+    ) -> dict[Buffer, Any]:
+        if not any(isinstance(array, DeviceArray) for array in arrays.values()):
+            return super().run(arrays, scalars, unset)
+        numbers, key = numbers_and_key(arrays, scalars)
+        known, binding = self._last or (None, None)
+        if binding is None or known != key:
+            binding = self.signature.fit(arrays, numbers)
+            self._last = key, binding
+        for param, array in arrays.items():
+            self._check_usable(param, array, binding)
+        self._check_flags(arrays)
+        made = {buffer: self._output(buffer, binding) for buffer in binding.layouts if buffer not in arrays}
+        self.executable.run(Arguments(dict([*arrays.items(), *made.items()]), {**binding.scalars, **numbers}))
+        return made
+
+    def _check_usable(self, param: Buffer | Var, array: Any, binding: Binding) -> None:
+        gpu, wanted = self.executable.machine, self.signature.buffers[param] if isinstance(param, Buffer) else None
+        if isinstance(gpu, Gpu) and array.size:
+            _require_on(gpu, array, param.name)
+        if wanted and wanted.packed_bits and not wanted.is_given_packed(array):
+            raise MinitirError(f"on the GPU, `{param.name}` needs packed bytes as uint8")
+        is_usable = array.flags.c_contiguous
+        if wanted and not wanted.packed_bits:
+            is_usable = wanted.can_take(array, binding.layouts[wanted.buffer])
+        if not is_usable:
+            raise MinitirError(f"`{param.name}` needs to be contiguous, since an array on the GPU is not copied")
+
+    def _output(self, buffer: Buffer, binding: Binding) -> DeviceArray:
+        """Elements narrower than a byte stay packed."""
+        layout, bits = binding.layouts[buffer], self.signature.buffers[buffer].packed_bits
+        if bits and layout.dtype != np.uint8:
+            layout = layout._replace(shape=(-(-layout.nbytes * bits // 8),), dtype=np.dtype(np.uint8))
+        return device.zeros(self.executable.machine, layout)
+
+
+def _require_on(gpu: Gpu, array: DeviceArray, name: str) -> None:
+    """DLPack names an array's device. `__cuda_array_interface__` does not, so the driver is asked."""
+    holder = gpu.holder_of(array.address) if array.device is None else array.device
+    if holder is None:
+        raise MinitirError(f"`{name}` has a `__cuda_array_interface__`, but its address is in no GPU's memory")
+    if holder != gpu.number:
+        raise MinitirError(
+            f"`{name}` is on GPU {holder}, and this kernel was compiled for GPU {gpu.number}; "
+            "choose the GPU with CUDA_VISIBLE_DEVICES"
+        )

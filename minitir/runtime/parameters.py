@@ -1,0 +1,188 @@
+"""How one buffer's elements lie in an array: as the user gives them, and as a kernel takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from minitir.codegen.numpy_types import Array, dtype_named
+from minitir.diagnostics.errors import MinitirError
+from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.phrases import tupled
+from minitir.ir import Buffer, Const, Function, Var
+from minitir.runtime.sizes import Equation, Sizes, variables_in
+
+_BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
+
+
+class ArrayLayout(NamedTuple):
+    """A buffer with all its sizes known. Lanes are one more axis; `strides`, in bytes, are None if compact."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+    dtype: np.dtype[np.generic]
+
+    @property
+    def nbytes(self) -> int:
+        if self.strides is None or not prod(self.shape):
+            return prod(self.shape) * self.dtype.itemsize
+        return sum((size - 1) * step for size, step in zip(self.shape, self.strides, strict=True)) + self.dtype.itemsize
+
+    def zeros(self) -> Array:
+        if self.strides is None or not self.nbytes:
+            return np.zeros(self.shape, self.dtype)
+        return np.ndarray(self.shape, self.dtype, np.zeros(self.nbytes, np.uint8), strides=self.strides)
+
+
+class BufferParameter:
+    """What a buffer asks of the array that is passed for it."""
+
+    def __init__(self, buffer: Buffer, function: Function) -> None:
+        if buffer.shape is None or buffer.dtype.kind == "unknown":
+            part = "shape" if buffer.shape is None else "element type"
+            raise CannotRun(buffer.span, f"the {part} of `{buffer.name}` rests on a value that the file does not give")
+        self.buffer, self.name, self.dims = buffer, buffer.name, buffer.shape
+        self._kernel = function.name
+        self._lanes = () if buffer.dtype.lanes == 1 else (buffer.dtype.lanes,)
+        self.packed_bits = buffer.dtype.bits if buffer.dtype.bits < 8 and buffer.dtype.kind != "bool" else 0
+        self.dtype = _element_type(buffer, function)
+        if not buffer.dtype.lanes or (self.dtype is None and not self.packed_bits):
+            raise CannotRun(buffer.span, f"no array can hold `{buffer.name}`, whose type is {buffer.dtype}")
+        if buffer.strides and len(buffer.strides) != len(self.dims):
+            counts = f"{len(self.dims)} axes and {len(buffer.strides)} strides"
+            raise CannotRun(buffer.span, f"`{buffer.name}` is declared with {counts}")
+
+    def is_given_packed(self, array: Array) -> bool:
+        return bool(self.packed_bits) and array.dtype in _BYTES
+
+    def check_type(self, array: Array) -> None:
+        """The element type and the rank, which rest on no size."""
+        if self.is_given_packed(array):
+            return
+        if self.dtype is None or array.dtype != self.dtype:
+            choices = [str(self.dtype)] * (self.dtype is not None) + ["packed bytes as uint8"] * bool(self.packed_bits)
+            raise MinitirError(f"`{self.name}` needs dtype {', or '.join(choices)}, but the array has {array.dtype}")
+        if array.ndim != len(self.dims) + len(self._lanes):
+            shape = _as_tuple((*self.dims, *self._lanes))
+            raise MinitirError(f"`{self.name}` needs shape {shape}, but the array has {array.shape}")
+
+    def shape_equations(self, array: Array) -> Iterator[Equation]:
+        shape = array.shape[: len(self.dims)]
+        if self.is_given_packed(array):
+            if array.ndim != len(self.dims) or not self.dims:
+                return
+            shape = (*shape[:-1], shape[-1] * 8 // (self.packed_bits * self.buffer.dtype.lanes))
+        for dim, size in zip(self.dims, shape, strict=True):
+            yield Equation(dim, size, f"the shape of `{self.name}`")
+
+    def stride_equations(self, array: Array) -> Iterator[Equation]:
+        """None for an array whose strides no kernel can take, which is copied instead."""
+        unit = array.itemsize * prod(self._lanes)
+        if self.buffer.strides and not self.packed_bits and self._has_plain_strides(array):
+            for stride, size, step in zip(self.buffer.strides, array.shape, array.strides, strict=False):
+                if size > 1:
+                    yield Equation(stride, step // unit, f"the strides of `{self.name}`")
+
+    def _has_plain_strides(self, array: Array) -> bool:
+        unit, rank = array.itemsize * prod(self._lanes), len(self.dims)
+        steps = (step for size, step in zip(array.shape[:rank], array.strides, strict=False) if size > 1)
+        has_adjacent_lanes = not self._lanes or array.strides[-1] == array.itemsize
+        return array.size > 0 and has_adjacent_lanes and all(step >= 0 and step % unit == 0 for step in steps)
+
+    def layout(self, sizes: Sizes) -> ArrayLayout:
+        """Where no array has settled a stride or the offset, this chooses the compact one."""
+        shape = sizes.extents(self.dims, self._kernel, self.name)
+        if isinstance(offset := self.buffer.elem_offset, Var) and offset not in sizes.values:
+            sizes.give(offset, 0)
+        steps = self._steps(shape, sizes)
+        if self.dtype is None:
+            return ArrayLayout((self._packed_size(shape),), None, _BYTES[0])
+        if steps is None:
+            return ArrayLayout((*shape, *self._lanes), None, self.dtype)
+        if self.packed_bits:
+            raise CannotRun(self.buffer.span, f"`{self.name}` has strides, and elements that are narrower than a byte")
+        item = self.dtype.itemsize
+        strides = (*(step * item * prod(self._lanes) for step in steps), *(item for _ in self._lanes))
+        return ArrayLayout((*shape, *self._lanes), strides, self.dtype)
+
+    def _steps(self, shape: Sequence[int], sizes: Sizes) -> tuple[int, ...] | None:
+        """The strides in elements; None if they are compact."""
+        if not self.buffer.strides:
+            return None
+        reach = 1
+        for stride, size in reversed(list(zip(self.buffer.strides, shape, strict=True))):
+            if isinstance(stride, Var) and stride not in sizes.values:
+                sizes.give(stride, reach)
+            reach = max(reach, (sizes.of(stride) or 0) * size)
+        steps = sizes.extents(self.buffer.strides, self._kernel, self.name)
+        is_compact = all(size <= 1 or steps[axis] == prod(shape[axis + 1 :]) for axis, size in enumerate(shape))
+        return None if is_compact or not prod(shape) else steps
+
+    def _packed_size(self, shape: Sequence[int]) -> int:
+        return -(-prod(shape) * self.buffer.dtype.lanes * self.packed_bits // 8)
+
+    def check_shape(self, array: Array, sizes: Sizes) -> None:
+        shape = sizes.extents(self.dims, self._kernel, self.name)
+        if self.is_given_packed(array):
+            total, row = self._packed_size(shape), self._packed_size(shape[-1:])
+            by_rows = [(*shape[:-1], row)] * (len(shape) > 1 and row * prod(shape[:-1]) == total)
+            fitting, what = [*by_rows, (total,)], "as packed bytes "
+        else:
+            fitting, what = [(*shape, *self._lanes)], ""
+        if array.shape not in fitting:
+            declared = f"{_as_tuple(self.dims)} = " if variables_in(self.dims) and not what and not self._lanes else ""
+            raise MinitirError(
+                f"`{self.name}` {what}needs shape {declared}{' or '.join(map(str, fitting))}, but the array has "
+                f"{array.shape}{sizes.explain(self.dims)}"
+            )
+
+    def check_strides(self, array: Array, sizes: Sizes) -> None:
+        """Declared strides are part of the signature, as in TVM: an array that has others is not copied."""
+        equations = list(self.stride_equations(array))
+        if any(sizes.of(equation.expr) != equation.value for equation in equations):
+            unit = array.itemsize * prod(self._lanes)
+            needed = sizes.extents(self.buffer.strides, self._kernel, self.name)
+            given = _as_tuple(step // unit for step in array.strides[: len(needed)])
+            raise MinitirError(
+                f"`{self.name}` needs strides {needed}, in elements, but the array has {given}"
+                f"{sizes.explain(self.buffer.strides)}"
+            )
+
+    def can_take(self, array: Array, layout: ArrayLayout) -> bool:
+        """Whether a kernel can work on the array itself."""
+        if self.packed_bits:
+            return False
+        return array.flags.c_contiguous if layout.strides is None else self._has_plain_strides(array)
+
+    def stage(self, array: Array, layout: ArrayLayout) -> Array:
+        """The same elements, as a kernel takes them."""
+        if self.is_given_packed(array):
+            return np.ascontiguousarray(array).view(np.uint8).reshape(-1)
+        if self.packed_bits:
+            codes = np.ascontiguousarray(array).view(np.uint8).reshape(-1, 1)
+            bits = np.unpackbits(codes, axis=1, count=self.packed_bits, bitorder="little")
+            return np.packbits(bits, bitorder="little")
+        staged = layout.zeros()
+        staged[...] = array
+        return staged
+
+    def copy_back(self, staged: Array, array: Array) -> None:
+        if self.packed_bits and not self.is_given_packed(array):
+            bits = np.unpackbits(staged, count=array.size * self.packed_bits, bitorder="little")
+            staged = np.packbits(bits.reshape(-1, self.packed_bits), axis=1, bitorder="little")
+        array[...] = staged.view(array.dtype).reshape(array.shape)
+
+
+def _element_type(buffer: Buffer, function: Function) -> np.dtype[np.generic] | None:
+    name = buffer.dtype.element
+    if name == "float8_e4m3" and function.compiler.package == "tilelang":  # It stores that as CUDA's e4m3.
+        name = "float8_e4m3fn"
+    return None if buffer.dtype.kind in ("handle", "void") else dtype_named(name)
+
+
+def _as_tuple(items: Iterable[object]) -> str:
+    texts = [str(item.value if isinstance(item, Const) else item) for item in items]
+    return tupled(texts)

@@ -1,0 +1,1 @@
+"""Files, folders, cores and memory of the machine that minitir runs on."""

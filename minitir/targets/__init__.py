@@ -1,0 +1,1 @@
+"""The compilers and GPUs that minitir knows, and how they differ."""
