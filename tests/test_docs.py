@@ -108,11 +108,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_files_that_the_pages_name_exist():
-    texts = (page.read_text(encoding="utf-8") for page in PAGES)
-    named = {path for text in texts for path in re.findall(r"\b(?:benchmarks|scripts|tests)/[a-z][\w/.]*\w", text)}
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    named = set(re.findall(r"\b(?:benchmarks|scripts|tests)/[a-z][\w/.]*\w", text))
+    named |= {f"{module.replace('.', '/')}.py" for module in re.findall(r"\bbenchmarks\.[a-z_]+\.[a-z_]+", text)}
     assert "scripts/peer" in named and [path for path in named if not (ROOT / path).exists()] == []
 
 
 def test_every_benchmark_is_listed():
     listed = re.findall(r"`(\w+\.py)`", (ROOT / "benchmarks" / "README.md").read_text(encoding="utf-8"))
-    assert set(listed) == {path.name for path in (ROOT / "benchmarks").glob("*.py")}
+    subjects = ("speed", "checking", "rewriting", "running")
+    assert set(listed) == {path.name for name in subjects for path in (ROOT / "benchmarks" / name).glob("[a-z]*.py")}

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.places import ROOT
+from benchmarks.support.places import ROOT
 
 COLLECTIONS = ("tvm-classic", "tvm", "tilelang-old", "tilelang", "tile-kernels")
 OUT_OF_SCOPE = re.compile(rb"(?i:ascend)(?!ing)|\bTx\.\w")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise, product
 from typing import NamedTuple
 
+from benchmarks.support.mutations import Edit, Kernel, callee, indices, names_in
+from benchmarks.support.trial_runs import SERIAL, Access, Trial, is_symbolic
 from minitir import ir
-from support.mutations import Edit, Kernel, callee, indices, names_in
-from support.trial_runs import SERIAL, ResolvedAccess, Trial, is_symbolic
 
 GUARDED = "TileLang guards the global access"
 INSIDE = "every access stays inside its buffer"
@@ -51,7 +51,7 @@ class Case(NamedTuple):
         return ((f, x) for f in self.before for x in ir.walk(f.body) if isinstance(x, kind) and self.is_here(x))
 
 
-def _touches(functions: list[ir.PrimFunc], trials: int = _TRIALS) -> list[ResolvedAccess]:
+def _touches(functions: list[ir.PrimFunc], trials: int = _TRIALS) -> list[Access]:
     return [
         touch
         for function in functions[:_MAX_RUN]
@@ -60,8 +60,8 @@ def _touches(functions: list[ir.PrimFunc], trials: int = _TRIALS) -> list[Resolv
     ]
 
 
-def _newly_outside(case: Case) -> list[ResolvedAccess]:
-    def key(touch: ResolvedAccess) -> tuple[int, str]:
+def _newly_outside(case: Case) -> list[Access]:
+    def key(touch: Access) -> tuple[int, str]:
         return touch.node.span.line, touch.buffer.name if touch.buffer else ""
 
     outside = [touch for touch in _touches(case.after) if touch.is_outside]

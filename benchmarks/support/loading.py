@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.support.places import in_peer
 from minitir.ir import Function, Module
-from support.places import in_peer
 
 # For each compiler: its name in scripts/peer, and the package that has to be imported first.
 COMPILERS = {

@@ -19,12 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.support.corpus_files import fetched
+from benchmarks.support.places import PEERS, in_peer
 from minitir import api
 from minitir.ir import Function
 from minitir.project.inputs import files_in
 from minitir.project.settings import Settings
-from support.corpus_files import fetched
-from support.places import PEERS, in_peer
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "minitir-agreement"
 MAX_ELEMENTS = 300_000

@@ -14,7 +14,7 @@ _DEFAULT_THREADS = 128
 SERIAL = (ir.LoopKind.SERIAL, ir.LoopKind.UNROLLED, ir.LoopKind.PIPELINED)
 
 
-class Touch(NamedTuple):
+class Access(NamedTuple):
     """One visit of a subscript, or of a block's axis."""
 
     node: ir.Node
@@ -36,7 +36,7 @@ class Trial:
     def __init__(
         self, function: ir.PrimFunc, number: int, distinct_sizes: bool = False, moved: ir.Var | None = None
     ) -> None:
-        self.touches: list[Touch] = []
+        self.touches: list[Access] = []
         self._number, self._distinct_sizes = number, distinct_sizes
         self._moved = moved
         self._random = random.Random(number)
@@ -88,7 +88,7 @@ class Trial:
         for (first, last), size in zip(ends, map(self.value, node.buffer.shape or ()), strict=False):
             is_outside |= first is not None and last is not None and size is not None and (first < 0 or last >= size)
         corner = tuple(first for first, _ in ends)
-        self.touches.append(Touch(node, node.buffer, corner, is_outside, self._block, self._worker, self._thread))
+        self.touches.append(Access(node, node.buffer, corner, is_outside, self._block, self._worker, self._thread))
 
     def _ends(self, index: ir.Expr | ir.Slice) -> tuple[Number, Number]:
         match index:
@@ -157,7 +157,7 @@ class Trial:
                     at = self._values[axis.var.id] = value(axis.value)
                     start, stop = value(axis.start), value(axis.stop)
                     is_outside = at is not None and start is not None and stop is not None and not start <= at < stop
-                    self.touches.append(Touch(axis, None, (at,), is_outside, self._block, self._worker, self._thread))
+                    self.touches.append(Access(axis, None, (at,), is_outside, self._block, self._worker, self._thread))
                 self._run((*(node.init or ()), *node.body))
             case ir.While() | ir.Scope():
                 self._values.update((var.id, None) for var in getattr(node, "vars", ()))

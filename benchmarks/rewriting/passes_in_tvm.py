@@ -1,6 +1,6 @@
 """Have real TVM run a kernel as its author wrote it, and the script that a pass prints, and compare the results.
 
-    python benchmarks/passes_in_tvm.py [PATH...] [--most N] [--random N]
+    python -m benchmarks.rewriting.passes_in_tvm [PATH...] [--most N] [--random N]
 
 It takes the corpus functions that agreement.py does, first those that a pass changes; one that none changes tests the
 printer alone. It also makes random kernels for `inline-lets`, whose inputs overflow, cancel and are NaN, since that is
@@ -21,12 +21,12 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from agreement import samples_among
-from passes import PASSES, spelt_out
-from peers.peer_protocol import decode, encode
-from support.peer_samples import Sample, ask_tvm, command_line, difference, functions_in, tvm_corpus
 
 import minitir
+from benchmarks.peers.peer_protocol import decode, encode
+from benchmarks.rewriting.passes import PASSES, spelt_out
+from benchmarks.running.agreement import samples_among
+from benchmarks.support.peer_samples import Sample, ask_tvm, command_line, difference, functions_in, tvm_corpus
 from minitir import api, ir
 from minitir.api.transforming import Transformed, apply_passes
 from minitir.project.settings import Settings

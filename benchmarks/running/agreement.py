@@ -1,6 +1,6 @@
 """Run the corpus's PrimFuncs on real TVM and on minitir, with the same seeded inputs, and compare the results.
 
-    python benchmarks/agreement.py [PATH...] [--most N] [--part tvm|twins]
+    python -m benchmarks.running.agreement [PATH...] [--most N] [--part tvm|twins]
 
 It takes each distinct function that is fully analysed, binds no GPU threads, stores or returns something, and has small
 inputs, in a fixed shuffled order. TVM gets the author's text, or minitir's printing of it where that text needs the
@@ -28,8 +28,10 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from peers.peer_protocol import decode, encode, in_a_fork
-from support.peer_samples import (
+
+import minitir
+from benchmarks.peers.peer_protocol import decode, encode, in_a_fork
+from benchmarks.support.peer_samples import (
     MAX_ELEMENTS,
     SIZES,
     NoInput,
@@ -42,9 +44,7 @@ from support.peer_samples import (
     print_kinds,
     tvm_corpus,
 )
-from support.places import ROOT
-
-import minitir
+from benchmarks.support.places import ROOT
 from minitir import api, ir
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.faults import KernelFault

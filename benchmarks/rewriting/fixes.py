@@ -1,6 +1,6 @@
 """Measure the fixes: on the real compilers, and on copies of real files.
 
-    python benchmarks/fixes.py [compilers] [cases] [corpus] [mutants] [--count N] [--every N] [--show]
+    python -m benchmarks.rewriting.fixes [compilers] [cases] [corpus] [mutants] [--count N] [--every N] [--show]
 
 compilers  Fixes four kernels with `minitir check --fix --unsafe-fixes`, and compiles each before and after.
 cases      Fixes a copy of each file in tests/cases, with every rule selected.
@@ -26,12 +26,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from support import mutations
-from support.corpus_files import OUT_OF_SCOPE, fetched, files_of
-from support.fuzz_mutator import is_python
-from support.places import ROOT, in_peer
-
 import minitir
+from benchmarks.support import mutations
+from benchmarks.support.corpus_files import OUT_OF_SCOPE, fetched, files_of
+from benchmarks.support.fuzz_mutator import is_python
+from benchmarks.support.places import ROOT, in_peer
 from minitir.api.fixing import fix
 from minitir.fixes.diffs import diff
 

@@ -1,6 +1,6 @@
 """Plant numerical faults in 16-bit kernels at real sizes, and count the verdicts of `assert_matches` by default.
 
-    python benchmarks/numerical_faults.py [--only REGEX] [--dtype float16|bfloat16]
+    python -m benchmarks.running.numerical_faults [--only REGEX] [--dtype float16|bfloat16]
 
 A fault is one edit of a kernel's text: a dropped term, a dropped step, a wrong scale or a wrong mask. Each kernel is
 compared with its reference twice: in float32 or wider, and rounded to the output's type. No faulty kernel may
@@ -22,14 +22,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from support.numerical_cases import CASES, Case, Fault
 
 import minitir
+from benchmarks.support.numerical_cases import CASES, Case, Fault
+from benchmarks.support.places import KERNELS
 from minitir.api.run_file import Given, Runner, trial
 from minitir.codegen.numpy_types import dtype_named
 from minitir.testing import assert_matches
 
-KERNELS = Path(__file__).parent / "kernels"
 DTYPES = ("float16", "bfloat16")
 REFERENCES = ("wide", "rounded")
 VERDICTS = ("matches", "inconclusive", "differs")

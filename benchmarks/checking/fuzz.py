@@ -1,8 +1,8 @@
 """Fuzz the lexer, the parser, the evaluator and the rules, starting from the cases in tests/cases and the examples.
 
     pip install atheris
-    python benchmarks/fuzz.py FOLDER [--minutes N] [--seed N]
-    python benchmarks/fuzz.py FOLDER --replay
+    python -m benchmarks.checking.fuzz FOLDER [--minutes N] [--seed N]
+    python -m benchmarks.checking.fuzz FOLDER --replay
 
 A crash is an exception, an internal failure in the report, a finding that lies outside its text, or a hang. The run
 goes on after one, and keeps the shortest input of each kind in FOLDER/crashes. FOLDER/inputs has those that reached new
@@ -20,9 +20,9 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from support.fuzz_mutator import Mutator
-from support.patience import Hang, cpu_limit
-from support.places import ROOT
+from benchmarks.support.fuzz_mutator import Mutator
+from benchmarks.support.patience import Hang, cpu_limit
+from benchmarks.support.places import ROOT
 
 HANG_SECONDS = 60  # Of CPU time. Instrumented code is several times slower than plain code.
 LONGEST_INPUT = 6_000

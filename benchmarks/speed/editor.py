@@ -29,8 +29,8 @@ from typing import NamedTuple
 
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
-from support.places import ROOT
 
+from benchmarks.support.places import ROOT
 from minitir.diagnostics.source import may_hold_kernel
 from minitir.editor.checking import CheckedText, check_text
 from minitir.parser.editing.incremental import Memory

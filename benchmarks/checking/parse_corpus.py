@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Parse every .py file under the folders with minitir and with `ast`; compare the trees and the CPU time."""
 
 from __future__ import annotations
@@ -8,12 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(ROOT), str(ROOT / "tests" / "syntax")]
-
-from oracle import difference, reference  # noqa: E402
-
-from minitir.parser.syntax import UnreadableSource, decode, parse  # noqa: E402
+from minitir.parser.syntax import UnreadableSource, decode, parse
+from tests.syntax.oracle import difference, reference
 
 
 def main() -> int:

@@ -1,21 +1,18 @@
 """Watch real TVM's passes with `checking_instrument`: it catches one that breaks a module, and passes sound pipelines.
 
-    scripts/peer tvm-classic benchmarks/instrument.py
+    scripts/peer tvm-classic -m benchmarks.rewriting.instrument
 
 TVM 0.17's LiftTransformParams drops a lifted value that only the function's result uses.
 """
 
 import runpy
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT))
+import tvm
+from tvm import relax
 
-import tvm  # noqa: E402
-from tvm import relax  # noqa: E402
-
-from minitir.testing.instrument import BrokenByPass, checking_instrument  # noqa: E402
+from benchmarks.support.places import ROOT
+from minitir.testing.instrument import BrokenByPass, checking_instrument
 
 CASES = ROOT / "tests" / "cases" / "core"
 

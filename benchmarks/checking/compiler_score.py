@@ -15,9 +15,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from support.places import ROOT, in_peer
-
 import minitir
+from benchmarks.support.places import ROOT, in_peer
 
 PEERS = {"TVM 0.17": "tvm-classic", "TVM 0.27": "tvm", "TileLang 0.1.16": "tilelang", "TileLang 0.1.6": "tilelang-old"}
 

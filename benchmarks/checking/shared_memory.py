@@ -1,6 +1,6 @@
 """Compare the peak of shared memory that minitir computes with what TileLang 0.1.16 asks for at launch.
 
-    python benchmarks/shared_memory.py PATH... [--arch sm_90a] [--every N] [--verbose]
+    python -m benchmarks.checking.shared_memory PATH... [--arch sm_90a] [--every N] [--verbose]
 
 Run it on `tilelang/examples` of the corpus (see scripts/corpus); it needs no GPU. For each kernel it takes the first
 instance whose tiles and threads are concrete, gives 1024 to the problem sizes that are still open, prints it as a
@@ -22,8 +22,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from support.places import in_peer
-
+from benchmarks.support.places import in_peer
 from minitir import api
 from minitir.analysis import Facts
 from minitir.analysis.shared_memory import Amount, claims, peak

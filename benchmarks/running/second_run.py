@@ -1,6 +1,6 @@
 """Run each kernel of TileLang's examples in one process, and again in another that has only the first one's cache.
 
-    python benchmarks/second_run.py [--only REGEX] [--folder EXAMPLES]
+    python -m benchmarks.running.second_run [--only REGEX] [--folder EXAMPLES]
 
 The kernels, sizes and inputs are those of the survey in `examples.py`. The cache starts empty. A kernel that runs in
 the first process has to leave the same bytes in every array in the second, which must not have imported Numba.
@@ -20,10 +20,9 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import NamedTuple
 
-from support.corpus_files import fetched
-from support.patience import Hang, cpu_limit
-
-from examples import PATIENCE_SECONDS, Job, every_kernel, prepared
+from benchmarks.running.examples import PATIENCE_SECONDS, Job, every_kernel, prepared
+from benchmarks.support.corpus_files import fetched
+from benchmarks.support.patience import Hang, cpu_limit
 from minitir.api import deep_recursion
 from minitir.diagnostics.errors import MinitirError
 

@@ -1,6 +1,6 @@
 """Times GEMM, softmax and an elementwise sum on a GPU, beside PyTorch, all in float32.
 
-    python benchmarks/gpu.py [--shrink N] [--repeats N]
+    python -m benchmarks.speed.gpu [--shrink N] [--repeats N]
 
 It needs the `cuda` extra, PyTorch, and 10 GiB on the GPU. Each time is the best of the repeats, from the call until the
 GPU is idle, so it includes minitir's checks of the arguments. The exit status is 1 if a result is wrong.
@@ -12,9 +12,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from support.places import KERNELS
-
 import minitir
+from benchmarks.support.places import KERNELS
 
 
 class Case(NamedTuple):

@@ -1,6 +1,6 @@
 """Run the kernels of TileLang's own examples, unmodified, with the sanitizer on.
 
-    python benchmarks/examples.py [--part match|survey] [--only REGEX] [--dump outcomes.jsonl] [--folder EXAMPLES]
+    python -m benchmarks.running.examples [--part match|survey] [--only REGEX] [--dump FILE] [--folder EXAMPLES]
 
 `match` compares the kernels that `example_references.py` lists with NumPy references.
 
@@ -24,11 +24,10 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import NamedTuple
 
-from support import example_sizes as sizes
-from support.corpus_files import fetched
-from support.example_references import CASES
-from support.patience import Hang, cpu_limit
-
+from benchmarks.support import example_sizes as sizes
+from benchmarks.support.corpus_files import fetched
+from benchmarks.support.example_references import CASES
+from benchmarks.support.patience import Hang, cpu_limit
 from minitir.api import deep_recursion, parse_value, run_file
 from minitir.api.checking import only_kernel, read
 from minitir.api.running import make_options

@@ -1,6 +1,6 @@
 """Check real kernel files, and print how much was understood and what was found.
 
-    python benchmarks/corpus.py [FOLDER...] [--dump findings.json] [--every N]
+    python -m benchmarks.checking.corpus [FOLDER...] [--dump findings.json] [--every N]
 
 Without a folder it takes the collections of `scripts/corpus`, which downloads them on first use.
 """
@@ -17,10 +17,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from support.corpus_files import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of, short
-from support.patience import Hang, cpu_limit
-
 import minitir
+from benchmarks.support.corpus_files import COLLECTIONS, OUT_OF_SCOPE, default_groups, files_of, short
+from benchmarks.support.patience import Hang, cpu_limit
 
 PATIENCE_SECONDS = 60
 

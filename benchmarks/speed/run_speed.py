@@ -21,13 +21,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from support.places import KERNELS, in_peer
+
+from benchmarks.support.places import KERNELS, ROOT
 
 UNSCHEDULED = KERNELS / "run_kernels.py"
-PEER = in_peer("tvm", Path(__file__).resolve())
+PEER = [ROOT / "scripts" / "peer", "tvm", "-m", "benchmarks.speed.run_speed"]
 SHAPES = {
     "add": ["float32 2048 2048"] * 3,
     "matmul": ["float32 256 256"] * 3,
@@ -62,7 +62,8 @@ def least_seconds(run: Callable[[], object], calls: int = 5) -> float:
 
 def built_by_tvm(name: str) -> tuple[Callable[[], object], Callable[[], np.ndarray]]:
     import tvm
-    from kernels import run_kernels
+
+    from benchmarks.kernels import run_kernels
 
     built = tvm.compile(getattr(run_kernels, name), target="llvm")
     tensors = [tvm.runtime.tensor(array) for array in arrays_for(name)]
@@ -117,7 +118,7 @@ def compare_gemm(rounds: int) -> None:
 
 
 def compare_starts(rounds: int) -> None:
-    from support.processes import ENVIRONMENT, cost
+    from benchmarks.support.processes import ENVIRONMENT, cost
 
     print(f"{'first result':12} {'TVM, s':>8} {'cold / TVM':>14} {'cached / TVM':>18}")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,6 @@
 """Print the share of accesses in real kernels that are proved in bounds, or that the compiler is known to guard.
 
-    python benchmarks/bounds.py [FOLDER...] [--every N] [--list open.txt]
+    python -m benchmarks.checking.bounds [FOLDER...] [--every N] [--list open.txt]
 
 It counts the first evaluation of each kernel whose buffers and launches all have constant sizes. An access with an
 index loaded from memory is left out of the share; one through a pointer, whose extent is not known, counts as open.
@@ -14,8 +14,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from support.corpus_files import OUT_OF_SCOPE, fetched, files_of
-
+from benchmarks.support.corpus_files import OUT_OF_SCOPE, fetched, files_of
 from minitir import api
 from minitir.analysis import Facts
 from minitir.analysis.bounds import Verdict, countable, verdict

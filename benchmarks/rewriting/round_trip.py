@@ -1,6 +1,6 @@
 """Print kernels as scripts, read them back, and compare; with --load, have the real compilers load them too.
 
-    python benchmarks/round_trip.py [PATH...] [--every N] [--load] [--keep FOLDER]
+    python -m benchmarks.rewriting.round_trip [PATH...] [--every N] [--load] [--keep FOLDER]
 
 It takes the first evaluation of each instance of every kernel that is fully analysed and has no error. A kernel in a
 module is printed with its module. The default is the cases and the examples.
@@ -16,9 +16,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from support.loading import Sample, load
-from support.places import ROOT
-
+from benchmarks.support.loading import Sample, load
+from benchmarks.support.places import ROOT
 from minitir import api
 from minitir.ir import Function, Module
 from minitir.ir.equality import first_difference
@@ -29,7 +28,7 @@ from minitir.project.settings import Settings
 def sound_kernels(path: str) -> Iterator[tuple[str, Function | Module]]:
     try:
         kernels = api.read(path, Settings()).kernels
-    except Exception as error:  # benchmarks/corpus.py counts these.
+    except Exception as error:  # benchmarks/checking/corpus.py counts these.
         print(f"{path} is left out: {error}", file=sys.stderr)
         return
     errors = [found.line for found in api.check(path).errors] if kernels else []

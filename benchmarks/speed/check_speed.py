@@ -15,9 +15,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from support.corpus_files import COLLECTIONS, default_groups
-from support.places import KERNELS, ROOT
-from support.processes import ENVIRONMENT, Command, cost, in_turns, install
+from benchmarks.support.corpus_files import COLLECTIONS, default_groups
+from benchmarks.support.places import KERNELS, ROOT
+from benchmarks.support.processes import ENVIRONMENT, Command, cost, in_turns, install
 
 PEER = ROOT / "scripts" / "peer"
 LOWER = """

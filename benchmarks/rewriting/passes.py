@@ -1,6 +1,6 @@
 """Apply each pass to every corpus function that it fits, and see that the result is well-formed and computes the same.
 
-    python benchmarks/passes.py [PATH...] [--sample N] [--pass NAME] [--load N] [--run N] [--compare N]
+    python -m benchmarks.rewriting.passes [PATH...] [--sample N] [--pass NAME] [--load N] [--run N] [--compare N]
 
 It takes the first instance of each kernel. `reorder` reverses the first perfect nest around a block. Only
 what a pass changes is checked again, loaded and run. `wrap-stores:fragments` is also compared with TileLang's own pass.
@@ -26,11 +26,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from support.corpus_files import OUT_OF_SCOPE, fetched
-from support.loading import Sample, load
-from support.places import in_peer
-
 import minitir
+from benchmarks.support.corpus_files import OUT_OF_SCOPE, fetched
+from benchmarks.support.loading import Sample, load
+from benchmarks.support.places import in_peer
 from minitir import api
 from minitir.analysis import Facts
 from minitir.api.transforming import Transformed, apply_passes
@@ -97,7 +96,7 @@ class Tally:
 def kernels_in(path: str) -> Iterator[tuple[str, Function]]:
     try:
         kernels = () if OUT_OF_SCOPE.search(Path(path).read_bytes()) else api.read(path, Settings()).kernels
-    except minitir.MinitirError:  # benchmarks/corpus.py counts these.
+    except minitir.MinitirError:  # benchmarks/checking/corpus.py counts these.
         return
     for kernel in kernels:
         for first in [each for instance in kernel.instances for each in instance.evaluations][:1]:

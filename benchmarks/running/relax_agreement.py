@@ -1,6 +1,6 @@
 """Run the corpus's Relax functions on real TVM and on minitir, with the same seeded inputs, and compare the results.
 
-    python benchmarks/relax_agreement.py [PATH...] [--most N]
+    python -m benchmarks.running.relax_agreement [PATH...] [--most N]
 
 It takes each distinct function that is fully analysed and has small inputs, in a fixed shuffled order. TVM gets the
 author's text, or minitir's printing of it where that text needs the rest of its file. TVM's answers are kept in the
@@ -18,8 +18,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from peers.peer_protocol import decode, encode
-from support.peer_samples import (
+
+import minitir
+from benchmarks.peers.peer_protocol import decode, encode
+from benchmarks.support.peer_samples import (
     MAX_ELEMENTS,
     SIZES,
     NoInput,
@@ -32,8 +34,6 @@ from support.peer_samples import (
     print_kinds,
     tvm_corpus,
 )
-
-import minitir
 from minitir import api
 from minitir.arith import simplify
 from minitir.diagnostics.errors import MinitirError

@@ -1,6 +1,6 @@
 """Plant one fault at a time in real kernels, and print the share that minitir catches.
 
-    python benchmarks/mutants.py [FOLDER...] [--count N] [--seed N] [--kind WORD] [--misses]
+    python -m benchmarks.checking.mutants [FOLDER...] [--count N] [--seed N] [--kind WORD] [--misses]
 
 Without a folder it takes the collections of `scripts/corpus`, less the files for Ascend and those over 60 kB. For each
 kind of fault it draws a file, TIR and TileLang in turn, then a place in it, until `--count` mutants are kept. A mutant
@@ -46,11 +46,10 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from support.corpus_files import OUT_OF_SCOPE, fetched, files_of, short
-from support.harmless import CRITERIA, Case
-from support.mutations import KINDS, Edit, Kernel, apply, kernels_in
-from support.trial_runs import is_symbolic
-
+from benchmarks.support.corpus_files import OUT_OF_SCOPE, fetched, files_of, short
+from benchmarks.support.harmless import CRITERIA, Case
+from benchmarks.support.mutations import KINDS, Edit, Kernel, apply, kernels_in
+from benchmarks.support.trial_runs import is_symbolic
 from minitir import api, ir
 from minitir.api.checker import Checker
 from minitir.parser.program import Program

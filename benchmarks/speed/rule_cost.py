@@ -1,6 +1,6 @@
 """How much the rules about values, memory and threads add to the time of `check`.
 
-    python benchmarks/rule_cost.py [--every N]
+    python -m benchmarks.speed.rule_cost [--every N]
 
 The files of each collection that hold a kernel are checked without those rules, and then with them, in one process.
 """
@@ -12,10 +12,9 @@ import gc
 import time
 from pathlib import Path
 
-from support.corpus_files import default_groups, files_of
-from support.places import ROOT
-
 import minitir
+from benchmarks.support.corpus_files import default_groups, files_of
+from benchmarks.support.places import ROOT
 
 PROVING_RULES = (
     "out-of-bounds division-by-zero index-overflow uninitialized-read race divergent-barrier block-axis block-region "

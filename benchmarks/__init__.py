@@ -1,0 +1,1 @@
+"""Measurements of minitir. See README.md."""

@@ -1,0 +1,1 @@
+"""How much `check` understands and finds."""

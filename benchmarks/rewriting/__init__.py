@@ -1,0 +1,1 @@
+"""Whether fixes, passes and printing keep a kernel's meaning."""

@@ -1,0 +1,1 @@
+"""Whether `run` computes the right results."""
