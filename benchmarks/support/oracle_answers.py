@@ -1,0 +1,93 @@
+"""What is asked of the PTX oracle, and its answers as the cache keeps them. Both sides import this module."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from benchmarks.ptx_oracle.nvcc import CACHE
+from benchmarks.ptx_oracle.program import Parameter, numpy_type
+from benchmarks.support.example_sizes import INDEX_ARRAYS
+
+Argument = np.ndarray | float
+
+
+class Question(NamedTuple):
+    """A kernel in its author's file, with the values to build it for."""
+
+    path: str
+    names: list[str]  # The functions and classes around the kernel, outermost first, and then its own name.
+    line: int  # Of its `def`, or 0 if the names are enough.
+    values: dict[str, Any]  # What minitir is given, as by `--set`.
+    arguments: dict[str, str]  # All that its factories then get, as Python text.
+    steering: list[str]  # The tensors that hold indices, bounds or divisors.
+
+    @property
+    def kernel(self) -> str:
+        return f"{self.names[-1]}:{self.line}" if self.line else self.names[0]
+
+    @property
+    def cached(self) -> Path:
+        key = Path(self.path).read_bytes() + json.dumps(self[1:]).encode()
+        return CACHE / "answers" / f"{hashlib.sha256(key).hexdigest()}.npz"
+
+
+class Answer(NamedTuple):
+    """The arguments before and after the run, by name; or why there was none."""
+
+    inputs: dict[str, Argument]
+    outputs: dict[str, np.ndarray]  # The arrays that changed.
+    failure: tuple[str, str] | None = None  # Its kind and its cause.
+
+    def save(self, path: Path) -> None:
+        """An .npz file cannot name the narrow floats, so it holds bytes, and each key has the type and the shape."""
+        parts = {"in": self.inputs, "out": self.outputs}
+        entries = {
+            f"{part} {name} {array.dtype.name} {json.dumps(array.shape)}": array.reshape(-1).view(np.uint8)
+            for part, values in parts.items()
+            for name, array in zip(values, map(np.asarray, values.values()), strict=True)
+        }
+        scalars = [name for name, value in self.inputs.items() if not isinstance(value, np.ndarray)]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.with_suffix(".part").open("wb") as file:
+            np.savez_compressed(file, notes=json.dumps([scalars, self.failure]), **entries)
+        path.with_suffix(".part").replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> Answer:
+        parts: dict[str, dict[str, Any]] = {"in": {}, "out": {}}
+        with np.load(path) as entries:
+            scalars, failure = json.loads(entries["notes"].item())
+            for key in entries.files[1:]:
+                part, name, dtype, shape = key.split(" ", 3)
+                array = entries[key].view(numpy_type(dtype)).reshape(json.loads(shape))
+                parts[part][name] = array.item() if name in scalars else array
+        return cls(parts["in"], parts["out"], failure and tuple(failure))
+
+
+def seeded(parameter: Parameter, question: Question) -> Argument:
+    """Outputs start out random too, so that a stray store shows, and so does a missing one."""
+    if parameter.shape is None:
+        return parameter.value
+    name, shape, dtype = parameter.name, parameter.shape, numpy_type(parameter.dtype)
+    random = np.random.default_rng(crc32(f"{question.names} {name} {shape}".encode()))
+    if dtype.name == "float8_e8m0fnu":  # It holds only powers of two.
+        values = np.exp2(random.integers(-2, 3, shape))
+    elif "float" in dtype.name:
+        values = random.uniform(-2, 2, shape)
+    elif dtype.kind == "b":
+        values = random.integers(0, 2, shape)
+    elif name in INDEX_ARRAYS:
+        values = np.broadcast_to(INDEX_ARRAYS[name](tuple(shape)), shape)
+    elif name in question.steering:
+        values = random.integers(1, 4, shape)
+    elif dtype.kind == "i" and dtype.itemsize > 2:  # In C, these types must not overflow.
+        values = random.integers(-1000, 1000, shape)
+    else:
+        values = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    return np.array(values).astype(dtype, order="C")
