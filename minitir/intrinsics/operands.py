@@ -25,16 +25,12 @@ from minitir.ir.nodes import (
     Unary,
     Var,
 )
-from minitir.targets.compilers import COMPILERS, Compiler
+from minitir.targets.compilers import Compiler
 
 Accesses = tuple[Access, ...]
 
 # Calls whose result points at the element, or into the buffer, that they are handed.
 _TAKES_ADDRESS = frozenset({"T.address_of", "T.access_ptr", "T.region"})
-
-
-def is_since(compiler: Compiler, oldest: Compiler) -> bool:
-    return compiler.package == oldest.package and COMPILERS.index(compiler) <= COMPILERS.index(oldest)
 
 
 def type_of(value: Argument) -> DType:

@@ -178,7 +178,7 @@ class BufferParameter:
 
 def _element_type(buffer: Buffer, function: Function) -> np.dtype[np.generic] | None:
     name = buffer.dtype.element
-    if name == "float8_e4m3" and function.compiler.package == "tilelang":  # It stores that as CUDA's e4m3.
+    if name == "float8_e4m3" and function.compiler.semantics.stores_e4m3_as_fn:
         name = "float8_e4m3fn"
     return None if buffer.dtype.kind in ("handle", "void") else dtype_named(name)
 

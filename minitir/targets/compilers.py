@@ -2,24 +2,42 @@
 
 from __future__ import annotations
 
-from enum import Enum
 from typing import Literal, NamedTuple
 
 Dialect = Literal["tir", "tirx", "tilelang", "relax"]
 Hardware = Literal["nvidia", "cpu", "other"]
 
 
-class Engine(Enum):
-    """How a compiler turns the body of a kernel into IR."""
-
-    LET = "let parser"  # Walks the syntax tree, and binds immutable values.
-    MUTABLE = "mutable parser"  # The same, but a plain assignment makes a mutable scalar.
-    TRACER = "tracer"  # Runs the body once as Python, and records what it builds.
-
-
 class Semantics(NamedTuple):
-    """What a compiler does with a kernel after parsing. Rules test these, never a compiler's name."""
+    """Every difference between compilers. Other modules test these fields, never a compiler's name or version."""
 
+    # How it reads a kernel's body. By default it parses the syntax tree, and an assignment binds an immutable let.
+    traces_body: bool = False  # It runs the body once as Python instead, and records the IR that this builds.
+    has_mutable_scalars: bool = False  # A plain assignment declares a scalar variable, or stores to one.
+    has_plain_sizes: bool = False  # A `TypeVar` declares a symbolic size, and a Relax scalar is one.
+    has_sblock: bool = False  # It says `T.sblock` for `T.block`, and `T.alloc_buffer` allocates in place, unhoisted.
+    allocates_in_blocks_only: bool = False  # `T.alloc_buffer` cannot stand in a bare loop or branch.
+    dynamic_size: str = "T.dynamic"  # What declares a symbolic size outside a TileLang kernel.
+    takes_loop_step: bool = True
+    takes_jumps: bool = True  # `break` and `continue`.
+    takes_chained_assignment: bool = True
+    takes_run_time_ternary: bool = True
+    takes_integer_condition: bool = True  # In a host `if`.
+    relax_promotes_comparisons: bool = False  # Once Relax is imported, `<` and its like promote their operands.
+
+    # Its intrinsics.
+    converts_integer_exp: bool = False  # `T.exp` turns an integer into `float32` first.
+    needs_float_in_trigonometry: bool = False  # In `T.sin`, `T.cos` and `T.tan`.
+    needs_float_in_transcendentals: bool = False  # In `T.tanh`, `T.asin`, `T.__exp` and the like.
+    has_void_storage_sync: bool = False  # Otherwise `T.tvm_storage_sync` is an `int32`.
+    has_tile_atomic_extrema: bool = False  # `T.atomic_max` and `T.atomic_min` take tiles, as `T.atomic_add` does.
+    types_vector_atomics: bool = False  # The result of `T.atomic_addx2` has the type of its operands.
+    checks_factor_types: bool = False  # In `T.gemm` and `T.dp4a`.
+    checks_fill_target: bool = False  # `T.fill` needs a buffer.
+    passes_elements_by_reference: bool = False  # It emits C++, where an external function may write to `A[i]`.
+    stores_e4m3_as_fn: bool = False  # Its `float8_e4m3` is CUDA's e4m3, which has no infinities.
+
+    # What it does with the IR.
     hardware: Hardware = "nvidia"  # Of its GPU code or `T.Kernel`s, as far as the file says.
     has_tile_loops: bool = False
     solves_linear_sizes: bool = False  # A dimension `n + 1` determines `n`.
@@ -45,13 +63,20 @@ class Semantics(NamedTuple):
     checks_local_indices: bool = False  # It forbids the variable of a `T.Parallel` in the index of a local buffer.
     takes_number_operands: bool = False  # `R.add(x, 1.0)` is allowed, though `x + 1.0` is not.
 
+    @property
+    def assigns_lets(self) -> bool:
+        return not (self.traces_body or self.has_mutable_scalars)
+
 
 class Compiler(NamedTuple):
     package: Literal["tvm", "tilelang"]
     version: str
     dialect: Dialect  # Of its `T.prim_func`s.
-    engine: Engine
     semantics: Semantics
+
+    @property
+    def product(self) -> str:
+        return "TileLang" if self.package == "tilelang" else "TVM"
 
     def __str__(self) -> str:
         return f"{self.package}=={self.version}"
@@ -60,45 +85,90 @@ class Compiler(NamedTuple):
         return hash(self.version)  # It is in the key of every look-up of an intrinsic.
 
 
-_TIR = Semantics(seals_blocks=True, compacts_allocations=True, resizes_by_repeating=True)
-_TIRX = _TIR._replace(verifies_variables=True, resizes_by_repeating=False, rounds_ties_to_even=True)
-_MUTABLE_TIRX = _TIRX._replace(
+# Each release is stated as a change of the one before.
+_TVM_0_17 = Semantics(
+    allocates_in_blocks_only=True,
+    takes_loop_step=False,
+    takes_jumps=False,
+    takes_chained_assignment=False,
+    takes_run_time_ternary=False,
+    seals_blocks=True,
+    compacts_allocations=True,
+    resizes_by_repeating=True,
+)
+_TVM_0_22 = _TVM_0_17._replace(takes_jumps=True, takes_run_time_ternary=True)
+_TVM_0_25 = _TVM_0_22._replace(
+    has_sblock=True,
+    allocates_in_blocks_only=False,
+    takes_loop_step=True,
+    takes_integer_condition=False,
+    converts_integer_exp=True,
+    needs_float_in_trigonometry=True,
+    verifies_variables=True,
+    resizes_by_repeating=False,
+    rounds_ties_to_even=True,
+)
+_TVM_0_27 = _TVM_0_25._replace(
+    has_mutable_scalars=True,
+    has_plain_sizes=True,
+    relax_promotes_comparisons=True,
+    converts_integer_exp=False,
+    has_void_storage_sync=True,
     completes_regions=True,
     infers_local_regions=True,
     converts_loop_bounds=True,
     checks_block_sizes=True,
     takes_number_operands=True,
 )
-_TILELANG = Semantics(
+_TILELANG_0_1_6 = Semantics(
+    dynamic_size="T.symbolic",
+    takes_loop_step=False,
+    takes_jumps=False,
+    takes_integer_condition=False,
+    passes_elements_by_reference=True,
+    stores_e4m3_as_fn=True,
     has_tile_loops=True,
+    needs_plain_slice_length=True,
     guards_global_accesses=True,
+    guards_innermost_loops_only=True,
     widens_offsets=True,
     has_partial_barriers=True,
     checks_vector_loops=True,
 )
-_TRACED_TILELANG = _TILELANG._replace(solves_linear_sizes=True, wraps_negative_indices=True, checks_tile_nests=True)
+_TILELANG_0_1_7 = _TILELANG_0_1_6._replace(
+    traces_body=True,
+    dynamic_size="T.dynamic",
+    takes_loop_step=True,
+    takes_jumps=True,
+    takes_integer_condition=True,
+    checks_fill_target=True,
+    needs_plain_slice_length=False,
+    guards_innermost_loops_only=False,
+    solves_linear_sizes=True,
+    wraps_negative_indices=True,
+    checks_tile_nests=True,
+)
+_TILELANG_0_1_16 = _TILELANG_0_1_7._replace(
+    has_sblock=True,
+    converts_integer_exp=True,
+    needs_float_in_trigonometry=True,
+    needs_float_in_transcendentals=True,
+    has_tile_atomic_extrema=True,
+    types_vector_atomics=True,
+    checks_factor_types=True,
+    has_flat_lets=True,
+    unrolls_lazily=True,
+    checks_local_indices=True,
+    rounds_ties_to_even=True,
+)
 
-TVM_0_17 = Compiler("tvm", "0.17", "tir", Engine.LET, _TIR)
-TVM_0_22 = Compiler("tvm", "0.22", "tir", Engine.LET, _TIR)
-TVM_0_25 = Compiler("tvm", "0.25", "tirx", Engine.LET, _TIRX)
-TVM_0_27 = Compiler("tvm", "0.27", "tirx", Engine.MUTABLE, _MUTABLE_TIRX)
-TILELANG_0_1_6 = Compiler(
-    "tilelang",
-    "0.1.6",
-    "tilelang",
-    Engine.LET,
-    _TILELANG._replace(needs_plain_slice_length=True, guards_innermost_loops_only=True),
-)
-TILELANG_0_1_7 = Compiler("tilelang", "0.1.7", "tilelang", Engine.TRACER, _TRACED_TILELANG)
-TILELANG_0_1_16 = Compiler(
-    "tilelang",
-    "0.1.16",
-    "tilelang",
-    Engine.TRACER,
-    _TRACED_TILELANG._replace(
-        has_flat_lets=True, unrolls_lazily=True, checks_local_indices=True, rounds_ties_to_even=True
-    ),
-)
+TVM_0_17 = Compiler("tvm", "0.17", "tir", _TVM_0_17)
+TVM_0_22 = Compiler("tvm", "0.22", "tir", _TVM_0_22)
+TVM_0_25 = Compiler("tvm", "0.25", "tirx", _TVM_0_25)
+TVM_0_27 = Compiler("tvm", "0.27", "tirx", _TVM_0_27)
+TILELANG_0_1_6 = Compiler("tilelang", "0.1.6", "tilelang", _TILELANG_0_1_6)
+TILELANG_0_1_7 = Compiler("tilelang", "0.1.7", "tilelang", _TILELANG_0_1_7)
+TILELANG_0_1_16 = Compiler("tilelang", "0.1.16", "tilelang", _TILELANG_0_1_16)
 
 # Newest first within each package.
 COMPILERS = (TVM_0_27, TVM_0_25, TVM_0_22, TVM_0_17, TILELANG_0_1_16, TILELANG_0_1_7, TILELANG_0_1_6)

@@ -17,7 +17,6 @@ from minitir.ir import FRAGMENT, Alloc, Expr, For, Let, Load, LoopKind, Node, Re
 from minitir.model.bindings import BufferUse, hoisting_target
 from minitir.model.loops import THREAD_LOOPS, runs_on_gpu
 from minitir.model.sites import Site
-from minitir.targets.compilers import Engine
 
 # The GPU memories whose size is part of the compiled code.
 _STATIC_MEMORIES = {"local": "registers", FRAGMENT: "registers", "warp": "registers", "shared": "static shared memory"}
@@ -169,7 +168,7 @@ def _passed_by_hoisting(site: Site[Alloc], size: Expr, facts: Facts) -> Expr | N
     for var in walk(size) if site.node.hoisted else ():
         if isinstance(var, Var) and (binder := facts.bindings.binder(var)) and isinstance(binder.node, Let):
             is_constant = not any(inputs(binder.node.value, facts.bindings))
-            is_folded = is_constant and facts.function.compiler.engine is Engine.TRACER
+            is_folded = is_constant and facts.semantics.traces_body
             if not is_folded and hoisting_target(site).holds(binder):
                 return var
     return None

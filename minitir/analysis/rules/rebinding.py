@@ -11,7 +11,6 @@ from minitir.diagnostics.findings import Finding, FixRequest, Severity
 from minitir.diagnostics.source import Span
 from minitir.ir import Block, For, Let, LoopKind, Rebinding
 from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS
-from minitir.targets.compilers import Engine
 
 _UNORDERED_LOOPS = PARALLEL_LOOPS | THREAD_LOOPS | {LoopKind.VECTORIZED}
 
@@ -145,5 +144,5 @@ def variable_allocator(declared: Span, facts: Facts) -> str | None:
     first = next((site for site in facts.sites(Let) if site.node.var.declared == declared), None)
     # A block's own allocation needs a block; `T.decl_buffer` allocates anywhere else, once for each turn.
     if first and any(first.inside(Block)):
-        return "T.alloc_buffer" if facts.function.compiler.dialect == "tir" else "T.sblock_alloc_buffer"
-    return None if facts.function.compiler.engine is Engine.MUTABLE else "T.decl_buffer"
+        return "T.sblock_alloc_buffer" if facts.semantics.has_sblock else "T.alloc_buffer"
+    return None if facts.semantics.has_mutable_scalars else "T.decl_buffer"

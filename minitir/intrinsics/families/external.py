@@ -47,8 +47,7 @@ FAMILY.table(
 
 
 def _handed(args: Argument, compiler: Compiler) -> Accesses:
-    """TileLang emits C++, where a function may take `A[i]` by reference."""
-    if compiler.package != "tilelang" or not isinstance(args, tuple):
+    if not compiler.semantics.passes_elements_by_reference or not isinstance(args, tuple):
         return pointer(args)
     return tuple(access for arg in args for access in (address(arg) if isinstance(arg, Load) else pointer(arg)))
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import reduce
 
 from minitir.intrinsics.effects import Effects, OperandFault
-from minitir.intrinsics.operands import is_since, row, type_of
+from minitir.intrinsics.operands import row, type_of
 from minitir.intrinsics.registry import Family
 from minitir.ir.dtypes import BOOL, FLOAT32, INT32, UINT32, promote
 from minitir.ir.nodes import Argument, Call
-from minitir.targets.compilers import TILELANG_0_1_16, TVM_0_25, Compiler
+from minitir.targets.compilers import Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic
@@ -38,22 +38,22 @@ def _need_float(call: Call, x: Argument) -> tuple[OperandFault, ...]:
 
 @intrinsic("exp")
 def exp(x: Argument, compiler: Compiler) -> Effects:
-    """Two compilers turn an integer into `float32` first."""
     dtype = type_of(x)
-    if dtype.is_integer and compiler in (TVM_0_25, TILELANG_0_1_16):
+    if dtype.is_integer and compiler.semantics.converts_integer_exp:
         return Effects(FLOAT32.as_assumed() if dtype.assumed else FLOAT32)
     return Effects(dtype)
 
 
 @intrinsic("sin cos tan")
 def trigonometric(x: Argument, call: Call, compiler: Compiler) -> Effects:
-    is_strict = is_since(compiler, TVM_0_25) or is_since(compiler, TILELANG_0_1_16)
+    is_strict = compiler.semantics.needs_float_in_trigonometry
     return Effects(type_of(x), faults=_need_float(call, x) if is_strict else ())
 
 
 @intrinsic("sinh cosh tanh asin acos atan asinh acosh atanh __exp __exp10 __log __log2 __log10 __sin __cos __tan")
 def transcendental(x: Argument, call: Call, compiler: Compiler) -> Effects:
-    return Effects(type_of(x), faults=_need_float(call, x) if is_since(compiler, TILELANG_0_1_16) else ())
+    is_strict = compiler.semantics.needs_float_in_transcendentals
+    return Effects(type_of(x), faults=_need_float(call, x) if is_strict else ())
 
 
 @intrinsic("isnan isinf isfinite")

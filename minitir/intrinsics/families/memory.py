@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from minitir.intrinsics.effects import Effects, OperandFault, Sync
-from minitir.intrinsics.operands import address, element, element_type, is_since, row, tile, truth
+from minitir.intrinsics.operands import address, element, element_type, row, tile, truth
 from minitir.intrinsics.registry import Family
 from minitir.ir.dtypes import HANDLE, INT8, INT32, UINT32, UNKNOWN, DType
 from minitir.ir.nodes import Argument, Call, Load, Region
-from minitir.targets.compilers import TILELANG_0_1_16, Compiler
+from minitir.targets.compilers import Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic
@@ -37,7 +37,7 @@ def _previous(dtype: DType, return_prev: Argument) -> DType:
 @intrinsic("atomic_add atomic_max atomic_min")
 def atomic_update(dst: Argument, value: Argument, return_prev: Argument, call: Call, compiler: Compiler) -> Effects:
     """If either operand is a tile, it is a tile operation."""
-    takes_tiles = call.op == "T.atomic_add" or is_since(compiler, TILELANG_0_1_16)
+    takes_tiles = call.op == "T.atomic_add" or compiler.semantics.has_tile_atomic_extrema
     if takes_tiles and (isinstance(dst, Region) or isinstance(value, Region)):
         added = tile(value) if isinstance(value, Region) else ()
         return _ATOMIC._replace(reads=added + tile(dst), writes=tile(dst), is_tile_op=True)
@@ -50,7 +50,7 @@ def atomic_add_vector(dst: Argument, value: Argument, return_prev: Argument, cal
     """Both operands are the addresses of two or four elements."""
     previous = element_type(dst)
     dtype = _previous(UNKNOWN if previous.kind == "unknown" else previous.with_lanes(int(call.op[-1])), return_prev)
-    if not is_since(compiler, TILELANG_0_1_16):
+    if not compiler.semantics.types_vector_atomics:
         dtype = dtype.as_assumed()  # Older versions declare one that fits only some operands.
     reads = address(value) + address(dst)
     return Effects(dtype, reads, address(dst), is_atomic=True, is_thread_dependent=dtype != HANDLE)
@@ -79,6 +79,8 @@ def dp4a(A: Argument, B: Argument, C: Argument, compiler: Compiler) -> Effects:
             "multiply two `int8` buffers into an `int32` one",
         )
         for operand, wanted in ((A, INT8), (B, INT8), (C, INT32))
-        if is_since(compiler, TILELANG_0_1_16) and element_type(operand).is_certain and element_type(operand) != wanted
+        if compiler.semantics.checks_factor_types
+        and element_type(operand).is_certain
+        and element_type(operand) != wanted
     )
     return Effects(HANDLE, address(A) + address(B) + element(C), element(C), faults=faults)

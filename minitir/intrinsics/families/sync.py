@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from minitir.intrinsics.effects import Effects, Sync
-from minitir.intrinsics.operands import address, element, is_since, perhaps, row, type_of
+from minitir.intrinsics.operands import address, element, perhaps, row, type_of
 from minitir.intrinsics.registry import Family
 from minitir.ir.build import integer_value
 from minitir.ir.dtypes import BOOL, HANDLE, INT32, UINT32, UINT64, VOID, DType
 from minitir.ir.nodes import Argument, HostValue
-from minitir.targets.compilers import TVM_0_27, Compiler
+from minitir.targets.compilers import Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic
@@ -80,7 +80,7 @@ _SCOPES = {"warp": Sync.WARP, "shared": Sync.BLOCK, "shared.dyn": Sync.BLOCK, "g
 @intrinsic("tvm_storage_sync")
 def storage_sync(storage_scope: Argument, compiler: Compiler) -> Effects:
     sync = _SCOPES.get(storage_scope) if isinstance(storage_scope, str) else None
-    return Effects(VOID if is_since(compiler, TVM_0_27) else INT32, sync=sync or Sync.NAMED)
+    return Effects(VOID if compiler.semantics.has_void_storage_sync else INT32, sync=sync or Sync.NAMED)
 
 
 @intrinsic("sync_threads")

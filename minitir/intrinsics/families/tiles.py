@@ -7,7 +7,6 @@ from minitir.intrinsics.operands import (
     address,
     element,
     element_type,
-    is_since,
     need_buffers,
     perhaps,
     row,
@@ -18,7 +17,7 @@ from minitir.intrinsics.operands import (
 from minitir.intrinsics.registry import Family
 from minitir.ir.dtypes import BOOL, HANDLE, VOID
 from minitir.ir.nodes import FRAGMENT, Argument, Call, Load, Region
-from minitir.targets.compilers import TILELANG_0_1_7, TILELANG_0_1_16, Compiler
+from minitir.targets.compilers import Compiler
 
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic
@@ -79,7 +78,7 @@ def im2col(img: Argument, col: Argument) -> Effects:
 @intrinsic("fill clear")
 def fill(buffer: Argument, call: Call, compiler: Compiler) -> Effects:
     writes = element(buffer) if _is_point(buffer) else tile(buffer)
-    faults = need_buffers(call, buffer) if is_since(compiler, TILELANG_0_1_7) else ()
+    faults = need_buffers(call, buffer) if compiler.semantics.checks_fill_target else ()
     return _TILE_OP._replace(writes=writes, faults=faults)
 
 
@@ -116,7 +115,7 @@ def gemm(
 ) -> Effects:  # fmt: skip
     """Add the product of `A` and `B` to `C`; with `clear_accum`, the old `C` takes no part."""
     effects = _product(call, (A, B), C, clear_accum, mbar)
-    mixed = _mixed_factors(call, A, B) if is_since(compiler, TILELANG_0_1_16) else ()
+    mixed = _mixed_factors(call, A, B) if compiler.semantics.checks_factor_types else ()
     return effects._replace(is_async=effects.is_async or truth(wg_wait) is not False, faults=effects.faults + mixed)
 
 

@@ -5,10 +5,7 @@ from __future__ import annotations
 from minitir.ir.dtypes import HANDLE
 from minitir.ir.nodes import FRAGMENT, MUTABLE_SCALAR, Alloc, Buffer, BufferField, Region, View
 from minitir.ir.printer.expressions import Printer, as_tuple, quoted
-from minitir.targets.compilers import TILELANG_0_1_6, TILELANG_0_1_7, TVM_0_17, TVM_0_22, Compiler
-
-# These say `T.block`, and hoist `T.alloc_buffer`.
-BEFORE_SBLOCK = (TVM_0_17, TVM_0_22, TILELANG_0_1_6, TILELANG_0_1_7)
+from minitir.targets.compilers import Compiler
 
 # TileLang's allocators, with the scope that each gives by default.
 _TILE_SCOPES = {
@@ -68,7 +65,7 @@ def allocation(printer: Printer, node: Alloc) -> str:
         return call
     if (compiler is None and node.via) or node.via == "T.decl_buffer":
         callee = node.via
-    elif compiler in BEFORE_SBLOCK:
+    elif compiler and not compiler.semantics.has_sblock:
         callee = "T.alloc_buffer" if node.hoisted else "T.decl_buffer"
     else:
         callee = "T.sblock_alloc_buffer" if node.hoisted else "T.alloc_buffer"

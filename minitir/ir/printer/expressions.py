@@ -33,7 +33,7 @@ from minitir.ir.nodes import (
     Var,
 )
 from minitir.ir.printer.names import Names, UniqueNames
-from minitir.targets.compilers import Compiler, Engine
+from minitir.targets.compilers import Compiler
 
 _LADDER = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // %", "sign", "atom")
 _PRECEDENCE = {op: level for level, ops in enumerate(_LADDER, start=1) for op in ops.split()}
@@ -147,7 +147,7 @@ class Printer:
 
     def _infix(self, node: Binary) -> str:
         level = _PRECEDENCE[node.op]
-        if node.op in build.COMPARISONS and self.compiler and self.compiler.engine is not Engine.TRACER:
+        if node.op in build.COMPARISONS and self.compiler and not self.compiler.semantics.traces_body:
             node = build.promoted(node)  # A parser compares only operands of one type.
         # In `byte << 4` the literal would take the other operand's type.
         would_convert = node.op in build.BITWISE and node.left.dtype != node.right.dtype and node.dtype.is_certain

@@ -25,7 +25,6 @@ from minitir.ir.printer import buffers
 from minitir.ir.printer.expressions import Printer, indented
 from minitir.ir.printer.statements import Statements
 from minitir.ir.traversal import walk
-from minitir.targets.compilers import TILELANG_0_1_6
 
 _WIDTH = 100
 
@@ -92,7 +91,7 @@ def _pointer_type(printer: Printer, variable: Var, nodes: list[Node]) -> str | N
 
 
 def _dynamic(printer: Printer, size: Var) -> str:
-    callee = "T.symbolic" if printer.compiler == TILELANG_0_1_6 else "T.dynamic"
+    callee = printer.compiler.semantics.dynamic_size if printer.compiler else "T.dynamic"
     return printer.call(callee, (printer.names[size], *([] if size.dtype == INT32 else [size.dtype])))
 
 

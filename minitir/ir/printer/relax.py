@@ -38,7 +38,6 @@ from minitir.ir.relax import (
     last_variable,
 )
 from minitir.ir.traversal import walk
-from minitir.targets.compilers import Engine
 
 _FIELD = "R.inspect."
 
@@ -100,7 +99,7 @@ class _RelaxPrinter(Printer):
         """In TVM 0.27 a scalar variable is itself a symbolic size, where older versions give it one as a `value`."""
         match variable.type:
             case PrimType(value=Var() as size) if size.name == variable.name:
-                return size if self.compiler and self.compiler.engine is Engine.MUTABLE else None
+                return size if self.compiler and self.compiler.semantics.has_plain_sizes else None
         return None
 
     def _declare(self, variable: Variable) -> str:

@@ -37,7 +37,7 @@ from minitir.ir.nodes import (
 from minitir.ir.printer import buffers
 from minitir.ir.printer.expressions import Printer, as_tuple, indented, quoted
 from minitir.ir.traversal import walk
-from minitir.targets.compilers import Engine
+from minitir.targets.compilers import Semantics
 
 _NESTS = {LoopKind.SERIAL: "T.grid", LoopKind.TILE: "T.Parallel"}
 
@@ -46,7 +46,7 @@ class Statements:
     def __init__(self, printer: Printer) -> None:
         self.printer = printer
         self.names = printer.names
-        self.engine = printer.compiler.engine if printer.compiler else None
+        self.semantics = printer.compiler.semantics if printer.compiler else Semantics()
         self.env_threads: set[Var] = set()  # Already declared, by `T.env_thread`.
 
     def body(self, body: Body) -> list[str]:
@@ -118,7 +118,7 @@ class Statements:
                 call = self.printer.call("T.Persistent", (node.domain, node.wave_size, node.index), node.keywords)
                 return f"for {self._bind(node.vars)} in {call}", self.body(node.body)
             case Block():
-                is_classic = self.printer.compiler in (None, *buffers.BEFORE_SBLOCK)
+                is_classic = not self.semantics.has_sblock
                 return f"with T.{'block' if is_classic else 'sblock'}({quoted(node.name)})", list(self._block(node))
             case Launch():
                 return self._kernel_launch(node), [*self._thread_bindings(node), *self.body(node.body)]
@@ -132,15 +132,16 @@ class Statements:
         return f"with {call} as {self._bind(variables)}" if variables else f"with {call}"
 
     def _let(self, node: Let) -> str:
-        value = self.printer.typed(node.value) if self.engine is Engine.TRACER else self.printer.expr(node.value)
+        value = self.printer.typed(node.value) if self.semantics.traces_body else self.printer.expr(node.value)
         declared = f"T.{node.var.dtype}" if node.var.dtype != node.value.dtype else ""
-        if self.engine is Engine.MUTABLE:
+        if self.semantics.has_mutable_scalars:
             declared = f"T.let[{declared}]" if declared else "T.let"
         name = self.names.bind(node.var)
         return f"{name}: {declared} = {value}" if declared else f"{name} = {value}"
 
     def _is_annotated(self, node: Alloc) -> bool:
-        return node.buffer.scope == MUTABLE_SCALAR and (self.engine is Engine.MUTABLE if self.engine else not node.via)
+        is_plain = self.semantics.has_mutable_scalars if self.printer.compiler else not node.via
+        return node.buffer.scope == MUTABLE_SCALAR and is_plain
 
     def _initialises(self, alloc: Alloc, store: Store) -> bool:
         reads_itself = any(getattr(node, "buffer", None) == alloc.buffer for node in walk(store.value))
@@ -186,7 +187,7 @@ class Statements:
         used = {each.id for each in walk(node.body) if isinstance(each, Var)}
         for axis, variable in enumerate(node.thread_vars):
             call = f"T.get_thread_binding({axis or ''})"
-            if self.engine is Engine.LET:  # An assignment would be a `Let`.
+            if self.printer.compiler and self.semantics.assigns_lets:  # An assignment would be a `Let`.
                 self.names.spell(variable, call)
             elif variable.id in used:
                 yield f"{self.names.bind(variable)} = {call}"
@@ -202,7 +203,7 @@ class Statements:
             if regions is not None:
                 yield printer.call(callee, regions)
         if node.attrs:
-            callee = "T.block_attr" if printer.compiler in (None, *buffers.BEFORE_SBLOCK) else "T.sblock_attr"
+            callee = "T.sblock_attr" if self.semantics.has_sblock else "T.block_attr"
             yield f"{callee}({printer.table(node.attrs)})"
         if node.init is not None:
             yield "with T.init():"

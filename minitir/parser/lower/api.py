@@ -132,8 +132,7 @@ def _unknown_intrinsic(machine: Tracing, namespace: Api, name: str, at: Span) ->
     nearest = next((f"{inner}.{name}" for inner in below), None)
     nearest = nearest or nearest_spelling(name, members)
     written = at.text.rpartition(".")[0].strip() or namespace.path
-    owner = "TileLang" if compiler.package == "tilelang" else "TVM"
-    message = f"{owner} {compiler.version} has no `{written}.{name}`"
+    message = f"{compiler.product} {compiler.version} has no `{written}.{name}`"
     help = f"did you mean `{written}.{nearest}`?" if nearest else "check the name against your compiler's version"
     fix = FixRequest("respell", (name, members, nearest, namespace.path))
     machine.fault("unknown-intrinsic", at, message, help, fix=fix)

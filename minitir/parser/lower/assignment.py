@@ -17,7 +17,6 @@ from minitir.parser.lower.constructs.scalars import LetAnnotation
 from minitir.parser.lower.convert import ZERO, MetaVar, is_mutable_scalar, to_expr
 from minitir.parser.lower.recorder import Construct
 from minitir.parser.lower.scopes import KernelEnv, Reference
-from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -56,7 +55,7 @@ def _place(machine: Tracing, current: Any) -> ir.Load | None:
         return current.place
     if is_mutable_scalar(current):
         return build.load(current.buffer, (ZERO,))
-    if machine.compiler.engine is Engine.MUTABLE and _is_one_element(current):
+    if machine.semantics.has_mutable_scalars and _is_one_element(current):
         return build.load(current.buffer, (ZERO,))
     return None
 
@@ -76,7 +75,7 @@ def _is_new(machine: Tracing, value: Any) -> bool:
 
 
 def _bound_value(env: KernelEnv, name: str, value: Any, at: Span, statement: Span) -> Any:
-    machine, engine = env.machine, env.machine.compiler.engine
+    machine, semantics = env.machine, env.machine.semantics
     if isinstance(value, MetaVar):
         return value.value
     if isinstance(value, Construct):
@@ -89,23 +88,23 @@ def _bound_value(env: KernelEnv, name: str, value: Any, at: Span, statement: Spa
     if _is_new(machine, value) or isinstance(value, (list, tuple)):
         return machine.name_value(value, name, at)
     if isinstance(value, ir.Region):
-        is_vector = engine is Engine.LET and value.indices and all(isinstance(i, ir.Expr) for i in value.indices[:-1])
-        if not is_vector or machine.compiler.semantics.has_tile_loops:
+        is_vector = value.indices and all(isinstance(i, ir.Expr) for i in value.indices[:-1])
+        if not (is_vector and semantics.assigns_lets) or semantics.has_tile_loops:
             return machine.name_value(value, name, at)
     elif isinstance(value, ir.Call) and machine.is_host_object(value):
         return value
-    elif engine is Engine.TRACER:
+    elif semantics.traces_body:
         if not isinstance(value, ir.Expr) or isinstance(value, ir.Var):
             return value
         if convert.is_host_term(value) and (value.dtype == dtypes.INT32 or not isinstance(value, ir.Const)):
             return convert.as_host(machine, value)
         if machine.builder.depth == 0 and not any(isinstance(node, (ir.Load, ir.Call)) for node in ir.walk(value)):
             return value  # Substituted, so that it can stand in a parameter's shape.
-    elif not isinstance(value, (int, float, ir.Expr)) and not _may_be_number(engine, value):
+    elif not isinstance(value, (int, float, ir.Expr)) and not _may_be_number(machine, value):
         _reject_host_value(machine, name, value, at)
         return value
     bound = to_expr(machine, value, statement)
-    if engine is Engine.MUTABLE and bound.dtype != dtypes.HANDLE:
+    if semantics.has_mutable_scalars and bound.dtype != dtypes.HANDLE:
         return machine.name_value(mutable_scalar(machine, bound.dtype, bound, statement), name, at)
     return _let(machine, name, bound.dtype, bound, at, statement)
 
@@ -114,11 +113,11 @@ def _holds_buffers_only(value: ir.Opaque) -> bool:
     return all(isinstance(operand, ir.Region) and operand.indices is None for operand in value.operands)
 
 
-def _may_be_number(engine: Engine, value: Any) -> bool:
+def _may_be_number(machine: Tracing, value: Any) -> bool:
     """An unknown that may as well be a list keeps its freedom, unless the name must be able to change."""
     if not (isinstance(value, Unknown) and symbolic.is_numeric(value)):
         return False
-    return engine is Engine.MUTABLE or value.kind != "" or value.term is not None
+    return machine.semantics.has_mutable_scalars or value.kind != "" or value.term is not None
 
 
 def _reject_host_value(machine: Tracing, name: str, value: Any, at: Span) -> None:
@@ -171,7 +170,7 @@ def assign_annotated(env: KernelEnv, name: str, annotation: Any, value: Any, at:
             statement,
         )
         return
-    if dtype is not None and dtype != dtypes.HANDLE and not is_let and machine.compiler.engine is Engine.MUTABLE:
+    if dtype is not None and dtype != dtypes.HANDLE and not is_let and machine.semantics.has_mutable_scalars:
         bound: Any = machine.name_value(mutable_scalar(machine, dtype, value, statement), name, at)
     elif value is None:
         message = f"`{name}` is annotated, but given no value"

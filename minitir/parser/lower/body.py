@@ -16,13 +16,11 @@ from minitir.parser.host.exceptions import Broke, Continued, Returned
 from minitir.parser.host.statements import Leniency
 from minitir.parser.host.values import Invocation, Raised, Unknown, text_of
 from minitir.parser.lower import assignment, convert, signature
-from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.constructs import control, loops
 from minitir.parser.lower.convert import to_expr
 from minitir.parser.lower.recorder import Construct
 from minitir.parser.lower.scopes import KernelEnv, ScopeKind
 from minitir.parser.syntax import tree
-from minitir.targets.compilers import Engine
 
 _UNSUPPORTED = "unsupported-construct"
 _KEYWORDS = {tree.Try: "try", tree.Delete: "del", tree.Raise: "raise", tree.Match: "match", tree.ClassDef: "class"}
@@ -33,8 +31,8 @@ class BodyLowering:
         self.env = env
         self.machine = env.machine
         self.builder = env.machine.builder
-        self.engine = env.machine.compiler.engine
-        self.abilities = abilities(env.machine.compiler)
+        self.semantics = env.machine.semantics
+        self.is_traced = env.is_traced
         self.is_macro = is_macro
         self.has_returned = False
         self._start = self.builder.depth
@@ -103,7 +101,7 @@ class BodyLowering:
 
     def _assign(self, node: tree.Assign) -> None:
         value = self._value(node.value)
-        if len(node.targets) > 1 and not self.abilities.chained_assignment:
+        if len(node.targets) > 1 and not self.semantics.takes_chained_assignment:
             self._reject(self.env.span(node), "this compiler rejects a chain of assignments", "assign one name a line")
         for target in node.targets:
             self._assign_to(target, value, self.env.span(node))
@@ -111,11 +109,11 @@ class BodyLowering:
     def _assign_to(self, target: tree.Expr, value: Any, statement: Span) -> None:
         env, is_tuple = self.env, isinstance(target, (tree.Tuple, tree.List))
         if isinstance(target, (tree.Tuple, tree.List)):
-            if self.engine is Engine.TRACER:
+            if self.is_traced:
                 value = self._snapshot(target, value, statement)
             elif any(isinstance(part, tree.Subscript) for part in target.elts):
                 self._reject(env.span(target), "this compiler cannot store through a tuple", "store one element a line")
-        may_store = not (is_tuple and self.engine is Engine.MUTABLE)
+        may_store = not (is_tuple and self.semantics.has_mutable_scalars)
 
         def bind(name: tree.Name, item: Any) -> None:
             assignment.assign_name(env, name.id, item, env.span(name), statement, may_store)
@@ -143,7 +141,7 @@ class BodyLowering:
     def _annotated(self, node: tree.AnnAssign) -> None:
         at = self.env.span(node)
         value = self._value(node.value) if node.value else None
-        if isinstance(node.target, tree.Name) and self.engine is not Engine.TRACER:
+        if isinstance(node.target, tree.Name) and not self.is_traced:
             annotation = self._value(node.annotation)
             assignment.assign_annotated(self.env, node.target.id, annotation, value, self.env.span(node.target), at)
         elif node.value:
@@ -153,7 +151,7 @@ class BodyLowering:
 
     def _assert(self, node: tree.Assert) -> None:
         machine, at = self.machine, self.env.span(node)
-        if self.engine is Engine.TRACER:
+        if self.is_traced:
             condition = self._value(node.test)
             if not isinstance(condition, ir.Expr) or convert.is_host_term(condition):
                 machine.assume_value(condition)
@@ -168,7 +166,7 @@ class BodyLowering:
     def _return(self, node: tree.Return) -> None:
         value, at = self._value(node.value) if node.value else None, self.env.span(node)
         self.has_returned = True
-        if self.engine is not Engine.TRACER:
+        if not self.is_traced:
             if value is None:
                 self._reject(at, "this compiler rejects a `return` with no value", self._instead_of_return())
             elif not isinstance(value, (tuple, list, ir.Region)):
@@ -182,14 +180,14 @@ class BodyLowering:
             raise Returned(value)
 
     def _instead_of_return(self) -> str:
-        if self.is_macro and self.engine is Engine.TRACER:
+        if self.is_macro and self.is_traced:
             return "store the result in a `T.alloc_var`, and return that at the end"
         return "put the rest under `if not condition:`"
 
     def _jump(self, node: tree.Break | tree.Continue) -> None:
         at, is_break = self.env.span(node), isinstance(node, tree.Break)
         if self._host_loop is None:
-            if not self.abilities.jumps:
+            if not self.semantics.takes_jumps:
                 self._reject(at, f"this compiler has no `{at.text}`", "guard the rest of the loop's body with an `if`")
             self.builder.emit(ir.Jump("break" if is_break else "continue", span=at))
         elif branch := self.builder.control_flow(self._host_loop):
@@ -215,7 +213,7 @@ class BodyLowering:
 
     def _host_statement(self, node: tree.Stmt) -> None:
         keyword = _KEYWORDS.get(type(node))
-        if self.engine is not Engine.TRACER and keyword:
+        if not self.is_traced and keyword:
             self._reject(
                 self._header(node), f"this compiler has no `{keyword}` in a kernel", "move it out of the kernel"
             )
@@ -232,23 +230,23 @@ class BodyLowering:
     def _if(self, node: tree.If) -> None:
         machine, header = self.machine, self._header(node, node.test)
         value = self._value(node.test)
-        if self.engine is not Engine.TRACER and isinstance(value, ir.Expr):
+        if not self.is_traced and isinstance(value, ir.Expr):
             outcome: bool | ir.Node = value
         else:
             outcome = machine.outcome(value, node.test, self.env)
-            if type(value) is int and not self.abilities.integer_condition:
+            if type(value) is int and not self.semantics.takes_integer_condition:
                 message = f"this compiler takes only a `bool` as a host condition, and this is the integer {value}"
                 self._reject(self.env.span(node.test), message, f"write `{self.env.span(node.test).text} != 0`")
         if isinstance(outcome, bool):
             with ExitStack() as stack:
-                if self.engine is Engine.LET:
+                if self.semantics.assigns_lets:
                     stack.enter_context(self.env.scope("host branch", header))
                 self.lower(node.body if outcome else node.orelse)
             return
         branch = control.OpenIf(to_expr(machine, outcome, header), header)
         kind: ScopeKind = "opaque" if isinstance(outcome, ir.Opaque) else "branch"
         # To the tracer both arms are one scope; the parsers give each its own.
-        whole, each = (self.env.scope, _no_scope) if self.engine is Engine.TRACER else (_no_scope, self.env.scope)
+        whole, each = (self.env.scope, _no_scope) if self.is_traced else (_no_scope, self.env.scope)
         with whole(kind, header), self._inside(branch):
             for is_else, body in ((False, node.body), (True, node.orelse)):
                 with each(kind, header), self._inside(branch.arm(is_else, header)):
@@ -257,7 +255,7 @@ class BodyLowering:
 
     def _while(self, node: tree.While) -> None:
         header, value = self._header(node, node.test), self._value(node.test)
-        if self.engine is Engine.TRACER and isinstance(value, (bool, int)):
+        if self.is_traced and isinstance(value, (bool, int)):
             if not value:
                 return
             message = "this condition is a Python value that is always true, which TileLang rejects"
@@ -274,7 +272,7 @@ class BodyLowering:
             self._loop(iterable, node.target, node.body, header)
             return
         items = None if isinstance(iterable, ir.Node) else operations.elements(machine, iterable, at)
-        if items is not None and self.engine is Engine.TRACER:
+        if items is not None and self.is_traced:
             self._unroll(node, items)
             return
         if items is not None:
@@ -338,7 +336,7 @@ class BodyLowering:
             for item in node.items:
                 at = self.env.span(item.context_expr)
                 construct, kind = self._context(self._value(item.context_expr), at)
-                if self.engine is not Engine.TRACER or kind != "with":
+                if not self.is_traced or kind != "with":
                     stack.enter_context(self.env.scope(kind, header))
                 value = stack.enter_context(self._inside(construct))
                 if item.optional_vars is not None:

@@ -16,7 +16,6 @@ from minitir.ir import build, dtypes
 from minitir.parser.host.values import Unknown
 from minitir.parser.lower.convert import to_expr
 from minitir.parser.syntax import tree
-from minitir.targets.compilers import TVM_0_27, Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -31,7 +30,8 @@ def compare(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> i
     if has_unknown or not _differ(left.dtype, right.dtype) or not _is_parsed(machine, at):
         return build.binary(op, left, right, at)
     reading = machine.builder.reading
-    may_promote = op not in ("==", "!=") and isinstance(operands[0], ir.Node) and TVM_0_27 in reading.candidates
+    is_ordering = op not in ("==", "!=") and isinstance(operands[0], ir.Node)
+    may_promote = is_ordering and any(each.semantics.relax_promotes_comparisons for each in reading.candidates)
     if isinstance(operands[0], (int, float)):
         left = _literal(operands[0], right.dtype.scalar, is_first=True, at=at) or left
     elif isinstance(operands[1], (int, float)) and not (may_promote and reading.imports_relax):
@@ -49,7 +49,7 @@ def _differ(left: ir.DType, right: ir.DType) -> bool:
 def _is_parsed(machine: Tracing, at: Span) -> bool:
     """Whether a parser builds the comparison at `at`, as it does in a kernel or macro but not in a Python helper."""
     builder = machine.builder_if_any
-    if builder is None or any(compiler.engine is Engine.TRACER for compiler in builder.reading.candidates):
+    if builder is None or any(compiler.semantics.traces_body for compiler in builder.reading.candidates):
         return False
     node: tree.Node | None = builder.statement
     while node is not None and not isinstance(node, _LEFT_TO_PYTHON):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from minitir import intrinsics
 from minitir.targets import compilers as known
-from minitir.targets.compilers import Compiler, Engine, Hardware, Semantics
+from minitir.targets.compilers import Compiler, Hardware, Semantics
 
 # The modules that kernels know as `T`, `R` and `I`.
 _TVM_MODULE = re.compile(
@@ -132,35 +132,7 @@ def _tilelang_candidates(code: str, t_names: str, modules: set[str]) -> tuple[Co
     if any(api_module(module) and module.startswith("tilelang.") and module.count(".") > 1 for module in modules):
         return (known.TILELANG_0_1_16,)
     if re.search(_TRACER.format(T=t_names), code):
-        candidates = [compiler for compiler in candidates if compiler.engine is Engine.TRACER]
+        candidates = [compiler for compiler in candidates if compiler.semantics.traces_body]
     if _shows(code, rf"\b{t_names}\.block\(", r"\bhygienic\s*=", r"\bis_cpu\s*="):
         candidates.remove(known.TILELANG_0_1_16)
     return tuple(candidates)
-
-
-class Abilities(NamedTuple):
-    """Python that some versions of an engine take and others reject."""
-
-    loop_step: bool = True
-    jumps: bool = True
-    chained_assignment: bool = True
-    run_time_ternary: bool = True
-    integer_condition: bool = True
-    hoists_alloc_buffer: bool = False
-
-
-_CLASSIC = Abilities(loop_step=False, jumps=False, chained_assignment=False, hoists_alloc_buffer=True)
-_TIRX = Abilities(chained_assignment=False, integer_condition=False)
-_ABILITIES = {
-    ("tvm", "0.17"): _CLASSIC._replace(run_time_ternary=False),
-    ("tvm", "0.22"): _CLASSIC._replace(jumps=True),
-    ("tvm", "0.25"): _TIRX,
-    ("tvm", "0.27"): _TIRX,
-    ("tilelang", "0.1.6"): _CLASSIC._replace(chained_assignment=True, integer_condition=False),
-    ("tilelang", "0.1.7"): Abilities(hoists_alloc_buffer=True),
-    ("tilelang", "0.1.16"): Abilities(),
-}
-
-
-def abilities(compiler: Compiler) -> Abilities:
-    return _ABILITIES[compiler.package, compiler.version]

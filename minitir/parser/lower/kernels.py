@@ -22,7 +22,6 @@ from minitir.parser.lower.body import BodyLowering
 from minitir.parser.lower.recorder import Builder
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
-from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -111,7 +110,7 @@ def lower_prim_func(machine: Tracing, definition: Definition) -> ir.PrimFunc:
         options = convert.to_pairs(machine, definition.options, closure.name_span)
     order = {parameter.arg: number for number, parameter in enumerate(closure.parameters)}
     inputs = builder.params
-    if reading.compiler.engine is Engine.TRACER and all(each.name in order for each in inputs):
+    if env.is_traced and all(each.name in order for each in inputs):
         inputs.sort(key=lambda each: order[each.name])  # The body may declare them in any order.
     params = (*inputs, *builder.outputs)
     function = ir.PrimFunc(

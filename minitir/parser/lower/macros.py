@@ -17,7 +17,6 @@ from minitir.parser.lower.api import construct
 from minitir.parser.lower.body import BodyLowering
 from minitir.parser.lower.scopes import KernelEnv, Reference
 from minitir.parser.syntax import tree
-from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -72,7 +71,7 @@ class Macro(Wrapper):
         for name, value in arguments.items():
             parameter = parameters.get(name)
             at = env.span(parameter)._replace(end=parameter.start + len(name)) if parameter else call.span
-            if env.machine.compiler.engine is not Engine.TRACER or not isinstance(value, ir.Expr):
+            if not env.is_traced or not isinstance(value, ir.Expr):
                 env.declare(name, value, at)
             elif parameter and _is_by_reference(env, parameter) and isinstance(value, ir.Load):
                 env.declare(name, Reference(value), at)

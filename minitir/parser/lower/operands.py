@@ -15,7 +15,6 @@ from minitir.parser.host.classes import record
 from minitir.parser.host.objects import Instance
 from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, derived, text_of
 from minitir.parser.lower import comparisons, convert
-from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.convert import ZERO, to_dtype, to_expr
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def operate(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> A
         return comparisons.compare(machine, op, operands, at)
     values = [to_expr(machine, operand, at) for operand in operands]
     if op == "if":
-        if machine.recorder and not abilities(machine.recorder.reading.compiler).run_time_ternary:
+        if machine.recorder and not machine.semantics.takes_run_time_ternary:
             message = "this compiler has no conditional expression on run-time values"
             machine.fault(_UNSUPPORTED, at, message, "write `T.if_then_else(condition, a, b)`")
         return build.select(values[0], values[1], values[2], at)

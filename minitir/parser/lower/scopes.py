@@ -14,7 +14,6 @@ from minitir.parser.host import symbolic
 from minitir.parser.host.environment import MISSING, Env, Lazy
 from minitir.parser.host.values import Unknown, is_plain, text_of
 from minitir.parser.lower.convert import ZERO, is_mutable_scalar
-from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -69,7 +68,7 @@ class KernelEnv(Env):
         super().__init__(source, parent, call)
         self.scripted = True
         self.machine = machine
-        self.is_traced = machine.compiler.engine is Engine.TRACER
+        self.is_traced = machine.semantics.traces_body
         self.unrolling = 0  # The number of host loops around the statement being lowered.
         self.ended: dict[str, Binding] = {}
         self.read_names: set[str] = set()  # In the statement being lowered.
@@ -159,7 +158,7 @@ class KernelEnv(Env):
     def _carry(self, name: str) -> str:
         if self.machine.has("T.alloc_var"):
             return f"declare `{name} = T.alloc_var(dtype)`"
-        return f"assign `{name}`" if self.machine.compiler.engine is Engine.MUTABLE else "allocate a one-element buffer"
+        return f"assign `{name}`" if self.machine.semantics.has_mutable_scalars else "allocate a one-element buffer"
 
     def live_value(self, name: str) -> Any:
         """What an assignment to `name` finds there, without that counting as a read."""

@@ -19,7 +19,6 @@ from minitir.parser.lower.constructs.buffers import BufferType
 from minitir.parser.lower.convert import whole
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
-from minitir.targets.compilers import Engine
 
 _BARE_BUFFERS = ("T.Buffer", "T.Tensor", "T.StridedTensor")
 _TYPE_VAR = re.compile(r"(?:typing\.)?TypeVar\(")
@@ -28,7 +27,7 @@ _TYPE_VAR = re.compile(r"(?:typing\.)?TypeVar\(")
 def declare_parameters(env: KernelEnv, function: Closure, host_arguments: Mapping[str, Any] | None) -> None:
     """`host_arguments` is given for a kernel that is its own factory, and serves the parameters of no IR type."""
     machine = env.machine
-    if machine.compiler.engine is Engine.MUTABLE and isinstance(function.node, tree.FunctionDef):
+    if machine.semantics.has_plain_sizes and isinstance(function.node, tree.FunctionDef):
         machine.named_sizes.update(type_variables(function.node, env))
         env.names.update(machine.named_sizes)
     for parameter in function.parameters:

@@ -49,7 +49,7 @@ from minitir.parser.lower.recorder import Builder, Construct, Recorder
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
 from minitir.project.settings import Settings
-from minitir.targets.compilers import Compiler, Engine
+from minitir.targets.compilers import Compiler, Semantics
 
 
 class Tracing(Interpreter):
@@ -106,6 +106,10 @@ class Tracing(Interpreter):
     @property
     def compiler(self) -> Compiler:
         return (self.recorder.reading if self.recorder else self.reading(self.default_package)).compiler
+
+    @property
+    def semantics(self) -> Semantics:
+        return self.compiler.semantics
 
     def has(self, path: str) -> bool:
         return intrinsics.kind_of(path, self.compiler) is not None
@@ -269,7 +273,7 @@ class Tracing(Interpreter):
 
     def enter_comprehension(self, node: tree.Expr, env: Env) -> None:
         in_body = isinstance(env, KernelEnv) and self.builder_if_any is not None and self.builder.statement is not None
-        if in_body and self.compiler.engine is Engine.LET:
+        if in_body and self.semantics.assigns_lets:
             help = "build the list in a plain function outside the kernel, or write its items out"
             self.fault("unsupported-construct", env.span(node), "this compiler has no comprehensions in a kernel", help)
 

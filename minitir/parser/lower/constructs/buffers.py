@@ -14,11 +14,9 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeConstructor, Invocation, Unknown, text_of
 from minitir.parser.lower import convert
 from minitir.parser.lower.api import construct
-from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.constructs.blocks import OpenBlock
 from minitir.parser.lower.convert import ONE, ZERO, Convertible, to_dtype, to_expr, to_exprs, to_text, whole
 from minitir.parser.lower.recorder import Construct
-from minitir.targets.compilers import Engine
 
 if TYPE_CHECKING:
     from minitir.parser.lower.tracing import Tracing
@@ -65,7 +63,7 @@ def _describe(
     scope = to_text(options.pop("scope", None) or default_scope)
     if scope == "global" and isinstance(data, ir.BufferField):
         scope = data.buffer.scope
-    if isinstance(dtype, DTypeConstructor) and machine.compiler.engine is not Engine.TRACER:
+    if isinstance(dtype, DTypeConstructor) and not machine.semantics.traces_body:
         message = f"this compiler takes a buffer's dtype as a string, not as `T.{dtype}`"
         machine.fault("bad-arguments", at, message, f'write `"{dtype}"`')
     stated = {name: value for name, value in options.items() if value not in _PLACEMENT_DEFAULTS.get(name, ())}
@@ -211,7 +209,7 @@ def _reshape(
 def _alloc_buffer(
     machine: Tracing, call: Invocation, shape: Any, dtype: Any = "float32", *more: Any, **rest: Any
 ) -> Any:
-    hoisted = _bare_name(machine) != "alloc_buffer" or abilities(machine.compiler).hoists_alloc_buffer
+    hoisted = _bare_name(machine) != "alloc_buffer" or not machine.semantics.has_sblock
     if any(isinstance(value, str) for value in more[:1]):
         more, rest = (), {**dict(zip(("scope", "annotations"), more, strict=False)), **rest}
     buffer, data = _describe(machine, call, shape, dtype, more, rest)
@@ -220,7 +218,7 @@ def _alloc_buffer(
     flow = machine.builder.control_flow()
     if (
         flow
-        and machine.compiler.dialect == "tir"
+        and machine.semantics.allocates_in_blocks_only
         and not (machine.builder.innermost(OpenBlock) or machine.builder.gaps)
     ):
         message = f"`T.alloc_buffer` belongs to a function or a block, and cannot stand in a bare {flow.kind}"
@@ -233,7 +231,7 @@ def _alloc_buffer(
 def _alloc_tile(
     machine: Tracing, call: Invocation, shape: Any, dtype: Any = "float32", scope: Any = None, **rest: Any
 ) -> Any:
-    is_tile = machine.compiler.semantics.has_tile_loops
+    is_tile = machine.semantics.has_tile_loops
     if scope is None and _bare_name(machine) == "alloc_shared" and (not is_tile or dtype == "bool"):
         scope = "shared"
     return _allocate(machine, _describe(machine, call, shape, dtype, (), {"scope": scope, **rest})[0], is_tile)

@@ -10,7 +10,6 @@ from minitir.diagnostics.source import Span
 from minitir.ir import LoopKind, build, dtypes
 from minitir.parser.host.values import Invocation
 from minitir.parser.lower.api import construct
-from minitir.parser.lower.compiler_detection import abilities
 from minitir.parser.lower.convert import to_expr, to_exprs, to_pairs, to_text
 from minitir.parser.lower.recorder import Construct
 
@@ -29,7 +28,7 @@ def index_var(machine: Tracing, at: Span, *bounds: ir.Expr) -> ir.Var:
     for bound in bounds:
         if bound.dtype.is_integer or bound.dtype.kind == "unknown":
             dtype = dtypes.promote(dtype, bound.dtype.scalar if bound.dtype.is_integer else dtype.as_assumed())
-    if dtype == dtypes.INT32 and machine.compiler.semantics.has_tile_loops:
+    if dtype == dtypes.INT32 and machine.semantics.has_tile_loops:
         dtype = dtypes.INT32  # No longer just assumed: nobody passes a TileLang factory `T.int64(...)`.
     return machine.new_var(dtype, at)
 
@@ -74,7 +73,7 @@ def python_range(machine: Tracing, args: Sequence[Any], keywords: dict[str, Any]
         help = "write `range(stop)` or `range(start, stop)`"
         return machine.reject("bad-arguments", at, f"`range` is given {len(args)} arguments", help, operands=args)
     start, stop, step = (*args, None, None)[:3]
-    if step is not None and not abilities(machine.compiler).loop_step:
+    if step is not None and not machine.semantics.takes_loop_step:
         help = "count the turns, as in `for k in range(n // step)`, and use `start + k * step`"
         machine.fault("unsupported-construct", at, "this compiler's loops take no step", help)
     step = keywords.get("step", step)

@@ -12,7 +12,6 @@ from minitir.diagnostics.source import Span
 from minitir.ir import relax
 from minitir.parser.lower.compiler_detection import Reading
 from minitir.parser.lower.recorder import Recorder
-from minitir.targets.compilers import Engine
 
 UNSUPPORTED = "unsupported-construct"
 FrameKind = Literal["function", "dataflow", "arm"]
@@ -37,7 +36,7 @@ class Graph(Recorder):
         super().__init__(reading)
         self.frames: list[Frame] = []
         # In TVM 0.27 a scalar variable is also a symbolic size. Its name stands for the size, which maps back here.
-        self.has_plain_scalars = reading.compiler.engine is Engine.MUTABLE
+        self.has_plain_scalars = reading.semantics.has_plain_sizes
         self.scalars: dict[ir.Var, relax.Variable] = {}
 
     @property

@@ -155,7 +155,7 @@ class PendingCast(Value):
 def operation(machine: Tracing, op: str, call: Invocation, is_infix: bool = False) -> Any:
     operator, at = OPERATORS[op], call.span
     kinds = operator.kinds(len(call.args), list(call.keywords))
-    takes_numbers = machine.compiler.semantics.takes_number_operands and kinds == _TWO_OPERANDS and not is_infix
+    takes_numbers = machine.semantics.takes_number_operands and kinds == _TWO_OPERANDS and not is_infix
     given: list[ir.Argument] = []
     for value, kind in zip(call.operands, kinds, strict=True):
         if kind in ("Tensor", "Operand") and isinstance(value, (int, float)):
