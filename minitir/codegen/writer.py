@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import builtins
 import keyword
-import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import FORMATS
@@ -35,31 +35,36 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
+from minitir.codegen.flat.operations import Op
 from minitir.diagnostics.phrases import tupled
 from minitir.ir import DType
 
+Symbol: TypeAlias = str | tuple[str | int | None, ...]  # An operation of the prelude, alone or with its parameters.
+
 _CONDITIONAL, _OR, _AND, _NOT, _COMPARISON, _UNARY, _ATOM = 1, 2, 3, 4, 5, 12, 13
 _PRECEDENCE = {
-    "or": _OR, "and": _AND, **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), _COMPARISON),
-    "|": 6, "^": 7, "&": 8, "<<": 9, ">>": 9, "+": 10, "-": 10, "*": 11, "/": 11,
+    Op.OR: _OR, Op.AND: _AND, **dict.fromkeys((Op.LT, Op.LE, Op.GT, Op.GE, Op.EQ, Op.NE), _COMPARISON),
+    Op.BIT_OR: 6, Op.BIT_XOR: 7, Op.BIT_AND: 8, Op.SHL: 9, Op.SHR: 9, Op.ADD: 10, Op.SUB: 10, Op.MUL: 11, Op.DIV: 11,
 }  # fmt: skip
-_FROM_WORD = {Type.F32: "decode_float32", Type.F64: "decode_float64", Type.BOOL: "is_true"}
-_TO_WORD = {Type.F32: "encode_float32", Type.F64: "encode_float64", Type.BOOL: "i64"}
-_FLOORED = {"//": "floor_divide", "%": "floor_remainder"}  # Python's own would raise, or not wrap.
+_FROM_WORD: dict[Type, Symbol] = {
+    Type.F32: (Op.DECODE, "float32"),
+    Type.F64: (Op.DECODE, "float64"),
+    Type.BOOL: "is_true",
+}
+_TO_WORD: dict[Type, Symbol] = {Type.F32: (Op.ENCODE, "float32"), Type.F64: (Op.ENCODE, "float64"), Type.BOOL: "i64"}
 _LONGEST_NAME = 40
 
 
 class Writer(ABC):
-    def __init__(self, layout: Layout, record: str, is_reserved: Callable[[str], bool]) -> None:
+    def __init__(self, layout: Layout, record: str, reserved: Collection[str] = ()) -> None:
         """`record` names the array in which a failed check leaves its facts."""
         self.lines: list[str] = []
-        self.imports: set[str] = set()  # What the code needs from the target's prelude.
         self.checks: dict[Check, int] = {}
         self._layout = layout
         self._record = record
-        self._is_reserved = is_reserved
+        self._symbols: dict[tuple[str | int, ...], str] = {}  # What the code needs from the target's prelude.
         self._names: dict[object, str] = {}
-        self._taken: set[str] = set()
+        self._taken = {record, "operation", "inf", "nan", *reserved}
         self._indent = ""
 
     @abstractmethod
@@ -75,7 +80,7 @@ class Writer(ABC):
             stem = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")[:_LONGEST_NAME]
             text = stem = stem if stem[:1].isalpha() else f"v{stem}"
             count = 1
-            while text in self._taken or keyword.iskeyword(text) or hasattr(builtins, text) or self._is_reserved(text):
+            while text in self._taken or keyword.iskeyword(text) or hasattr(builtins, text):
                 count += 1
                 text = f"{stem}_{count}"
             self._names[owner] = text
@@ -85,11 +90,18 @@ class Writer(ABC):
     def number_of(self, check: Check) -> str:
         return str(self.checks.setdefault(check, len(self.checks) + 1))
 
-    def imported(self, name: str) -> str:
-        self.imports.add(name)
-        return name
+    def imported(self, symbol: Symbol) -> str:
+        parts = (symbol,) if isinstance(symbol, str) else symbol
+        key = tuple(part.value if isinstance(part, Op) else part for part in parts if part is not None)
+        return self._symbols.setdefault(key, self.name(key, "_".join(map(str, key[key[0] == Op.LIBM :]))))
 
-    def call(self, function: str, *args: str | Value) -> str:
+    def text(self, prelude: str) -> str:
+        """The whole module, with the operations that it takes from `prelude`."""
+        bound = (f"{name} = operation({', '.join(map(repr, key))})" for key, name in self._symbols.items())
+        head = ("from math import inf, nan", "", f"from {prelude} import operation", "", *sorted(bound))
+        return "\n".join((*head, *self.lines, ""))
+
+    def call(self, function: Symbol, *args: str | Value) -> str:
         return f"{self.imported(function)}({', '.join(x if isinstance(x, str) else self.value(x) for x in args)})"
 
     def line(self, text: str) -> None:
@@ -112,12 +124,8 @@ class Writer(ABC):
     def _spelt(self, value: Value) -> tuple[str, int]:
         match value:
             case Number(type=Type.F32 | Type.F64, value=number):
-                text = (
-                    repr(float(number))
-                    if math.isfinite(number)
-                    else "-" * (number < 0) + self.imported(str(abs(number)))
-                )
-                return (self.call("f32", text), _ATOM) if value.type is Type.F32 else (text, _UNARY)
+                text = repr(float(number))
+                return (self.call(Op.F32, text), _ATOM) if value.type is Type.F32 else (text, _UNARY)
             case Number():
                 return repr(value.value), _UNARY
             case Name():
@@ -126,20 +134,18 @@ class Writer(ABC):
                 return self.read(value.element), _ATOM
             case Apply(check=Check() as check):
                 return self.call(value.op, self._record, self.number_of(check), *value.args), _ATOM
-            case Apply(type=Type.INT, op="//" | "%"):
-                return self.call(_FLOORED[value.op], *value.args), _ATOM
-            case Apply(op="if", args=(condition, then, otherwise)):
+            case Apply(op=Op.IF, args=(condition, then, otherwise)):
                 parts = self.value(then, _OR), self.value(condition, _OR), self.value(otherwise, _CONDITIONAL)
                 return "{} if {} else {}".format(*parts), _CONDITIONAL
-            case Apply(op="not", args=(operand,)):
+            case Apply(op=Op.NOT, args=(operand,)):
                 return f"not {self.value(operand, _NOT)}", _NOT
-            case Apply(op="-", args=(operand,)):
+            case Apply(op=Op.NEGATE, args=(operand,)):
                 return f"-{self.value(operand, _ATOM)}", _UNARY
             case Apply(op=op, args=(left, right)) if op in _PRECEDENCE:
                 own = _PRECEDENCE[op]
-                return f"{self.value(left, own + (own == _COMPARISON))} {op} {self.value(right, own + 1)}", own
+                return f"{self.value(left, own + (own == _COMPARISON))} {op.value} {self.value(right, own + 1)}", own
             case Apply():
-                return self.call(value.op, *value.args), _ATOM
+                return self.call((value.op, value.parameter), *value.args), _ATOM
         raise TypeError(f"cannot write {value!r}")
 
     def body(self, body: Body) -> None:
@@ -200,7 +206,7 @@ class Writer(ABC):
 
     def _pointer(self, element: Element) -> str:
         unit, name = self._layout.unit(element.storage, element.dtype), self._storage(element.storage)
-        return name if unit == self._layout.unit(element.storage) else self.call(f"as_{unit}", name)
+        return name if unit == self._layout.unit(element.storage) else self.call(("view", unit), name)
 
     def _offset(self, element: Element) -> str:
         text = self.value(offset_of(element))
@@ -220,20 +226,20 @@ class Writer(ABC):
 
     def _field(self, element: Element, byte: str) -> str:
         dtype = element.dtype
-        text = self.call(f"field_{dtype.bits}", byte, offset_of(element))
-        return self.call(f"wrap_int{dtype.bits}", text) if dtype.kind == "int" else text
+        text = self.call(("field", dtype.bits), byte, offset_of(element))
+        return self.call((Op.WRAP, dtype.bits), text) if dtype.kind == "int" else text
 
     def _encoded(self, value: Value, dtype: DType) -> str:
         """Encoding rounds, so it need not be done before."""
         match value:
-            case Apply(args=(exact,)) if value.op == f"round_{dtype.element}":
+            case Apply(op=Op.ROUND, args=(exact,), parameter=dtype.element):
                 value = exact
-        return self.call(f"encode_{dtype.element}", value)
+        return self.call((Op.ENCODE, dtype.element), value)
 
     def _decoded(self, element: Element, text: str) -> str:
         dtype = element.dtype
         if self._is_encoded(element):
-            return self.call(f"decode_{dtype.element}", text)
+            return self.call((Op.DECODE, dtype.element), text)
         if dtype.kind == "bool":
             return self.call("is_true", text)
         return self.call("i64", text) if dtype.is_integer and 8 <= dtype.bits < 64 else text

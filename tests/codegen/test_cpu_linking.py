@@ -60,8 +60,9 @@ def test_new_code_that_needs_a_missing_symbol_is_an_error_and_is_not_kept(tmp_pa
 @pytest.mark.parametrize(("system", "name"), [("linux", "hypotf"), ("win32", "_hypotf")])
 def test_hypotf_is_called_by_the_name_that_the_system_exports(monkeypatch, system, name):
     source = (
-        "from minitir.codegen.cpu.prelude import float32_array, hypot\n"
-        "def main(A: float32_array):\n"
+        "from minitir.codegen.cpu.prelude import operation\n"
+        "hypot = operation('libm', 'hypot')\n"
+        "def main(A: operation('pointer', 'float32')):\n"
         "    A[0] = hypot(A[1], A[2])\n"
     )
     monkeypatch.setattr(machine, "sys", type("System", (), {"platform": system}))

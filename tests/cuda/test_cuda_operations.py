@@ -1,4 +1,4 @@
-"""Every native operation has a form for a GPU, and a twin in Python that gives the same bits as on the CPU."""
+"""The three preludes agree: Python's gives the CPU's bits, and the GPU's assembles."""
 
 import ctypes
 import re
@@ -7,12 +7,13 @@ from itertools import product
 import numpy as np
 import pytest
 
-from minitir.codegen.cpu import compiler, machine, vocabulary
+from minitir.codegen.cpu import compiler, machine
 from minitir.codegen.cuda import python_prelude, toolkit
 from minitir.codegen.cuda.machine import Entry
 from minitir.codegen.cuda.pointers import DirectPointer
 from minitir.codegen.flat.floats import FORMATS, LIBM
-from minitir.codegen.native import arithmetic, floats
+from minitir.codegen.flat.operations import Op
+from minitir.codegen.native.registers import UNITS
 from minitir.targets.architectures import architecture
 
 NEAR_POWERS = [sign * (1 << bits) + step for bits in (7, 24, 31, 32, 53, 62) for sign in (1, -1) for step in (-1, 1)]
@@ -31,49 +32,61 @@ OPERANDS = {
     "p": ("float32", [448.0]),
 }
 UPDATES = [
-    f"{action}_{dtype}"
+    (action, dtype)
     for dtype in ("int8", "uint16", "int32", "uint32", "int64", "float16", "bfloat16", "float32", "float64")
     for action in ("add", *(("umax", "umin", "xor") if "uint" in dtype else ("max", "min")))
 ]
-# An operation, its operands, and its result.
+BINARY = (Op.WRAPPING_ADD, Op.WRAPPING_SUB, Op.WRAPPING_MUL, Op.TRUNC_DIV, Op.TRUNC_MOD, Op.FLOOR_DIV, Op.FLOOR_MOD)
+# An operation with its parameters, its operands, and its result.
 SIGNATURES = [
-    *((name, "i", "i") for name in ("i64", "wrap_int4", "wrap_int32", "at_least_one", "absolute")),
-    *((name, "i", "i") for name in ("popcount", "leading_zeros")),
-    *((f"wrapping_{name}", "ii", "i") for name in ("add", "sub", "mul")),
-    *((name, "ii", "i") for name in ("truncdiv", "truncmod", "minimum", "maximum")),
-    *((name, "in", "i") for name in ("udiv", "urem")),
-    *((name, "ff", "f") for name in ("minimum", "maximum")),
-    *((name, kind, "i") for name in ("truncated", "truncated_unsigned") for kind in "fd"),
-    *((f"{sign}f{bits}", "i", kind) for sign in ("", "unsigned_to_") for bits, kind in ((32, "f"), (64, "d"))),
-    ("f32", "d", "f"), ("f64", "f", "d"), ("is_true", "i", "i"), ("logical_shift", "is", "i"), ("saturate", "fp", "f"),
-    ("saturate", "dp", "d"), ("field_4", "cs", "i"), ("field_1", "cs", "i"), ("select", "sff", "f"),
-    ("floor_divide", "ii", "i"), ("floor_remainder", "ii", "i"), ("wrapping_shl", "is", "i"),
-    ("encode_float64", "d", "i"), ("decode_float64", "i", "d"), ("encode_float32", "f", "i"),
-    ("decode_float32", "i", "f"), ("f32_to_odd", "d", "f"), ("fma", "fff", "f"), ("fma", "ddd", "d"),
-    *(each for name in FORMATS for each in ((f"round_{name}", "f", "f"), (f"encode_{name}", "f", "i"))),
-    *((f"decode_{name}", "c", "f") for name in FORMATS),
+    *(((op,), "i", "i") for op in ("i64", "is_true", Op.AT_LEAST_ONE, Op.ABSOLUTE, Op.POPCOUNT, Op.LEADING_ZEROS)),
+    *(((Op.WRAP, bits), "i", "i") for bits in (4, 32)),
+    *((("field", bits), "cs", "i") for bits in (1, 4)),
+    *(((op,), "ii", "i") for op in (*BINARY, Op.MIN, Op.MAX)),
+    *(((op,), "in", "i") for op in (Op.UDIV, Op.UREM)),
+    *(((op,), "is", "i") for op in (Op.LOGICAL_SHR, "wrapping_shl")),
+    *(((op,), "ff", "f") for op in (Op.MIN, Op.MAX)),
+    *((symbol, kind, "i") for symbol in ((Op.TO_INT,), (Op.TO_INT, "unsigned")) for kind in "fd"),
+    *(((op, *sign), "i", kind) for sign in ((), ("unsigned",)) for op, kind in ((Op.F32, "f"), (Op.F64, "d"))),
+    ((Op.F32,), "d", "f"), ((Op.F64,), "f", "d"), ((Op.F32_TO_ODD,), "d", "f"), ((Op.SELECT,), "sff", "f"),
+    ((Op.SATURATE,), "fp", "f"), ((Op.SATURATE,), "dp", "d"),
+    ((Op.LIBM, "fma"), "fff", "f"), ((Op.LIBM, "fma"), "ddd", "d"),
+    ((Op.ENCODE, "float64"), "d", "i"), ((Op.DECODE, "float64"), "i", "d"), ((Op.DECODE, "float32"), "i", "f"),
+    *(((Op.ENCODE, name), "f", "i") for name in ("float32", *FORMATS)),
+    *(((Op.DECODE, name), "c", "f") for name in FORMATS),
+    *(((Op.ROUND, name), "f", "f") for name in FORMATS),
 ]  # fmt: skip
-OF_LIBM = [(name, "u" * count, "f") for name, count in LIBM.items() if name != "fma"]
-ON_THE_CPU = {"wrapping_shl": "{} << {}"}
+OF_LIBM = [((Op.LIBM, name), "u" * count, "f") for name, count in LIBM.items() if name != "fma"]
 
 
-def module(home, signatures, spellings):
+def spelt(symbol):
+    return ", ".join(repr(getattr(part, "value", part)) for part in symbol)
+
+
+def module(target, symbols, lines):
+    """`lines` call the operation number N of `symbols` as `opN`."""
+    head = [f"from minitir.codegen.{target}.prelude import operation"]
+    head += [f"op{number} = operation({spelt(symbol)})" for number, symbol in enumerate(symbols)]
+    head += [f"as_{unit} = operation('view', '{unit}')" for unit in UNITS]
+    head += [f"{name} = operation('{name}')" for name in ("is_true", "advanced", "f32", "f64")]
+    head.append("def apply(choice: operation('word'), words: operation('pointer', 'int64')):")
+    return "\n".join([*head, *(f"    {line}" for line in lines)])
+
+
+def chooser(target, signatures):
     """A function that applies the operation of its choice to one set of operands."""
-    names = {"int64", "int64_array", "is_true", "as_float32", "as_float64", "as_int64", "advanced"}
-    lines = ["def apply(choice: int64, words: int64_array):"]
-    for number, (name, kinds, result) in enumerate(signatures):
+    lines = []
+    for number, (symbol, kinds, result) in enumerate(signatures):
         out, *args = (f"as_{OPERANDS[kind][0]}(advanced(words, {n}))[0]" for n, kind in enumerate(result + kinds))
-        args[0] = f"is_true({args[0]})" if name == "select" else args[0]
-        names |= {name} - set(spellings)
-        call = spellings[name].format(*args) if name in spellings else f"{name}({', '.join(args)})"
-        lines += [f"    if choice == {number}:", f"        {out} = {call}"]
-    return f"from minitir.codegen.{home}.prelude import {', '.join(names)}\n" + "\n".join(lines)
+        args[0] = f"is_true({args[0]})" if symbol == (Op.SELECT,) else args[0]
+        lines += [f"if choice == {number}:", f"    {out} = op{number}({', '.join(args)})"]
+    return module(target, [symbol for symbol, _, _ in signatures], lines)
 
 
 @pytest.fixture(scope="module")
 def on_cpu():
     signatures = SIGNATURES + OF_LIBM
-    code = machine.Code([compiler.compiled(module("cpu", signatures, ON_THE_CPU), ["apply"])], ["minitir_0"])
+    code = machine.Code([compiler.compiled(chooser("cpu", signatures), ["apply"])], ["minitir_0"])
     function = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)(code.addresses[0])
     words = np.zeros(4, "int64")
     views = {kind: words.view(dtype)[:: 8 // np.dtype(dtype).itemsize] for kind, (dtype, _) in OPERANDS.items()}
@@ -96,80 +109,65 @@ def operand_sets(kinds):
         ]
 
 
-@pytest.mark.parametrize("signature", SIGNATURES, ids=lambda signature: "-".join(signature[:2]))
-def test_a_twin_gives_the_bits_of_its_native_form(signature, on_cpu):
-    name, kinds, result = signature
+@pytest.mark.parametrize("signature", SIGNATURES, ids=lambda signature: f"{spelt(signature[0])}-{signature[1]}")
+def test_python_gives_the_bits_of_the_native_operation(signature, on_cpu):
+    symbol, kinds, result = signature
     for operands in operand_sets(kinds):
         with np.errstate(all="ignore"):
-            ours, theirs = getattr(python_prelude, name)(*operands), on_cpu(signature, operands)
+            ours, theirs = python_prelude.operation(*symbol)(*operands), on_cpu(signature, operands)
         if result == "i":
-            is_of_nan = name.startswith("encode") and np.isnan(operands[0])
+            is_of_nan = symbol[0] is Op.ENCODE and np.isnan(operands[0])
             assert ours == int(theirs) or is_of_nan, operands
         else:
             assert type(ours) is type(theirs)
             assert ours.tobytes() == theirs.tobytes() or (np.isnan(ours) and np.isnan(theirs)), operands
 
 
-@pytest.mark.parametrize("signature", OF_LIBM, ids=lambda signature: signature[0])
-def test_a_twin_of_libm_is_close_and_never_raises(signature, on_cpu):
+@pytest.mark.parametrize("signature", OF_LIBM, ids=lambda signature: signature[0][1])
+def test_pythons_libm_is_close_and_never_raises(signature, on_cpu):
     for operands in operand_sets(signature[1]):
         with np.errstate(all="ignore"):
-            ours, theirs = getattr(python_prelude, signature[0])(*operands), on_cpu(signature, operands)
+            ours, theirs = python_prelude.operation(*signature[0])(*operands), on_cpu(signature, operands)
         assert type(ours) is np.float32
         np.testing.assert_allclose(ours, theirs, 3e-7, err_msg=str(operands))
 
 
-def test_every_native_operation_is_among_those_tested():
-    names = [name for name, _, _ in SIGNATURES]
-    patterns = [entry.pattern for table in (arithmetic.TABLE, floats.TABLE) for entry in table._entries]
-    assert [pattern.pattern for pattern in patterns if not any(map(pattern.fullmatch, names))] == []
-
-
-def test_every_operation_of_the_lowering_has_a_twin():
-    of_the_cpu_alone = "assume_no_overlap launch poll progress forget become pass_barrier next_block next_turn"
-    assert [name for name in vocabulary._WORDS - set(of_the_cpu_alone.split()) if not python_prelude.has(name)] == []
-
-
 def test_every_operation_assembles_for_a_gpu():
-    source = module(
-        "cuda", SIGNATURES + OF_LIBM + [(name, kinds.replace("u", "d"), "d") for name, kinds, _ in OF_LIBM], {}
-    )
+    source = chooser("cuda", SIGNATURES + OF_LIBM + [(symbol, "d" * len(kinds), "d") for symbol, kinds, _ in OF_LIBM])
     ptx = toolkit.ptx_of(Entry(source, "apply", 1, 0), architecture("sm_90"))
     assert re.findall(r"\.extern .*", ptx) == []
     assert toolkit.cubin_of(ptx, architecture("sm_90"))
 
 
-def unit_of(update):
-    dtype = update.partition("_")[2]
+def unit_of(dtype):
     return "uint16" if dtype in FORMATS else dtype
 
 
 def test_every_atomic_update_assembles_for_a_gpu():
-    operands = {
-        name: "f64(2)" if name.endswith("float64") else "f32(2)" if "float" in name else "2" for name in UPDATES
-    }
-    calls = [f"atomic_{name}(as_{unit_of(name)}(words), 1, {operands[name]})" for name in UPDATES]
-    calls += ["plain_add_float16(stack_uint16(4), 1, f32(2))", "atomic_store_field_4(as_uint8(words), 3, 5)"]
-    names = {"int64_array", *re.findall(r"(\w+)\(", " ".join(calls))}
-    head = f"from minitir.codegen.cuda.prelude import {', '.join(names)}\ndef apply(words: int64_array):"
-    source = "\n    ".join([head, *calls])
+    symbols = [("stack", "uint16", 4), ("modify", "plain", "add", "float16"), ("store_field", "atomic", 4)]
+    lines = ["op1(op0(), 1, f32(2))", "op2(as_uint8(words), 3, 5)"]
+    for action, dtype in UPDATES:
+        operand = "f64(2)" if dtype == "float64" else "f32(2)" if "float" in dtype else "2"
+        lines.append(f"op{len(symbols)}(as_{unit_of(dtype)}(words), 1, {operand})")
+        symbols.append(("modify", "atomic", action, dtype))
+    source = module("cuda", symbols, lines)
     ptx = toolkit.ptx_of(Entry(source, "apply", 1, 0), architecture("sm_80"))
     assert len(re.findall(r"\b(atom|red)\.", ptx)) >= len(UPDATES)
     assert toolkit.cubin_of(ptx, architecture("sm_80"))
 
 
 @pytest.mark.parametrize(
-    ("update", "old", "value", "new"),
+    ("action", "dtype", "old", "value", "new"),
     [
-        ("add_int8", 127, 1, -128),
-        ("add_int64", (1 << 63) - 1, 1, -(1 << 63)),
-        ("umax_uint32", 5, (1 << 32) - 1, (1 << 32) - 1),
-        ("min_int32", 5, -1, -1),
-        ("add_float16", 0x6800, np.float32(1), 0x6800),  # 2048 + 1 is a tie, which goes to the even side.
+        ("add", "int8", 127, 1, -128),
+        ("add", "int64", (1 << 63) - 1, 1, -(1 << 63)),
+        ("umax", "uint32", 5, (1 << 32) - 1, (1 << 32) - 1),
+        ("min", "int32", 5, -1, -1),
+        ("add", "float16", 0x6800, np.float32(1), 0x6800),  # 2048 + 1 is a tie, which goes to the even side.
     ],
 )
-def test_a_twin_of_an_atomic_update_wraps_and_rounds(update, old, value, new):
-    memory = np.array([old], unit_of(update))
-    pointer = DirectPointer(None, memory.ctypes.data, memory.nbytes, memory, unit_of(update))
-    previous = getattr(python_prelude, f"atomic_{update}")(pointer, 0, value)
-    assert (memory[0], previous) == (new, 2048 if "float" in update else old)
+def test_pythons_atomic_update_wraps_and_rounds(action, dtype, old, value, new):
+    memory = np.array([old], unit_of(dtype))
+    pointer = DirectPointer(None, memory.ctypes.data, memory.nbytes, memory, unit_of(dtype))
+    previous = python_prelude.operation("modify", "atomic", action, dtype)(pointer, 0, value)
+    assert (memory[0], previous) == (new, 2048 if "float" in dtype else old)

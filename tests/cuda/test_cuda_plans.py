@@ -1,16 +1,11 @@
 """What is launched, and where its memory lies."""
 
-from dataclasses import dataclass
-
 import pytest
 from cuda_samples import LOOPS, TILES
 
 import minitir
-from minitir.codegen.cuda import kernel as cuda_kernel
 from minitir.codegen.cuda.arena import Home
 from minitir.codegen.executable import Options, executable
-from minitir.codegen.flat.nodes import Apply, Stmt
-from minitir.codegen.flat.traversal import rewrite
 
 
 def module(path, name, arch="sm_80", may_overlap=False, **values):
@@ -73,27 +68,6 @@ def test_a_long_reduction_is_shared_out_in_a_tree():
 
 def test_only_blocks_that_wait_for_each_other_run_one_at_a_time():
     assert [module(TILES, name).plan.kernels[0].is_sequential for name in ("relay", "softmax")] == [True, False]
-
-
-@dataclass(frozen=True)
-class Novelty(Stmt):
-    pass
-
-
-@pytest.mark.parametrize(
-    ("change", "what"),
-    [
-        (lambda node: Apply(node.type, "cbrt", node.args) if getattr(node, "op", "") == "exp" else node, "`cbrt`"),
-        (lambda node: Novelty() if type(node).__name__ == "Barrier" else node, "`Novelty`"),
-    ],
-)
-def test_what_the_target_does_not_know_is_refused(change, what, monkeypatch):
-    def changed(program, original=cuda_kernel.in_lockstep):
-        return program._replace(body=rewrite(original(program).body, change))
-
-    monkeypatch.setattr(cuda_kernel, "in_lockstep", changed)
-    with pytest.raises(minitir.CannotRun, match=rf"device_tiles.py:\d+: .*{what}.* the CUDA targets do not have"):
-        module(TILES, "softmax")
 
 
 def test_a_c_function_is_refused_with_its_line():

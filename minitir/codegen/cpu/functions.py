@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from minitir.codegen.cpu.nodes import Invoke, Launch, Multiply
+from minitir.codegen.cpu.nodes import GemmCall, Invoke, Launch
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import (
     Allocate,
@@ -63,7 +63,7 @@ def work(body: Body) -> int:
                 inner *= values.product(statement.extents).high
             case While() | Launch():
                 inner = _LONGEST_UNPOLLED
-            case Multiply(shape=(rows, columns, depth)):
+            case GemmCall(shape=(rows, columns, depth)):
                 inner = rows * columns * depth // 8
         total += 1 + inner
     return total

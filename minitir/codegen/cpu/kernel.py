@@ -148,18 +148,18 @@ class CpuKernel:
     def _call(self, native: Native, known: dict[Name, int], words: list[int]) -> None:
         """A run that was brief before is made on this thread, which saves waking another."""
         try:
-            crew, is_brief = self._idle.pop()
+            pool, is_brief = self._idle.pop()
         except IndexError:
-            crew, is_brief = WorkerPool(native, known, self._jobs), False
-        if crew.native is not native or crew.known != known:
-            crew, is_brief = WorkerPool(native, known, self._jobs), False
+            pool, is_brief = WorkerPool(native, known, self._jobs), False
+        if pool.native is not native or pool.known != known:
+            pool, is_brief = WorkerPool(native, known, self._jobs), False
         stages, report = len(self._functions[0].body), self._options.progress
         began = time.perf_counter()
-        stopped = crew.run(words, is_brief, lambda stage, done: report((stage + done) / stages) if report else None)
+        stopped = pool.run(words, is_brief, lambda stage, done: report((stage + done) / stages) if report else None)
         if stopped:
-            raise FaultContext(self._reports, stopped, crew.log, known).error()
-        calls_back = self._has_while or crew.launcher or native.slots or self._writer.symbols
-        self._idle.append((crew, not calls_back and time.perf_counter() - began < _BRIEF_SECONDS))
+            raise FaultContext(self._reports, stopped, pool.log, known).error()
+        calls_back = self._has_while or pool.launcher or native.slots or self._writer.symbols
+        self._idle.append((pool, not calls_back and time.perf_counter() - began < _BRIEF_SECONDS))
 
     def _unwritten(self, storage: Storage, shadow: Array, known: Mapping[Name, int]) -> Finding | None:
         if isinstance(storage.origin, ir.Var) or bits_of(storage.dtype) < 8 or not shadow.size:

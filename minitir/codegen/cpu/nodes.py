@@ -25,7 +25,7 @@ class Watched(Element):
 
 
 @dataclass(frozen=True, slots=True)
-class Multiply(Stmt):
+class GemmCall(Stmt):
     """`out += left @ right` for matrices that are held as `float32`. Each is given by its first element."""
 
     shape: tuple[int, int, int]  # Rows, columns and depth.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from minitir.codegen.cpu.nodes import Multiply
+from minitir.codegen.cpu.nodes import GemmCall
 from minitir.codegen.flat import values
 from minitir.codegen.flat.footprints import Scope
 from minitir.codegen.flat.layout import Layout, offset_of
@@ -15,10 +15,10 @@ from minitir.codegen.flat.nodes import (
     Name,
     Node,
     ParallelFor,
-    Product,
     Space,
     Stmt,
     Storage,
+    TileGemm,
     Type,
     Value,
     Write,
@@ -33,7 +33,7 @@ _Axes = dict[Name, Value]  # The row and the column of a matrix, with their exte
 
 def expanded(body: Body, layout: Layout, sanitize: bool) -> Body:
     def change(node: Node) -> Node | Body:
-        if not isinstance(node, Product):
+        if not isinstance(node, TileGemm):
             return node
         is_single = all(values.type_of(each.dtype) is Type.F32 for each in (node.out, node.left, node.right))
         is_static = all((values.constant(extent) or 0) > 0 for extent in node.extents)
@@ -42,7 +42,7 @@ def expanded(body: Body, layout: Layout, sanitize: bool) -> Body:
     return rewrite(body, change)
 
 
-def _in_loops(product: Product) -> Body:
+def _in_loops(product: TileGemm) -> Body:
     (i, j, k), (rows, columns, depth), out = product.names, product.extents, product.out
     left, right = (numbers.convert(values.read(x), x.dtype, out.dtype) for x in (product.left, product.right))
     total = numbers.operate("+", values.read(out), numbers.operate("*", left, right, out.dtype), out.dtype)
@@ -62,7 +62,7 @@ def _strides(element: Element, axes: _Axes) -> list[Value] | None:
     return [values.integer(window.terms.get(name, 1)) for name in axes]
 
 
-def _vectorized(product: Product, layout: Layout, sanitize: bool) -> Body:
+def _vectorized(product: TileGemm, layout: Layout, sanitize: bool) -> Body:
     i, j, k = product.names
     extent = dict(zip(product.names, product.extents, strict=True))
     before: list[Stmt] = []
@@ -90,4 +90,4 @@ def _vectorized(product: Product, layout: Layout, sanitize: bool) -> Body:
         corners.append(substitute(element, dict.fromkeys(product.names, ZERO)))
         strides += steps if is_left else steps[:1]
     rows, columns, depth = (each.low for each in product.extents)
-    return (*before, Multiply((rows, columns, depth), corners[0], corners[1], corners[2], tuple(strides)), *after)
+    return (*before, GemmCall((rows, columns, depth), corners[0], corners[1], corners[2], tuple(strides)), *after)

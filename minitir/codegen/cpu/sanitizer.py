@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Literal
 
-from minitir.codegen.cpu.nodes import Invoke, Multiply, Watched
+from minitir.codegen.cpu.nodes import GemmCall, Invoke, Watched
 from minitir.codegen.cpu.reports import Region, Reports
 from minitir.codegen.cpu.state import ALL_THREADS, ANY_THREAD
 from minitir.codegen.flat import values
@@ -90,24 +90,24 @@ class Sanitizer:
                 return (Invoke("pass_barrier"),)
             case PerThread() if self._thread:
                 body = self._block(statement.body, raced, by_threads, in_loop)
-                return PerThread((Invoke("become", (self._thread,)), *body)), _become(ALL_THREADS)
+                return PerThread((Invoke("set_thread", (self._thread,)), *body)), _set_thread(ALL_THREADS)
             case Serialized():
                 return (
-                    _become(ANY_THREAD),
+                    _set_thread(ANY_THREAD),
                     Serialized(self._block(statement.body, raced, frozenset(), True)),
-                    _become(ALL_THREADS),
+                    _set_thread(ALL_THREADS),
                 )
             case ParallelFor():
                 rivals = frozenset() if statement.is_disjoint else self._rivals(statement.names, statement.body)
                 region = Region("T.Parallel", statement.names, statement.extents)
                 made = self._turns(statement, region, raced, rivals, frozenset())
-                return (_become(ANY_THREAD), *made, _become(ALL_THREADS)) if raced or rivals else made
+                return (_set_thread(ANY_THREAD), *made, _set_thread(ALL_THREADS)) if raced or rivals else made
             case Loop(kind="parallel" | "vector") if not in_loop:
                 rivals = self._rivals([statement.name], statement.body)
                 extent = values.subtract(statement.stop, statement.start)
                 region = Region(statement.kind, (statement.name,), (extent,), start=statement.start)
                 return self._turns(statement, region, raced, rivals, by_threads)
-            case Multiply():
+            case GemmCall():
                 return (statement,)
         inner = iter([self._block(body, raced, by_threads, in_loop) for body in bodies(statement)])
         return (with_bodies(self._watch(header(statement), raced | by_threads), lambda _: next(inner)),)
@@ -174,5 +174,5 @@ class Sanitizer:
         return rewrite(statement, change)
 
 
-def _become(thread: int) -> Invoke:
-    return Invoke("become", (integer(thread),))
+def _set_thread(thread: int) -> Invoke:
+    return Invoke("set_thread", (integer(thread),))

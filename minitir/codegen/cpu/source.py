@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from minitir.codegen.cpu import vocabulary
 from minitir.codegen.cpu.functions import Function
-from minitir.codegen.cpu.nodes import Invoke, Launch, Multiply, Watched
+from minitir.codegen.cpu.nodes import GemmCall, Invoke, Launch, Watched
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import follows_from
 from minitir.codegen.flat.layout import Layout, bits_of, offset_of
@@ -51,7 +50,7 @@ class CpuWriter(Writer):
         self, layout: Layout, shadows: Mapping[Storage, str], given: Collection[Name], may_overlap: bool
     ) -> None:
         """The host can work out any size that names only what is `given`."""
-        super().__init__(layout, "run", lambda name: name == "run" or vocabulary.has(name))
+        super().__init__(layout, "run")
         self.interfaces: list[Interface] = []
         self.symbols: dict[str, Extern] = {}
         self.slots: list[Area] = []  # What is allocated while the kernel runs.
@@ -71,8 +70,7 @@ class CpuWriter(Writer):
         for function, interface, (on_stack, _) in zip(functions, self.interfaces, placed, strict=True):
             self.lines += ["", ""]
             self._function(function, interface, on_stack)
-        imports = "".join(f"    {name},\n" for name in sorted(self.imports))
-        return f"from minitir.codegen.cpu.prelude import (\n{imports})\n" + "\n".join(self.lines) + "\n"
+        return self.text("minitir.codegen.cpu.prelude")
 
     def areas(self, storage: Storage) -> list[Area]:
         areas = [Area(storage, False, self._layout.unit(storage), self._layout.units(storage))]
@@ -100,21 +98,19 @@ class CpuWriter(Writer):
 
     def _function(self, function: Function, interface: Interface, on_stack: Sequence[Area]) -> None:
         self._is_concurrent = bool(function.bounds)
-        parameters = [f"run: {self.imported('int64_array')}"]
+        parameters = [f"run: {self.imported(('pointer', 'int64'))}"]
         for each in (*function.bounds, *interface.handed, *interface.scratch):
             if isinstance(each, Area):
-                parameters.append(f"{self._area(each)}: {self.imported(f'{each.unit}_array')}")
+                parameters.append(f"{self._area(each)}: {self.imported(('pointer', each.unit))}")
             else:
-                parameters.append(f"{self._word(each)}: {self.imported('int64')}")
+                parameters.append(f"{self._word(each)}: {self.imported('word')}")
         listed = "".join(f"\n    {each}," for each in parameters) + "\n"
         with self.under(f"def {interface.symbol}({listed if len(parameters) > 4 else ', '.join(parameters)})"):
             if not self._may_overlap:
                 self.line(self.call("assume_no_overlap"))
             self._write_from_words(function.names)
             for area in on_stack:
-                self.line(
-                    f"{self._area(area)} = {self.call(f'stack_{area.unit}', values.integer(max(area.length.high, 1)))}"
-                )
+                self.line(f"{self._area(area)} = {self.call(('stack', area.unit, max(area.length.high, 1)))}")
             self.body(function.body)
 
     def _area(self, area: Area) -> str:
@@ -125,7 +121,7 @@ class CpuWriter(Writer):
 
     def _watched(self, action: str, element: Watched, offset: str, *more: str) -> str:
         width = max(bits_of(element.dtype), 8) // self._layout.finest(element.storage)
-        op = f"{action}{'_raced' * (element.mode == 'raced')}{f'_x{width}' * (width > 1)}"
+        op = action, element.mode, width
         shadow = self._shadow(element.storage)
         return self.call(op, "run", self.number_of(element.check), self._pointer(element), shadow, offset, *more)
 
@@ -139,12 +135,12 @@ class CpuWriter(Writer):
         text = self._encoded(value, element.dtype) if self._is_encoded(element) else self.value(value)
         offset = self._offset(element)
         if self._is_packed(element):
-            self.line(self.call(f"store_field_{element.dtype.bits}", self._pointer(element), offset, text))
+            self.line(self.call(("store_field", "atomic", element.dtype.bits), self._pointer(element), offset, text))
             if isinstance(element, Watched):
                 byte = self._byte_of(element, self.value(offset_of(element)))
                 self.line(self._watched("write", element, byte, f"{self._pointer(element)}[{byte}]"))
         elif isinstance(element, Watched):
-            self.line(self._watched("post" if element.is_atomic else "write", element, offset, text))
+            self.line(self._watched("atomic_store" if element.is_atomic else "write", element, offset, text))
         else:
             self.line(f"{self._pointer(element)}[{offset}] = {text}")
 
@@ -153,7 +149,7 @@ class CpuWriter(Writer):
         offset = self._offset(element)
         offset = self._watched("update", element, offset) if isinstance(element, Watched) else offset
         is_contended = self._is_concurrent and element.storage.space is Space.GLOBAL
-        op = f"{'atomic' if is_contended else 'plain'}_{statement.op}_{element.dtype.element}"
+        op = "modify", "atomic" if is_contended else "plain", statement.op, element.dtype.element
         text = self.call(op, self._pointer(element), offset, statement.value)
         self.line(f"{self.value(statement.previous)} = {text}" if statement.previous else text)
 
@@ -167,9 +163,9 @@ class CpuWriter(Writer):
                 self._allocate(statement.storage)
             case Invoke():
                 self.line(self.call(statement.op, "run", *statement.args))
-            case Multiply():
+            case GemmCall():
                 matrices = (self._address(each) for each in (statement.out, statement.left, statement.right))
-                self.line(self.call("multiply_{}x{}x{}".format(*statement.shape), *matrices, *statement.strides))
+                self.line(self.call(("gemm", *statement.shape), *matrices, *statement.strides))
             case Extern():
                 self._extern(statement)
             case Launch():
@@ -188,13 +184,13 @@ class CpuWriter(Writer):
         for area in self.areas(storage):
             if area in self.slots:
                 slot, sizes = str(self.slots.index(area)), self._tuple(storage.shape)
-                self.line(f"{self._area(area)} = {self.call(f'reserve_{area.unit}', 'run', slot, area.length, sizes)}")
+                self.line(f"{self._area(area)} = {self.call(('reserve', area.unit), 'run', slot, area.length, sizes)}")
             if area.is_shadow:
-                self.line(self.call("forget", self._area(area), area.length))
+                self.line(self.call("clear_shadow", self._area(area), area.length))
 
     def _extern(self, call: Extern) -> None:
         self.symbols.setdefault(call.symbol, call)
         args = [self._address(arg.element) if isinstance(arg, Address) else arg for arg in call.args]
-        op = "_".join(("call", *(dtype.element for dtype in call.dtypes)))
+        op = "call", *(dtype.element for dtype in call.dtypes)
         text = self.call(op, "run", str(list(self.symbols).index(call.symbol)), *args)
         self.line(f"{self.value(call.result)} = {text}" if call.result else text)

@@ -21,20 +21,21 @@ from minitir.codegen.flat.nodes import (
     Bounds,
     Check,
     Element,
+    Failure,
     Grid,
     If,
     Name,
     Node,
-    Product,
     Program,
     Read,
     Shuffle,
     Space,
     Stmt,
     Storage,
-    Verdict,
+    TileGemm,
     Write,
 )
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import (
     bodies,
     found,
@@ -78,7 +79,7 @@ def _grid(grid: Grid) -> Grid:
 def _own_scalars(body: Body) -> list[Storage]:
     """Those that are only ever read and written, whole."""
     others = [
-        node for node in walk(body) if isinstance(node, Address | Atomic | Product) or getattr(node, "once", False)
+        node for node in walk(body) if isinstance(node, Address | Atomic | TileGemm) or getattr(node, "once", False)
     ]
     barred = {element.storage for element in found(others, Element)}
     barred |= {
@@ -104,7 +105,7 @@ def _passes_on(statement: Stmt, flags: _Flags) -> bool:
     if not isinstance(statement, Assign | Shuffle | Write) or _target(statement) not in flags:
         return False
     return not any(
-        (isinstance(node, Apply) and (node.check or node.op in ("and", "or", "if")))
+        (isinstance(node, Apply) and (node.check or node.op in (Op.AND, Op.OR, Op.IF)))
         or (isinstance(node, Read) and node.element.storage not in flags)
         for node in walk(statement.value)
     )
@@ -153,7 +154,7 @@ def _checked(root: _N, flags: _Flags) -> _N:
             return node
         message = f"this reads `{storage.name}`, whose value stems from a variable in which nothing had been stored"
         advice = "store a first value in every thread whose lane reaches this one"
-        problem = Verdict("uninitialized-read", message, advice, declaration(storage.origin))
+        problem = Failure("uninitialized-read", message, advice, declaration(storage.origin))
         length = values.select(flags[storage], ZERO, ONE)
         bounds = Bounds(Check(node.element.span, lambda _: problem), (ZERO,), (length,))
         return replace(node, element=replace(node.element, bounds=(*node.element.bounds, bounds)))

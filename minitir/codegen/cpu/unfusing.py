@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Apply, Assign, Body, Jump, Loop, Name, Node
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import found, holds, rewrite, statements
 from minitir.codegen.flat.values import ZERO, integer
 
@@ -17,12 +18,12 @@ def unfused(body: Body) -> Body:
 
 def _divisor(node: Node, name: Name) -> int | None:
     """The constant by which `node` divides `name`, for the quotient or the remainder."""
-    if not isinstance(node, Apply) or node.op not in ("udiv", "urem", ">>", "&") or node.args[0] is not name:
+    if not isinstance(node, Apply) or node.op not in (Op.UDIV, Op.UREM, Op.SHR, Op.BIT_AND) or node.args[0] is not name:
         return None
     number = values.constant(node.args[1]) or 0
-    if number <= 0 or (node.op == "&" and number & number + 1):
+    if number <= 0 or (node.op is Op.BIT_AND and number & number + 1):
         return None
-    return 1 << number if node.op == ">>" else number + (node.op == "&")
+    return 1 << number if node.op is Op.SHR else number + (node.op is Op.BIT_AND)
 
 
 def _split(loop: Loop) -> Loop:
@@ -40,7 +41,7 @@ def _split(loop: Loop) -> Loop:
         divisor = _divisor(node, loop.name)
         if not isinstance(node, Apply) or divisor is None or size % divisor:
             return node
-        if node.op in ("urem", "&"):
+        if node.op in (Op.UREM, Op.BIT_AND):
             return values.remainder(inner, integer(divisor))
         return values.add(values.multiply(outer, integer(size // divisor)), values.divide(inner, integer(divisor)))
 

@@ -44,7 +44,7 @@ class Native(NamedTuple):
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _executor(process: int) -> ThreadPoolExecutor:
     """A forked process has none of its parent's threads, so it gets a pool of its own."""
     return ThreadPoolExecutor(max_workers=MAX_JOBS, thread_name_prefix="minitir")
 
@@ -62,20 +62,20 @@ def _aligned(size: int) -> tuple[Array, int]:
 class Worker:
     """What one CPU thread has to itself."""
 
-    def __init__(self, crew: WorkerPool) -> None:
+    def __init__(self, pool: WorkerPool) -> None:
         self.words = np.zeros(state.WORDS, np.int64)
         self.address = self.words.ctypes.data
-        self._crew = crew
-        self._slots = np.zeros(2 * len(crew.native.slots) + 1, np.int64)
+        self._pool = pool
+        self._slots = np.zeros(2 * len(pool.native.slots) + 1, np.int64)
         self._memory: dict[object, Array] = {}
         self._scratch: dict[int, list[int]] = {}
-        self._reserve = _RESERVE(self._grow) if crew.native.slots else None
+        self._reserve = _RESERVE(self._grow) if pool.native.slots else None
         self._fresh = self.words.copy()
         self._fresh[[Word.GRID_START, Word.LOOP_START, Word.LOOP_START_FOR_READS, Word.BARRIER]] = state.NEVER
         self._fresh[Word.NOW] = state.TICK | state.ALL_THREADS << state.CHECK_BITS
-        self._fresh[Word.SLOTS], self._fresh[Word.BLOCK_LOG] = self._slots.ctypes.data, crew.log.ctypes.data
-        self._fresh[Word.SYMBOLS] = crew.native.symbols.ctypes.data
-        self._fresh[Word.RESERVE], self._fresh[Word.LAUNCH] = _address(self._reserve), _address(crew.launcher)
+        self._fresh[Word.SLOTS], self._fresh[Word.BLOCK_LOG] = self._slots.ctypes.data, pool.log.ctypes.data
+        self._fresh[Word.SYMBOLS] = pool.native.symbols.ctypes.data
+        self._fresh[Word.RESERVE], self._fresh[Word.LAUNCH] = _address(self._reserve), _address(pool.launcher)
         self.reset()
 
     def reset(self) -> None:
@@ -83,21 +83,21 @@ class Worker:
 
     def call(self, number: int, words: Sequence[int]) -> None:
         if number not in self._scratch:
-            made = [_aligned(size_of(area, self._crew.known)) for area in self._crew.native.interfaces[number].scratch]
+            made = [_aligned(size_of(area, self._pool.known)) for area in self._pool.native.interfaces[number].scratch]
             self._memory.update({(number, position): memory for position, (memory, _) in enumerate(made)})
             self._scratch[number] = [address for _, address in made]
-        self._crew.native.functions[number](self.address, *words, *self._scratch[number])
+        self._pool.native.functions[number](self.address, *words, *self._scratch[number])
 
     def _grow(self, slot: int, count: int, estimate: float) -> int:
         """An exception cannot pass through compiled code, so it is kept until that has returned."""
         try:
-            unit = np.dtype(self._crew.native.slots[slot].unit).itemsize
-            require_memory(max(count, int(min(estimate, 2.0**200))) * unit, self._crew.native.name)
+            unit = np.dtype(self._pool.native.slots[slot].unit).itemsize
+            require_memory(max(count, int(min(estimate, 2.0**200))) * unit, self._pool.native.name)
             capacity = count + count // 4 + 1
             self._memory[slot], self._slots[2 * slot] = _aligned(capacity * unit)
             self._slots[2 * slot + 1] = capacity
         except BaseException as error:
-            self._crew.errors.append(error)
+            self._pool.errors.append(error)
             return 1
         return 0
 
@@ -126,7 +126,7 @@ class WorkerPool:
         if is_brief:
             self._entry.call(0, words)
         else:
-            self._supervise(_pool(os.getpid()).submit(self._entry.call, 0, words), progress)
+            self._supervise(_executor(os.getpid()).submit(self._entry.call, 0, words), progress)
         if self.errors:
             raise self.errors.pop()
         return next((worker.words.tolist() for worker in workers if worker.words[Word.FAULT]), None)
@@ -178,7 +178,7 @@ class WorkerPool:
         if (time.perf_counter() - began) * count < _SECONDS_WORTH_SHARING * lead:
             run(first, lead, lead if first.words[Word.STOP] else count)
             return
-        helping = [_pool(os.getpid()).submit(drain, worker) for worker in others[: count - lead - 1]]
+        helping = [_executor(os.getpid()).submit(drain, worker) for worker in others[: count - lead - 1]]
         try:
             drain(first)
         finally:

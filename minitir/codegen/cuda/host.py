@@ -11,7 +11,7 @@ import numpy as np
 
 from minitir.codegen.cuda import record
 from minitir.codegen.cuda.machine import Entry, Launcher, Machine
-from minitir.codegen.cuda.modules import TWINS, functions_of
+from minitir.codegen.cuda.modules import PYTHON_PRELUDE, functions_of
 from minitir.codegen.cuda.plan import Kernel, Plan, too_many_threads
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.cuda.python_prelude import Stopped
@@ -33,7 +33,7 @@ class Module:
 
     def __init__(self, program: Program, span: Span, architecture: Architecture, may_overlap: bool) -> None:
         self.plan = Plan(program, architecture.shared_memory, may_overlap)
-        self.writer = CudaWriter(self.plan, span)
+        self.writer = CudaWriter(self.plan)
         self.source = self.writer.module()
         self.entries = [
             Entry(self.source, symbol, max(min(kernel.threads.high, MAX_THREADS), 1), kernel.arena.shared_bytes)
@@ -47,7 +47,7 @@ class Module:
 
     @cached_property
     def function(self) -> Callable[..., None]:
-        function: Callable[..., None] = functions_of(self.source, TWINS)[self.writer.entry]
+        function: Callable[..., None] = functions_of(self.source, PYTHON_PRELUDE)[self.writer.entry]
         return function
 
 

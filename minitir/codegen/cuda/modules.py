@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 PRELUDE = "minitir.codegen.cuda.prelude"
-TWINS = "minitir.codegen.cuda.python_prelude"
+PYTHON_PRELUDE = "minitir.codegen.cuda.python_prelude"
 
 
 def functions_of(source: str, operations: str) -> dict[str, Any]:

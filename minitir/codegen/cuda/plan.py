@@ -24,12 +24,12 @@ from minitir.codegen.flat.nodes import (
     Name,
     Node,
     ParallelFor,
-    Product,
     Program,
     Read,
     Space,
     Stmt,
     Storage,
+    TileGemm,
     Type,
     Value,
     While,
@@ -131,7 +131,7 @@ def _on_host(body: Body) -> Body:
     """Tile operations outside every launch become plain loops, which may then become grids."""
     made: list[Stmt] = []
     for statement in body:
-        if isinstance(statement, Product | ParallelFor):
+        if isinstance(statement, TileGemm | ParallelFor):
             made += without_spreads(_shared_out((statement,), 1))
         else:
             made.append(statement if isinstance(statement, Grid) else with_bodies(statement, _on_host))
@@ -142,11 +142,11 @@ def _shared_out(body: Body, count: int) -> Body:
     """Products and reductions as the work of `count` threads."""
 
     def alone(node: Node) -> Node | Body:
-        return register_tiled(node, 1) if isinstance(node, Product) else node
+        return register_tiled(node, 1) if isinstance(node, TileGemm) else node
 
     made: list[Stmt] = []
     for statement in body:
-        if isinstance(statement, Product):
+        if isinstance(statement, TileGemm):
             made += register_tiled(statement, count)
         elif isinstance(statement, If | Loop | While):
             made.append(with_bodies(statement, lambda inner: _shared_out(inner, count)))

@@ -11,10 +11,10 @@ from minitir.codegen.flat.nodes import (
     Element,
     Loop,
     ParallelFor,
-    Product,
     Space,
     Stmt,
     Storage,
+    TileGemm,
     Type,
     Value,
     Write,
@@ -29,7 +29,7 @@ _REGISTERS_FOR_SUMS = 1 << 14  # A quarter of what a block can have.
 _LOAD_COST = 4  # Shared memory gives one word in the time of four multiplications.
 
 
-def register_tiled(product: Product, threads: int) -> Body:
+def register_tiled(product: TileGemm, threads: int) -> Body:
     """A patch's rows lie evenly apart, as do its columns, so that neighbouring threads read neighbouring words."""
     (i, j, k), (rows, columns, depth), out = product.names, product.extents, product.out
     dtype = FLOAT32 if values.type_of(out.dtype) is Type.F32 else out.dtype
@@ -78,7 +78,7 @@ def _patch(rows: Value, columns: Value, threads: int) -> tuple[int, int]:
     return height, width
 
 
-def _staged(product: Product) -> tuple[Body, Element, Body]:
+def _staged(product: TileGemm) -> tuple[Body, Element, Body]:
     """Where the sums go, with what comes before and after. A factor must not change while other threads read it."""
     out, names, extents = product.out, product.names[:2], product.extents[:2]
     if out.storage not in (product.left.storage, product.right.storage):

@@ -21,15 +21,12 @@ from minitir.codegen.cuda import record
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.flat.floats import FORMATS, Format
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.numpy_types import Array, bits_of, dtype_named
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ALL_BITS = (1 << 64) - 1
-ANY_UNIT = r"float32|float64|u?int(?:8|16|32|64)"
-_NARROW = "|".join(FORMATS)
-PRINTS = r"print_0x([0-9a-f]+)x"
-UPDATES = rf"(atomic|plain)_(add|u?max|u?min|and|or|xor)_({ANY_UNIT}|{_NARROW})"
 
 
 class Stopped(Exception):
@@ -51,31 +48,20 @@ class Surroundings(Protocol):
 
 running = threading.local()  # In a simulated thread, it has `surroundings`.
 _ATOMICS = threading.RLock()
-_TWINS: list[tuple[re.Pattern[str], Callable[..., Any]]] = []
 
 
-def twin(pattern: str) -> Callable[[F], F]:
-    """Enter a function of what the pattern's groups matched, and then of the operands."""
+def _implements(name: str) -> Callable[[F], F]:
+    """Enter a function of an operation's parameters, and then of its operands."""
 
     def enter(function: F) -> F:
-        _TWINS.append((re.compile(pattern), function))
+        _OPERATIONS[name] = function
         return function
 
     return enter
 
 
-def has(name: str) -> bool:
-    return name in _BY_NAME or any(pattern.fullmatch(name) for pattern, _ in _TWINS)
-
-
-@cache
-def __getattr__(name: str) -> Any:
-    if name in _BY_NAME:
-        return _BY_NAME[name]
-    for pattern, function in _TWINS:
-        if found := pattern.fullmatch(name):
-            return partial(function, *found.groups()) if found.groups() else function
-    raise AttributeError(f"the prelude has no `{name}`")
+def operation(name: str, *parameters: object) -> Any:
+    return partial(_OPERATIONS[name], *parameters) if parameters else _OPERATIONS[name]
 
 
 def _signed(value: int, bits: int = 64) -> int:
@@ -83,39 +69,36 @@ def _signed(value: int, bits: int = 64) -> int:
     return (value + half & 2 * half - 1) - half
 
 
-def _float_type(bits: str) -> Any:
-    return np.float32 if bits == "32" else np.float64
-
-
-# Those that have one name, and need no function of their own
-
-_BY_NAME: dict[str, Any] = {
-    "inf": math.inf,
-    "nan": math.nan,
-    "int64": int,
-    **{f"{unit}{bits}_array": Pointer for unit in ("int", "uint", "float") for bits in (8, 16, 32, 64)},
+_OPERATIONS: dict[str, Any] = {
+    "word": int,
+    "pointer": Pointer,
     "i64": int,
     "is_true": bool,
-    "wrapping_add": lambda left, right: _signed(left + right),
-    "wrapping_sub": lambda left, right: _signed(left - right),
-    "wrapping_mul": lambda left, right: _signed(left * right),
+    Op.WRAPPING_ADD: lambda left, right: _signed(left + right),
+    Op.WRAPPING_SUB: lambda left, right: _signed(left - right),
+    Op.WRAPPING_MUL: lambda left, right: _signed(left * right),
     "wrapping_shl": lambda value, count: _signed(value << count),
-    "logical_shift": lambda value, count: _signed((value & _ALL_BITS) >> count),
-    "udiv": lambda left, right: _signed((left & _ALL_BITS) // (right & _ALL_BITS)),
-    "urem": lambda left, right: _signed((left & _ALL_BITS) % (right & _ALL_BITS)),
-    "floor_divide": lambda left, right: right and _signed(left // right),
-    "floor_remainder": lambda left, right: right and left % right,
-    "truncdiv": lambda left, right: (
+    Op.LOGICAL_SHR: lambda value, count: _signed((value & _ALL_BITS) >> count),
+    Op.UDIV: lambda left, right: _signed((left & _ALL_BITS) // (right & _ALL_BITS)),
+    Op.UREM: lambda left, right: _signed((left & _ALL_BITS) % (right & _ALL_BITS)),
+    Op.FLOOR_DIV: lambda left, right: right and _signed(left // right),
+    Op.FLOOR_MOD: lambda left, right: right and left % right,
+    Op.TRUNC_DIV: lambda left, right: (
         right and _signed(abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1))
     ),
-    "truncmod": lambda left, right: right and abs(left) % abs(right) * (-1 if left < 0 else 1),
-    "at_least_one": lambda value: value or 1,
-    "absolute": lambda value: _signed(abs(value)),
-    "popcount": lambda value: (value & _ALL_BITS).bit_count(),
-    "leading_zeros": lambda value: 64 - (value & _ALL_BITS).bit_length(),
-    "select": lambda condition, then, otherwise: then if condition else otherwise,
-    "minimum": lambda left, right: left if left < right else right,
-    "maximum": lambda left, right: left if left > right else right,
+    Op.TRUNC_MOD: lambda left, right: right and abs(left) % abs(right) * (-1 if left < 0 else 1),
+    Op.AT_LEAST_ONE: lambda value: value or 1,
+    Op.ABSOLUTE: lambda value: _signed(abs(value)),
+    Op.POPCOUNT: lambda value: (value & _ALL_BITS).bit_count(),
+    Op.LEADING_ZEROS: lambda value: 64 - (value & _ALL_BITS).bit_length(),
+    Op.SELECT: lambda condition, then, otherwise: then if condition else otherwise,
+    Op.MIN: lambda left, right: left if left < right else right,
+    Op.MAX: lambda left, right: left if left > right else right,
+    Op.WRAP: lambda bits, value: _signed(value, bits),
+    Op.SATURATE: lambda value, most: type(value)(most if value > most else -most if value < -most else value),
+    "field": lambda bits, byte, position: byte >> (position * bits & 7) & (1 << bits) - 1,
+    "view": lambda unit, pointer: pointer.viewed(unit),
+    "stack": lambda unit, count: running.surroundings.local_memory(count * np.dtype(unit).itemsize).viewed(unit),
     "advanced": lambda pointer, count: pointer.advanced(count),
     "load_fenced": operator.getitem,
     "assume_last_arrays_unchanged": lambda count: None,
@@ -124,52 +107,34 @@ _BY_NAME: dict[str, Any] = {
 }
 
 
-# Integers
+# Floats
 
 
-@twin(r"wrap_int(\d+)")
-def _wrap(bits: str, value: int) -> int:
-    return _signed(value, int(bits))
-
-
-@twin(r"field_(\d)")
-def _field(bits: str, byte: int, position: int) -> int:
-    return byte >> (position * int(bits) & 7) & (1 << int(bits)) - 1
-
-
-@twin(r"truncated(_unsigned)?")
-def _truncate(is_unsigned: str | None, value: Any) -> int:
+@_implements(Op.TO_INT)
+def _to_int(*args: Any) -> int:
+    *is_unsigned, value = args
     if not math.isfinite(value):
         return 0 if math.isnan(value) else HIGHEST if value > 0 else LOWEST
     whole = int(value)
     return _signed(whole) if is_unsigned and 0 <= whole <= _ALL_BITS else min(max(whole, LOWEST), HIGHEST)
 
 
-# Floats
-
-
-@twin(r"(unsigned_to_)?f(32|64)")
-def _to_float(is_unsigned: str | None, bits: str, value: Any) -> Any:
+def _to_float(kind: Any, *args: Any) -> Any:
+    *is_unsigned, value = args
     if isinstance(value, int) and not 0 <= value < 1 << 53:  # By way of Python's `float`, it would be rounded twice.
-        return (
-            np.array(value & _ALL_BITS, np.uint64)
-            .view(np.uint64 if is_unsigned else np.int64)
-            .astype(_float_type(bits))[()]
-        )
-    return _float_type(bits)(value)
+        return np.array(value & _ALL_BITS, np.uint64).view(np.uint64 if is_unsigned else np.int64).astype(kind)[()]
+    return kind(value)
 
 
-@twin("f32_to_odd")
+_OPERATIONS.update({Op.F32: partial(_to_float, np.float32), Op.F64: partial(_to_float, np.float64)})
+
+
+@_implements(Op.F32_TO_ODD)
 def _to_odd(value: Any) -> Any:
     nearest = np.float32(value)
     if not (nearest > value or nearest < value):
         return nearest
     return np.uint32(int(nearest.view(np.uint32)) - int(abs(nearest) > abs(value)) | 1).view(np.float32)
-
-
-@twin("saturate")
-def _saturate(value: Any, largest: Any) -> Any:
-    return type(value)(largest if value > largest else -largest if value < -largest else value)
 
 
 @cache
@@ -188,7 +153,7 @@ def _scale(value: Any, form: Format) -> int:
     return min(max(exponent - (fraction == 0.5) + form.bias, 0), form.largest_code) if value else 0
 
 
-@twin(f"encode_(float32|float64|{_NARROW})")
+@_implements(Op.ENCODE)
 def _encode(name: str, value: Any) -> int:
     if name in FORMATS and not FORMATS[name].mantissa:
         return _scale(value, FORMATS[name])
@@ -196,7 +161,7 @@ def _encode(name: str, value: Any) -> int:
     return _signed(int(kind(value).view(bits)))
 
 
-@twin(f"decode_(float32|float64|{_NARROW})")
+@_implements(Op.DECODE)
 def _decode(name: str, code: int) -> Any:
     if name in FORMATS:
         return _values(name)[code & _types(name)[2]]
@@ -210,7 +175,7 @@ def _values(name: str) -> Array:
     return np.asarray(np.arange(mask + 1).astype(bits).view(kind), np.float32)
 
 
-@twin(f"round_({_NARROW})")
+@_implements(Op.ROUND)
 def _round(name: str, value: Any) -> Any:
     return np.float32(_types(name)[0](value)) if FORMATS[name].mantissa else _decode(name, _encode(name, value))
 
@@ -233,15 +198,15 @@ _IN_DOUBLE: dict[str, Callable[..., Any]] = {
     "erf": math.erf,
     "round": _half_away_from_zero,
 }
-_BY_NAME["nextafter"] = np.nextafter
 
 
-@twin(f"({'|'.join(_IN_DOUBLE)})")
+@_implements(Op.LIBM)
 def _library(name: str, *args: Any) -> Any:
+    if name in ("fma", "nextafter"):  # By way of a wider type, they would be wrong.
+        return _fused(*args) if name == "fma" else np.nextafter(*args)
     return type(args[0])(_IN_DOUBLE[name](*map(np.float64, args)))
 
 
-@twin("fma")
 def _fused(left: Any, right: Any, addend: Any) -> Any:
     if not (np.isfinite(left) and np.isfinite(right)):
         return left * right + addend
@@ -261,21 +226,10 @@ def _fused(left: Any, right: Any, addend: Any) -> Any:
 # Memory
 
 
-@twin(f"as_({ANY_UNIT})")
-def _view(unit: str, pointer: Pointer) -> Pointer:
-    return pointer.viewed(unit)
-
-
-@twin(f"stack_({ANY_UNIT})")
-def _stack(unit: str, count: int) -> Pointer:
-    surroundings: Surroundings = running.surroundings
-    return surroundings.local_memory(count * np.dtype(unit).itemsize).viewed(unit)
-
-
-@twin(r"(?:atomic|plain)_store_field_(\d)")
-def _store_field(width: str, pointer: Pointer, position: int, value: int) -> None:
-    index, shift = divmod(position * int(width), 8)
-    mask = (1 << int(width)) - 1 << shift
+@_implements("store_field")
+def _store_field(manner: str, width: int, pointer: Pointer, position: int, value: int) -> None:
+    index, shift = divmod(position * width, 8)
+    mask = (1 << width) - 1 << shift
     with _ATOMICS:
         pointer[index] = pointer[index] & ~mask | value << shift & mask
 
@@ -289,8 +243,8 @@ _ACTIONS: dict[str, Callable[[Any, Any], Any]] = {
 }  # fmt: skip
 
 
-@twin(UPDATES)
-def _update(manner: str, action: str, dtype: str, pointer: Pointer, offset: int, value: Any) -> Any:
+@_implements("modify")
+def _modify(manner: str, action: str, dtype: str, pointer: Pointer, offset: int, value: Any) -> Any:
     with _ATOMICS:
         old = _decode(dtype, pointer[offset]) if dtype in FORMATS else pointer[offset]
         new = _ACTIONS[action](old, value)
@@ -298,7 +252,7 @@ def _update(manner: str, action: str, dtype: str, pointer: Pointer, offset: int,
     return old
 
 
-@twin(PRINTS)
+@_implements("print")
 def _print(template: str, *args: Any) -> None:
     given = iter(args)
 
@@ -313,7 +267,7 @@ def _print(template: str, *args: Any) -> None:
 # Faults
 
 
-@twin("fail")
+@_implements("fail")
 def _fail(fault: Pointer, check: int, facts: Sequence[int]) -> NoReturn:
     surroundings: Surroundings | None = getattr(running, "surroundings", None)
     with _ATOMICS:
@@ -324,14 +278,14 @@ def _fail(fault: Pointer, check: int, facts: Sequence[int]) -> NoReturn:
     raise Stopped
 
 
-@twin("leave_if_failed")
+@_implements("leave_if_failed")
 def _leave_if_failed(fault: Pointer) -> None:
     with _ATOMICS:
         if fault[record.CHECK]:
             raise Stopped
 
 
-@twin("inside")
+@_implements("inside")
 def _inside(fault: Pointer, check: int, offset: int, indices: Sequence[int], shape: Sequence[int]) -> int:
     for index, size in zip(indices, shape, strict=True):
         if not 0 <= index < size:
@@ -339,11 +293,11 @@ def _inside(fault: Pointer, check: int, offset: int, indices: Sequence[int], sha
     return offset
 
 
-@twin("nonzero")
+@_implements(Op.NONZERO)
 def _nonzero(fault: Pointer, check: int, value: int) -> int:
     return value or _fail(fault, check, ())
 
 
-@twin("fits_int32")
+@_implements(Op.FITS_INT32)
 def _fits(fault: Pointer, check: int, value: int) -> int:
     return value if value == _signed(value, 32) else _fail(fault, check, (value,))

@@ -20,6 +20,7 @@ from minitir.codegen.flat.nodes import (
     Type,
     Write,
 )
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import found, substitute
 from minitir.codegen.flat.values import ONE, ZERO, cell, integer
 
@@ -35,8 +36,11 @@ def as_tree(spread: ParallelFor, threads: int) -> Body:
                 start=Number(value=0), stop=Number(low=length), body=(Assign(value=Apply() as step) as update,)
             ) as loop,
             Write() as finish,
-        ) if spread.is_disjoint and running.type in (Type.F32, Type.F64) and step.op in ("+", "fmax", "fmin"):
-            is_fold = update.name is running is step.args[0] and running not in found(step.args[1], Name)
+        ) if spread.is_disjoint and running.type in (Type.F32, Type.F64):
+            is_associative = step.op is Op.ADD or step.parameter in ("fmax", "fmin")
+            is_fold = (
+                is_associative and update.name is running is step.args[0] and running not in found(step.args[1], Name)
+            )
         case _:
             return (spread,)
     results = values.constant(values.product(spread.extents))

@@ -12,7 +12,7 @@ import numpy as np
 
 from minitir.codegen.cuda import python_prelude, toolkit
 from minitir.codegen.cuda.machine import Entry, Launcher
-from minitir.codegen.cuda.modules import TWINS, functions_of
+from minitir.codegen.cuda.modules import PYTHON_PRELUDE, functions_of
 from minitir.codegen.cuda.pointers import DirectPointer, Pointer, host_bytes
 from minitir.system.memory import require_memory
 from minitir.targets.architectures import WARP, Architecture
@@ -49,7 +49,7 @@ class Simulator:
     def load(self, entry: Entry) -> Launcher:
         from numba.cuda.simulator.kernel import FakeCUDAKernel
 
-        function = functions_of(entry.source, TWINS)[entry.symbol]
+        function = functions_of(entry.source, PYTHON_PRELUDE)[entry.symbol]
         in_thread = FakeCUDAKernel(function, device=True)  # Its calls see the simulator's `cuda`.
 
         def launch(blocks: int, threads: int, args: Sequence[Pointer | int]) -> None:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 
-from minitir.codegen.cuda import python_prelude
 from minitir.codegen.cuda.arena import DeviceLayout, Home
 from minitir.codegen.cuda.modules import PRELUDE
 from minitir.codegen.cuda.plan import Kernel, Launch, Plan
@@ -37,21 +36,21 @@ from minitir.codegen.flat.nodes import (
     While,
     Write,
 )
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import found, holds
-from minitir.codegen.writer import Writer
+from minitir.codegen.writer import Symbol, Writer
 from minitir.diagnostics.faults import CannotRun
-from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import DType
 
-_OWN_NAMES = ("cuda", "host", "fault", "scratch", "first_block", "shared")
+_OWN_NAMES = ("cuda", "host", "scratch", "first_block", "shared")
 
 
 class CudaWriter(Writer):
     _layout: DeviceLayout
 
-    def __init__(self, plan: Plan, span: Span) -> None:
-        super().__init__(plan.layout, "fault", lambda name: name in _OWN_NAMES or python_prelude.has(name))
-        self._plan, self._span = plan, span
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.layout, "fault", _OWN_NAMES)
+        self._plan = plan
         self._kernel: Kernel | None = None
         self.entry = self.name(plan, plan.program.name)
         self.symbols = [self.name(id(kernel), f"{plan.program.name}_kernel") for kernel in plan.kernels]
@@ -66,25 +65,22 @@ class CudaWriter(Writer):
         self.lines += ["", ""]
         handed = (*map(self._storage, self._plan.storages), *map(self.value, self._plan.names))
         with self.under(f"def {self.entry}({', '.join(('host', 'fault', *handed))})"):
-            self.line("# This runs on the host, where each operation of the prelude has a twin in plain Python.")
+            self.line("# This runs on the host, where each operation of the prelude is plain Python.")
             self.body(self._plan.host)
-        imports = "".join(f"    {name},\n" for name in sorted(self.imports))
-        head = "from numba import cuda\n" + f"\nfrom {PRELUDE} import (\n{imports})\n" * bool(imports)
-        return head + "\n".join(self.lines) + "\n"
-
-    def imported(self, name: str) -> str:
-        if not python_prelude.has(name):
-            raise CannotRun(self._span, f"this needs the operation `{name}`, which the CUDA targets do not have")
-        return super().imported(name)
+        return "from numba import cuda\n" + self.text(PRELUDE)
 
     def _write_kernel(self, symbol: str, kernel: Kernel) -> None:
-        kinds = {"fault": "int64_array", "scratch": "uint8_array", "first_block": "int64"}
-        kinds.update((self._storage(each), f"{self._layout.unit(each)}_array") for each in kernel.storages)
-        kinds.update((self._word(name), "int64") for name in kernel.names)
+        kinds: dict[str, Symbol] = {
+            "fault": ("pointer", "int64"),
+            "scratch": ("pointer", "uint8"),
+            "first_block": "word",
+        }
+        kinds.update((self._storage(each), ("pointer", self._layout.unit(each))) for each in kernel.storages)
+        kinds.update((self._word(name), "word") for name in kernel.names)
         listed = "".join(f"\n    {name}: {self.imported(kind)}," for name, kind in kinds.items())
         with self.under(f"def {symbol}({listed}\n)"):
             if kernel.unchanged:
-                self.line(self.call("assume_last_arrays_unchanged", str(kernel.unchanged)))
+                self.line(self.call(("assume_last_arrays_unchanged", kernel.unchanged)))
             self._write_from_words(kernel.names)
             self.line(f"{self.value(kernel.block)} = first_block + {self.call('i64', 'cuda.blockIdx.x')}")
             self.line(f"{self.value(kernel.thread)} = {self.call('i64', 'cuda.threadIdx.x')}")
@@ -101,18 +97,18 @@ class CudaWriter(Writer):
         for storage, (home, offset, size, is_per_thread) in arena.places.items():
             unit = self._layout.unit(storage)
             if home is Home.LOCAL:
-                memory = self.call(f"stack_{unit}", str(max(min(self._layout.units(storage).high, size.high), 1)))
+                memory = self.call(("stack", unit, max(min(self._layout.units(storage).high, size.high), 1)))
             else:
                 offset = values.add(offset, values.multiply(kernel.thread, size)) if is_per_thread else offset
-                memory = self.call(f"as_{unit}", self.call("advanced", home.value, offset))
+                memory = self.call(("view", unit), self.call("advanced", home.value, offset))
             self.line(f"{self._storage(storage)} = {memory}")
 
     def value(self, value: Value, tightness: int = 0) -> str:
         """Where Python's own arithmetic would not round or wrap, this calls the prelude."""
         match value:
             case Number(type=Type.F64):
-                return self.call("f64", super().value(value))
-            case Apply(op="<<") if (value.low, value.high) == (LOWEST, HIGHEST):
+                return self.call(Op.F64, super().value(value))
+            case Apply(op=Op.SHL) if (value.low, value.high) == (LOWEST, HIGHEST):
                 return self.call("wrapping_shl", *value.args)
         return super().value(value, tightness)
 
@@ -141,13 +137,13 @@ class CudaWriter(Writer):
         pointer, offset = self._pointer(element), self._offset(element)
         text = self._encoded(value, element.dtype) if self._is_encoded(element) else self.value(value)
         if self._is_packed(element):
-            self.line(self.call(f"{self._manner(element)}_store_field_{element.dtype.bits}", pointer, offset, text))
+            self.line(self.call(("store_field", self._manner(element), element.dtype.bits), pointer, offset, text))
         else:
             self._fenced(f"{pointer}[{offset}] = {text}", element.is_atomic)
 
     def _atomic(self, atomic: Atomic) -> None:
         element = atomic.element
-        op = f"{self._manner(element)}_{atomic.op}_{element.dtype.element}"
+        op = "modify", self._manner(element), atomic.op, element.dtype.element
         text = self.call(op, self._pointer(element), self._offset(element), atomic.value)
         text = f"{self.value(atomic.previous)} = {text}" if atomic.previous else text
         self._fenced(text, bool(self._kernel and self._kernel.is_fenced and element.storage.origin))
@@ -167,7 +163,7 @@ class CudaWriter(Writer):
             case Loop() if self._kernel and values.is_fixed(statement.stop) and not leaves(statement.body, "continue"):
                 counter = self.value(statement.name)  # NVVM cannot count the turns of a `range`, and so not unroll it.
                 self.line(f"{counter} = {self.value(statement.start)}")
-                with self.under(f"while {self.value(values.call('<', Type.BOOL, statement.name, statement.stop))}"):
+                with self.under(f"while {self.value(values.call(Op.LT, Type.BOOL, statement.name, statement.stop))}"):
                     self.body(statement.body)
                     self.line(f"{counter} += 1")
             case _:
@@ -182,7 +178,7 @@ class CudaWriter(Writer):
             case Allocate(storage=storage) if self._kernel is None:
                 size, unit = self.value(self._layout.size(storage)), self._layout.unit(storage)
                 memory = f"host.allocate({size}, {self._tuple(storage.shape)})"
-                self.line(f"{self._storage(storage)} = {self.call(f'as_{unit}', memory)}")
+                self.line(f"{self._storage(storage)} = {self.call(('view', unit), memory)}")
             case Allocate():
                 pass
             case Barrier():
@@ -194,15 +190,13 @@ class CudaWriter(Writer):
             case Shuffle():
                 self.line(f"{self.value(statement.name)} = {self.call('shuffle', statement.value, statement.lane)}")
             case Print():
-                self.line(self.call(f"print_0x{_for_printf(statement).encode().hex()}x", *statement.args))
+                self.line(self.call(("print", _for_printf(statement).encode().hex()), *statement.args))
             case Extern():
                 self._extern(statement)
             case Launch():
                 self._launch(statement.kernel)
             case _:
-                span = self._kernel.grid.span if self._kernel else NO_SPAN
-                reason = f"this needs a `{type(statement).__name__}` statement, which the CUDA targets do not have"
-                raise CannotRun(self._span if span is NO_SPAN else span, reason)
+                raise TypeError(f"cannot write {statement!r}")
 
     def _extern(self, call: Extern) -> None:
         """A GPU has the functions of libm, and no others."""
@@ -211,7 +205,7 @@ class CudaWriter(Writer):
         is_typed = types == {"float64"} or (types == {"float32"} and name != call.symbol)
         if not (is_typed and call.result and LIBM.get(name) == len(call.args)):
             raise CannotRun(call.span, f"a GPU cannot call the C function `{call.symbol}`; the `cpu` target can")
-        self.line(f"{self.value(call.result)} = {self.call(name, *call.args)}")
+        self.line(f"{self.value(call.result)} = {self.call((Op.LIBM, name), *call.args)}")
 
     def _launch(self, number: int) -> None:
         kernel = self._plan.kernels[number]
@@ -231,7 +225,7 @@ def _can_fail(kernel: Kernel) -> bool:
 
 
 def _for_printf(line: Print) -> str:
-    """It reaches the code in hexadecimal, as a part of the operation's name, since it has the user's text."""
+    """The format string. It holds the user's text, so it reaches generated source in hexadecimal."""
     dtypes = iter(line.dtypes[1:])
 
     def converted(field: re.Match[str]) -> str:

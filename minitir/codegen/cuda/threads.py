@@ -23,6 +23,7 @@ from minitir.codegen.flat.nodes import (
     Value,
     While,
 )
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import assigned_in, found, statements, with_bodies
 from minitir.codegen.flat.values import ONE, ZERO, integer
 
@@ -80,7 +81,7 @@ def _strided(spread: ParallelFor, thread: Name, threads: Value) -> Body:
     turn = Name(Type.INT, "turn", low=0, high=number.high)
     # A name's own bounds assume the guard, so they must not decide it.
     guards = (
-        values.call("<", Type.BOOL, name, size)
+        values.call(Op.LT, Type.BOOL, name, size)
         for name, size, side in zip(spread.names, sizes, box, strict=True)
         if size != side
     )

@@ -6,16 +6,17 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST, Apply, Name, Number, Value
+from minitir.codegen.flat.operations import Op
 from minitir.ir.build import COMPARISONS, INTEGER_OPERATORS, wrap
 from minitir.ir.dtypes import INT32
 
-_MEANINGS: dict[str, Callable[..., int]] = {
-    **{op: INTEGER_OPERATORS[op] for op in (*COMPARISONS, "+", "-", "*", "<<", ">>", "&", "|")},
-    "wrapping_add": operator.add, "wrapping_sub": operator.sub, "wrapping_mul": operator.mul,
-    "udiv": operator.floordiv, "urem": operator.mod, "//": lambda a, b: b and a // b, "%": lambda a, b: b and a % b,
-    "minimum": min, "maximum": max,
-    "select": lambda condition, then, otherwise: then if condition else otherwise,
-    "wrap_int32": lambda value: wrap(value, INT32),
+_MEANINGS: dict[Op, Callable[..., int]] = {
+    **{Op(op): INTEGER_OPERATORS[op] for op in (*COMPARISONS, "+", "-", "*", "<<", ">>", "&", "|")},
+    Op.WRAPPING_ADD: operator.add, Op.WRAPPING_SUB: operator.sub, Op.WRAPPING_MUL: operator.mul,
+    Op.UDIV: operator.floordiv, Op.UREM: operator.mod, Op.MIN: min, Op.MAX: max,
+    Op.FLOOR_DIV: lambda a, b: b and a // b, Op.FLOOR_MOD: lambda a, b: b and a % b,
+    Op.SELECT: lambda condition, then, otherwise: then if condition else otherwise,
+    Op.WRAP: lambda value: wrap(value, INT32),
 }  # fmt: skip
 
 
@@ -29,7 +30,7 @@ def evaluate(value: Value, known: Mapping[Name, int]) -> int | None:
             return number
         case Name():
             return known.get(value)
-        case Apply(op=op, check=None) if op in _MEANINGS:
+        case Apply(op=op, check=None, parameter=None | 32) if op in _MEANINGS:
             args = [evaluate(arg, known) for arg in value.args]
             if None in args:
                 return None

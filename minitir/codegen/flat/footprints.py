@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Apply, Assign, Body, Element, Name, Number, Read, Value
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import assigned_in, statements, substitute, walk
 
 
@@ -88,10 +89,10 @@ class Scope:
         match value:
             case Name() if value in self._definitions:
                 self._gather(self._definitions[value], factor, terms)
-            case Apply(op="+" | "-" as op, args=(left, right)):
+            case Apply(op=Op.ADD | Op.SUB as op, args=(left, right)):
                 self._gather(left, factor, terms)
-                self._gather(right, factor if op == "+" else -factor, terms)
-            case Apply(op="*", args=(Number() as scale, other) | (other, Number() as scale)):
+                self._gather(right, factor if op is Op.ADD else -factor, terms)
+            case Apply(op=Op.MUL, args=(Number() as scale, other) | (other, Number() as scale)):
                 self._gather(other, factor * int(scale.value), terms)
             case _:
                 terms[value] += factor

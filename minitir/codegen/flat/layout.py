@@ -5,6 +5,7 @@ from __future__ import annotations
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import FORMATS
 from minitir.codegen.flat.nodes import Address, Apply, Element, Program, Storage, Type, Value
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import found
 from minitir.ir import DType
 
@@ -20,17 +21,17 @@ def offset_of(element: Element) -> Value:
     if element.is_flat:
         return element.indices[0]
     strides = values.strides_of(element.storage)
-    return _sum([values.multiply(index, stride) for index, stride in zip(element.indices, strides, strict=True)])
-
-
-def _sum(terms: list[Value]) -> Value:
-    """An offset that is in bounds cannot overflow."""
-    plain = [Apply(Type.INT, "*", t.args) if isinstance(t, Apply) and t.op == "wrapping_mul" else t for t in terms]
     total: Value = values.ZERO
-    for term in plain:
-        total = values.add(total, term)
-        total = Apply(Type.INT, "+", total.args) if isinstance(total, Apply) and total.op == "wrapping_add" else total
+    for index, stride in zip(element.indices, strides, strict=True):
+        total = _in_range(values.add(total, _in_range(values.multiply(index, stride))))
     return total
+
+
+def _in_range(offset: Value) -> Value:
+    """An offset that is in bounds cannot overflow."""
+    if isinstance(offset, Apply) and offset.op in (Op.WRAPPING_ADD, Op.WRAPPING_MUL):
+        return Apply(Type.INT, Op.ADD if offset.op is Op.WRAPPING_ADD else Op.MUL, offset.args)
+    return offset
 
 
 class Layout:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
+from minitir.codegen.flat.operations import Op
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.faults import CannotRun, KernelFault
 from minitir.diagnostics.findings import Finding, Label
@@ -27,7 +28,7 @@ class Type(Enum):
     F64 = "f64"
 
 
-class Verdict(NamedTuple):
+class Failure(NamedTuple):
     rule: str | None  # None: the kernel may be right, but minitir cannot run it.
     message: str
     help: str = ""
@@ -47,7 +48,7 @@ class Check:
     """A place where a run can stop. Generated code knows it by a number, and records the values that explain it."""
 
     span: Span
-    explain: Callable[[Sequence[int]], Verdict]
+    explain: Callable[[Sequence[int]], Failure]
 
 
 class Node:
@@ -83,11 +84,10 @@ class Name(Value):
 
 @dataclass(frozen=True, slots=True)
 class Apply(Value):
-    """An operator, or a function of a target's prelude. Only `and`, `or` and `if` leave operands unevaluated."""
-
-    op: str
+    op: Op
     args: tuple[Value, ...]
     check: Check | None = None  # With one, it gives its first argument, or stops the run.
+    parameter: str | int | None = None  # `Op` says which operations have one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,7 +268,7 @@ class ParallelFor(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Product(Stmt):
+class TileGemm(Stmt):
     """`out += left * right` for all values of `names`: the row, the column and the depth. Each index is in bounds."""
 
     names: tuple[Name, Name, Name]

@@ -21,11 +21,11 @@ from minitir.codegen.flat.nodes import (
     Name,
     Node,
     ParallelFor,
-    Product,
     Read,
     Shuffle,
     Stmt,
     Storage,
+    TileGemm,
     Value,
     Vote,
     Write,
@@ -121,7 +121,7 @@ def assigned_by(statement: Stmt) -> tuple[Name, ...]:
     match statement:
         case Assign() | Loop() | Shuffle() | AssignUniform() | Vote():
             return (statement.name,)
-        case ParallelFor() | Product():
+        case ParallelFor() | TileGemm():
             return statement.names
         case Grid(names=names, thread=thread):
             return (*names, thread) if thread else names
@@ -145,7 +145,7 @@ def accesses(root: object) -> Iterator[tuple[Element, bool]]:
                 yield node.element, True
             case Atomic() | Address():
                 yield from ((node.element, False), (node.element, True))
-            case Product():
+            case TileGemm():
                 yield from ((node.left, False), (node.right, False), (node.out, False), (node.out, True))
 
 

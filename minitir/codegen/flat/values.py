@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST, Apply, Element, Name, Number, Read, Storage, Type, Value
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import walk
 from minitir.ir import DType
 from minitir.ir.build import INTEGER_OPERATORS
@@ -15,8 +16,7 @@ from minitir.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 
 # The element type that holds any value of each type.
 HELD_AS = {Type.BOOL: BOOL, Type.INT: INT64, Type.F32: FLOAT32, Type.F64: FLOAT64}
-# What an operator becomes where 64 bits may overflow, which Numba leaves undefined.
-_WRAPPING = {"+": "wrapping_add", "-": "wrapping_sub", "*": "wrapping_mul"}
+_WRAPPING = {Op.ADD: Op.WRAPPING_ADD, Op.SUB: Op.WRAPPING_SUB, Op.MUL: Op.WRAPPING_MUL}
 
 
 def integer(value: int) -> Number:
@@ -90,18 +90,22 @@ def is_fixed(value: object) -> bool:
     return is_pure(value) and not any(isinstance(node, Name) and node.mutable for node in walk(value))
 
 
-def call(op: str, kind: Type, *args: Value) -> Value:
-    return Apply(kind, op, args)
+def call(op: Op, kind: Type, *args: Value, parameter: str | None = None) -> Value:
+    return Apply(kind, op, args, parameter=parameter)
 
 
-def bounded(op: str, args: tuple[Value, ...], ends: Iterable[int]) -> Value:
+def libm(function: str, *args: Value) -> Value:
+    return call(Op.LIBM, args[0].type, *args, parameter=function)
+
+
+def bounded(op: Op, args: tuple[Value, ...], ends: Iterable[int], parameter: str | int | None = None) -> Value:
     """An integer operation whose result lies among `ends`."""
     low, high = min(ends := list(ends)), max(ends)
     if low == high and is_pure(args):
         return integer(low)
     if low < LOWEST or high > HIGHEST:
-        return Apply(Type.INT, _WRAPPING.get(op, op), args)
-    return Apply(Type.INT, op, args, low=low, high=high)
+        return Apply(Type.INT, _WRAPPING.get(op, op), args, None, parameter)
+    return Apply(Type.INT, op, args, None, parameter, low=low, high=high)
 
 
 def _corners(op: Callable[[int, int], int], left: Value, right: Value) -> list[int]:
@@ -111,17 +115,17 @@ def _corners(op: Callable[[int, int], int], left: Value, right: Value) -> list[i
 def add(left: Value, right: Value) -> Value:
     if ZERO in (left, right):
         return right if left == ZERO else left
-    return bounded("+", (left, right), _corners(operator.add, left, right))
+    return bounded(Op.ADD, (left, right), _corners(operator.add, left, right))
 
 
 def subtract(left: Value, right: Value) -> Value:
-    return left if right == ZERO else bounded("-", (left, right), _corners(operator.sub, left, right))
+    return left if right == ZERO else bounded(Op.SUB, (left, right), _corners(operator.sub, left, right))
 
 
 def multiply(left: Value, right: Value) -> Value:
     if ONE in (left, right):
         return right if left == ONE else left
-    return bounded("*", (left, right), _corners(operator.mul, left, right))
+    return bounded(Op.MUL, (left, right), _corners(operator.mul, left, right))
 
 
 def total(values: Iterable[Value]) -> Value:
@@ -142,9 +146,11 @@ def divide(left: Value, right: Value) -> Value:
     if (power := _power_of_two(right)) is not None:
         return shift_right(left, integer(power))
     if right.low > 0:
-        return bounded("udiv" if left.low >= 0 else "//", (left, right), _corners(operator.floordiv, left, right))
+        return bounded(
+            Op.UDIV if left.low >= 0 else Op.FLOOR_DIV, (left, right), _corners(operator.floordiv, left, right)
+        )
     most = max(-left.low, left.high)
-    return bounded("//", (left, right), (0 if min(left.low, right.low) >= 0 else -most, most))
+    return bounded(Op.FLOOR_DIV, (left, right), (0 if min(left.low, right.low) >= 0 else -most, most))
 
 
 def remainder(left: Value, right: Value) -> Value:
@@ -156,7 +162,7 @@ def remainder(left: Value, right: Value) -> Value:
     if (a := constant(left)) is not None and (b := constant(right)):
         return integer(a % b)
     ends = (min(right.low + 1, 0), max(right.high - 1, 0))
-    return bounded("urem" if left.low >= 0 and right.low > 0 else "%", (left, right), ends)
+    return bounded(Op.UREM if left.low >= 0 and right.low > 0 else Op.FLOOR_MOD, (left, right), ends)
 
 
 def ceildiv(left: Value, right: Value) -> Value:
@@ -169,37 +175,37 @@ def _shift_count(count: Value) -> Value:
 
 def shift_left(value: Value, count: Value) -> Value:
     count = _shift_count(count)
-    return value if count == ZERO else bounded("<<", (value, count), _corners(operator.lshift, value, count))
+    return value if count == ZERO else bounded(Op.SHL, (value, count), _corners(operator.lshift, value, count))
 
 
 def shift_right(value: Value, count: Value, unsigned: bool = False) -> Value:
     count = _shift_count(count)
     if unsigned and value.low < 0:
-        return call("logical_shift", Type.INT, value, count)
-    return value if count == ZERO else bounded(">>", (value, count), _corners(operator.rshift, value, count))
+        return call(Op.LOGICAL_SHR, Type.INT, value, count)
+    return value if count == ZERO else bounded(Op.SHR, (value, count), _corners(operator.rshift, value, count))
 
 
 def bitwise(op: str, left: Value, right: Value) -> Value:
     if (a := constant(left)) is not None and (b := constant(right)) is not None:
         return integer(INTEGER_OPERATORS[op](a, b))
     if op == "&" and max(left.low, right.low) >= 0:
-        return bounded(op, (left, right), (0, min(side.high for side in (left, right) if side.low >= 0)))
+        return bounded(Op(op), (left, right), (0, min(side.high for side in (left, right) if side.low >= 0)))
     bits = max((end if end >= 0 else ~end).bit_length() for side in (left, right) for end in (side.low, side.high))
-    return bounded(op, (left, right), (0 if min(left.low, right.low) >= 0 else -(1 << bits), (1 << bits) - 1))
+    return bounded(Op(op), (left, right), (0 if min(left.low, right.low) >= 0 else -(1 << bits), (1 << bits) - 1))
 
 
 def minimum(left: Value, right: Value) -> Value:
     for kept, other in ((left, right), (right, left)):
         if kept.high <= other.low and is_pure(other):
             return kept
-    return bounded("minimum", (left, right), _corners(min, left, right))
+    return bounded(Op.MIN, (left, right), _corners(min, left, right))
 
 
 def maximum(left: Value, right: Value) -> Value:
     for kept, other in ((left, right), (right, left)):
         if kept.low >= other.high and is_pure(other):
             return kept
-    return bounded("maximum", (left, right), _corners(max, left, right))
+    return bounded(Op.MAX, (left, right), _corners(max, left, right))
 
 
 def fits(value: Value, dtype: DType) -> bool:
@@ -215,7 +221,7 @@ def wrap(value: Value, dtype: DType) -> Value:
         return integer(wrapped(number, dtype))
     if dtype.kind == "uint":
         return bitwise("&", value, integer(range_of(dtype)[1]))
-    return bounded(f"wrap_int{dtype.bits}", (value,), range_of(dtype))
+    return bounded(Op.WRAP, (value,), range_of(dtype), dtype.bits)
 
 
 def compare(op: str, left: Value, right: Value) -> Value:
@@ -226,7 +232,7 @@ def compare(op: str, left: Value, right: Value) -> Value:
         outcomes = {bool(INTEGER_OPERATORS[op](gap, 0)) for gap in (low, high, min(max(low, 0), high))}
         if len(outcomes) == 1:
             return boolean(outcomes.pop())
-    return call(op, Type.BOOL, left, right)
+    return call(Op(op), Type.BOOL, left, right)
 
 
 def is_within(index: Value, extent: Value) -> bool:
@@ -238,10 +244,10 @@ def within(index: Value, extent: Value) -> Value:
 
 
 def negate(condition: Value) -> Value:
-    return boolean(not condition.value) if isinstance(condition, Number) else call("not", Type.BOOL, condition)
+    return boolean(not condition.value) if isinstance(condition, Number) else call(Op.NOT, Type.BOOL, condition)
 
 
-def _join(lazy: str, eager: str, neutral: Value, conditions: Iterable[Value]) -> Value:
+def _join(lazy: Op, eager: Op, neutral: Value, conditions: Iterable[Value]) -> Value:
     result = neutral
     for condition in conditions:
         if isinstance(result, Number):
@@ -254,17 +260,17 @@ def _join(lazy: str, eager: str, neutral: Value, conditions: Iterable[Value]) ->
 
 
 def every(*conditions: Value) -> Value:
-    return _join("and", "&", TRUE, conditions)
+    return _join(Op.AND, Op.BIT_AND, TRUE, conditions)
 
 
 def some(*conditions: Value) -> Value:
-    return _join("or", "|", FALSE, conditions)
+    return _join(Op.OR, Op.BIT_OR, FALSE, conditions)
 
 
 def select(condition: Value, then: Value, otherwise: Value, lazy: bool = True) -> Value:
     if isinstance(condition, Number):
         return then if condition.value else otherwise
-    op = "if" if lazy and not is_pure((then, otherwise)) else "select"
+    op = Op.IF if lazy and not is_pure((then, otherwise)) else Op.SELECT
     low, high = min(then.low, otherwise.low), max(then.high, otherwise.high)
     return Apply(then.type, op, (condition, then, otherwise), low=low, high=high)
 

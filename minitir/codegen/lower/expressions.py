@@ -10,7 +10,8 @@ from minitir.analysis.wording import quote
 from minitir.arith import simplify
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Apply, Check, Storage, Type, Value, Verdict
+from minitir.codegen.flat.nodes import Apply, Check, Failure, Storage, Type, Value
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.lower import functions, memory, numbers
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN
@@ -169,13 +170,13 @@ def _wrapped(lowering: Lowering, value: Value, expr: ir.Expr) -> Value:
     if not (lowering.checked and lowering.context.is_indexing and dtype == INT32) or values.fits(value, dtype):
         return values.wrap(value, dtype)
 
-    def explain(recorded: Sequence[int]) -> Verdict:
+    def explain(recorded: Sequence[int]) -> Failure:
         message = f"{quote(expr)} reaches {recorded[0]}, which does not fit `int32`, and it is used in an index"
-        return Verdict("index-overflow", message, "compute it in 64 bits, as in `T.int64(a) * b`")
+        return Failure("index-overflow", message, "compute it in 64 bits, as in `T.int64(a) * b`")
 
     low, high = values.range_of(dtype)
     check = Check(expr.span, explain)
-    return Apply(Type.INT, "fits_int32", (value,), check, low=max(low, value.low), high=min(high, value.high))
+    return Apply(Type.INT, Op.FITS_INT32, (value,), check, low=max(low, value.low), high=min(high, value.high))
 
 
 def _unary(lowering: Lowering, expr: ir.Unary, lane: Value) -> Value:
@@ -217,9 +218,9 @@ def _binary(lowering: Lowering, expr: ir.Binary, lane: Value) -> Value:
     if lowering.checked and op in DIVISIONS and dtype.is_integer and right.low <= 0 <= right.high:
         is_folded = isinstance(expr.right, ir.Const)  # Then only the whole expression has the author's words.
         message = f"{quote(expr)} divides by 0" if is_folded else f"the divisor {quote(expr.right)} is 0"
-        problem = Verdict("division-by-zero", message, "guard the division, or keep the divisor from being 0")
+        problem = Failure("division-by-zero", message, "guard the division, or keep the divisor from being 0")
         check = Check(expr.right.span if expr.right.span.end else expr.span, lambda _: problem)
-        right = Apply(Type.INT, "nonzero", (right,), check, low=right.low or 1, high=max(right.high, 1))
+        right = Apply(Type.INT, Op.NONZERO, (right,), check, low=right.low or 1, high=max(right.high, 1))
     result = numbers.operate(op, left, right, dtype, lowering.context.threads is not None)
     is_rounded = result.type is Type.F32 and op not in ("min", "max") and not _is_unrounded(lowering, expr)
     return numbers.rounded(result, dtype) if is_rounded else result

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
-from minitir.codegen.flat.nodes import Name, Space, Type, Value, Verdict
+from minitir.codegen.flat.nodes import Failure, Name, Space, Type, Value
 from minitir.codegen.flat.traversal import holds, read_in, statements, written_in
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import launches
@@ -63,7 +63,7 @@ def _in_order(lowering: Lowering, loop: ir.For) -> None:
         name = Name(Type.INT, text, below=below, low=start.low, high=max(stop.high - 1, start.low))
         index: Value = name
     else:
-        problem = Verdict("division-by-zero", "the step of this loop is 0", "give it a step that is not")
+        problem = Failure("division-by-zero", "the step of this loop is 0", "give it a step that is not")
         lowering.fail_if(values.compare("==", step, ZERO), loop.span, lambda: problem)
         turns = values.subtract(ZERO, values.divide(values.subtract(start, stop), step))
         name = values.counter(f"{text}_turn", turns)
@@ -185,7 +185,7 @@ def lower_while(lowering: Lowering, loop: ir.While) -> None:
     polled = {storage.space for storage in read_in((steps, condition))} - {Space.PRIVATE}
     if lowering.context.threads and not lowering.context.in_parallel_for and polled and not changes:
         why = "this loop waits for a value that no thread that can run will store; blocks run one after another here"
-        give_up = flat.Fail(flat.Check(loop.span, lambda _: Verdict(None, why)))
+        give_up = flat.Fail(flat.Check(loop.span, lambda _: Failure(None, why)))
         if not any(isinstance(each, flat.Barrier) for each in statements(body)):
             lowering.emit(flat.Wait(condition, (give_up,), tuple(steps)), flat.Barrier())
             return

@@ -12,7 +12,7 @@ from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nests import nested, under
-from minitir.codegen.flat.nodes import Check, Name, Space, Storage, Value, Verdict
+from minitir.codegen.flat.nodes import Check, Failure, Name, Space, Storage, Value
 from minitir.codegen.lower import calls, expressions, numbers, statements
 from minitir.diagnostics.source import Span
 
@@ -148,7 +148,7 @@ class Lowering:
         if is_given or self.context.threads is None or self.context.in_parallel_for:
             return self.bind(text, value)
         name = replace(value, mutable=False) if isinstance(value, Name) else values.name_for(text, value)
-        problem = Verdict(None, "the threads give this tile operation different operands, so its layout decides it")
+        problem = Failure(None, "the threads give this tile operation different operands, so its layout decides it")
         self.emit(flat.AssignUniform(name, value, Check(span, lambda _: problem)))
         return name
 
@@ -157,7 +157,7 @@ class Lowering:
         self.emit(flat.Allocate(storage, storage.shape))
         return storage
 
-    def fail_if(self, condition: Value, span: Span, explain: Callable[..., Verdict], *facts: Value) -> None:
+    def fail_if(self, condition: Value, span: Span, explain: Callable[..., Failure], *facts: Value) -> None:
         with self.when(condition):
             self.emit(flat.Fail(Check(span, lambda recorded: explain(*recorded[: len(facts)])), facts))
 

@@ -9,7 +9,7 @@ from minitir import ir
 from minitir.analysis.wording import label
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
-from minitir.codegen.flat.nodes import Bounds, Check, Element, Space, Storage, Value, Verdict
+from minitir.codegen.flat.nodes import Bounds, Check, Element, Failure, Space, Storage, Value
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.findings import Label
@@ -94,10 +94,10 @@ def flat_element(
     bits = values.multiply(values.extent_in_memory(storage), integer(bits_of(storage.dtype)))
     size = values.divide(bits, integer(bits_of(dtype)))
 
-    def explain(recorded: Sequence[int]) -> Verdict:
+    def explain(recorded: Sequence[int]) -> Failure:
         message = f"this reaches `{dtype}` element {recorded[0]} of the memory of `{storage.name}`, which holds"
         advice = "keep the offsets and the shape of the view within the buffer under it"
-        return Verdict("out-of-bounds", f"{message} {recorded[1]}", advice, declaration(storage.origin))
+        return Failure("out-of-bounds", f"{message} {recorded[1]}", advice, declaration(storage.origin))
 
     if lowering.checked and not values.is_within(index, size):
         bounds = [*bounds, Bounds(Check(span, explain), (index,), (size,))]
@@ -116,14 +116,14 @@ def _bounds(
     rank = len(buffer.shape or ())
     is_narrow = not lowering.semantics.widens_offsets and all(size.dtype.bits <= 32 for size in buffer.shape or ())
 
-    def explain(recorded: Sequence[int]) -> Verdict:
+    def explain(recorded: Sequence[int]) -> Failure:
         at, sizes = recorded[:rank], recorded[len(indices) :][:rank]
         access = f"this {verb} `{buffer.name}[{', '.join(map(str, at))}]`"
         if is_narrow and any(not -_INT32_LIMIT <= index < _INT32_LIMIT for index in at):
-            return Verdict("index-overflow", f"{access}, an index that does not fit `int32`", "compute it in 64 bits")
+            return Failure("index-overflow", f"{access}, an index that does not fit `int32`", "compute it in 64 bits")
         has = counted(sizes[0], "element") if rank == 1 else f"the shape {tuple(sizes)}"
         advice = "guard the access, or correct the index or the shape"
-        return Verdict("out-of-bounds", f"{access}, but `{buffer.name}` has {has}", advice, declaration(buffer))
+        return Failure("out-of-bounds", f"{access}, but `{buffer.name}` has {has}", advice, declaration(buffer))
 
     return [Bounds(Check(span, explain), tuple(indices), tuple(shape))]
 
@@ -137,9 +137,9 @@ def _offset_fits(
     if len(indices) < 2 or (values.constant(values.product(place.shape)) or 0) <= _INT32_LIMIT:
         return []
 
-    def explain(recorded: Sequence[int]) -> Verdict:
+    def explain(recorded: Sequence[int]) -> Failure:
         message = f"the offset into `{buffer.name}` reaches {recorded[0]}, which does not fit `int32`"
-        return Verdict("index-overflow", message, "write its shape with `T.int64(...)`", declaration(buffer))
+        return Failure("index-overflow", message, "write its shape with `T.int64(...)`", declaration(buffer))
 
     return [Bounds(Check(span, explain), (place.flat_index(indices),), (integer(_INT32_LIMIT),))]
 

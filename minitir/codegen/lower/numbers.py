@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import FORMATS
-from minitir.codegen.flat.nodes import LOWEST, Number, Type, Value
-from minitir.codegen.flat.values import ONE, ZERO, call, integer, type_of
+from minitir.codegen.flat.nodes import LOWEST, Apply, Number, Type, Value
+from minitir.codegen.flat.operations import Op
+from minitir.codegen.flat.values import ONE, ZERO, call, integer, libm, type_of
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.ir import DType
@@ -58,8 +59,10 @@ def extreme(dtype: DType, highest: bool) -> Value:
 
 
 def rounded(value: Value, dtype: DType) -> Value:
-    op = f"round_{dtype.element}"
-    return value if dtype.element not in FORMATS or getattr(value, "op", "") == op else call(op, Type.F32, value)
+    is_rounded = isinstance(value, Apply) and (value.op, value.parameter) == (Op.ROUND, dtype.element)
+    if is_rounded or dtype.element not in FORMATS:
+        return value
+    return call(Op.ROUND, Type.F32, value, parameter=dtype.element)
 
 
 def truth(value: Value) -> Value:
@@ -76,7 +79,7 @@ def convert(value: Value, source: DType, target: DType, on_gpu: bool = False) ->
         return values.select(value, number(1, target), number(0, target))
     if target.is_integer:
         if source.is_float:
-            value = call("truncated_unsigned" if target.element == "uint64" else "truncated", Type.INT, value)
+            value = call(Op.TO_INT, Type.INT, value, parameter="unsigned" if target.element == "uint64" else None)
             low, high = values.range_of(target)
             if on_gpu and target.bits == 32:
                 value = values.minimum(values.maximum(value, integer(low)), integer(high))
@@ -85,13 +88,13 @@ def convert(value: Value, source: DType, target: DType, on_gpu: bool = False) ->
     if isinstance(value, Number) and not (source.element == "uint64" and value.low < 0):
         value = number(value.value, replace(target, element=f"float{max(target.bits, 32)}"))
     elif source.element == "uint64" and value.low < 0:
-        value = call(f"unsigned_to_{kind.value}", kind, value)
+        value = call(Op(kind.value), kind, value, parameter="unsigned")
     elif value.type is Type.F64 and target.element == "float16":  # The compilers round it once.
-        value = call("f32_to_odd", kind, value)
+        value = call(Op.F32_TO_ODD, kind, value)
     elif value.type is not kind:
-        value = call(kind.value, kind, value)
+        value = call(Op(kind.value), kind, value)
     if on_gpu and target.bits <= 8:
-        value = call("saturate", kind, value, extreme(target, highest=True))
+        value = call(Op.SATURATE, kind, value, extreme(target, highest=True))
     return rounded(value, target)
 
 
@@ -99,13 +102,13 @@ def to_bits(value: Value, dtype: DType) -> Value:
     """An integer whose low bits are those of the exact `value`."""
     if dtype.is_float:
         ends = values.range_of(DType("", "uint", dtype.bits))
-        return values.bounded(f"encode_{dtype.element}", (value,), ends)
+        return values.bounded(Op.ENCODE, (value,), ends, dtype.element)
     return values.as_integer(value) if dtype.kind == "bool" else value
 
 
 def from_bits(bits: Value, dtype: DType) -> Value:
     if dtype.is_float:
-        return call(f"decode_{dtype.element}", type_of(dtype), bits)
+        return call(Op.DECODE, type_of(dtype), bits, parameter=dtype.element)
     return truth(values.bitwise("&", bits, integer(255))) if dtype.kind == "bool" else values.wrap(bits, dtype)
 
 
@@ -120,7 +123,7 @@ def operate(op: str, left: Value, right: Value, dtype: DType, on_gpu: bool = Fal
         return _on_floats(op, left, right, on_gpu)
     if dtype.kind == "bool":
         if op in ("&", "|", "^", "==", "!="):
-            return call(op, Type.BOOL, left, right)
+            return call(Op(op), Type.BOOL, left, right)
         result = _on_integers(op, values.as_integer(left), values.as_integer(right))
         return result if op in COMPARISONS else truth(values.bitwise("&", result, ONE))
     if dtype.element == "uint64" and min(left.low, right.low) < 0:
@@ -136,13 +139,13 @@ def exact(value: Value, dtype: DType) -> Value:
 def _on_floats(op: str, left: Value, right: Value, on_gpu: bool) -> Value:
     kind = left.type
     if op in ("min", "max"):  # A GPU passes over a NaN; a CPU compares and selects.
-        return call(f"f{op}" if on_gpu else f"{op}imum", kind, left, right)
+        return libm(f"f{op}", left, right) if on_gpu else call(Op.MIN if op == "min" else Op.MAX, kind, left, right)
     if op in ("//", "%"):
-        quotient = call("floor", kind, call("/", kind, left, right))
-        return quotient if op == "//" else call("-", kind, left, call("*", kind, quotient, right))
-    return call(
-        {"truncdiv": "/", "truncmod": "fmod"}.get(op, op), Type.BOOL if op in COMPARISONS else kind, left, right
-    )
+        quotient = libm("floor", call(Op.DIV, kind, left, right))
+        return quotient if op == "//" else call(Op.SUB, kind, left, call(Op.MUL, kind, quotient, right))
+    if op == "truncmod":
+        return libm("fmod", left, right)
+    return call(Op.DIV if op == "truncdiv" else Op(op), Type.BOOL if op in COMPARISONS else kind, left, right)
 
 
 def _on_integers(op: str, left: Value, right: Value) -> Value:
@@ -155,7 +158,7 @@ def _on_integers(op: str, left: Value, right: Value) -> Value:
     if op in ("/", "truncdiv", "truncmod"):
         if min(left.low, right.low) < 0:
             most = max(-left.low, left.high)
-            return values.bounded("truncmod" if op == "truncmod" else "truncdiv", (left, right), (-most, most))
+            return values.bounded(Op.TRUNC_MOD if op == "truncmod" else Op.TRUNC_DIV, (left, right), (-most, most))
         op = "%" if op == "truncmod" else "//"
     return {
         "//": values.divide, "%": values.remainder, "<<": values.shift_left, ">>": values.shift_right,
@@ -171,18 +174,18 @@ def _on_unsigned(op: str, left: Value, right: Value) -> Value:
     if op == ">>":
         return values.shift_right(left, right, unsigned=True)
     if op in ("/", "//", "truncdiv", "%", "truncmod"):
-        divisor = right if right.low > 0 else call("at_least_one", Type.INT, right)
-        return call("urem" if op in ("%", "truncmod") else "udiv", Type.INT, left, divisor)
+        divisor = right if right.low > 0 else call(Op.AT_LEAST_ONE, Type.INT, right)
+        return call(Op.UREM if op in ("%", "truncmod") else Op.UDIV, Type.INT, left, divisor)
     return _on_integers(op, left, right)
 
 
 def absolute(value: Value, dtype: DType) -> Value:
     if dtype.is_float:
-        return call("fabs", value.type, value)
+        return libm("fabs", value)
     if dtype.kind != "int" or value.low >= 0:
         return value
-    return values.wrap(values.bounded("absolute", (value,), (0, max(-value.low, value.high))), dtype)
+    return values.wrap(values.bounded(Op.ABSOLUTE, (value,), (0, max(-value.low, value.high))), dtype)
 
 
 def negative(value: Value) -> Value:
-    return values.subtract(ZERO, value) if value.type is Type.INT else call("-", value.type, value)
+    return values.subtract(ZERO, value) if value.type is Type.INT else call(Op.NEGATE, value.type, value)

@@ -9,7 +9,7 @@ from minitir import ir
 from minitir.analysis.wording import quote
 from minitir.arith import linear
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Element, Space, Value, Verdict
+from minitir.codegen.flat.nodes import Element, Failure, Space, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import memory
 from minitir.diagnostics.faults import CannotRun
@@ -135,9 +135,9 @@ def tiles(lowering: Lowering, call: ir.Call, *given: ir.Argument) -> list[Tile]:
 def _require_near(lowering: Lowering, tile: Tile) -> None:
     """A tile is cut to its buffer by sums of its starts and extents, which must not wrap."""
 
-    def explain(value: int) -> Verdict:
+    def explain(value: int) -> Failure:
         message = f"this part of `{tile.buffer.name}` has a start or a length of {value}, at which its indices overflow"
-        return Verdict("index-overflow", message, "keep it near the buffer")
+        return Failure("index-overflow", message, "keep it near the buffer")
 
     for value in (*tile.starts, *tile.extents):
         ends = values.compare("<", value, values.integer(-_FAR)), values.compare(">", value, values.integer(_FAR))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from numba import types
 
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.native.registers import Reg
 from minitir.codegen.native.table import Emitting, Table
 
@@ -17,7 +18,7 @@ def enter_checks(table: Table, stop_if: StopIf) -> None:
     def fail(at: Emitting, record: Reg, check: Reg, facts: list[Reg]) -> None:
         stop_if(at, check.equals(check), record, check, facts)
 
-    @table.op("inside", types.int64)
+    @table.op("inside", result=types.int64)
     def inside(at: Emitting, record: Reg, check: Reg, offset: Reg, indices: list[Reg], shape: list[Reg]) -> Reg:
         is_inside = indices[0].is_below(shape[0])
         for index, size in zip(indices[1:], shape[1:], strict=True):
@@ -25,12 +26,12 @@ def enter_checks(table: Table, stop_if: StopIf) -> None:
         stop_if(at, ~is_inside, record, check, [*indices, *shape])
         return offset
 
-    @table.op("nonzero", types.int64)
+    @table.op(Op.NONZERO, result=types.int64)
     def nonzero(at: Emitting, record: Reg, check: Reg, value: Reg) -> Reg:
         stop_if(at, value.equals(0), record, check, [])
         return value
 
-    @table.op("fits_int32", types.int64)
+    @table.op(Op.FITS_INT32, result=types.int64)
     def fits(at: Emitting, record: Reg, check: Reg, value: Reg) -> Reg:
         stop_if(at, ~(value + (1 << 31)).is_below(1 << 32), record, check, [value])
         return value

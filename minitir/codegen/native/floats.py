@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 from numba import types
 
 from minitir.codegen.flat.floats import FORMATS, Format
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.native.registers import F32, F64, I32, I64, Reg
 from minitir.codegen.native.table import Emitting, Table
 
-TABLE = Table()
-op = TABLE.op
-
-_NARROW = "|".join(FORMATS)
 _FRACTION, _BIAS = 23, 127
 _INFINITY, _NAN = 0x7F800000, 0x7FC00000
 _SMALLEST_SCALE, _LARGEST_POWER = 0x00400000, 0x7F000000
@@ -74,19 +74,22 @@ def _widened(code: Reg, form: Format) -> Reg:
     return (value | sign).as_bits(F32)
 
 
-@op(f"encode_(float32|float64|{_NARROW})", types.int64)
-def _encode(at: Emitting, value: Reg) -> Reg:
-    return encoded(value, at.parts[0])
+class Codec(NamedTuple):
+    """Converts between floats and their bits. A target replaces the functions where it has an instruction."""
+
+    encoded: Callable[[Reg, str], Reg] = encoded
+    decoded: Callable[[Reg, str], Reg] = decoded
 
 
-@op(
-    f"decode_(float32|float64|{_NARROW})",
-    lambda parts, given: types.float64 if parts[0] == "float64" else types.float32,
-)
-def _decode(at: Emitting, code: Reg) -> Reg:
-    return decoded(code, at.parts[0])
+def enter_conversions(table: Table, codec: Codec) -> None:
+    @table.op(Op.ENCODE, result=types.int64)
+    def encode(at: Emitting, value: Reg) -> Reg:
+        return codec.encoded(value, *at.parameters)
 
+    @table.op(Op.DECODE, result=lambda parameters, given: types.float64 if "float64" in parameters else types.float32)
+    def decode(at: Emitting, code: Reg) -> Reg:
+        return codec.decoded(code, *at.parameters)
 
-@op(f"round_({_NARROW})", types.float32)
-def _round(at: Emitting, value: Reg) -> Reg:
-    return decoded(encoded(value, at.parts[0]), at.parts[0])
+    @table.op(Op.ROUND, result=types.float32)
+    def round_to(at: Emitting, value: Reg) -> Reg:
+        return codec.decoded(codec.encoded(value, *at.parameters), *at.parameters)

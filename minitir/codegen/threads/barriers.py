@@ -19,15 +19,16 @@ from minitir.codegen.flat.nodes import (
     Name,
     Number,
     ParallelFor,
-    Product,
     Serialized,
     Space,
     Stmt,
     Storage,
+    TileGemm,
     Value,
     While,
     Write,
 )
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import accesses, header, holds
 
 
@@ -63,7 +64,7 @@ def with_barriers(body: Body, thread: Name) -> Body:
 
 
 def _uses(statement: Stmt) -> _Uses:
-    is_shared_out = isinstance(statement, ParallelFor | Product) or (isinstance(statement, Write) and statement.once)
+    is_shared_out = isinstance(statement, ParallelFor | TileGemm) or (isinstance(statement, Write) and statement.once)
     return frozenset(
         _Use(element.storage, is_write, element.is_atomic, is_shared_out, id(element))
         for element, is_write in accesses(statement)
@@ -119,13 +120,13 @@ def _loop(loop: Loop | While, thread: Name) -> _Done:
 
 
 def _shares_out(statement: Stmt) -> bool:
-    return holds(statement, ParallelFor, Product, Allocate)
+    return holds(statement, ParallelFor, TileGemm, Allocate)
 
 
 def _picks_one(condition: Value, thread: Name) -> bool:
     match condition:
-        case Apply(op="==", args=(Name() as name, Number()) | (Number(), Name() as name)):
+        case Apply(op=Op.EQ, args=(Name() as name, Number()) | (Number(), Name() as name)):
             return name is thread
-        case Apply(op="and" | "&", args=args):
+        case Apply(op=Op.AND | Op.BIT_AND, args=args):
             return any(_picks_one(arg, thread) for arg in args)
     return False

@@ -20,12 +20,12 @@ from minitir.codegen.flat.nodes import (
     Loop,
     Name,
     ParallelFor,
-    Product,
     Serialized,
     Shuffle,
     Space,
     Stmt,
     Storage,
+    TileGemm,
     Wait,
     While,
     Write,
@@ -38,7 +38,7 @@ Holder = Name | Storage
 def is_collective(statement: Stmt) -> bool:
     """Whether the threads have to go through some part of it together."""
     return any(
-        isinstance(each, Barrier | ParallelFor | Product | Shuffle | AssignUniform | Serialized | Wait)
+        isinstance(each, Barrier | ParallelFor | TileGemm | Shuffle | AssignUniform | Serialized | Wait)
         or (isinstance(each, Write) and each.once)
         or (isinstance(each, Allocate) and each.storage.space is Space.SHARED)
         for each in statements((statement,))
@@ -84,7 +84,7 @@ class Uniformity:
                     self._visit(each, inner)
             elif isinstance(statement, Wait):
                 self._visit(statement.poll, control)
-            elif isinstance(statement, ParallelFor | Product):
+            elif isinstance(statement, ParallelFor | TileGemm):
                 outer = [holder for holder in _changed_by(statement) if holder in self._homes]
                 self.varying.update(_changed_by(statement) if self.varies(statement) else outer)
             elif not isinstance(statement, AssignUniform):

@@ -7,11 +7,12 @@ import re
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nodes import Apply, Name, Program, Read
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import found, walk
 from minitir.codegen.lower import lower
 from minitir.ir import relax
 
-_PICKING = {"minimum", "maximum", "fmin", "fmax", "<", "<=", ">", ">=", "and", "or", "&", "|"}
+_PICKING = {Op.MIN, Op.MAX, Op.LT, Op.LE, Op.GT, Op.GE, Op.AND, Op.OR, Op.BIT_AND, Op.BIT_OR}
 _PICKING_IN_RELAX = re.compile(r"(?<!soft)max|min|topk|sort|where|\b(any|all)\b")
 
 
@@ -39,8 +40,9 @@ def _program_chooses(program: Program) -> bool:
         match node:
             case flat.Atomic(op=op) if op not in ("add", "xor"):
                 return True
-            case flat.If(condition=test) | Apply(op="select" | "if", args=(test, *_)) if is_data(test):
+            case flat.If(condition=test) | Apply(op=Op.SELECT | Op.IF, args=(test, *_)) if is_data(test):
                 return True
-            case Apply(op=op, args=args) if op in _PICKING and sum(map(is_data, args)) > 1:
-                return True
+            case Apply() if node.op in _PICKING or node.parameter in ("fmin", "fmax"):
+                if sum(map(is_data, node.args)) > 1:
+                    return True
     return False

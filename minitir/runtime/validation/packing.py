@@ -5,12 +5,13 @@ from __future__ import annotations
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nodes import Apply, Element, Name, Read, Storage, Type, Value
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import walk
 from minitir.codegen.lower import lower
 from minitir.ir import relax
 
-_SHIFTS = ("<<", ">>", "logical_shift")
-_ON_BITS = ("&", "|", "^", "popcount")
+_SHIFTS = (Op.SHL, Op.SHR, Op.LOGICAL_SHR)
+_ON_BITS = (Op.BIT_AND, Op.BIT_OR, Op.BIT_XOR, Op.POPCOUNT)
 _WIDEST_FIELD = 1 << 16
 _Flow = set[tuple[Storage, bool]]  # The parameters that a value holds, each with whether it is still as it was loaded.
 
@@ -93,7 +94,7 @@ class _Fields:
         if op in _SHIFTS:
             self._steer(value.args[1])
         loaded = {storage for storage, is_loaded in flow if is_loaded}
-        if op in (*_SHIFTS, *_ON_BITS, "select", "if") or op.startswith("wrap_int"):
+        if op in (*_SHIFTS, *_ON_BITS, Op.SELECT, Op.IF, Op.WRAP):
             span = value.high - value.low
             fields = {each for each in loaded if span < min(_WIDEST_FIELD, (1 << each.dtype.bits) - 1)}
             self.split |= loaded if op in _ON_BITS else fields

@@ -1,6 +1,6 @@
 """What rounds on the way to each output: the coarsest float type, and the lengths of the sums.
 
-This is an abstract interpretation of the flat form, in which every kind of reduction is a loop or a `Product`.
+This is an abstract interpretation of the flat form, in which every kind of reduction is a loop or a `TileGemm`.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import evaluate
 from minitir.codegen.flat.nodes import Apply, Body, Element, Name, Program, Read, Stmt, Storage, Type, Value
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import bodies, found, walk
 from minitir.runtime.validation.tolerances import HALVES, Rounding, coarsest
 
 _Variable = Name | Storage
-_CONVERSIONS = ("f32", "f64", "f32_to_odd", "saturate")
+_CONVERSIONS = (Op.F32, Op.F64, Op.F32_TO_ODD, Op.SATURATE, Op.ROUND)
 _COMPUTED_IN = {Type.F32: "float32", Type.F64: "float64"}
 
 
@@ -94,7 +95,7 @@ class _Interpreter:
                 chosen = self._tested([level.condition for level in levels])  # As in `if thread == 0`.
                 threads = tuple(level for level in self._thread if level.name not in chosen)
                 self._write(element, _added(*parts) if op == "add" else _derived(*parts), levels + threads)
-            case flat.Product(names=names, extents=extents, out=out):
+            case flat.TileGemm(names=names, extents=extents, out=out):
                 factors = (self._sum(values.read(each)) for each in (statement.left, statement.right))
                 term = _derived(*factors, _Sum(Rounding(has_products=True)))
                 inner = (*levels, *map(self._loop, names, extents))
@@ -133,14 +134,14 @@ class _Interpreter:
         return frozenset().union(*(self._loops_in.get(x, ()) for x in variables if isinstance(x, Name | Storage)))
 
     def _tested(self, root: object) -> frozenset[Name]:
-        direct = self._loops([each for each in found(root, Apply) if each.op == "=="])
+        direct = self._loops([each for each in found(root, Apply) if each.op is Op.EQ])
         return direct.union(*(self._tested_in.get(name, ()) for name in found(root, Name)))
 
     def _assign(self, name: Name, value: Value, levels: tuple[_Level, ...]) -> None:
         if name.type in _COMPUTED_IN:
             total = self._sum(value)
             if name in total.grown:
-                narrow = isinstance(value, Apply) and value.op.removeprefix("round_") in HALVES
+                narrow = _rounds_to(value) in HALVES
                 total = self._accumulated(name, total, self._since_reset(name, levels), narrow)
             self._store(name, total, levels)
             return
@@ -164,18 +165,17 @@ class _Interpreter:
         parts = [self._sum(arg) for arg in value.args]
         if value.type not in _COMPUTED_IN:
             return _derived(*parts)
-        if value.op in ("+", "-"):
+        if value.op in (Op.ADD, Op.SUB, Op.NEGATE):
             total = _added(*parts)
-        elif value.op == "fma":
+        elif value.parameter == "fma":
             total = _added(_scaled(*parts[:2]), parts[2])
-        elif value.op in ("*", "/"):
+        elif value.op in (Op.MUL, Op.DIV):
             total = _scaled(*parts)
-        elif value.op in ("select", "if", *_CONVERSIONS) or value.op.startswith("round_"):
+        elif value.op in (Op.SELECT, Op.IF, *_CONVERSIONS):
             total = _scaled(*parts)._replace(terms=max(each.terms for each in parts))
         else:
             total = _derived(*parts)
-        dtypes = (_COMPUTED_IN[value.type], value.op.removeprefix("round_"))
-        return total._replace(rounding=_joined([total.rounding], *dtypes))
+        return total._replace(rounding=_joined([total.rounding], _COMPUTED_IN[value.type], _rounds_to(value)))
 
     def _shifted(self, element: Element, value: Value) -> frozenset[Name]:
         """The loops along which a scan or a tree runs: it adds one element of a buffer to another."""
@@ -222,6 +222,10 @@ class _Interpreter:
             self._reset_at[variable] = levels
         old = self.held.get(variable, _Sum())  # A store may leave other elements as they were.
         self.held[variable] = total._replace(rounding=_joined([total.rounding, old.rounding]))
+
+
+def _rounds_to(value: Value) -> str:
+    return str(value.parameter) if isinstance(value, Apply) and value.op is Op.ROUND else ""
 
 
 def _derived(*parts: _Sum) -> _Sum:

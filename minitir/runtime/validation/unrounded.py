@@ -10,7 +10,7 @@ from minitir import ir
 from minitir.codegen.cpu.kernel import CpuKernel
 from minitir.codegen.executable import Executable, Options
 from minitir.codegen.flat import nodes as flat
-from minitir.codegen.flat.floats import FORMATS, LIBM
+from minitir.codegen.flat.floats import FORMATS
 from minitir.codegen.flat.nodes import (
     Address,
     Apply,
@@ -25,6 +25,7 @@ from minitir.codegen.flat.nodes import (
     Type,
     Value,
 )
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import assigned_by, found, rewrite, statements, written_in
 from minitir.codegen.flat.values import call
 from minitir.codegen.lower import lower
@@ -35,7 +36,7 @@ from minitir.ir.dtypes import FLOAT32, FLOAT64
 from minitir.runtime.runner import KernelRunner, RelaxRunner, Runner
 from minitir.runtime.validation.tolerances import HALVES
 
-_ARITHMETIC = {"+", "-", "*", "/", "minimum", "maximum", *LIBM} - {"nextafter"}
+_ARITHMETIC = {Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.NEGATE, Op.MIN, Op.MAX, Op.LIBM}
 _MAGIC = 1 << 22  # Adding so large a constant is a way to round on purpose.
 
 
@@ -98,7 +99,7 @@ def _with_storages(program: Program, storages: Collection[Storage], dtype: ir.DT
 def _without_halves(program: Program, input_types: Collection[str]) -> Program:
     def change(node: flat.Node) -> flat.Node | Body:
         match node:
-            case Apply(op=op, args=(value,)) if op.removeprefix("round_") in HALVES:
+            case Apply(op=Op.ROUND, args=(value,)) if node.parameter in HALVES:
                 return value
             case Print():
                 return ()
@@ -123,7 +124,7 @@ def _with_doubles(program: Program, fixed: Collection[Storage]) -> Program:
                 targets.add(name)
             case flat.Write(element=element) | flat.Atomic(op="add", previous=None, element=element):
                 targets.add(element.storage)
-            case flat.Product():
+            case flat.TileGemm():
                 others.update(each.storage for each in (statement.out, statement.left, statement.right))
             case flat.Atomic():
                 others.update((statement.element.storage, statement.previous))
@@ -136,9 +137,9 @@ def _with_doubles(program: Program, fixed: Collection[Storage]) -> Program:
     def change(node: flat.Node) -> flat.Node:
         match node:
             case Name() if node in names:
-                return call("f32", Type.F32, names[node])
+                return call(Op.F32, Type.F32, names[node])
             case Read(element=element) if element.storage in storages:
-                return call("f32", Type.F32, replace(node, type=Type.F64))
+                return call(Op.F32, Type.F32, replace(node, type=Type.F64))
             case flat.Assign(name=Apply(args=(Name() as name,))):  # The first case has been at its target too.
                 return flat.Assign(name, _doubled(node.value))
             case flat.Write(element=element) | flat.Atomic(element=element) if element.storage in storages:
@@ -151,15 +152,17 @@ def _with_doubles(program: Program, fixed: Collection[Storage]) -> Program:
 def _doubled(value: Value) -> Value:
     """The same formula in float64."""
     match value:
-        case Apply(op="f32", args=(operand,)) if operand.type is Type.F64:
+        case Apply(op=Op.F32, args=(operand,)) if operand.type is Type.F64:
             return operand
-        case Apply(op="select" | "if", args=(condition, *arms)):
+        case Apply(op=Op.SELECT | Op.IF, args=(condition, *arms)):
             return call(value.op, Type.F64, condition, *map(_doubled, arms))
-        case Apply(op="+" | "-" | "fma") if any(isinstance(x, Number) and abs(x.value) >= _MAGIC for x in value.args):
+        case Apply(op=Op.ADD | Op.SUB) | Apply(parameter="fma") if any(
+            isinstance(x, Number) and abs(x.value) >= _MAGIC for x in value.args
+        ):
             pass
-        case Apply(op=op) if op in _ARITHMETIC:
-            return call(op, Type.F64, *map(_doubled, value.args))
-    return call("f64", Type.F64, value)
+        case Apply(op=op) if op in _ARITHMETIC and value.parameter != "nextafter":
+            return replace(value, type=Type.F64, args=tuple(map(_doubled, value.args)))
+    return call(Op.F64, Type.F64, value)
 
 
 def _retyped(function: Any) -> Any:

@@ -1,23 +1,15 @@
-"""What generated code calls. Each name is a Numba intrinsic, made when it is first imported."""
+"""What generated code calls on a CPU."""
 
 from __future__ import annotations
 
 from functools import cache
-from math import inf, nan
 from typing import Any
 
-from numba import types
-
-from minitir.codegen.cpu.prelude import halves, host, memory, multiply, shadow
-from minitir.codegen.native import arithmetic, floats
-from minitir.codegen.native.table import Table
-
-__all__ = ["inf", "int64", "nan"]
-
-int64 = types.int64
+from minitir.codegen.cpu.prelude import gemm, host, memory, shadow
+from minitir.codegen.native import arithmetic
+from minitir.codegen.native.table import look_up
 
 
 @cache
-def __getattr__(name: str) -> Any:
-    tables = (halves.TABLE, arithmetic.TABLE, floats.TABLE, memory.TABLE, shadow.TABLE, host.TABLE, multiply.TABLE)
-    return Table.look_up(tables, name)
+def operation(name: str, *parameters: object) -> Any:
+    return look_up((arithmetic.TABLE, memory.TABLE, shadow.TABLE, host.TABLE, gemm.TABLE), name, parameters)

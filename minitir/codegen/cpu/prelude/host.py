@@ -10,10 +10,10 @@ from numba import types
 
 from minitir.codegen.cpu.machine import exported_name
 from minitir.codegen.cpu.state import MAX_FACTS, Word
-from minitir.codegen.flat.floats import LIBM
+from minitir.codegen.flat.operations import Op
 from minitir.codegen.native.checks import enter_checks
 from minitir.codegen.native.registers import BYTE, F32, F64, I64, UNITS, VOID, Reg, call, suffix
-from minitir.codegen.native.table import Emitting, Table, like, named
+from minitir.codegen.native.table import Emitting, Table, like, pointer_to_unit
 
 TABLE = Table()
 op = TABLE.op
@@ -64,7 +64,7 @@ def _launch(at: Emitting, run: Reg, function: Reg, count: Reg, handed: list[Reg]
         at.leave()
 
 
-@op(r"reserve_(\w+)", named(0, pointer=True))
+@op("reserve", result=pointer_to_unit)
 def _reserve(at: Emitting, run: Reg, slot: Reg, count: Reg, shape: list[Reg]) -> Reg:
     """A slot holds an address and a capacity. `count` may have wrapped, which the product of `shape` shows."""
     entry = run[Word.SLOTS].emit("inttoptr", I64.as_pointer()).plus(slot * 2)
@@ -75,18 +75,18 @@ def _reserve(at: Emitting, run: Reg, slot: Reg, count: Reg, shape: list[Reg]) ->
         is_refused = _call_word(at, run[Word.RESERVE], I64, [slot, count, estimate]).differs(0)
         with is_refused.holds(rarely=True):
             at.leave()
-    return entry[0].emit("inttoptr", UNITS[at.parts[0]].as_pointer())
+    return entry[0].emit("inttoptr", UNITS[at.parameters[0]].as_pointer())
 
 
-def _c_result(parts: tuple[str, ...], given: object) -> Any:
+def _c_result(parameters: tuple[str, ...], given: object) -> Any:
     others = {"void": types.void, "bool": types.boolean, "float32": types.float32, "float64": types.float64}
-    return others.get(parts[0], types.int64)
+    return others.get(parameters[0], types.int64)
 
 
-@op(r"call_([a-z0-9]+)_?(\w*)", _c_result)
+@op("call", result=_c_result)
 def _call_c(at: Emitting, run: Reg, symbol: Reg, *args: Reg) -> Reg | None:
-    """The name lists the types of the result and the arguments. C widens a small integer to an `int`."""
-    result, kinds = at.parts[0], at.parts[1].split("_")
+    """The parameters are the types of the result and the arguments. C widens a small integer to an `int`."""
+    result, *kinds = at.parameters
     passed = [
         arg if kind in ("handle", "float32", "float64") else arg.resized(ir.IntType(64 if kind.endswith("64") else 32))
         for arg, kind in zip(args, kinds, strict=False)
@@ -98,9 +98,9 @@ def _call_c(at: Emitting, run: Reg, symbol: Reg, *args: Reg) -> Reg | None:
     return value if value.is_float else value.resized(I64, signed=result.startswith("int"))
 
 
-@op(f"({'|'.join(LIBM)})", like(0))
+@op(Op.LIBM, result=like(0))
 def _library(at: Emitting, *args: Reg) -> Reg:
-    name, kind = at.parts[0], args[0].type
+    name, kind = at.parameters[0], args[0].type
     if name == "exp10":  # Not every C library has it.
         name, args = "pow", (args[0].like(10.0), *args)
     if name in _IN_LLVM:

@@ -11,15 +11,13 @@ from numba import types
 
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.prelude.host import stop_if
-from minitir.codegen.cpu.prelude.memory import bytes_in
 from minitir.codegen.cpu.state import HARMLESS, NEVER, THREAD_MASK, TICK, ShadowFault, Word
+from minitir.codegen.native.memory import bytes_in
 from minitir.codegen.native.registers import BYTE, I64, Reg
 from minitir.codegen.native.table import Emitting, Table
 
 TABLE = Table()
 op = TABLE.op
-
-_ACCESS = r"(_raced)?(?:_x(\d+))?"
 
 
 def _tick(run: Reg) -> Reg:
@@ -52,8 +50,8 @@ def _pass_barrier(at: Emitting, run: Reg) -> None:
     run[Word.BARRIER] = run[Word.BARRIER].equals(NEVER).pick(NEVER, _tick(run))
 
 
-@op("become")
-def _become(at: Emitting, run: Reg, thread: Reg) -> None:
+@op("set_thread")
+def _set_thread(at: Emitting, run: Reg, thread: Reg) -> None:
     thread = (thread > state.ANY_THREAD).pick(state.ANY_THREAD, thread)
     run[Word.NOW] = run[Word.NOW] & ~THREAD_MASK | thread << state.CHECK_BITS
 
@@ -87,7 +85,7 @@ def _is_rival(run: Reg, stamp: Reg, loop_start: Word = Word.LOOP_START) -> Reg:
 
 def _records(at: Emitting, shadow: Reg, offset: Reg) -> list[Reg]:
     """An element that is viewed as a wider type covers several."""
-    width, size = int(at.parts[-1] or 1), 1 if shadow.type.pointee == BYTE else 2
+    width, size = at.parameters[-1], 1 if shadow.type.pointee == BYTE else 2
     return [shadow.plus((offset * width + part) * size) for part in range(width)]
 
 
@@ -95,30 +93,30 @@ def _stamp(run: Reg, check: Reg) -> Reg:
     return run[Word.NOW] | check & (1 << state.CHECK_BITS) - 1
 
 
-@op(f"read{_ACCESS}", lambda parts, given: given[2].dtype)
+@op("read", result=lambda parameters, given: given[2].dtype)
 def _read(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg) -> Reg:
     for record in _records(at, shadow, offset):
         written = record[0]
         stop_if(at, written.equals(state.UNSET), run, check, [at.word(ShadowFault.UNSET), offset])
-        if at.parts[0]:
+        if "raced" in at.parameters:
             is_race = _is_rival(run, written) & (written & HARMLESS).equals(0)
             stop_if(at, is_race, run, check, [at.word(ShadowFault.WRITTEN_BY_RIVAL), offset, written])
             record[1] = _is_rival(run, record[1], Word.LOOP_START_FOR_READS).pick(record[1], _stamp(run, check))
     return data[offset]
 
 
-@op(f"(write|post){_ACCESS}")
+@op("write", "atomic_store")
 def _write(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg, value: Reg) -> None:
     """To store what is there already harms nobody, and nor does a `post`, which is an atomic store."""
     value = value if value.is_float else value.resized(data.type.pointee)
     for record in _records(at, shadow, offset):
-        if not at.parts[1]:
+        if "set" in at.parameters:
             record[0] = state.WRITTEN
             continue
         written, read = record[0], record[1]
         bits = ir.IntType(8 * bytes_in(value.type))
         is_harmless = data[offset].as_bits(bits).equals(value.as_bits(bits)) & written.differs(state.UNSET)
-        is_harmless |= at.word(at.parts[0] == "post").differs(0)
+        is_harmless |= at.word(at.name == "atomic_store").differs(0)
         has_rival = _is_rival(run, written)
         is_race = (has_rival | _is_rival(run, read, Word.LOOP_START_FOR_READS)) & ~is_harmless
         trouble = has_rival.pick(ShadowFault.WRITTEN_BY_RIVAL, ShadowFault.READ_BY_RIVAL)
@@ -127,12 +125,12 @@ def _write(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: R
     data[offset] = value
 
 
-@op(f"update{_ACCESS}", types.int64)
+@op("update", result=types.int64)
 def _update(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg) -> Reg:
     for record in _records(at, shadow, offset):
         written = record[0]
         stop_if(at, written.equals(state.UNSET), run, check, [at.word(ShadowFault.UNSET), offset])
-        if not at.parts[0]:
+        if "set" in at.parameters:
             record[0] = state.WRITTEN
             continue
         has_rival = _is_rival(run, written)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from minitir import ir
 from minitir.analysis.wording import quote
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Verdict
+from minitir.codegen.flat.nodes import Failure
 from minitir.codegen.lower import expressions
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.diagnostics.faults import CannotRun
@@ -45,5 +45,5 @@ def _assume(at: Invocation) -> None:
 
 
 def _stop_unless(lowering: Lowering, condition: ir.Argument, message: str, span: Span) -> None:
-    problem = Verdict("failed-assertion", message, "give inputs that satisfy it")
+    problem = Failure("failed-assertion", message, "give inputs that satisfy it")
     lowering.fail_if(values.negate(lowering.condition(condition)), span, lambda: problem)

@@ -8,7 +8,8 @@ from minitir import ir
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Number, Value
-from minitir.codegen.flat.values import ONE, ZERO, call, integer
+from minitir.codegen.flat.operations import Op
+from minitir.codegen.flat.values import ONE, ZERO, call, integer, libm
 from minitir.codegen.lower import expressions, numbers
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.ir.dtypes import FLOAT32, INT64
@@ -42,12 +43,12 @@ def real_function(name: str, operands: list[Value]) -> Value:
     one = Number(kind, 1.0)
     match name:
         case "rsqrt":
-            return call("/", kind, one, call("sqrt", kind, *operands))
+            return call(Op.DIV, kind, one, libm("sqrt", *operands))
         case "fast_rcp":
-            return call("/", kind, one, *operands)
+            return call(Op.DIV, kind, one, *operands)
         case "sigmoid":
-            return call("/", kind, one, call("+", kind, one, call("exp", kind, numbers.negative(operands[0]))))
-    return call(name, kind, *operands)
+            return call(Op.DIV, kind, one, call(Op.ADD, kind, one, libm("exp", numbers.negative(operands[0]))))
+    return libm(name, *operands)
 
 
 @lowers(" ".join((*_OF_LIBM, "rsqrt", "fast_rcp", "sigmoid", *_SAME_AS)))
@@ -74,7 +75,7 @@ def _operator(at: Invocation) -> Value:
 @lowers("ldexp")
 def _ldexp(at: Invocation) -> Value:
     value, power = _operands(at, at.dtype, 2)
-    return numbers.rounded(call("*", value.type, value, call("exp2", value.type, power)), at.dtype)
+    return numbers.rounded(call(Op.MUL, value.type, value, libm("exp2", power)), at.dtype)
 
 
 @lowers("abs fabs abs2")
@@ -95,7 +96,7 @@ def _classify(at: Invocation) -> Value:
     value = at.lowering.bind("tested", at.operand("x"))
     if at.name == "isnan":
         return values.compare("!=", value, value)
-    size, infinity = call("fabs", value.type, value), Number(value.type, math.inf)
+    size, infinity = libm("fabs", value), Number(value.type, math.inf)
     return values.compare("==" if at.name == "isinf" else "<", size, infinity)
 
 
@@ -119,12 +120,12 @@ def _count_bits(at: Invocation) -> Value:
         at.refuse(f"has no meaning for `{dtype}`")
     bits = values.wrap(at.lowering.value(given, lane=at.lane), ir.DType("", "uint", dtype.bits))
     if at.name == "popcount":
-        return values.bounded("popcount", (bits,), (0, 64))
+        return values.bounded(Op.POPCOUNT, (bits,), (0, 64))
     if at.name == "clz":
-        return values.subtract(values.bounded("leading_zeros", (bits,), (0, 64)), integer(64 - dtype.bits))
+        return values.subtract(values.bounded(Op.LEADING_ZEROS, (bits,), (0, 64)), integer(64 - dtype.bits))
     bits = at.lowering.bind("bits", bits)
     lowest = values.bitwise("&", bits, values.subtract(ZERO, bits))
-    return values.subtract(integer(64), values.bounded("leading_zeros", (lowest,), (0, 64)))
+    return values.subtract(integer(64), values.bounded(Op.LEADING_ZEROS, (lowest,), (0, 64)))
 
 
 @lowers("q_multiply_shift q_multiply_shift_per_axis")

@@ -59,14 +59,14 @@ def _gemm(at: Invocation) -> None:
     i, j, k = values.counter("i", rows), values.counter("j", columns), values.counter("k", depth)
     entries = _entry(at, out, i, j), _entry(at, left, *(i, k)[::flip_left]), _entry(at, right, *(k, j)[::flip_right])
     unchecked = (flat.Element(e.storage, e.indices, e.dtype, e.is_flat, span=e.span) for e in entries)
-    lowering.emit(flat.Product((i, j, k), (rows, columns, depth), *unchecked))
+    lowering.emit(flat.TileGemm((i, j, k), (rows, columns, depth), *unchecked))
     if (barrier := at.optional("mbar")) is not None:
         barriers.arrive_once(at, barrier)
 
 
 def _require_equal(at: Invocation, what: str, ours: Value, theirs: Value) -> None:
-    def explain(a: int, b: int) -> flat.Verdict:
-        return flat.Verdict("gemm-shape-mismatch", f"{what} differ: {a} and {b}", "check the shapes and `transpose_*`")
+    def explain(a: int, b: int) -> flat.Failure:
+        return flat.Failure("gemm-shape-mismatch", f"{what} differ: {a} and {b}", "check the shapes and `transpose_*`")
 
     differ = values.FALSE if ours == theirs else values.compare("!=", ours, theirs)
     if differ == values.TRUE:

@@ -6,7 +6,7 @@ from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
-from minitir.codegen.flat.nodes import Value, Verdict
+from minitir.codegen.flat.nodes import Failure, Value
 from minitir.codegen.flat.values import TRUE, ZERO, integer
 from minitir.codegen.lower import expressions, memory, numbers, pointers
 from minitir.codegen.lower.calls.registry import Invocation, lowers
@@ -23,9 +23,9 @@ def _aligned(at: Invocation, start: Pointer, bits: int) -> Pointer:
     """A GPU stops at an access whose address is no multiple of its size."""
     start = pointers.bound(at.lowering, start.storage.name, start)
 
-    def explain(offset: int) -> Verdict:
+    def explain(offset: int) -> Failure:
         place = f"element {offset} of `{start.storage.name}`"
-        return Verdict(None, f"this moves {bits // 8} bytes at once, and {place} is not aligned to that")
+        return Failure(None, f"this moves {bits // 8} bytes at once, and {place} is not aligned to that")
 
     excess = values.remainder(start.offset, integer(max(bits // bits_of(start.dtype), 1)))
     at.lowering.fail_if(values.compare("!=", excess, ZERO), at.call.span, explain, start.offset)

@@ -28,9 +28,9 @@ def _over(at: Emitting, start: int, size: int, count: int) -> Iterator[Reg]:
         yield index * size + start
 
 
-@TABLE.op(r"multiply_(\d+)x(\d+)x(\d+)")
-def _multiply(at: Emitting, out: Reg, left: Reg, right: Reg, *strides: Reg) -> None:
-    rows, columns, depth = map(int, at.parts)
+@TABLE.op("gemm")
+def _gemm(at: Emitting, out: Reg, left: Reg, right: Reg, *strides: Reg) -> None:
+    rows, columns, depth = at.parameters
     out_row, left_row, left_column, right_row = strides
     lanes = machine.vector_lanes()
     # Twelve sums, two factors and a broadcast fill sixteen registers. AVX-512 has twice as many.
