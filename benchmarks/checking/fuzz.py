@@ -42,7 +42,7 @@ def crash_of(data: bytes) -> str | None:
     from minitir.api.checking import check_file
     from minitir.cli.formats import FORMATS
     from minitir.cli.terminal import Style
-    from minitir.diagnostics.crashes import describe_crash
+    from minitir.diagnostics.errors import describe_crash
     from minitir.system.disk import Disk
 
     path = os.path.abspath("fuzzed.py" if len(data) % 4 else "fuzzed.txt")

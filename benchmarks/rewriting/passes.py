@@ -34,7 +34,7 @@ from minitir import api
 from minitir.analysis import Facts
 from minitir.api.transforming import Transformed, apply_passes
 from minitir.api.verifying import verify
-from minitir.diagnostics.crashes import describe_crash
+from minitir.diagnostics.errors import describe_crash
 from minitir.ir import Block, Function
 from minitir.project.inputs import files_in
 from minitir.project.settings import Settings

@@ -48,7 +48,7 @@ from benchmarks.support.places import ROOT
 from minitir import api, ir
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.faults import KernelFault
-from minitir.runtime.runner import parameter_names
+from minitir.runtime.kernel_runner import parameter_names
 from minitir.runtime.signature import Signature
 from minitir.runtime.sizes import variables_in
 from minitir.runtime.validation.roles import steering_buffers

@@ -10,10 +10,9 @@ from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir.analysis.data_guards import has_data_guard
-from minitir.arith.conditions import TRUE, Condition, all_of
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
-from minitir.arith.terms import Kind, Symbol, Term, as_term
+from minitir.arith.terms import TRUE, Condition, Kind, Symbol, Term, all_of, as_term
 from minitir.arith.witnesses import Witness
 from minitir.intrinsics import Reach
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Buffer, Call, Expr, For, Load, Slice, Store, Var, walk

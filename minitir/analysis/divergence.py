@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from minitir.analysis.provenance import DataTest, Provenance
 from minitir.analysis.races.dependence import rename_iterations, symbol_of
 from minitir.analysis.races.synchronization import by_root, gpu_axes
-from minitir.arith.conditions import Condition, all_of
 from minitir.arith.context import Context
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, variable
+from minitir.arith.terms import Condition, Kind, Substitution, Symbol, Term, all_of, variable
 from minitir.arith.witnesses import Witness
 from minitir.model.accesses import Barrier
 from minitir.model.places import Level

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence, Set
 from math import gcd
 
-from minitir.arith.conditions import Condition, all_of
 from minitir.arith.context import Context
 from minitir.arith.extremes import extreme
-from minitir.arith.terms import Substitution, Symbol, Term
+from minitir.arith.terms import Condition, Substitution, Symbol, Term, all_of
 from minitir.ir import Buffer
 from minitir.model.accesses import shape_of
 

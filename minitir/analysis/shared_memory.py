@@ -12,8 +12,7 @@ from itertools import accumulate, dropwhile
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from minitir.arith.conditions import FALSE, all_of
-from minitir.arith.terms import Term
+from minitir.arith.terms import FALSE, Term, all_of
 from minitir.ir import Alloc, Buffer, Call, Expr, For, If, Launch, Load, Node, Persistent, PrimFunc, Region, Store, View
 from minitir.ir.build import integer_value
 from minitir.model.accesses import Extents, MemoryAccess, Mode, extents_of, shape_of

@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitir.analysis.footprints import is_inside, iterations, may_touch
-from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, conjuncts
 from minitir.arith.elimination import Exhausted
-from minitir.arith.terms import Term
+from minitir.arith.terms import FALSE, TRUE, Condition, Term, all_of, conjuncts
 from minitir.arith.witnesses import Fact
 from minitir.intrinsics import Reach
 from minitir.ir import Alloc, Binary, Call, Cast, Const, Expr, Let, Node, Select, Store, Unary

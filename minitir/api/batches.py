@@ -19,8 +19,8 @@ from minitir.project.discovery import Discovery, make_lookup
 from minitir.project.inputs import Input, Pasted, files_in, path_of
 from minitir.project.results import FileResult, combined
 from minitir.project.settings import Lookup, Settings
-from minitir.system.cores import cores
 from minitir.system.disk import Disk, read_all
+from minitir.system.resources import cores
 
 if TYPE_CHECKING:
     from minitir.project.cache import ResultCache

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from minitir.analysis import Facts, check_function
 from minitir.analysis.registry import Rule
-from minitir.diagnostics.crashes import describe_crash
+from minitir.diagnostics.errors import describe_crash
 from minitir.diagnostics.findings import Finding, Gap, Hides, Occurrence, Severity, hides_nothing
 from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Failure, Fix, Related, Report
 from minitir.diagnostics.source import NO_SPAN, Span

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 
 from minitir.analysis import Facts
 from minitir.api.checker import Checker, Misfits, summary
-from minitir.diagnostics.crashes import describe_crash
-from minitir.diagnostics.errors import MinitirError, MinitirWarning, suggestion
+from minitir.diagnostics.errors import MinitirError, MinitirWarning, describe_crash, suggestion
 from minitir.diagnostics.findings import Fault
 from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Failure, Notice, Report
 from minitir.diagnostics.source import Source

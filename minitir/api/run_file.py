@@ -18,7 +18,8 @@ from minitir.parser import parse_value
 from minitir.parser.program import Choice, Instance
 from minitir.project.inputs import Input, path_of
 from minitir.project.settings import Settings
-from minitir.runtime.runner import KernelRunner, RelaxRunner, Runner, runner
+from minitir.runtime.kernel_runner import KernelRunner, Runner
+from minitir.runtime.runner import RelaxRunner, runner
 from minitir.runtime.sizes import MissingSize, variables_in
 from minitir.runtime.validation import files, hosts
 from minitir.runtime.validation.comparison import Comparison

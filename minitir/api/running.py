@@ -14,7 +14,7 @@ from minitir.parser import deep_recursion
 
 if TYPE_CHECKING:
     from minitir.codegen.executable import Options
-    from minitir.runtime.runner import Runner
+    from minitir.runtime.kernel_runner import Runner
 
 TARGETS = ("cpu", "cuda", "cuda-sim")
 _EXTRA = ("numpy", "numba", "llvmlite", "ml_dtypes", "cffi")

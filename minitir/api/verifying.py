@@ -11,7 +11,8 @@ from minitir.diagnostics.faults import KernelFault
 from minitir.diagnostics.reports import Diagnostic
 from minitir.ir import Function
 from minitir.ir.build import integer_value
-from minitir.runtime.runner import KernelRunner, Runner, runner
+from minitir.runtime.kernel_runner import KernelRunner, Runner
+from minitir.runtime.runner import runner
 from minitir.runtime.sizes import MissingSize
 from minitir.runtime.validation.comparison import Comparison
 from minitir.runtime.validation.trials import Given, Trial, trial

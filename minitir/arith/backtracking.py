@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from minitir.arith.conditions import Condition, all_of, conjuncts
 from minitir.arith.elimination import Budget, Exhausted
-from minitir.arith.terms import Kind, Symbol, Valuation
+from minitir.arith.terms import Condition, Kind, Symbol, Valuation, all_of, conjuncts
 
 _MAX_TRIALS = 3_000
 _BREADTHS = (2, 4, 32)  # How many values of a leaf are followed up. A small one soon gets past an early mistake.

@@ -16,11 +16,22 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from minitir.arith import extremes, witnesses
-from minitir.arith.conditions import TRUE, Condition, conjuncts
 from minitir.arith.elimination import Exhausted
 from minitir.arith.from_ir import Contents, Environment, limits
 from minitir.arith.search import satisfy
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, Valuation, iteration, opaque, variable
+from minitir.arith.terms import (
+    TRUE,
+    Condition,
+    Kind,
+    Substitution,
+    Symbol,
+    Term,
+    Valuation,
+    conjuncts,
+    iteration,
+    opaque,
+    variable,
+)
 from minitir.arith.witnesses import Answer, Fact, Witness
 from minitir.ir import Buffer, Expr, Var
 

@@ -7,9 +7,20 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf
 
-from minitir.arith.conditions import Condition
 from minitir.arith.maps import PersistentMap
-from minitir.arith.terms import Kind, Term, applied, as_term, bitwise, number, opaque, power_of_two, select, variable
+from minitir.arith.terms import (
+    Condition,
+    Kind,
+    Term,
+    applied,
+    as_term,
+    bitwise,
+    number,
+    opaque,
+    power_of_two,
+    select,
+    variable,
+)
 from minitir.ir import Binary, Buffer, Call, Cast, Const, DType, Expr, Load, Select, Unary, Var
 from minitir.ir.dtypes import promote
 

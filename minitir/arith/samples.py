@@ -8,10 +8,9 @@ from functools import lru_cache
 from itertools import chain, cycle
 
 from minitir.arith.backtracking import holds
-from minitir.arith.conditions import Condition, all_of, conjuncts
 from minitir.arith.elimination import Exhausted
 from minitir.arith.search import satisfy
-from minitir.arith.terms import Kind, Substitution, Symbol, Valuation, as_term
+from minitir.arith.terms import Condition, Kind, Substitution, Symbol, Valuation, all_of, as_term, conjuncts
 
 Values = dict[Symbol, int]
 

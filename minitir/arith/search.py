@@ -8,9 +8,22 @@ from itertools import combinations
 from math import inf
 
 from minitir.arith.backtracking import guess
-from minitir.arith.conditions import FALSE, Comparison, Condition, Junction, all_of, any_of, conjuncts
 from minitir.arith.elimination import Budget, Exhausted, Row, solve
-from minitir.arith.terms import Symbol, Term, Valuation, as_term, cofactor, rebuild
+from minitir.arith.terms import (
+    FALSE,
+    Comparison,
+    Condition,
+    Junction,
+    Symbol,
+    Term,
+    Valuation,
+    all_of,
+    any_of,
+    as_term,
+    cofactor,
+    conjuncts,
+    rebuild,
+)
 
 _MAX_ROWS = 6_000
 _MAX_GUESSES = 6  # On one path, of the value of an operand that makes an operation linear.

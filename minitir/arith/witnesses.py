@@ -9,12 +9,26 @@ from math import inf
 from typing import NamedTuple
 
 from minitir.arith.backtracking import holds
-from minitir.arith.conditions import FALSE, TRUE, Comparison, Condition, Junction, all_of, conjuncts
 from minitir.arith.elimination import Exhausted
 from minitir.arith.extremes import extreme, iterations_in
 from minitir.arith.samples import Values, in_order, samples, satisfy_with, visit
 from minitir.arith.search import is_impossible, satisfy
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, Valuation, as_term, require_expanded
+from minitir.arith.terms import (
+    FALSE,
+    TRUE,
+    Comparison,
+    Condition,
+    Junction,
+    Kind,
+    Substitution,
+    Symbol,
+    Term,
+    Valuation,
+    all_of,
+    as_term,
+    conjuncts,
+    require_expanded,
+)
 
 _MIN_EXAMPLES = 3  # For a witness that rests on samples alone.
 

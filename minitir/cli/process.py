@@ -13,8 +13,7 @@ from typing import Any
 
 from minitir.cli.arguments import parse
 from minitir.cli.terminal import choose_colour, complain, tell
-from minitir.diagnostics.crashes import describe_crash
-from minitir.diagnostics.errors import MinitirError, MinitirWarning, cause_of
+from minitir.diagnostics.errors import MinitirError, MinitirWarning, cause_of, describe_crash
 
 _PIPE_CLOSED = 141  # As a shell reports the signal.
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
-from minitir.diagnostics.spelling import nearest_spelling
+from minitir.diagnostics.phrases import nearest_spelling
 
 
 class MinitirError(Exception):
@@ -28,3 +29,18 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     """The end of a message that offers the nearest spelling; empty if nothing is near."""
     nearest = nearest_spelling(wrong, known, likeness=0.6)
     return f"; did you mean `{nearest}`?" if nearest else ""
+
+
+def describe_crash(error: Exception) -> str:
+    """An internal error, in one line."""
+    if isinstance(error.__cause__, KeyboardInterrupt):  # Before 3.12, Python wraps a Ctrl-C during class creation.
+        raise error.__cause__
+    if isinstance(error, MemoryError):
+        return "the memory ran out"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    frame = error.__traceback__
+    while frame and frame.tb_next:
+        frame = frame.tb_next
+    place = f" at {os.path.basename(frame.tb_frame.f_code.co_filename)}:{frame.tb_lineno}" if frame else ""
+    return f"{type(error).__name__}{place}: {' '.join(str(error).split())[:200]}"

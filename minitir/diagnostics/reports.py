@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from minitir.diagnostics.findings import Severity
 from minitir.diagnostics.source import Span
-from minitir.targets.compilers import Dialect
 
 
 class _Located:
@@ -115,7 +114,7 @@ class CheckedKernel(NamedTuple):
     path: str
     name: str
     line: int
-    dialect: Dialect
+    dialect: str  # `tir`, `tirx`, `tilelang` or `relax`.
     analysis: Literal["full", "partial", "none"]
     reasons: tuple[str, ...]  # Why the analysis is not full.
 

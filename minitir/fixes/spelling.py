@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from minitir import intrinsics
+from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.reports import Edit, Fix
-from minitir.diagnostics.spelling import nearest_spelling
 from minitir.fixes.document import Document, NoFix, callee, mentions, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.ir import Expr

@@ -10,7 +10,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from minitir import __version__
-from minitir.diagnostics.crashes import describe_crash
+from minitir.diagnostics.errors import describe_crash
 from minitir.editor.drafts import Revision
 from minitir.editor.previews import Preview
 from minitir.lsp import findings, questions

@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from typing import Any, NamedTuple
 
-from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, any_of
 from minitir.arith.context import Context
-from minitir.arith.terms import select
+from minitir.arith.terms import FALSE, TRUE, Condition, all_of, any_of, select
 from minitir.intrinsics import Effects, Reach
 from minitir.ir import (
     MUTABLE_SCALAR,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from minitir import ir
-from minitir.diagnostics.crashes import describe_crash
+from minitir.diagnostics.errors import describe_crash
 from minitir.diagnostics.findings import Gap
 from minitir.diagnostics.source import Source, Span
 from minitir.parser.factories import Given

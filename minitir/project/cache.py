@@ -19,7 +19,7 @@ from minitir.project import packing
 from minitir.project.results import FileResult
 from minitir.project.settings import Settings
 from minitir.system.disk import Content, Disk
-from minitir.system.folders import cache_folder
+from minitir.system.resources import cache_folder
 from minitir.system.saving import save_in_cache
 
 _FORMAT = "results-1"

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import sys
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from minitir.codegen.cuda.arrays import DeviceArray, compact_strides
 from minitir.codegen.cuda.gpu import Gpu
 from minitir.codegen.cuda.kernel import CudaKernel
 from minitir.codegen.executable import Arguments
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.phrases import listed
 from minitir.ir import Buffer, Var
-from minitir.runtime import cuda_arrays as device
-from minitir.runtime.cuda_arrays import DeviceArray
-from minitir.runtime.runner import KernelRunner, numbers_and_key
+from minitir.runtime import dlpack
+from minitir.runtime.kernel_runner import KernelRunner, numbers_and_key
 from minitir.runtime.signature import Binding
 
 
@@ -25,16 +26,14 @@ class GpuRunner(KernelRunner):
 
     def __call__(self, /, *args: object, **keywords: object) -> Any:
         def returned(result: object) -> Any:
-            return (
-                device.in_library_of((*args, *keywords.values()), result) if isinstance(result, DeviceArray) else result
-            )
+            return _in_library_of((*args, *keywords.values()), result) if isinstance(result, DeviceArray) else result
 
         result = super().__call__(*args, **keywords)
         return list(map(returned, result)) if isinstance(result, list) else returned(result)
 
     def split(self, given: Mapping[str, object]) -> tuple[dict[Buffer | Var, Any], dict[Var, object]]:
         takes_array = (name for name, x in self.params.items() if isinstance(x, Buffer) or x.dtype.kind == "handle")
-        found = {name: x for name in takes_array if name in given and (x := device.on_device(given[name], name))}
+        found = {name: x for name in takes_array if name in given and (x := _on_device(given[name], name))}
         others, scalars = super().split({name: value for name, value in given.items() if name not in found})
         if found and others:
             raise MinitirError(
@@ -77,7 +76,11 @@ class GpuRunner(KernelRunner):
         layout, bits = binding.layouts[buffer], self.signature.buffers[buffer].packed_bits
         if bits and layout.dtype != np.uint8:
             layout = layout._replace(shape=(-(-layout.nbytes * bits // 8),), dtype=np.dtype(np.uint8))
-        return device.zeros(self.executable.machine, layout)
+        machine = self.executable.machine
+        memory = machine.allocate(layout.nbytes)
+        machine.clear(memory.address, memory.size)
+        strides = layout.strides or compact_strides(layout.shape, layout.dtype)
+        return DeviceArray(memory.address, layout.shape, strides, layout.dtype, memory)
 
 
 def _require_on(gpu: Gpu, array: DeviceArray, name: str) -> None:
@@ -90,3 +93,36 @@ def _require_on(gpu: Gpu, array: DeviceArray, name: str) -> None:
             f"`{name}` is on GPU {holder}, and this kernel was compiled for GPU {gpu.number}; "
             "choose the GPU with CUDA_VISIBLE_DEVICES"
         )
+
+
+def _on_device(value: Any, name: str) -> DeviceArray | None:
+    """`value`, without a copy, if it is in a GPU's memory. DLPack comes first, since it knows the narrow types."""
+    if hasattr(value, "__dlpack_device__"):
+        kind, device = dlpack.device_of(value, name)
+        if kind not in dlpack.CUDA_DEVICES:
+            return None
+        tensor = dlpack.exported(value, name)
+        strides = tensor.strides or compact_strides(tensor.shape, tensor.dtype)
+        return DeviceArray(
+            tensor.address, tensor.shape, strides, tensor.dtype, tensor.owner, tensor.is_writable, device
+        )
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
+        return None
+    if interface.get("mask") is not None:
+        raise MinitirError(f"`{name}` has a mask, which no kernel takes")
+    shape, dtype, (address, is_read_only) = tuple(interface["shape"]), np.dtype(interface["typestr"]), interface["data"]
+    strides = tuple(interface.get("strides") or compact_strides(shape, dtype))
+    return DeviceArray(address, shape, strides, dtype, value, not is_read_only)
+
+
+def _in_library_of(given: Iterable[object], array: DeviceArray) -> Any:
+    """A tensor of PyTorch or an array of CuPy if one of `given` is, and otherwise one of numba-cuda."""
+    torch, cupy, kinds = sys.modules.get("torch"), sys.modules.get("cupy"), {type(each) for each in given}
+    if torch and any(issubclass(kind, torch.Tensor) for kind in kinds):
+        tensor = torch.as_tensor(array, device="cuda")
+        return tensor.view(getattr(torch, array.dtype.name, tensor.dtype))
+    if cupy and any(issubclass(kind, cupy.ndarray) for kind in kinds):
+        return cupy.asarray(array)
+    from numba import cuda
+
+    return cuda.as_cuda_array(array)

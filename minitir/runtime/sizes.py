@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from math import isfinite
 from typing import Any, NamedTuple
@@ -15,12 +14,12 @@ from minitir.arith import linear
 from minitir.codegen.numpy_types import numpy_dtype
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.phrases import listed
-from minitir.ir import Binary, Cast, Const, DType, Expr, Select, Unary, Var, walk
-from minitir.ir.build import INTEGER_OPERATORS, wrap
+from minitir.ir import Const, DType, Expr, Var, walk
+from minitir.ir.build import wrap
+from minitir.ir.evaluation import evaluate
 from minitir.runtime.arrays import described
 
 Number = int | float
-_UNARY: dict[str, Callable[[int], int]] = {"-": operator.neg, "~": operator.invert, "not": operator.not_}
 
 
 class MissingSize(MinitirError):
@@ -112,31 +111,7 @@ class Sizes:
         return True
 
     def of(self, expr: Expr) -> int | None:
-        """The value of an integer expression, without overflow; None if it has none yet."""
-        match expr:
-            case Const(value=int(value)):
-                return value
-            case Var():
-                found = self.values.get(expr)
-                return found if isinstance(found, int) else None
-            case Cast(value=inner) if expr.dtype.is_integer:
-                return self.of(inner)
-            case Unary(op=op, operand=operand) if (operand_value := self.of(operand)) is not None:
-                return _UNARY[op](operand_value)
-            case Select(condition=condition) if (taken := self.of(condition)) is not None:
-                return self.of(expr.then if taken else expr.otherwise)
-            case Binary(op=op, left=left, right=right) if op in INTEGER_OPERATORS:
-                return self._binary(op, self.of(left), self.of(right))
-        return None
-
-    @staticmethod
-    def _binary(op: str, left: int | None, right: int | None) -> int | None:
-        if left is None or right is None or (op in ("<<", ">>") and not 0 <= right < 64):
-            return None
-        try:
-            return INTEGER_OPERATORS[op](left, right)
-        except ZeroDivisionError:
-            return None
+        return evaluate(expr, self.values)
 
     def extents(self, dims: Sequence[Expr], kernel: str, name: str) -> tuple[int, ...]:
         """The values of the shape or the strides of the parameter `name`."""

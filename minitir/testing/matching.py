@@ -12,7 +12,7 @@ from minitir.diagnostics.reports import Diagnostic
 
 if TYPE_CHECKING:
     from minitir.ir import Function
-    from minitir.runtime.runner import Runner
+    from minitir.runtime.kernel_runner import Runner
     from minitir.runtime.validation.trials import Trial
 
 

@@ -11,7 +11,8 @@ from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function
 from minitir.project.settings import Lookup, Settings
 from minitir.runtime.arrays import as_array
-from minitir.runtime.runner import Runner, by_name, input_names, runner
+from minitir.runtime.kernel_runner import Runner, by_name, input_names
+from minitir.runtime.runner import runner
 from minitir.runtime.sizes import variables_in
 from minitir.runtime.validation.trials import Given, Trial, trial
 

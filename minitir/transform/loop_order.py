@@ -8,7 +8,7 @@ from itertools import pairwise, product
 from typing import Any
 
 from minitir.analysis.facts import Facts
-from minitir.arith.conditions import all_of
+from minitir.arith.terms import all_of
 from minitir.ir import Binary, Block, Expr, For, Jump, Load, Node, Return, Store, Var, walk
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.loops import CONCURRENT_LOOPS

@@ -7,7 +7,7 @@ from typing import Any
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.provenance import REGISTERS
-from minitir.arith.conditions import Comparison, conjuncts
+from minitir.arith.terms import Comparison, conjuncts
 from minitir.ir import (
     MUTABLE_SCALAR,
     Axis,

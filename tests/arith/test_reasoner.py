@@ -3,10 +3,9 @@
 import pytest
 
 from minitir.arith.backtracking import guess
-from minitir.arith.conditions import TRUE
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
-from minitir.arith.terms import Kind, Valuation, as_term, variable
+from minitir.arith.terms import TRUE, Kind, Valuation, as_term, variable
 from minitir.ir import Buffer, Const, Var, build
 from minitir.ir.dtypes import INT32, parse_dtype
 

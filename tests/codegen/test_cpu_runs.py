@@ -17,7 +17,7 @@ from minitir.codegen.cpu.workers import Worker
 from minitir.codegen.executable import Options
 from minitir.codegen.flat.floats import FORMATS
 from minitir.runtime.runner import runner
-from minitir.system import memory
+from minitir.system import resources
 
 
 @pytest.fixture
@@ -186,7 +186,7 @@ def test_an_allocation_larger_than_the_machine_is_refused(load, size):
     """)
     run = minitir.compile(kernel)
     for side in (1 << 20, 1 << 32):  # The cube of the second wraps to 0.
-        with pytest.raises(memory.TooLarge, match="give it smaller sizes"):
+        with pytest.raises(resources.TooLarge, match="give it smaller sizes"):
             run(np.array([side]), side)
     small = np.array([3])
     run(small, 3)

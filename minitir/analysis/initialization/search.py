@@ -16,8 +16,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.footprints import is_inside, iterations, may_touch
 from minitir.analysis.uses import Consumers, Trail, is_shuffle
 from minitir.arith import witnesses
-from minitir.arith.conditions import FALSE, TRUE, Condition, any_of
-from minitir.arith.terms import Kind, Substitution, Symbol, Term
+from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symbol, Term, any_of
 from minitir.arith.witnesses import Fact, Witness
 from minitir.intrinsics import Reach, Sync
 from minitir.ir import (

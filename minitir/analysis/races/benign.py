@@ -12,9 +12,20 @@ from minitir.analysis.races.dependence import (
     touch,
 )
 from minitir.analysis.races.synchronization import statement_of
-from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, any_of
 from minitir.arith.context import Context
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, as_term, variable
+from minitir.arith.terms import (
+    FALSE,
+    TRUE,
+    Condition,
+    Kind,
+    Substitution,
+    Symbol,
+    Term,
+    all_of,
+    any_of,
+    as_term,
+    variable,
+)
 from minitir.arith.witnesses import Witness
 from minitir.ir import Alloc, Binary, Buffer, Cast, Expr, Load, Select, Store
 from minitir.model.accesses import MemoryAccess, Mode

@@ -6,10 +6,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from math import gcd
 from typing import NamedTuple
 
-from minitir.arith.conditions import Condition, all_of
 from minitir.arith.context import Context
 from minitir.arith.extremes import extreme
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, as_term, iteration
+from minitir.arith.terms import Condition, Kind, Substitution, Symbol, Term, all_of, as_term, iteration
 from minitir.model.accesses import MemoryAccess
 from minitir.model.places import ParallelAxis
 

@@ -33,10 +33,9 @@ from minitir.analysis.races.dependence import (
     touch,
 )
 from minitir.analysis.races.synchronization import Sharing, by_root, statement_of, with_idle_threads
-from minitir.arith.conditions import FALSE, TRUE, Condition, all_of, any_of
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
-from minitir.arith.terms import Kind, Substitution, Symbol, require_expanded
+from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symbol, all_of, any_of, require_expanded
 from minitir.arith.witnesses import on_first_turn
 from minitir.ir import FRAGMENT, Binary, Buffer, Const, Evaluate, Load, Node, Select, Store
 from minitir.model.accesses import MemoryAccess, Mode, shape_of

@@ -11,8 +11,8 @@ from minitir.analysis.sizes import inputs, varying_input
 from minitir.analysis.wording import explain_input, place, quote
 from minitir.arith import linear
 from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.source import Span
-from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import FRAGMENT, Alloc, Expr, For, Let, Load, LoopKind, Node, Region, Store, Var, View, walk
 from minitir.model.bindings import BufferUse, hoisting_target
 from minitir.model.loops import THREAD_LOOPS, runs_on_gpu

@@ -12,7 +12,7 @@ from minitir.analysis.footprints import is_inside
 from minitir.analysis.initialization.search import is_private
 from minitir.analysis.registry import rule
 from minitir.analysis.wording import label, quote, written
-from minitir.arith.conditions import TRUE, Condition, all_of, any_of
+from minitir.arith.terms import TRUE, Condition, all_of, any_of
 from minitir.arith.witnesses import Witness
 from minitir.diagnostics.findings import Finding, FixRequest, Severity
 from minitir.intrinsics import Reach

@@ -9,9 +9,8 @@ from minitir.analysis.bounds import Limit, failure, is_clipped, is_guarded_throu
 from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.wording import label, place, quote, written
-from minitir.arith.conditions import TRUE, Condition, all_of
 from minitir.arith.context import Context
-from minitir.arith.terms import Kind, Term
+from minitir.arith.terms import TRUE, Condition, Kind, Term, all_of
 from minitir.arith.witnesses import Witness
 from minitir.diagnostics.findings import Finding, Label, Severity
 from minitir.diagnostics.phrases import counted, listed

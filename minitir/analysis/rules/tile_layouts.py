@@ -11,7 +11,7 @@ from typing import Any
 from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.wording import label, quote
-from minitir.arith.conditions import any_of
+from minitir.arith.terms import any_of
 from minitir.diagnostics.findings import Finding, Severity
 from minitir.diagnostics.phrases import counted
 from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Launch, Load, Node, Scope, Store, walk

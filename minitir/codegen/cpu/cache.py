@@ -14,7 +14,7 @@ from pathlib import Path
 import llvmlite
 
 from minitir.codegen.cpu import machine
-from minitir.system.folders import cache_folder
+from minitir.system.resources import cache_folder
 from minitir.system.saving import save_in_cache
 
 _MAX_ENTRIES = 2000

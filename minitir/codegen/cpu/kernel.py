@@ -31,8 +31,8 @@ from minitir.codegen.lower import lower
 from minitir.codegen.threads import in_lockstep
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.findings import Finding
-from minitir.runtime.sizes import Sizes
-from minitir.system.cores import cores
+from minitir.ir.evaluation import evaluate
+from minitir.system.resources import cores
 
 if TYPE_CHECKING:
     from minitir.codegen.numpy_types import Array
@@ -107,10 +107,7 @@ class CpuKernel:
         """Each scalar as the word in which it is passed, and the parameters' sizes that follow from them."""
         given = {name: passing.scalar_for(var, name, scalars) for var, name in self._program.scalars.items()}
         known = {name: int(x.view(_BITS[name.type]) if name.type in _BITS else x) for name, x in given.items()}
-        if self._derived:
-            sizes = Sizes()
-            sizes.values.update(scalars)
-            known.update((name, n) for name, expr in self._derived.items() if (n := sizes.of(expr)) is not None)
+        known.update((name, n) for name, expr in self._derived.items() if (n := evaluate(expr, scalars)) is not None)
         return known
 
     def memory_needed(self, scalars: Mapping[ir.Var, int | float]) -> int:

@@ -18,7 +18,7 @@ from minitir.codegen.cpu.source import Area, Interface
 from minitir.codegen.cpu.state import Word
 from minitir.codegen.flat.evaluation import size_from
 from minitir.codegen.flat.nodes import Name
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 
 if TYPE_CHECKING:
     from minitir.codegen.numpy_types import Array

@@ -21,7 +21,7 @@ from minitir.codegen.flat.nodes import Program
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
-from minitir.system.memory import TooLarge, in_units
+from minitir.system.resources import TooLarge, in_units
 from minitir.targets.architectures import MAX_EXTENTS, MAX_THREADS, Architecture
 
 _SCRATCH_BYTES = 1 << 30  # A grid that would need more runs in several launches.

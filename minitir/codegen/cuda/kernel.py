@@ -9,7 +9,7 @@ from itertools import combinations
 
 from minitir import ir
 from minitir.codegen import passing
-from minitir.codegen.cuda import record, toolkit
+from minitir.codegen.cuda import arrays, record, toolkit
 from minitir.codegen.cuda.gpu import Gpu
 from minitir.codegen.cuda.host import Host, Module
 from minitir.codegen.cuda.machine import Machine
@@ -21,7 +21,6 @@ from minitir.codegen.lower import lower
 from minitir.codegen.threads import in_lockstep
 from minitir.diagnostics.faults import KernelFault
 from minitir.diagnostics.findings import Finding
-from minitir.runtime import cuda_arrays
 from minitir.targets.architectures import DEFAULT_ARCHITECTURE, architecture
 
 
@@ -64,9 +63,9 @@ class CudaKernel:
 
     def run(self, arguments: Arguments) -> list[Finding]:
         """Unwritten outputs are not looked for."""
-        extents = {param: cuda_arrays.extent(array) for param, array in arguments.arrays.items()}
+        extents = {param: arrays.extent(array) for param, array in arguments.arrays.items()}
         may_overlap = any(
-            (one in self.writes or other in self.writes) and cuda_arrays.overlap(extents[one], extents[other])
+            (one in self.writes or other in self.writes) and arrays.overlap(extents[one], extents[other])
             for one, other in combinations(extents, 2)
         )
         with self._one_run_at_a_time:
@@ -78,16 +77,16 @@ class CudaKernel:
         given = passing.arrays_for(program, plan.layout, arguments.arrays)
         written = [*(program.arrays[param] for param in self.writes), *filter(None, [program.result])]
         known = {name: passing.scalar_for(var, name, arguments.scalars) for var, name in program.scalars.items()}
-        known.update((name, len(cuda_arrays.extent(given[x]))) for name, x in passing.handle_lengths(program).items())
+        known.update((name, len(arrays.extent(given[x]))) for name, x in passing.handle_lengths(program).items())
 
         machine.synchronize()  # Another library may still be making the inputs, on a stream of its own.
-        pointers = cuda_arrays.placed(machine, given)
+        pointers = arrays.placed(machine, given)
         handed = [pointers[storage].viewed(plan.layout.unit(storage)) for storage in plan.storages]
         outputs = [(given[storage], pointers[storage]) for storage in written]
         try:
             Host(module, machine, self._fault).run([*handed, *map(known.__getitem__, plan.names)])
         except KernelFault:
-            cuda_arrays.fetch(machine, outputs)
+            arrays.fetch(machine, outputs)
             raise
-        cuda_arrays.fetch(machine, outputs)
+        arrays.fetch(machine, outputs)
         self.result = passing.result_of(program, given)

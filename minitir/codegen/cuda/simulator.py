@@ -14,7 +14,7 @@ from minitir.codegen.cuda import python_prelude, toolkit
 from minitir.codegen.cuda.machine import Entry, Launcher
 from minitir.codegen.cuda.modules import PYTHON_PRELUDE, functions_of
 from minitir.codegen.cuda.pointers import DirectPointer, Pointer, host_bytes
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 from minitir.targets.architectures import WARP, Architecture
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from minitir import intrinsics, ir
 from minitir.diagnostics.findings import FixRequest
+from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.source import Span
-from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import dtypes
 from minitir.parser.host import library
 from minitir.parser.host.functions import Closure, Wrapper

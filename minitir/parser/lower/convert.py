@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from minitir import arith, ir
 from minitir.diagnostics.findings import Label
+from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.source import Span
-from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import build, dtypes
 from minitir.parser.host import operations, symbolic
 from minitir.parser.host.functions import Closure

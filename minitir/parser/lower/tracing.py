@@ -23,8 +23,8 @@ from typing import Any
 
 from minitir import intrinsics, ir
 from minitir.diagnostics.findings import FixRequest, Gap, Label, Severity
+from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.source import NO_SPAN, Source, Span
-from minitir.diagnostics.spelling import nearest_spelling
 from minitir.ir import dtypes
 from minitir.parser import syntax
 from minitir.parser.host import library, operations

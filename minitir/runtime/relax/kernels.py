@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,11 @@ from minitir.diagnostics.reports import Diagnostic
 from minitir.diagnostics.source import Span
 from minitir.ir import Buffer, Function, PrimFunc, Var, relax
 from minitir.runtime.arrays import as_array
+from minitir.runtime.kernel_runner import KernelRunner
 from minitir.runtime.relax.boundary import arrays_in
 from minitir.runtime.relax.scalars import compute
 from minitir.runtime.relax.values import Closure, Scope, Shape, as_tuple
-from minitir.system.memory import TooLarge, require_memory
-
-if TYPE_CHECKING:
-    from minitir.runtime.runner import KernelRunner
+from minitir.system.resources import TooLarge, require_memory
 
 
 def call_mismatch(at: Span, message: str, callee: Function | None = None) -> KernelFault:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from minitir.diagnostics.reports import Diagnostic
 from minitir.diagnostics.source import Span
 from minitir.intrinsics.relax.sizes import quoted
 from minitir.ir import Argument, Call, DType, Expr, Lambda, PrimFunc, relax
+from minitir.runtime.kernel_runner import KernelRunner
 from minitir.runtime.relax import effects
 from minitir.runtime.relax.boundary import admit, arrays_in, hand_back
 from minitir.runtime.relax.kernels import Kernels, call_mismatch
@@ -26,9 +27,6 @@ from minitir.runtime.relax.operators import perform
 from minitir.runtime.relax.review import operands, reachable
 from minitir.runtime.relax.scalars import compute
 from minitir.runtime.relax.values import Closure, Scope, Shape, as_tuple, type_of_value
-
-if TYPE_CHECKING:
-    from minitir.runtime.runner import KernelRunner
 
 MAX_NESTED_CALLS = 10_000
 

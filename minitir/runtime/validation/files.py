@@ -16,7 +16,7 @@ from minitir.codegen.numpy_types import Array, bits_of, is_float, numpy_dtype
 from minitir.diagnostics.errors import MinitirError, cause_of
 from minitir.diagnostics.phrases import listed
 from minitir.ir import DType
-from minitir.system.memory import in_units, machine_memory
+from minitir.system.resources import in_units, machine_memory
 from minitir.system.saving import replacing
 
 _HEADER = 128

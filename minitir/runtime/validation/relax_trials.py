@@ -13,12 +13,12 @@ from minitir.codegen.numpy_types import Array, numpy_dtype
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Buffer, Cast, Expr, PrimFunc, walk
 from minitir.ir.relax import PrimType, RelaxFunction, ShapeType, TensorType, TupleType, Type
-from minitir.runtime.runner import Runner
+from minitir.runtime.kernel_runner import Runner
 from minitir.runtime.sizes import Equation, MissingSize, Sizes, scalar_of, variables_in
 from minitir.runtime.validation.packing import packed_tensors
 from minitir.runtime.validation.tolerances import Rounding, coarsest
 from minitir.runtime.validation.trials import RESULT, Given, Trial
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 
 
 class RelaxTrial(Trial):

@@ -31,7 +31,7 @@ from minitir.ir import (
     walk,
 )
 from minitir.ir.build import DIVISIONS
-from minitir.runtime.runner import KernelRunner
+from minitir.runtime.kernel_runner import KernelRunner
 from minitir.runtime.sizes import variables_in
 
 _Element = tuple[Buffer, tuple[Expr, ...]]

@@ -17,8 +17,9 @@ from minitir.diagnostics.faults import KernelFault
 from minitir.diagnostics.phrases import listed
 from minitir.ir import Buffer, Var
 from minitir.runtime.arrays import as_array, like
+from minitir.runtime.kernel_runner import KernelRunner, Runner
 from minitir.runtime.markers import Marker, codes
-from minitir.runtime.runner import KernelRunner, RelaxRunner, Runner
+from minitir.runtime.runner import RelaxRunner
 from minitir.runtime.sizes import Number
 from minitir.runtime.validation import files, hosts, samples
 from minitir.runtime.validation.choices import chooses
@@ -31,7 +32,7 @@ from minitir.runtime.validation.roles import Role, roles, sizing_scalars, steeri
 from minitir.runtime.validation.sums import roundings
 from minitir.runtime.validation.tolerances import HALVES, Overrides, Rounding
 from minitir.runtime.validation.verdicts import Output, compare
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 
 RESULT = "result"
 

@@ -33,7 +33,8 @@ from minitir.codegen.numpy_types import numpy_dtype
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import relax
 from minitir.ir.dtypes import FLOAT32, FLOAT64
-from minitir.runtime.runner import KernelRunner, RelaxRunner, Runner
+from minitir.runtime.kernel_runner import KernelRunner, Runner
+from minitir.runtime.runner import RelaxRunner
 from minitir.runtime.validation.tolerances import HALVES
 
 _ARITHMETIC = {Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.NEGATE, Op.MIN, Op.MAX, Op.LIBM}

@@ -14,7 +14,7 @@ from minitir.intrinsics.relax.table import read_dtype
 from minitir.runtime.relax.numerics import Numbers, converted
 from minitir.runtime.relax.operators.table import Dtype, Ints, meaning
 from minitir.runtime.relax.values import Shape, Storage, dtype_of
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 
 
 @meaning("const", hints="dtype")

@@ -16,7 +16,7 @@ from minitir.runtime.relax.numerics import Numbers, average, limits
 from minitir.runtime.relax.operators.layouts import Layouts
 from minitir.runtime.relax.operators.reductions import factors
 from minitir.runtime.relax.operators.table import Dtype, Ints, meaning
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 
 
 class Window(NamedTuple):

@@ -12,7 +12,7 @@ from minitir.intrinsics.relax import Mismatch
 from minitir.runtime.relax.numerics import Numbers
 from minitir.runtime.relax.operators.table import Arrays, Ints, meaning
 from minitir.runtime.relax.values import Shape
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 
 
 @meaning("reshape")

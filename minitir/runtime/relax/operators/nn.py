@@ -14,7 +14,7 @@ from minitir.runtime.relax.operators.elementwise import along_axis
 from minitir.runtime.relax.operators.indexing import checked
 from minitir.runtime.relax.operators.reductions import mean, variance
 from minitir.runtime.relax.operators.table import Arrays, Ints, meaning
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 
 _ACTIVATIONS: dict[str, Callable[[Numbers], Numbers]] = {
     "relu": lambda x: maximum(x, x.dtype.type(0)),

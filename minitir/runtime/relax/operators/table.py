@@ -28,7 +28,7 @@ from minitir.ir.relax import Operation, PrimType, TensorType, TupleType, Type, V
 from minitir.runtime.relax.boundary import arrays_in
 from minitir.runtime.relax.numerics import converted, widened
 from minitir.runtime.relax.values import Shape, as_const, as_tuple, dtype_of, type_of_value
-from minitir.system.memory import require_memory
+from minitir.system.resources import require_memory
 from minitir.targets.compilers import Semantics
 
 Arrays: TypeAlias = tuple[Array, ...]

@@ -1,9 +1,8 @@
-"""Arrays in a GPU's memory, and the way there and back for those that are not."""
+"""Arrays in a GPU's memory, and copying host arrays there and back."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple, TypeVar
@@ -13,9 +12,6 @@ import numpy as np
 from minitir.codegen.cuda.machine import Machine
 from minitir.codegen.cuda.pointers import Pointer, host_bytes
 from minitir.codegen.numpy_types import Array
-from minitir.diagnostics.errors import MinitirError
-from minitir.runtime import dlpack
-from minitir.runtime.parameters import ArrayLayout
 
 K = TypeVar("K")
 
@@ -54,7 +50,7 @@ class DeviceArray:
 
     @property
     def flags(self) -> _Flags:
-        axes = zip(self.shape, self.strides, _compact(self.shape, self.dtype), strict=True)
+        axes = zip(self.shape, self.strides, compact_strides(self.shape, self.dtype), strict=True)
         is_compact = not self.size or all(size == 1 or step == compact for size, step, compact in axes)
         return _Flags(is_compact, self.address % self.itemsize == 0, self.is_writable)
 
@@ -66,54 +62,15 @@ class DeviceArray:
         return {"version": 3, "shape": self.shape, "strides": self.strides, "typestr": name, "data": data}
 
 
-def _compact(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
+def compact_strides(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
-
-
-def on_device(value: Any, name: str) -> DeviceArray | None:
-    """`value`, without a copy, if it is in a GPU's memory. DLPack comes first, since it knows the narrow types."""
-    if hasattr(value, "__dlpack_device__"):
-        kind, device = dlpack.device_of(value, name)
-        if kind not in dlpack.CUDA_DEVICES:
-            return None
-        tensor = dlpack.exported(value, name)
-        strides = tensor.strides or _compact(tensor.shape, tensor.dtype)
-        return DeviceArray(
-            tensor.address, tensor.shape, strides, tensor.dtype, tensor.owner, tensor.is_writable, device
-        )
-    if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
-        return None
-    if interface.get("mask") is not None:
-        raise MinitirError(f"`{name}` has a mask, which no kernel takes")
-    shape, dtype, (address, is_read_only) = tuple(interface["shape"]), np.dtype(interface["typestr"]), interface["data"]
-    strides = tuple(interface.get("strides") or _compact(shape, dtype))
-    return DeviceArray(address, shape, strides, dtype, value, not is_read_only)
-
-
-def zeros(machine: Machine, layout: ArrayLayout) -> DeviceArray:
-    memory = machine.allocate(layout.nbytes)
-    machine.clear(memory.address, memory.size)
-    strides = layout.strides or _compact(layout.shape, layout.dtype)
-    return DeviceArray(memory.address, layout.shape, strides, layout.dtype, memory)
-
-
-def in_library_of(given: Iterable[object], array: DeviceArray) -> Any:
-    """A tensor of PyTorch or an array of CuPy if one of `given` is, and otherwise one of numba-cuda."""
-    torch, cupy, kinds = sys.modules.get("torch"), sys.modules.get("cupy"), {type(each) for each in given}
-    if torch and any(issubclass(kind, torch.Tensor) for kind in kinds):
-        tensor = torch.as_tensor(array, device="cuda")
-        return tensor.view(getattr(torch, array.dtype.name, tensor.dtype))
-    if cupy and any(issubclass(kind, cupy.ndarray) for kind in kinds):
-        return cupy.asarray(array)
-    from numba import cuda
-
-    return cuda.as_cuda_array(array)
 
 
 def extent(array: Array | DeviceArray) -> range:
     """Its addresses, from the first element to the last. No stride is negative."""
     start = array.address if isinstance(array, DeviceArray) else array.ctypes.data
-    return range(start, start + ArrayLayout(array.shape, array.strides, array.dtype).nbytes)
+    last = sum((size - 1) * step for size, step in zip(array.shape, array.strides, strict=True))
+    return range(start, start + last + array.itemsize if array.size else start)
 
 
 def overlap(one: range, other: range) -> bool:

@@ -1,12 +1,12 @@
-"""How much memory a run may take."""
+"""The cores, the memory and the cache folder that minitir may use."""
 
 from __future__ import annotations
 
 import os
 import re
+import sys
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 from minitir.diagnostics.errors import MinitirError
 
@@ -29,8 +29,8 @@ def machine_memory() -> int:
 
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     for path in _CONTAINER_LIMITS:
-        with suppress(OSError):
-            limits += map(int, re.findall(r"\d+", Path(path).read_text()))
+        with suppress(OSError), open(path, "rb") as file:
+            limits += map(int, re.findall(rb"\d+", file.read()))
     return min(limit for limit in limits if limit > 0)
 
 
@@ -47,3 +47,16 @@ def require_memory(size: int, name: str) -> None:
             f"running `{name}` would take {in_units(size)} of memory, and this machine has "
             f"{in_units(machine_memory())}; give it smaller sizes"
         )
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cache_folder(kind: str) -> str | None:
+    """Never inside the project, whose files are not trusted, unless the user chose so. None if there is no home."""
+    if chosen := os.environ.get("MINITIR_CACHE_DIR"):
+        return os.path.join(chosen, kind)
+    usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}.get(sys.platform) or "~/.cache"
+    roots = map(os.path.expanduser, (os.environ.get("XDG_CACHE_HOME", ""), usual))
+    return next((os.path.join(root, "minitir", kind) for root in roots if os.path.isabs(root)), None)

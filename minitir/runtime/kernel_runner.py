@@ -1,0 +1,247 @@
+"""The interface of all runners, and the runner of a loop-level kernel on host arrays."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minitir.codegen.executable import Arguments, Executable, Options, executable
+from minitir.codegen.numpy_types import Array
+from minitir.diagnostics.errors import MinitirError, suggestion
+from minitir.diagnostics.faults import as_diagnostic
+from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.phrases import counted, listed
+from minitir.diagnostics.reports import Diagnostic
+from minitir.ir import Buffer, Function, PrimFunc, Var
+from minitir.runtime.arrays import as_array, like
+from minitir.runtime.markers import Marker
+from minitir.runtime.signature import Binding, Signature
+from minitir.runtime.sizes import Number, scalar_of
+from minitir.system.resources import require_memory
+
+_MAX_PLANS = 256
+
+
+class Runner(ABC):
+    """Arguments go by position or by name. A fault in the kernel raises `KernelFault`."""
+
+    function: Function
+    options: Options = Options()
+    warnings: Sequence[Diagnostic] = ()  # Of the last run.
+
+    @property
+    @abstractmethod
+    def source(self) -> str:
+        """The generated Python."""
+
+    @abstractmethod
+    def __call__(self, /, *args: object, **keywords: object) -> Any: ...
+
+    def __repr__(self) -> str:
+        return f"<minitir runner of `{self.function.name}`>"
+
+
+def by_name(
+    kernel: str,
+    names: Sequence[str],
+    args: Sequence[object],
+    keywords: Mapping[str, object],
+    others: Sequence[str] = (),
+) -> dict[str, object]:
+    """The arguments of a call whose positions have these `names`, and which takes `others` as keywords too."""
+    if len(args) > len(names):
+        raise MinitirError(f"{_takes(kernel, names)}, but got {len(args)}")
+    given = dict(zip(names, args, strict=False))
+    for name in keywords:
+        if name in given:
+            raise MinitirError(f"`{name}` is given twice, by position and by name")
+        if name not in names and name not in others:
+            raise MinitirError(f"`{kernel}` has no parameter or size `{name}`{suggestion(name, [*names, *others])}")
+    return {**given, **keywords}
+
+
+def require_given(kernel: str, names: Sequence[str], given: Collection[str]) -> None:
+    if missing := [name for name in names if name not in given]:
+        raise MinitirError(f"{_takes(kernel, names)}, but got nothing for {listed(missing)}")
+
+
+def _takes(kernel: str, names: Sequence[str]) -> str:
+    if not names:
+        return f"`{kernel}` takes no arguments"
+    return f"`{kernel}` takes {counted(len(names), 'argument')} ({', '.join(names)})"
+
+
+def parameter_names(function: Function) -> list[str]:
+    """A second `A`, in place 3, is `A_3`."""
+    names: list[str] = []
+    for position, param in enumerate(getattr(function, "params", ())):
+        names.append(f"{param.name}_{position}" if param.name in names else param.name)
+    return names
+
+
+def input_names(function: Function, count: int = -1) -> list[str]:
+    """What `count` positional arguments stand for. Declared outputs take no place, unless all parameters are given."""
+    names, outputs = parameter_names(function), getattr(function, "outputs", ())
+    return names if count == len(names) else [name for position, name in enumerate(names) if position not in outputs]
+
+
+def numbers_and_key(
+    arrays: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object]
+) -> tuple[dict[Var, Number], object]:
+    """The scalars as their types hold them, and a key that two calls share if they bind the signature alike."""
+    numbers = {var: scalar_of(value, var.dtype, var.name) for var, value in scalars.items()}
+    return numbers, (
+        *((param.id, array.shape, array.strides, array.dtype) for param, array in arrays.items()),
+        *((var.id, None if var.dtype.is_float else value) for var, value in numbers.items()),
+    )
+
+
+class _Plan(NamedTuple):
+    """What holds for every call with arrays of these shapes, types and strides, and with these integers."""
+
+    binding: Binding
+    staged: frozenset[Buffer]  # Those that the kernel cannot work on in place.
+
+
+class KernelRunner(Runner):
+    """Works in place, and allocates and returns the outputs that a TileLang kernel declares."""
+
+    function: PrimFunc
+    marker: Marker | None = None  # What unset outputs start as, in place of zeros.
+
+    def __init__(self, function: PrimFunc, options: Options) -> None:
+        self.function, self.options = function, options
+        self.signature = Signature(function)
+        self.executable = self._executable()
+        self.params = dict(zip(parameter_names(function), function.params, strict=True))
+        self.inputs = input_names(function)
+        self._others = [*self.params, *(var.name for var in self.signature.variables)]
+        self._plans: dict[object, _Plan] = {}
+
+    def _executable(self) -> Executable:
+        return executable(self.function, self.options)
+
+    @property
+    def source(self) -> str:
+        return self.executable.source
+
+    @property
+    def result(self) -> Number | None:
+        """What the kernel returned in its last run."""
+        return self.executable.result
+
+    def __call__(self, /, *args: object, **keywords: object) -> Any:
+        names = list(self.params) if len(args) == len(self.params) else self.inputs
+        given = by_name(self.function.name, names, args, keywords, self._others)
+        arrays, scalars = self.split(given)
+        if len(given) < len(self.params) or keywords:
+            self._require_inputs(given)
+        made = self.run(arrays, scalars)
+        results = [
+            given[name] if name in given else like(made[output], given.values())
+            for output in self.signature.outputs
+            for name, param in self.params.items()
+            if param is output
+        ]
+        return results[0] if len(results) == 1 else results or self.result
+
+    def split(self, given: Mapping[str, object]) -> tuple[dict[Buffer | Var, Array], dict[Var, object]]:
+        """Named arguments as the arrays and the scalars that `run` takes."""
+        arrays: dict[Buffer | Var, Array] = {}
+        scalars: dict[Var, object] = {}
+        for name, value in given.items():
+            param = self.params.get(name)
+            if param is None:
+                scalars.update((var, value) for var in self.signature.variables if var.name == name)
+            elif isinstance(param, Var) and param.dtype.kind != "handle":
+                scalars[param] = value
+            elif isinstance(param, Buffer) or value is not None:
+                arrays[param] = as_array(value, name)
+        return arrays, scalars
+
+    def _require_inputs(self, given: Collection[str]) -> None:
+        optional = self.signature.optional
+        require_given(self.function.name, self.inputs, {*given, *(n for n, x in self.params.items() if x in optional)})
+
+    def run(
+        self, arrays: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object], unset: Collection[Buffer] = ()
+    ) -> dict[Buffer, Array]:
+        """Run in place, and return new arrays for the buffers that have none. Those start out `unset` too."""
+        self.warnings = ()
+        numbers, key = numbers_and_key(arrays, scalars)
+        plan = self._plans.get(key) or self._plan(key, arrays, numbers)
+        self._check_flags(arrays)
+        layouts, parameters = plan.binding.layouts, self.signature.buffers
+        made = {buffer: layout.zeros() for buffer, layout in layouts.items() if buffer not in arrays}
+        given: dict[Any, Array] = {**arrays, **made}
+        if self.marker:
+            self.marker.fill(given[buffer] for buffer in unset)
+        passed = dict(given)
+        for param, array in given.items():
+            if isinstance(param, Var):
+                passed[param] = np.ascontiguousarray(array) if array.ndim else array
+            elif param in plan.staged or parameters[param].packed_bits:
+                passed[param] = parameters[param].stage(array, layouts[param])
+            if passed[param] is not array and not np.may_share_memory(passed[param], array):
+                self._check_apart(param, given)
+        arguments = Arguments(passed, {**plan.binding.scalars, **numbers}, {*unset, *made})
+        try:
+            findings = self.executable.run(arguments)
+        finally:  # As if it had worked in place, whatever stopped it.
+            for param in self.executable.writes:
+                if param in passed and passed[param] is not given[param]:
+                    if isinstance(param, Var):
+                        given[param][...] = passed[param]
+                    else:
+                        parameters[param].copy_back(passed[param], given[param])
+        if self.marker:
+            self.marker.inspect(given[buffer] for buffer in unset)
+        self.warnings = [as_diagnostic("unwritten-output", Severity.WARNING, finding) for finding in findings]
+        return made
+
+    def _plan(self, key: object, arrays: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object]) -> _Plan:
+        binding, parameters = self.signature.fit(arrays, scalars), self.signature.buffers
+        staged = {
+            buffer
+            for buffer, layout in binding.layouts.items()
+            if buffer in arrays and not parameters[buffer].can_take(arrays[buffer], layout)
+        }
+        new = (layout.nbytes for buffer, layout in binding.layouts.items() if buffer in staged or buffer not in arrays)
+        require_memory(sum(new) + self.executable.memory_needed(binding.scalars), self.function.name)
+        if len(self._plans) >= _MAX_PLANS:
+            self._plans.clear()
+        plan = self._plans[key] = _Plan(binding, frozenset(staged))
+        return plan
+
+    def _check_flags(self, arrays: Mapping[Buffer | Var, Array]) -> None:
+        writes = self.executable.writes
+        for param, array in arrays.items():
+            flags = array.flags
+            if isinstance(param, Var) and array.dtype.hasobject:
+                raise MinitirError(f"`{param.name}` needs an array of numbers, but got one of Python objects")
+            if not flags.aligned:
+                raise MinitirError(
+                    f"`{param.name}` needs an array whose elements are aligned to {array.dtype.alignment} bytes; "
+                    "pass a copy"
+                )
+            if not flags.writeable and param in writes:
+                raise MinitirError(f"`{param.name}` needs a writable array, since the kernel writes it")
+
+    def _check_apart(self, copied: Buffer | Var, arrays: Mapping[Buffer | Var, Array]) -> None:
+        """Through a copy, the kernel would not see what it writes to the same memory under another name."""
+        writes = self.executable.writes
+        for other, array in arrays.items():
+            if other != copied and (copied in writes or other in writes) and _overlap(array, arrays[copied]):
+                raise MinitirError(
+                    f"`{copied.name}` overlaps `{other.name}`, and has to be rearranged for the kernel; pass a copy"
+                )
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    try:
+        return bool(np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
