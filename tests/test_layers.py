@@ -36,7 +36,7 @@ RESTS_ON = {
     "__main__": ["cli"],
 }
 # Imports against that order, which are still to be removed.
-UPWARD = {"parser": {"project"}, "model": {"analysis"}, "codegen": {"analysis"}}
+UPWARD = {"parser": {"project"}}
 HEAVY = {"numpy", "numba", "cffi", "tvm", "tilelang", "torch"}
 
 

@@ -18,9 +18,9 @@ from benchmarks.support.corpus_files import OUT_OF_SCOPE, fetched, files_of
 from minitir import api
 from minitir.analysis import Facts
 from minitir.analysis.bounds import Verdict, countable, verdict
-from minitir.analysis.wording import written
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Buffer, PrimFunc, Var, walk
+from minitir.ir.quoting import written
 from minitir.parser import deep_recursion
 from minitir.project.settings import Settings
 

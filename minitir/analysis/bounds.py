@@ -9,14 +9,15 @@ from enum import Enum
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
-from minitir.analysis.data_guards import has_data_guard
+from minitir.analysis.data_guards import DataGuards, has_data_guard
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import TRUE, Condition, Kind, Symbol, Term, all_of, as_term
 from minitir.arith.witnesses import Witness
 from minitir.intrinsics import Reach
+from minitir.intrinsics.tile_ops import Copy
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Buffer, Call, Expr, For, Load, Slice, Store, Var, walk
-from minitir.model.accesses import COPIES, MemoryAccess, Mode, flat_offset, shape_of
+from minitir.model.accesses import MemoryAccess, Mode, flat_offset, shape_of
 from minitir.model.places import Level
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def failure(context: Context, claim: Condition, facts: Facts, choose_sizes: bool
     if claim is TRUE:
         return None
     if not claim.is_opaque and has_data_guard(context):
-        context = facts.data_guards.freed(context)
+        context = facts.get(DataGuards).freed(context)
     if choose_sizes and (sizes := sizes_in(claim)):
         return context.assume(all_of(size.term >= _ORDINARY_SIZE for size in sizes)).find(~claim, if_reached=True)
     return context.find(~claim, (Kind.HOST, Kind.SIZE), if_reached=True)
@@ -108,8 +109,7 @@ def _is_plainly_inside(access: MemoryAccess) -> bool:
 
 def is_tile_copy(access: MemoryAccess) -> bool:
     """A copy of tiles tests every index on both sides, in whatever memory."""
-    call = access.site.node
-    return isinstance(call, Call) and call.op in COPIES and access.reach in (Reach.REGION, Reach.CORNER)
+    return isinstance(access.operation, Copy) and access.reach in (Reach.REGION, Reach.CORNER)
 
 
 def is_clipped(access: MemoryAccess) -> bool:

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from minitir.analysis.footprints import is_inside
 from minitir.analysis.provenance import Provenance
-from minitir.analysis.races.synchronization import by_root, statement_of
+from minitir.analysis.races.synchronization import by_root
 from minitir.arith.context import Context
 from minitir.arith.terms import FALSE, Kind, Substitution, Symbol, Term, all_of, any_of, opaque
 from minitir.ir import Call, Expr, Load, PrimFunc, Select, Unary, children
 from minitir.model.accesses import MemoryAccess, Mode
+from minitir.model.sites import statement_of
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts

@@ -11,7 +11,6 @@ from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Symbol, Term
 from minitir.intrinsics import Reach, describe
 from minitir.ir import (
-    MUTABLE_SCALAR,
     Binary,
     Buffer,
     Call,
@@ -32,12 +31,12 @@ from minitir.ir import (
     children,
 )
 from minitir.model.accesses import MemoryAccess, Mode
+from minitir.model.scopes import GLOBAL, REGISTERS
 from minitir.model.sites import Site
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts
 
-REGISTERS = frozenset({"local", MUTABLE_SCALAR})
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {"+": add, "-": sub, "*": mul, "/": truediv}
 IDEMPOTENT = frozenset({"min", "max", "&", "|", "and", "or"})
 _SAMPLES = 1_000_003
@@ -137,7 +136,7 @@ class Provenance:
                     return []
             elif (root := source.root) is not None:
                 held = self._held(source, within_block and root.scope in REGISTERS)
-                if held or root.scope == "global":
+                if held or root.scope == GLOBAL:
                     is_point = all(extent.length.value == 1 for extent in source.region or ())
                     found += [Origin(start, is_point) for start in _corner(source)]
                 if not within_block or root.scope in REGISTERS:
@@ -259,7 +258,7 @@ class Provenance:
             elif isinstance(source, MemoryAccess) and source.root is not None:
                 is_common = within_block and source.root.scope not in REGISTERS
                 held = self._held(source, within_block and not is_common)
-                if held or source.root.scope == "global":
+                if held or source.root.scope == GLOBAL:
                     terms.update(_corner(source))
                 terms.update(() if is_common else held)
             elif within_block:

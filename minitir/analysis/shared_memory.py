@@ -19,8 +19,8 @@ from minitir.model.accesses import Extents, MemoryAccess, Mode, extents_of, shap
 from minitir.model.launches import GpuLaunch
 from minitir.model.loops import has_stages
 from minitir.model.places import Level
+from minitir.model.scopes import SHARED
 from minitir.model.sites import Site
-from minitir.model.tiles import SHARED
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts

@@ -2,30 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from minitir.arith import linear
-from minitir.ir import Cast, Expr, For, Launch, Load, Var, walk
-from minitir.model.bindings import Bindings
+from minitir.ir import Cast, Expr, For, Launch, Load, Var
+from minitir.model.bindings import Bindings, inputs
 
 # Small, ragged and large, so that a `min`, a remainder or a quotient takes more than one value.
 _SAMPLE_SIZES = (1, 2, 7, 130, 1031, 70001, 1 << 40)
 _SAMPLE_HOST_VALUE = 64
-
-
-def inputs(expr: object, bindings: Bindings) -> Iterator[Var | Load]:
-    """Each run-time variable and load in `expr`, and in the values of the lets and axes that it names."""
-    seen: set[Var] = set()
-    pending = [expr]
-    while pending:
-        for node in walk(pending.pop()):
-            if isinstance(node, Load):
-                yield node
-            elif isinstance(node, Var) and not node.host and node not in seen:
-                seen.add(node)
-                yield node
-                if node in bindings.values:
-                    pending.append(bindings.values[node])
 
 
 def varying_input(stop: Expr, bindings: Bindings, start: Expr | None = None) -> Expr | None:

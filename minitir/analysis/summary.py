@@ -8,12 +8,13 @@ from typing import Literal, NamedTuple
 from minitir.analysis.bounds import Verdict, countable, verdict
 from minitir.analysis.facts import Facts
 from minitir.analysis.shared_memory import Amount, Claim, claims, peak, size_in_bytes
-from minitir.analysis.wording import place, written
 from minitir.arith import simplify
 from minitir.arith.terms import Kind
+from minitir.diagnostics.findings import first_span
 from minitir.diagnostics.source import Span
 from minitir.ir import MUTABLE_SCALAR, Block, Buffer, Load, Store, Var, walk
 from minitir.ir.build import binary, integer_value
+from minitir.ir.quoting import written
 from minitir.model.accesses import MemoryAccess, Mode, shape_of
 from minitir.model.launches import launches
 from minitir.model.sites import Site
@@ -148,4 +149,4 @@ def _doubt(access: MemoryAccess, result: Verdict) -> Doubt:
     else:
         text = written(operand)
     action = "write" if access.mode is Mode.WRITE else "read"
-    return Doubt(place(operand.span, access.site.node.span), f"the {action} of `{text}`", result.value)
+    return Doubt(first_span(operand.span, access.site.node.span), f"the {action} of `{text}`", result.value)

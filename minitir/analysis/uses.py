@@ -6,7 +6,7 @@ or to another thread, is left out.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitir.analysis.footprints import is_inside, iterations, may_touch
@@ -14,8 +14,9 @@ from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import FALSE, TRUE, Condition, Term, all_of, conjuncts
 from minitir.arith.witnesses import Fact
 from minitir.intrinsics import Reach
-from minitir.ir import Alloc, Binary, Call, Cast, Const, Expr, Let, Node, Select, Store, Unary
-from minitir.model.accesses import COPIES, Element, MemoryAccess, Mode
+from minitir.intrinsics.tile_ops import Copy, Gemm, Reduce, TileOp
+from minitir.ir import Alloc, Binary, Call, Cast, Expr, Let, Node, Select, Store, Unary
+from minitir.model.accesses import Element, MemoryAccess, Mode
 from minitir.model.sites import Site
 from minitir.targets.architectures import WARP
 
@@ -58,10 +59,10 @@ class Consumers:
             yield from self._of_value(read.site, trail)
             return
         target = next((x for x in read.siblings if x.mode is Mode.WRITE), None)
-        is_move = call.op in COPIES and not read.is_atomic
+        is_move = isinstance(read.operation, Copy) and not read.is_atomic
         if target is None or target.operand is read.operand or not (is_move or self._padding):
             yield trail
-        elif (image := _image(call, read, visit.indices, target)) is None:
+        elif (image := _image(read, visit.indices, target)) is None:
             yield from () if is_move else (trail,)
         else:
             yield from self._of_write(target, image, trail._replace(is_intact=trail.is_intact and is_move))
@@ -164,49 +165,31 @@ def _argument(call: Call, position: int, name: str) -> object:
     return call.args[position] if position < len(call.args) else dict(call.keywords).get(name)
 
 
-def _constant(call: Call, position: int, name: str, default: int) -> object:
-    value = _argument(call, position, name)
-    return default if value is None else value.value if isinstance(value, Const) else value
+def _offsets(operation: TileOp | None, read: MemoryAccess, offsets: list[Term]) -> list[Term] | None:
+    match operation:
+        case Copy():
+            return offsets
+        case Reduce(axis=int(axis)) if offsets and len(offsets) == len(read.region or ()):
+            return [offset for number, offset in enumerate(offsets) if number != axis % len(offsets)]
+        case Gemm(is_sparse=False, is_scaled=False) if len(offsets) == 2:
+            # An element of a factor goes into a whole row or column of the result; this is the first of it.
+            is_left = read is read.siblings[0]
+            if (is_transposed := operation.transposes_a if is_left else operation.transposes_b) is not None:
+                row, column = offsets[::-1] if is_transposed else offsets
+                return [row, row * 0] if is_left else [column * 0, column]
+    return None
 
 
-def _copied(call: Call, read: MemoryAccess, offsets: list[Term]) -> list[Term] | None:
-    return offsets
-
-
-def _reduced(call: Call, read: MemoryAccess, offsets: list[Term]) -> list[Term] | None:
-    axis = _constant(call, 2, "dim", -1)
-    if not isinstance(axis, int) or not offsets or len(offsets) != len(read.region or ()):
-        return None
-    return [offset for number, offset in enumerate(offsets) if number != axis % len(offsets)]
-
-
-def _multiplied(call: Call, read: MemoryAccess, offsets: list[Term]) -> list[Term] | None:
-    """An element of a factor goes into a whole row or column of the product; this is the first of it."""
-    is_left = read is read.siblings[0]
-    is_transposed = _constant(call, 3, "transpose_A", 0) if is_left else _constant(call, 4, "transpose_B", 0)
-    if not isinstance(is_transposed, int) or len(offsets) != 2:
-        return None
-    row, column = offsets[::-1] if is_transposed else offsets
-    return [row, row * 0] if is_left else [column * 0, column]
-
-
-_IMAGES: dict[str, Callable[[Call, MemoryAccess, list[Term]], list[Term] | None]] = {
-    **dict.fromkeys(COPIES, _copied),
-    **dict.fromkeys((f"T.reduce_{name}" for name in ("sum", "max", "min", "abssum", "absmax")), _reduced),
-    "T.gemm": _multiplied,
-}
-
-
-def _image(call: Call, read: MemoryAccess, indices: Sequence[Term], target: MemoryAccess) -> list[Term] | None:
+def _image(read: MemoryAccess, indices: Sequence[Term], target: MemoryAccess) -> list[Term] | None:
     """An element of a tile operation's result that depends on the element `indices` of its operand `read`."""
-    if call.op not in _IMAGES or read.region is None or target.region is None or read.reach is Reach.UNKNOWN:
+    if read.region is None or target.region is None or read.reach is Reach.UNKNOWN:
         return None
     sources = [(x.length, i - x.start) for x, i in zip(read.region, indices, strict=True) if x.length.value != 1]
     lengths = [x.length for x in target.region if x.length.value != 1]
-    offsets = _IMAGES[call.op](call, read, [offset for _, offset in sources])
+    offsets = _offsets(read.operation, read, [offset for _, offset in sources])
     if offsets is None or len(offsets) != len(lengths):
         return None
-    if call.op in COPIES and lengths != [length for length, _ in sources]:
+    if isinstance(read.operation, Copy) and lengths != [length for length, _ in sources]:
         return None
     remaining = iter(offsets)
     return [x.start if x.length.value == 1 else x.start + next(remaining) for x in target.region]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
-from minitir.diagnostics.source import Span
+from minitir.diagnostics.source import NO_SPAN, Span
 
 Hides = Callable[[str, Span], bool]  # Whether the user has asked not to hear of a rule at a place.
 
@@ -74,3 +74,12 @@ class Gap(NamedTuple):
     span: Span
     reason: str
     from_parameter: bool = False  # A real value for a factory's parameter would close it.
+
+
+def first_span(*spans: Span) -> Span:
+    """The first span that stands in a file. What a pass has made has none."""
+    return next((span for span in spans if span.end), NO_SPAN)
+
+
+def label(span: Span, message: str) -> tuple[Label, ...]:
+    return (Label(span, message),) if span.end else ()

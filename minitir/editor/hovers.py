@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from minitir import intrinsics, ir
-from minitir.analysis.wording import written
 from minitir.api.checker import summary
 from minitir.diagnostics.source import Span
 from minitir.editor.definitions import Binding, binding_of
@@ -15,6 +14,7 @@ from minitir.editor.inspecting import Inspection, View, shape_text
 from minitir.editor.ranges import range_at
 from minitir.intrinsics.catalog import signature_texts
 from minitir.ir import relax
+from minitir.ir.quoting import written
 from minitir.model.sites import Site
 from minitir.parser.lower.compiler_detection import api_module, choose_reading
 from minitir.parser.program import Kernel

@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 from minitir.analysis.facts import Facts
 from minitir.analysis.initialization.search import History
 from minitir.analysis.rules.initialization import uninitialized_read
-from minitir.analysis.sizes import inputs
 from minitir.diagnostics.phrases import listed
 from minitir.diagnostics.reports import Fix
 from minitir.fixes.document import Document, NoFix, callee, holds, mentions, require
@@ -42,7 +41,9 @@ from minitir.ir import (
     While,
 )
 from minitir.model.accesses import MemoryAccess
+from minitir.model.bindings import inputs
 from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS
+from minitir.model.participants import gpu_indices
 from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 
@@ -209,7 +210,7 @@ def _start_before(case: Case, facts: Facts, accumulation: _Accumulation, read: M
 def _chooses_threads(node: Node, facts: Facts) -> bool:
     if isinstance(node, If):
         threads = {var for launch in facts.sites(Launch) for var in launch.node.thread_vars}
-        return not threads.isdisjoint(facts.thread_inputs(node.condition))
+        return not threads.isdisjoint(gpu_indices(node.condition, facts))
     return isinstance(node, Scope) and isinstance(node.header, Call) and node.header.op == "T.ws"
 
 

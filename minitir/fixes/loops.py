@@ -9,7 +9,7 @@ from minitir.fixes.planning import Case, make_fix
 from minitir.ir import FRAGMENT, For, Launch, Store
 from minitir.model.sites import Site
 from minitir.parser.syntax import tree
-from minitir.transform.thread_dependence import ThreadDependence
+from minitir.transform.wrap_stores import obstacle_to_wrapping
 
 
 def serial_loop(case: Case, site: Site[For]) -> Fix:
@@ -26,7 +26,7 @@ def serial_loop(case: Case, site: Site[For]) -> Fix:
 def wrap_store(case: Case, facts: Facts, site: Site[Store]) -> Fix:
     document, buffer = case.document, site.node.buffer
     case.require_fault_in_every_use(site.node)
-    require(any(site.inside(Launch)) and not ThreadDependence(facts).obstacle(site))
+    require(any(site.inside(Launch)) and not obstacle_to_wrapping(site, facts))
     statement = document.find(site.node.span, tree.Stmt)
     match statement:
         case tree.Assign([tree.Subscript()]) | tree.AugAssign(tree.Subscript()):

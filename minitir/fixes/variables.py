@@ -7,12 +7,12 @@ from functools import reduce
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.rules.rebinding import loss, variable_allocator
-from minitir.analysis.sizes import inputs
 from minitir.diagnostics.reports import Edit, Fix
 from minitir.fixes.document import Document, NoFix, callee, mentions, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.fixes.wording import Wording
 from minitir.ir import DType, Let, Load, Rebinding, dtypes, walk
+from minitir.model.bindings import inputs
 from minitir.parser.host.bindings import bound_names
 from minitir.parser.syntax import tree
 

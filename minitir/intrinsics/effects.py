@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from minitir.intrinsics.tile_ops import TileOp
 from minitir.ir.dtypes import VOID, DType
 from minitir.ir.nodes import Argument, Buffer, Expr, Region, Slice
 
@@ -61,7 +62,9 @@ class Effects(NamedTuple):
     has_hidden_state: bool = False  # It uses or changes something that is no buffer: a clock, a console, a library.
     is_thread_dependent: bool = False  # Its value, or whether its `with` body runs, differs even on equal arguments.
     leaves_thread: bool = False  # Nothing after it runs in the calling thread.
+    is_unguarded: bool = False  # TileLang adds no bounds test to its operands.
     sync: Sync | None = None
+    operation: TileOp | None = None
     faults: tuple[OperandFault, ...] = ()
 
     @property

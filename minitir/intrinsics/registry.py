@@ -21,6 +21,7 @@ FAMILIES: dict[str, tuple[str, ...]] = {
     "tvm": ("math", "values", "pointers", "annotations", "external", "sync", "matrix", "cuda"),
     "tilelang": ("tiles", "math", "annotations", "values", "sync", "memory", "pointers", "external", "matrix"),
 }
+_CONTEXT = ("call", "compiler", "given")  # `given` has all the arguments.
 
 
 class Entry(NamedTuple):
@@ -43,16 +44,16 @@ class Family:
             self.add(names, entry)
 
     def intrinsic(self, names: str) -> Callable[[F], F]:
-        """Enter a function that takes real parameters by name, and `call` or `compiler` if it asks for them."""
+        """Enter a function that takes real parameters by name, and any of `_CONTEXT`."""
 
         def enter(function: F) -> F:
             wanted = function.__code__.co_varnames[: function.__code__.co_argcount]
 
             def effects(given: Arguments, call: Call, compiler: Compiler) -> Effects:
-                known = {**given, "call": call, "compiler": compiler}
+                known = {**given, "call": call, "compiler": compiler, "given": given}
                 return function(*map(known.get, wanted))
 
-            self.add(names, Entry(tuple(name for name in wanted if name not in ("call", "compiler")), effects))
+            self.add(names, Entry(tuple(name for name in wanted if name not in _CONTEXT), effects))
             return function
 
         return enter

@@ -1,12 +1,12 @@
-"""What a kernel does to memory. `Facts.flow` lists it, in program order:
+"""What a kernel does to memory. `Model.flow` lists it, in program order:
 
-    for access in facts.flow.accesses:
+    for access in model.flow.accesses:
         access.buffer, access.mode, access.is_atomic    # As written. `A[i] += 1` is a read and then a write.
         access.root                                     # The allocation or parameter behind any views.
         access.region, access.root_region               # One `Extent` an axis; None if it is not known.
         access.context, access.place.axes               # For the reasoner; the parallel axes around it.
         context, indices, root_indices = access.element # Any one element of it, for questions about elements.
-    facts.flow.place_of(site)                           # Of any statement or expression.
+    model.flow.place_of(site)                           # Of any statement or expression.
 
 `minitir.arith.context` says what a context can be asked. A block's `T.reads` and `T.writes` are not accesses. Text that
 was not understood reads and writes an unknown part of each buffer that it is handed.
@@ -18,23 +18,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from minitir.arith.context import Context
 from minitir.arith.terms import Term, as_term
 from minitir.diagnostics.source import Span
 from minitir.intrinsics import Effects, Reach, Sync
+from minitir.intrinsics.tile_ops import Copy
 from minitir.ir import Buffer, Call, Expr, Node, Slice
 from minitir.model.places import Place
 from minitir.model.sites import Site
 
+L = TypeVar("L")
 Indices = tuple[Expr | Slice, ...] | None
 
 _ONE = as_term(1)
-# The operations in which a point is the corner of a tile shaped like the other operand.
-COPIES = frozenset(
-    {"T.copy", "T.async_copy", "T.tma_copy", "T.copy_cluster", "T.atomic_add", "T.atomic_max", "T.atomic_min"}
-)
 
 
 class Mode(Enum):
@@ -96,6 +94,7 @@ class MemoryAccess:
         self.place = place
         self.context = place.context
         self.effects = effects  # Of the call, if it is a modelled one.
+        self.operation = effects.operation if effects else None
         self.is_atomic = effects is not None and effects.is_atomic and mode is not Mode.ADDRESS
         self.siblings: Sequence[MemoryAccess] = ()  # All operands of its call.
         self._aliases = aliases
@@ -129,14 +128,11 @@ class MemoryAccess:
         extents = extents_of(self.buffer, self.indices, self.context)
         if extents is None or self.reach is not Reach.CORNER:
             return extents
-        is_copy = isinstance(self.site.node, Call) and self.site.node.op in COPIES
         tile = next((other.region for other in self.siblings if other.reach is Reach.REGION), None)
-        if tile is None or not is_copy:
+        if tile is None or not isinstance(self.operation, Copy) or any(x.length != _ONE for x in tile[: -len(extents)]):
             return None
-        counts = [_ONE] * len(extents) + [extent.length for extent in tile]
-        if any(extent.length != _ONE for extent in tile[: -len(extents)]):
-            return None
-        return tuple(Extent(x.start, count) for x, count in zip(extents, counts[-len(extents) :], strict=False))
+        lengths = corner_shape(len(extents), [extent.length for extent in tile], _ONE)
+        return tuple(Extent(x.start, length) for x, length in zip(extents, lengths, strict=False))
 
     @cached_property
     def root_region(self) -> Extents | None:
@@ -173,6 +169,11 @@ class MemoryAccess:
         for view, alias in self.views():
             in_root = None if in_root is None else in_source(view, alias, in_root, context)
         return Element(context, tuple(indices), in_root)
+
+
+def corner_shape(rank: int, other: Sequence[L], one: L) -> list[L]:
+    """In a copy, a point of this rank is the corner of a tile that has the last lengths of the `other` operand."""
+    return [*[one] * rank, *other][len(other) :]
 
 
 def shape_of(buffer: Buffer, context: Context) -> tuple[Term, ...]:

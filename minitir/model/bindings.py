@@ -1,9 +1,9 @@
-"""Where each variable and buffer of a kernel is bound, and where it is used."""
+"""Def-use chains: where each variable and buffer of a kernel is bound, and where it is used."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from minitir.ir import (
@@ -28,6 +28,7 @@ from minitir.ir import (
     Store,
     Var,
     View,
+    walk,
 )
 from minitir.model.sites import Site
 
@@ -132,3 +133,18 @@ def hoisting_target(site: Site[Node]) -> Site[Node]:
 def is_unread(use: Site[Node]) -> bool:
     """Whether the compiler may never look at this use: it is in text that was not understood, or an attribute."""
     return any(isinstance(outer.node, Opaque) or field == "attrs" for outer, field in use.ancestors())
+
+
+def inputs(expr: object, bindings: Bindings) -> Iterator[Var | Load]:
+    """Each run-time variable and load in `expr`, and in the values of the lets and axes that it names."""
+    seen: set[Var] = set()
+    pending = [expr]
+    while pending:
+        for node in walk(pending.pop()):
+            if isinstance(node, Load):
+                yield node
+            elif isinstance(node, Var) and not node.host and node not in seen:
+                seen.add(node)
+                yield node
+                if node in bindings.values:
+                    pending.append(bindings.values[node])

@@ -71,12 +71,15 @@ class _After(NamedTuple):
 
 
 class Flow:
-    def __init__(self, function: PrimFunc, index: Index, effects: Mapping[Site[Call], Effects]) -> None:
+    def __init__(
+        self, function: PrimFunc, index: Index, effects: Mapping[Site[Call], Effects], operand_names: set[Var]
+    ) -> None:
         self.accesses: list[MemoryAccess] = []
         self.barriers: list[Barrier] = []
         self.aliases = Aliases(index)
         self._index = index
         self._effects = effects
+        self._operand_names = operand_names
         self._semantics = function.semantics
         self._places: dict[Site[Node], Place] = {}
         self._escaped: set[Buffer] = set()
@@ -223,7 +226,9 @@ class Flow:
         return place.within(place.context.forget(self.written_in(site)))
 
     def _let(self, site: Site[Let], place: Place) -> _After:
-        self._evaluate(site, place, "value")
+        is_operand = site.node.var in self._operand_names  # Then only its indices are evaluated.
+        for evaluated in self._children(site, "value") if is_operand else [site]:
+            self._evaluate(evaluated, place, "indices" if is_operand else "value")
         return _After(self._past(site, place.within(place.context.bind(site.node.var, site.node.value))))
 
     def _alloc(self, site: Site[Alloc], place: Place) -> _After:

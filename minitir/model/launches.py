@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from minitir.arith.terms import Term
 from minitir.ir import Call, Expr, For, Launch, Node, Scope
 from minitir.ir.build import binary, const, integer_value
+from minitir.model.kernel import Model
 from minitir.model.loops import THREAD_LOOPS
 from minitir.model.places import DEFAULT_THREADS
 from minitir.model.sites import Site
 from minitir.targets.architectures import MAX_EXTENTS
-
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
 
 
 class Dimension(NamedTuple):
@@ -33,16 +31,16 @@ class GpuLaunch(NamedTuple):
         return [self.dimensions[tag] for tag in sorted(self.dimensions) if tag.startswith(index)]
 
 
-def launches(facts: Facts) -> list[GpuLaunch]:
+def launches(model: Model) -> list[GpuLaunch]:
     found: list[GpuLaunch] = []
-    binders: list[Site[Node]] = [*facts.sites(Launch), *facts.sites(For), *facts.sites(Scope)]
+    binders: list[Site[Node]] = [*model.sites(Launch), *model.sites(For), *model.sites(Scope)]
     for site in sorted(binders, key=lambda site: site.order):
         for tag, written in _bound_by(site.node):
             if tag not in MAX_EXTENTS:
                 continue
             if not (found and found[-1].site.holds(site)):
                 found.append(GpuLaunch(site, {}))
-            dimensions, extent = found[-1].dimensions, facts.flow.place_of(site).context.term(written)
+            dimensions, extent = found[-1].dimensions, model.flow.place_of(site).context.term(written)
             if tag not in dimensions or extent.low > dimensions[tag].extent.low:
                 dimensions[tag] = Dimension(tag, written, extent, site)
     return found

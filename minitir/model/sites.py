@@ -90,3 +90,9 @@ class Index:
             elif isinstance(item, tuple):
                 sites += self._visit_all(item, parent, field)
         return sites
+
+
+def statement_of(site: Site[Node]) -> Site[Node]:
+    while not isinstance(site.node, Stmt) and site.parent:
+        site = site.parent
+    return site

@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import Generic, NamedTuple, TypeVar
 
-from minitir.analysis.wording import label, quote
 from minitir.arith import simplify
 from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Term
-from minitir.diagnostics.findings import Label
-from minitir.intrinsics import Reach, arguments
+from minitir.diagnostics.findings import Label, label
+from minitir.intrinsics import Reach, TileOp
 from minitir.intrinsics.operands import tile
 from minitir.ir import Argument, Buffer, Call, Expr, Node, Slice
 from minitir.ir.build import binary
+from minitir.ir.quoting import quote
 from minitir.model.accesses import extents_of
+from minitir.model.kernel import Model
+from minitir.model.scopes import nearness
 from minitir.model.sites import Site
 
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
-
-
-def _names(words: str) -> frozenset[str]:
-    return frozenset(f"T.{word}" for word in words.split())
-
-
-DENSE_GEMMS = _names(
-    "gemm gemm_v1 gemm_v2 wgmma_gemm wgmma_mma tcgen05_gemm tcgen05_mma"
-    " gemm_blockscaled mma_gemm_blockscaled tcgen05_gemm_blockscaled tcgen05_mma_blockscaled"
-)
-SPARSE_GEMMS = _names("gemm_sp gemm_sp_v2 wgmma_gemm_sp tcgen05_gemm_sp")
-GEMMS = DENSE_GEMMS | SPARSE_GEMMS
-REDUCTIONS = _names(
-    "reduce reduce_sum reduce_max reduce_min reduce_absmax reduce_abssum reduce_bitand reduce_bitor reduce_bitxor"
-)
-SCANS = _names("cumsum cummax")
-SHARED = frozenset({"shared", "shared.dyn"})
-TENSOR_MEMORY = "shared.tmem"
+Op_co = TypeVar("Op_co", bound=TileOp, covariant=True)
 
 
 class Tile(NamedTuple):
@@ -68,18 +51,23 @@ class Tile(NamedTuple):
         return label(self.buffer.span, f"`{self.buffer.name}` is declared here")
 
 
-class TileCall(NamedTuple):
-    site: Site[Call]
-    given: Mapping[str, Argument]
-    context: Context
+def source_leads(source: Buffer, target: Buffer) -> bool:
+    """Whether the source gives a copy its shape. That is up to the side that is nearer to the registers."""
+    return nearness(source) >= nearness(target)
 
-    @property
-    def op(self) -> str:
-        return self.site.node.op
 
-    def tile(self, *names: str) -> Tile | None:
-        """The operand of the first of these parameters that the call has; None if its shape is not known."""
-        for access in tile(next((self.given[name] for name in names if name in self.given), None)):
+class TileCall(Generic[Op_co]):
+    """A tile operation where it stands, with its operands as the reasoner sees them."""
+
+    def __init__(self, site: Site[Call], operation: Op_co, context: Context) -> None:
+        self.site = site
+        self.name = site.node.op
+        self.operation = operation
+        self.context = context
+
+    def tile(self, operand: Argument) -> Tile | None:
+        """None if its shape is not known."""
+        for access in tile(operand):
             if access.buffer is None or access.reach not in (Reach.REGION, Reach.CORNER):
                 continue
             if extents := extents_of(access.buffer, access.indices, self.context):
@@ -105,7 +93,7 @@ class TileCall(NamedTuple):
         return left != right and is_static and not self.context.proves(left.equals(right))
 
 
-def tile_calls(facts: Facts, ops: Collection[str]) -> Iterator[TileCall]:
-    for site in facts.sites(Call) if facts.semantics.has_tile_loops else ():
-        if site.node.op in ops and site in facts.effects:
-            yield TileCall(site, arguments(site.node, facts.function.compiler), facts.flow.place_of(site).context)
+def tile_calls(model: Model, *kinds: type[Op_co]) -> Iterator[TileCall[Op_co]]:
+    for site, effects in model.effects.items():
+        if isinstance(effects.operation, kinds):
+            yield TileCall(site, effects.operation, model.flow.place_of(site).context)

@@ -15,8 +15,6 @@ from math import inf
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sizes import inputs
-from minitir.analysis.wording import quote
 from minitir.arith import Linear, simplify, to_expr, witnesses
 from minitir.arith.context import Context
 from minitir.arith.extremes import extreme, iterations_in
@@ -41,7 +39,9 @@ from minitir.ir import (
     walk,
 )
 from minitir.ir.dtypes import INT32
+from minitir.ir.quoting import quote
 from minitir.model.accesses import MemoryAccess, Mode
+from minitir.model.bindings import inputs
 from minitir.model.loops import CONCURRENT_LOOPS, THREAD_LOOPS, runs_on_gpu
 from minitir.model.sites import Site
 

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sizes import inputs
 from minitir.arith import constant_difference, simplify
 from minitir.arith.terms import Kind
 from minitir.diagnostics.source import NO_SPAN, Span
@@ -42,7 +41,7 @@ from minitir.ir import (
     build,
     walk,
 )
-from minitir.model.bindings import reaches
+from minitir.model.bindings import inputs, reaches
 from minitir.model.sites import Site
 from minitir.transform.editing import edited, rebuilt
 from minitir.transform.motion import Changes, is_plain_value

@@ -7,9 +7,9 @@ from math import prod
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sizes import inputs
 from minitir.arith import linear
 from minitir.ir import Axis, Binary, Block, For, Let, Load, Store, Var
+from minitir.model.bindings import inputs
 from minitir.model.sites import Site
 from minitir.transform.loop_order import accumulated, loops_around, permute
 from minitir.transform.outcomes import Outcome, Refusal, loop_level, no_arguments

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.wording import quote
 from minitir.ir import Buffer, BufferField, Expr, Slice, View
+from minitir.ir.quoting import quote
 from minitir.model.bindings import BufferUse
 from minitir.model.sites import Site
 

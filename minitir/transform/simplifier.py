@@ -10,10 +10,10 @@ import math
 from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.sizes import inputs
 from minitir.arith.terms import Kind, Term
 from minitir.ir import Binary, Buffer, Call, Cast, Const, Expr, Load, Node, PrimFunc, Select, Unary, Var, build, walk
 from minitir.ir.traversal import children
+from minitir.model.bindings import inputs
 from minitir.model.sites import Site
 
 _EXACT_WHEN_WRAPPED = frozenset({"+", "-", "*", "<<", "&", "|", "^", "and", "or"})

@@ -20,7 +20,6 @@ from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symb
 from minitir.arith.witnesses import Fact, Witness
 from minitir.intrinsics import Reach, Sync
 from minitir.ir import (
-    MUTABLE_SCALAR,
     Alloc,
     Buffer,
     BufferField,
@@ -38,10 +37,9 @@ from minitir.ir import (
 from minitir.model.accesses import Element, MemoryAccess, Mode
 from minitir.model.bindings import hoisting_target
 from minitir.model.places import Level
+from minitir.model.scopes import is_private
 from minitir.model.sites import Site
 
-_THREAD_SCOPES = ("local", MUTABLE_SCALAR)
-_MANAGED_SCOPES = ("shared.barrier", "shared.cluster_barrier", "local.descriptor")
 _FEW_WRITES = 8
 _REORDERING = ("order", "stage", "software_pipeline_order", "software_pipeline_stage")
 
@@ -53,20 +51,6 @@ class UnwrittenRead(NamedTuple):
     earlier: MemoryAccess | None  # A write that comes first, but misses the element.
     later: MemoryAccess | None  # A write that only the next turn of a loop would see.
     is_certain: bool  # Whether the value is sure to do harm.
-
-
-def is_private(buffer: Buffer, level: Level) -> bool:
-    """Whether each value of a parallel axis has a copy of its own."""
-    if level is Level.BLOCK:
-        return not buffer.scope.startswith("global")
-    return level is Level.THREAD and buffer.scope in _THREAD_SCOPES
-
-
-def starts_unwritten(allocation: Alloc, facts: Facts) -> bool:
-    buffer = allocation.buffer
-    if buffer.scope == MUTABLE_SCALAR and facts.semantics.has_tile_loops:  # TileLang declares it with a zero.
-        return False
-    return not buffer.scope.startswith(_MANAGED_SCOPES) and "contents" not in dict(buffer.attrs)
 
 
 class History:

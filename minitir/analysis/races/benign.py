@@ -11,7 +11,6 @@ from minitir.analysis.races.dependence import (
     ResolvedAccess,
     touch,
 )
-from minitir.analysis.races.synchronization import statement_of
 from minitir.arith.context import Context
 from minitir.arith.terms import (
     FALSE,
@@ -30,6 +29,7 @@ from minitir.arith.witnesses import Witness
 from minitir.ir import Alloc, Binary, Buffer, Cast, Expr, Load, Select, Store
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.places import Level, ParallelAxis
+from minitir.model.sites import statement_of
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts

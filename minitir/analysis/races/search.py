@@ -32,7 +32,7 @@ from minitir.analysis.races.dependence import (
     symbol_of,
     touch,
 )
-from minitir.analysis.races.synchronization import Sharing, by_root, statement_of, with_idle_threads
+from minitir.analysis.races.synchronization import Sharing, by_root, with_idle_threads
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symbol, all_of, any_of, require_expanded
@@ -40,8 +40,8 @@ from minitir.arith.witnesses import on_first_turn
 from minitir.ir import FRAGMENT, Binary, Buffer, Const, Evaluate, Load, Node, Select, Store
 from minitir.model.accesses import MemoryAccess, Mode, shape_of
 from minitir.model.places import Level, ParallelAxis
-from minitir.model.sites import Site
-from minitir.model.tiles import SHARED
+from minitir.model.scopes import SHARED
+from minitir.model.sites import Site, statement_of
 from minitir.targets.architectures import WARP
 
 if TYPE_CHECKING:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 
 from minitir.intrinsics import Sync
 from minitir.ir import (
-    FRAGMENT,
-    Alloc,
     Block,
     Buffer,
     Call,
@@ -18,30 +16,23 @@ from minitir.ir import (
     For,
     FunctionCall,
     Launch,
-    Load,
     LoopKind,
     Node,
     Opaque,
     Scope,
-    Stmt,
-    Store,
     While,
 )
 from minitir.model.accesses import MemoryAccess
-from minitir.model.loops import has_stages
+from minitir.model.participants import is_single_threaded, reduced_threads
 from minitir.model.places import Level, ParallelAxis, Place
-from minitir.model.sites import Site
-from minitir.model.tiles import SHARED
+from minitir.model.scopes import GLOBAL, SHARED
+from minitir.model.sites import Site, statement_of
+from minitir.model.storage import Storages
 
 if TYPE_CHECKING:
     from minitir.analysis.facts import Facts
 
 _SERIAL_LOOPS = (LoopKind.SERIAL, LoopKind.UNROLLED, LoopKind.PIPELINED)
-_SCOPES_SEEN_BY = {
-    Level.BLOCK: {"global"},
-    Level.THREAD: {"global", *SHARED},
-    Level.TILE: {"global", FRAGMENT, *SHARED},
-}
 
 
 def by_root(facts: Facts) -> dict[Buffer, list[MemoryAccess]]:
@@ -95,12 +86,6 @@ def with_idle_threads(accesses: list[MemoryAccess], facts: Facts) -> list[Memory
     return list(map(widened, accesses))
 
 
-def statement_of(site: Site[Node]) -> Site[Node]:
-    while not isinstance(site.node, Stmt) and site.parent:
-        site = site.parent
-    return site
-
-
 def _is_blind(access: MemoryAccess) -> bool:
     """Whether it is an atomic whose result is dropped, so that the worker learns nothing from it."""
     return access.is_atomic and access.site.parent is not None and isinstance(access.site.parent.node, Evaluate)
@@ -123,14 +108,8 @@ class Sharing:
 
     def rivals(self, write: MemoryAccess, root: Buffer) -> list[ParallelAxis]:
         """The axes around `write` whose workers run side by side, and have one `root` between them."""
-        axes = write.place.axes
-        return [
-            axis
-            for axis in axes
-            if root.scope in _SCOPES_SEEN_BY.get(axis.level, (root.scope,))
-            and self._is_concurrent(axis, write)
-            and not self._is_private(root, axis)
-        ]
+        storage = self._facts.get(Storages).of(root)
+        return [x for x in write.place.axes if storage and self._is_concurrent(x, write) and storage.is_shared_along(x)]
 
     def _is_concurrent(self, axis: ParallelAxis, write: MemoryAccess) -> bool:
         if axis.extent.high < 2:
@@ -150,45 +129,12 @@ class Sharing:
                 return not is_cooperative and not self._facts.semantics.checks_vector_loops
         return False  # Virtual threads are interleaved by the compiler, one statement at a time.
 
-    def _is_private(self, root: Buffer, axis: ParallelAxis) -> bool:
-        """Whether each worker gets its own, or a reducer combines what they write."""
-        binder = self._facts.bindings.binder(root)
-        if binder is None:
-            return True
-        if not isinstance(alloc := binder.node, Alloc):
-            return False
-        if alloc.via.endswith("alloc_reducer"):
-            return True
-        if root.scope in SHARED and axis.level is Level.THREAD:
-            return False
-        if axis.site.holds(binder):
-            return True
-        sinks = alloc.hoisted and self._facts.semantics.compacts_allocations
-        return sinks and all(axis.site.holds(access.site) for access in self._accesses[root])
-
     def is_run_by_each(self, thread: ParallelAxis, access: MemoryAccess) -> bool:
         """Whether each thread makes the access as it is written, and the compiler does not deal the work out."""
         if access.effects is not None or access.place.variables(Level.TILE):
             return False
-        return not (self._is_wrapped(access) or self._is_all_reduced(thread, access))
-
-    def _is_wrapped(self, access: MemoryAccess) -> bool:
-        """TileLang leaves to one thread a store that reads a fragment and names no thread or block index."""
-        statement = statement_of(access.site)
-        below = [site.node for site in self._facts.index.below(statement)] if isinstance(statement.node, Store) else []
-        if not any(isinstance(node, Load) and node.buffer.scope == FRAGMENT for node in below):
-            return False
-        indices = access.place.variables(Level.BLOCK, Level.THREAD)
-        return not any(node in indices for node in below) and not any(has_stages(x.node) for x in statement.inside(For))
-
-    def _is_all_reduced(self, axis: ParallelAxis, access: MemoryAccess) -> bool:
-        """A block whose reduction axis is bound to threads is replaced by an all-reduce."""
-        context = access.context
-        return any(
-            each.kind == "reduce" and axis.var in context.variables(each.var)
-            for block in access.site.inside(Block)
-            for each in block.node.axes
-        )
+        is_all_reduced = any(thread.var in reduced_threads(x.node, self._facts) for x in access.site.inside(Block))
+        return not (is_all_reduced or is_single_threaded(statement_of(access.site), self._facts))
 
     def barriers(self, level: Level) -> Stretches:
         """What may make the workers of a level wait for each other."""
@@ -206,7 +152,7 @@ class Sharing:
         facts = self._facts
         if not facts.sites(While):
             return Stretches(self._unknown_calls)
-        loads = [x.site for root, group in self._accesses.items() if root.scope == "global" for x in group]
+        loads = [x.site for root, group in self._accesses.items() if root.scope == GLOBAL for x in group]
         calls = [site for site, effects in facts.effects.items() if effects.is_atomic or effects.has_hidden_state]
         polls = [site for site in (*loads, *calls) if isinstance(statement_of(site).node, While)]
         return Stretches([*self._unknown_calls, *polls, *(site for site in calls if any(site.inside(While)))])

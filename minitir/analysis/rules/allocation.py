@@ -7,14 +7,15 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.sizes import inputs, varying_input
-from minitir.analysis.wording import explain_input, place, quote
+from minitir.analysis.sizes import varying_input
+from minitir.analysis.wording import explain_input
 from minitir.arith import linear
-from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity, first_span
 from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.source import Span
 from minitir.ir import FRAGMENT, Alloc, Expr, For, Let, Load, LoopKind, Node, Region, Store, Var, View, walk
-from minitir.model.bindings import BufferUse, hoisting_target
+from minitir.ir.quoting import quote
+from minitir.model.bindings import BufferUse, hoisting_target, inputs
 from minitir.model.loops import THREAD_LOOPS, runs_on_gpu
 from minitir.model.sites import Site
 
@@ -46,7 +47,7 @@ def unused_buffer(facts: Facts) -> Iterator[Finding]:
         buffer = site.node.buffer
         if buffer in facts.bindings.buffer_uses or buffer.name.startswith("_"):
             continue
-        span = place(site.node.span, buffer.span)
+        span = first_span(site.node.span, buffer.span)
         is_named = any(_is_named_later(buffer.name, each) for each in _with_calls(span))
         if not is_named and not _is_misspelt(buffer.name, facts):
             yield Finding(span, f"`{buffer.name}` is allocated but never used", "remove the allocation")
@@ -118,7 +119,7 @@ def unallocatable(site: Site[Alloc], facts: Facts) -> Finding | None:
     fix = FixRequest("bound-allocation", (facts, site))
     for axis, size in enumerate(buffer.shape or ()):
         varying = varying_input(size, facts.bindings)
-        span, memory = place(site.node.span, buffer.span), _STATIC_MEMORIES.get(buffer.scope)
+        span, memory = first_span(site.node.span, buffer.span), _STATIC_MEMORIES.get(buffer.scope)
         if varying and memory and any(map(runs_on_gpu, uses)) and _stays_dynamic(site, axis, uses, facts):
             message = f"`{buffer.name}` lives in {memory}, so its size must be a constant, but {quote(size)} is not"
             cure = "allocate a tile of constant size, and loop over the data one tile at a time"

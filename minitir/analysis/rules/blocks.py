@@ -9,15 +9,15 @@ from itertools import chain
 from minitir.analysis.bounds import failure
 from minitir.analysis.facts import Facts
 from minitir.analysis.footprints import is_inside
-from minitir.analysis.initialization.search import is_private
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label, quote, written
 from minitir.arith.terms import TRUE, Condition, all_of, any_of
 from minitir.arith.witnesses import Witness
-from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity, label
 from minitir.intrinsics import Reach
 from minitir.ir import MUTABLE_SCALAR, Alloc, Axis, Block, Buffer, For, Load, Region, Store, Var, View, walk
+from minitir.ir.quoting import quote, written
 from minitir.model.accesses import Element, Extents, MemoryAccess, Mode
+from minitir.model.scopes import is_private
 from minitir.model.sites import Site
 
 

@@ -8,11 +8,10 @@ from math import prod
 from minitir.analysis.bounds import Limit, failure, is_clipped, is_guarded_throughout, is_tile_copy, limits, sizes_in
 from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label, place, quote, written
 from minitir.arith.context import Context
 from minitir.arith.terms import TRUE, Condition, Kind, Term, all_of
 from minitir.arith.witnesses import Witness
-from minitir.diagnostics.findings import Finding, Label, Severity
+from minitir.diagnostics.findings import Finding, Label, Severity, first_span, label
 from minitir.diagnostics.phrases import counted, listed
 from minitir.diagnostics.source import Span
 from minitir.ir import (
@@ -31,6 +30,7 @@ from minitir.ir import (
     Unary,
 )
 from minitir.ir.build import DIVISIONS
+from minitir.ir.quoting import quote, written
 from minitir.model.accesses import MemoryAccess, Mode, flat_offset, shape_of
 from minitir.model.bindings import is_unread
 from minitir.model.places import Level
@@ -232,7 +232,7 @@ def _zero_divisors(facts: Facts) -> Iterator[Caused]:
                 continue
             help = f"guard the division with `if {written(divisor)} != 0`, or divide by `T.max({written(divisor)}, 1)`"
             message = f"the divisor {quote(divisor)} is 0{_when(witness)}"
-            finding = _finding(witness, place(divisor.span, node.span), message, help, _range_label(term, facts))
+            finding = _finding(witness, first_span(divisor.span, node.span), message, help, _range_label(term, facts))
             yield _unless_sizes_fit("division-by-zero", finding, context, term.differs(0), facts), [term]
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.sizes import inputs
-from minitir.analysis.wording import explain_type, label, place, quote, written
-from minitir.diagnostics.findings import Finding, Severity
+from minitir.analysis.wording import explain_type
+from minitir.diagnostics.findings import Finding, Severity, first_span, label
 from minitir.ir import (
     MUTABLE_SCALAR,
     Alloc,
@@ -28,6 +27,8 @@ from minitir.ir import (
     While,
 )
 from minitir.ir.build import BITWISE, load
+from minitir.ir.quoting import quote, written
+from minitir.model.bindings import inputs
 from minitir.model.loops import THREAD_LOOPS
 
 _FOR_BITS = "convert it with `T.Cast`, or take its bits with `T.reinterpret`"
@@ -171,7 +172,7 @@ def _conversions(facts: Facts) -> Iterator[Finding]:
         declared, actual = let.var.dtype, let.value.dtype
         if declared.is_certain and actual.is_certain and declared != actual:
             yield Finding(
-                place(let.value.span, let.span),
+                first_span(let.value.span, let.span),
                 f"`{let.var.name}` is declared as {declared}, but {quote(let.value)} is {actual}",
                 f'a let does not convert its value: write `T.Cast("{declared}", {written(let.value)})`',
                 explain_type(let.value, facts.bindings),

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.rules.allocation import unallocatable
-from minitir.analysis.sizes import inputs, varying_input
-from minitir.analysis.wording import explain_input, label, place, quote, written
+from minitir.analysis.sizes import varying_input
+from minitir.analysis.wording import explain_input
 from minitir.arith import Linear, linear
-from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity, first_span, label
 from minitir.intrinsics import arguments
 from minitir.ir import (
     FRAGMENT,
@@ -30,6 +30,8 @@ from minitir.ir import (
     walk,
 )
 from minitir.ir.build import integer_value
+from minitir.ir.quoting import quote, written
+from minitir.model.bindings import inputs
 from minitir.model.loops import PARALLEL_LOOPS
 from minitir.model.sites import Site
 
@@ -63,7 +65,7 @@ def non_constant_extent(facts: Facts) -> Iterator[Finding]:
         for threads in launch.node.threads:
             if cause := varying_input(threads, facts.bindings):
                 yield Finding(
-                    place(threads.span, launch.node.span),
+                    first_span(threads.span, launch.node.span),
                     f"the number of threads must be a constant, but {quote(threads)} is not",
                     "launch a fixed number of threads, and let `T.Parallel` spread the work over them",
                     explain_input(cause, facts.bindings),
@@ -127,7 +129,7 @@ def _judge_copy(call: Site[Call], facts: Facts) -> Iterator[Finding]:
             cause = varying_input(piece.stop, facts.bindings, piece.start)
             if cause and _is_sound_fragment(region.buffer, facts):
                 yield Finding(
-                    place(piece.span, region.span),
+                    first_span(piece.span, region.span),
                     f"a slice of the fragment `{region.buffer.name}` needs a constant length,"
                     f" but this one depends on {quote(cause)}",
                     "copy the whole fragment, or copy element by element in a `T.Parallel` loop with a guard",
@@ -150,7 +152,7 @@ def _mutable_length(call: Site[Call], regions: list[Region], facts: Facts) -> It
                 if isinstance(leaf, Load) and leaf.buffer.scope == MUTABLE_SCALAR:
                     start = written(piece.start)
                     yield Finding(
-                        place(piece.span, region.span),
+                        first_span(piece.span, region.span),
                         f"the length of this slice depends on the mutable scalar `{leaf.buffer.name}`,"
                         " which TileLang 0.1.6 cannot see through",
                         f"write the slice as `{start} : {start} + length`, with a constant length",

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import explain_type, label, place, quote, written
-from minitir.diagnostics.findings import Finding, Severity
+from minitir.analysis.wording import explain_type
+from minitir.diagnostics.findings import Finding, Severity, first_span, label
 from minitir.diagnostics.phrases import counted
 from minitir.ir import Binary, Block, Buffer, Call, Expr, Load, Node, Opaque, Region, Slice, Store, View, walk
+from minitir.ir.quoting import quote, written
 from minitir.model.sites import Site
 
 
@@ -92,7 +93,7 @@ def non_integer_index(facts: Facts) -> Iterator[Finding]:
                 )
                 cure = f'convert it with `T.Cast("int32", {written(part)})`'
                 yield Finding(
-                    place(part.span, use.node.span),
+                    first_span(part.span, use.node.span),
                     f"the index {quote(part)} into `{buffer.name}` is {part.dtype}, not an integer",
                     f"divide with `//`, or {cure}" if divides else cure,
                     explain_type(part, facts.bindings),

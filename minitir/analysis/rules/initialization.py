@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.initialization.search import History, UnwrittenRead, starts_unwritten
+from minitir.analysis.initialization.search import History, UnwrittenRead
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label
-from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity, label
 from minitir.ir import MUTABLE_SCALAR, Alloc, Block, Buffer, Call, Node, PrimFunc
 from minitir.model.accesses import MemoryAccess
 from minitir.model.sites import Site
+from minitir.model.storage import starts_initialized
 
 # The value that a reduction ignores, for floats and for integers.
 _NEUTRAL = {
@@ -49,7 +49,7 @@ def uninitialized_read(facts: Facts) -> Iterator[Finding]:
             out[0] = acc[0]
     """
     function = facts.function
-    scratch = [site.node.buffer for site in facts.sites(Alloc) if starts_unwritten(site.node, facts)]
+    scratch = [site.node.buffer for site in facts.sites(Alloc) if not starts_initialized(site.node, facts)]
     has_bare_reduction = any(_is_bare_reduction(site.node) for site in facts.sites(Block))
     if not isinstance(function, PrimFunc) or not (scratch or has_bare_reduction):
         return

@@ -8,8 +8,7 @@ from math import prod
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.shared_memory import Claim, claims, surely_live
-from minitir.analysis.wording import label, place
-from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity, first_span, label
 from minitir.model.launches import GpuLaunch, launches
 from minitir.targets.architectures import MAX_EXTENTS, MAX_THREADS
 
@@ -123,7 +122,7 @@ def _overflow(live: list[Claim], limit: int, message: str, is_static: bool) -> F
     if is_static:
         cure += ', or `scope="shared.dyn"`'
     labels = (found for claim in live[:_MAX_LABELS] for found in label(claim.buffer.span, _share(claim)))
-    return Finding(place(span, live[0].buffer.span), message, cure, tuple(x for x in labels if x.span != span))
+    return Finding(first_span(span, live[0].buffer.span), message, cure, tuple(x for x in labels if x.span != span))
 
 
 def _share(claim: Claim) -> str:

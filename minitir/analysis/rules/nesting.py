@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label
 from minitir.arith import constant_difference
-from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity, label
 from minitir.ir import MUTABLE_SCALAR, Alloc, Const, Evaluate, For, If, Let, LoopKind, Node, Opaque, Stmt, While
 from minitir.model.loops import PARALLEL_LOOPS, is_pipelined, runs_on_gpu
+from minitir.model.participants import uniform_stores
 from minitir.model.sites import Site
 
 
@@ -129,7 +129,7 @@ def unwrapped_store(facts: Facts) -> Iterator[Finding]:
                 for i in T.Parallel(64):
                     A[i] = level[0]
     """
-    for site in facts.lone_stores if facts.semantics.has_tile_loops else ():
+    for site in facts.get(uniform_stores) if facts.semantics.has_tile_loops else ():
         buffer = site.node.buffer
         if buffer.scope != MUTABLE_SCALAR:
             yield Finding(

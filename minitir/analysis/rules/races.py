@@ -9,13 +9,13 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.races.benign import ConflictKind, Race
 from minitir.analysis.races.dependence import ResolvedAccess, groups_of, symbol_of
 from minitir.analysis.races.search import Scatter, Search
-from minitir.analysis.races.synchronization import has_parallel_axes, statement_of
+from minitir.analysis.races.synchronization import has_parallel_axes
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label
 from minitir.arith.terms import Term
-from minitir.diagnostics.findings import Finding, Label, Severity
+from minitir.diagnostics.findings import Finding, Label, Severity, label
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Alloc, Block, Buffer, Launch
 from minitir.model.places import Level, ParallelAxis
+from minitir.model.sites import statement_of
 
 _WORKERS = {
     Level.BLOCK: "block",

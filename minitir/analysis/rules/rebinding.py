@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label
-from minitir.diagnostics.findings import Finding, FixRequest, Severity
+from minitir.diagnostics.findings import Finding, FixRequest, Severity, label
 from minitir.diagnostics.source import Span
 from minitir.ir import Block, For, Let, LoopKind, Rebinding
 from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS

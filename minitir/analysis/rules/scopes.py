@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.rules.rebinding import loss
-from minitir.analysis.sizes import inputs
-from minitir.analysis.wording import label
-from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity, label
 from minitir.diagnostics.source import Span
 from minitir.ir import (
     MUTABLE_SCALAR,
@@ -31,7 +29,7 @@ from minitir.ir import (
     Var,
     While,
 )
-from minitir.model.bindings import is_unread, reaches
+from minitir.model.bindings import inputs, is_unread, reaches
 from minitir.model.sites import Site
 
 _SCOPE_NAMES: dict[type[Node], str] = {

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label, place, quote
 from minitir.arith import Compound, linear
-from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity, first_span, label
 from minitir.ir import (
     Alloc,
     Axis,
@@ -25,6 +24,7 @@ from minitir.ir import (
     View,
     walk,
 )
+from minitir.ir.quoting import quote
 from minitir.model.bindings import is_unread, layout_of
 from minitir.model.sites import Site
 
@@ -110,7 +110,7 @@ def _solve_in_order(function: PrimFunc, settled: set[Var]) -> Iterator[Finding]:
             if len(unknown) > 1 or (unknown and not _is_linear_in(unknown[0], size)):
                 var = unknown[0]
                 yield Finding(
-                    place(size.span, buffer.span),
+                    first_span(size.span, buffer.span),
                     f"`{var.name}` cannot be worked out from {quote(size)}, and no earlier parameter gives it",
                     f"put a tensor that has `{var.name}` as a whole dimension before `{buffer.name}`,"
                     " or give this dimension a symbolic size of its own",
@@ -134,7 +134,7 @@ def _unbound(var: Var, uses: list[Site[Var]], buffers: list[Buffer], facts: Fact
     name = var.name
     live = [use for use in uses if not _is_dropped(use, facts)]
     in_body = [use for use in live if any(isinstance(outer.node, Stmt) for outer, _ in use.ancestors())]
-    span = place(*(use.node.span for use in (*in_body, *live, *uses)), var.declared)
+    span = first_span(*(use.node.span for use in (*in_body, *live, *uses)), var.declared)
     severity = None if live or (facts.semantics.verifies_variables and facts.is_verified) else Severity.WARNING
     message = f"no argument gives `{name}` a value"
     for buffer in buffers:

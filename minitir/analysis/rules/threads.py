@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from minitir.analysis.divergence import Divergence, divergence
 from minitir.analysis.facts import Caused, Facts
-from minitir.analysis.races.synchronization import by_root, gpu_axes, has_parallel_axes, statement_of
+from minitir.analysis.races.synchronization import by_root, gpu_axes, has_parallel_axes
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label, place, quote
-from minitir.diagnostics.findings import Finding, Label, Severity
+from minitir.diagnostics.findings import Finding, Label, Severity, first_span, label
 from minitir.intrinsics import Reach, Sync
 from minitir.ir import MUTABLE_SCALAR, Call, For, If, Node, Opaque, Scope
+from minitir.ir.quoting import quote
 from minitir.model.accesses import Barrier, MemoryAccess, Mode
 from minitir.model.places import Level
-from minitir.model.sites import Site
+from minitir.model.sites import Site, statement_of
 
 
 @rule("divergent-barrier", Severity.ERROR)
@@ -72,7 +72,7 @@ def _divergent(barrier: Barrier, found: Divergence, facts: Facts) -> Finding:
     labels: tuple[Label, ...] = ()
     help = "move the barrier to where all threads of the block run it"
     if cause and isinstance(cause.node, If):
-        labels = label(place(cause.node.condition.span, cause.node.span), "this differs from thread to thread")
+        labels = label(first_span(cause.node.condition.span, cause.node.span), "this differs from thread to thread")
         help = "close the `if` before the barrier, and test again after it"
     elif cause:
         labels = label(cause.node.span, "the threads run this loop a different number of times")

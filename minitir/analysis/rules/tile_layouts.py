@@ -10,18 +10,20 @@ from typing import Any
 
 from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.registry import rule
-from minitir.analysis.wording import label, quote
 from minitir.arith.terms import any_of
-from minitir.diagnostics.findings import Finding, Severity
+from minitir.diagnostics.findings import Finding, Severity, label
 from minitir.diagnostics.phrases import counted
+from minitir.intrinsics.tile_ops import Copy, Fill, Gemm, Reduce
 from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Launch, Load, Node, Scope, Store, walk
 from minitir.ir.build import integer_value
-from minitir.model.accesses import COPIES
+from minitir.ir.quoting import quote
 from minitir.model.bindings import is_unread
 from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.participants import uniform_stores
 from minitir.model.places import Level
+from minitir.model.scopes import SHARED, TENSOR_MEMORY
 from minitir.model.sites import Site
-from minitir.model.tiles import DENSE_GEMMS, GEMMS, REDUCTIONS, SHARED, TENSOR_MEMORY, Tile, TileCall, tile_calls
+from minitir.model.tiles import Tile, TileCall, tile_calls
 from minitir.targets.architectures import WARP
 
 Subscript = Site[Load | Store]
@@ -38,11 +40,10 @@ _MEMORY_NAMES = {
 _ALLOCATORS = {"shared.dyn": "T.alloc_shared", FRAGMENT: "T.alloc_fragment", TENSOR_MEMORY: "T.alloc_tmem"}
 # For each family of products, the memories that A, B and C may be in, the usual one first.
 _GEMM_MEMORIES = {
-    "T.wgmma": (("shared.dyn", FRAGMENT), ("shared.dyn",), (FRAGMENT,)),
-    "T.tcgen05": (("shared.dyn", TENSOR_MEMORY), ("shared.dyn",), (TENSOR_MEMORY,)),
-    "T.": (("shared.dyn", FRAGMENT, TENSOR_MEMORY), ("shared.dyn", FRAGMENT), (FRAGMENT, TENSOR_MEMORY)),
+    "wgmma": (("shared.dyn", FRAGMENT), ("shared.dyn",), (FRAGMENT,)),
+    "tcgen05": (("shared.dyn", TENSOR_MEMORY), ("shared.dyn",), (TENSOR_MEMORY,)),
+    None: (("shared.dyn", FRAGMENT, TENSOR_MEMORY), ("shared.dyn", FRAGMENT), (FRAGMENT, TENSOR_MEMORY)),
 }
-_LEAVE_LAYOUT_OPEN = COPIES | REDUCTIONS | {"T.fill", "T.clear"}
 
 
 def _has_tensor_cores(facts: Facts) -> bool:
@@ -80,15 +81,18 @@ def gemm_warp_partition(facts: Facts) -> Iterator[Finding]:
 
 
 def _partitions(facts: Facts) -> Iterator[Caused]:
-    for call in tile_calls(facts, DENSE_GEMMS):
-        tile, launch = call.tile("C"), next(call.site.inside(Launch), None)
+    for call in tile_calls(facts, Gemm):
+        tile, launch = (
+            None if call.operation.is_sparse else call.tile(call.operation.c),
+            next(call.site.inside(Launch), None),
+        )
         if not (tile and launch) or tile.buffer.scope != FRAGMENT or tile.is_corner or len(tile.shape) < 2:
             continue
         if (finding := _partition(call, tile, launch, facts)) and _has_tensor_cores(facts):
             yield finding, [tile.buffer]
 
 
-def _partition(call: TileCall, tile: Tile, launch: Site[Launch], facts: Facts) -> Finding | None:
+def _partition(call: TileCall[Gemm], tile: Tile, launch: Site[Launch], facts: Facts) -> Finding | None:
     rows, columns = tile.shape[-2].value, tile.shape[-1].value
     need = f"each warp needs a multiple of {_WARP_ROWS} rows and of {_WARP_COLUMNS} columns"
     if (rows or 0) % _WARP_ROWS or (columns or 0) % _WARP_COLUMNS:
@@ -110,7 +114,7 @@ def _partition(call: TileCall, tile: Tile, launch: Site[Launch], facts: Facts) -
     )
 
 
-def _threads_at(call: TileCall, facts: Facts) -> int | None:
+def _threads_at(call: TileCall[Gemm], facts: Facts) -> int | None:
     """How many threads run the call, if all of the block's do."""
     axes = [axis for axis in facts.flow.place_of(call.site).axes if axis.level is Level.THREAD]
     guards = (fact.condition for fact in call.context.facts if fact.role == "guard")
@@ -149,23 +153,24 @@ def memory_scope(facts: Facts) -> Iterator[Finding]:
 
 
 def _misplaced_operands(facts: Facts) -> Iterator[Caused]:
-    for call in tile_calls(facts, GEMMS | REDUCTIONS):
+    calls: Iterator[TileCall[Gemm | Reduce]] = tile_calls(facts, Gemm, Reduce)
+    for call in calls:
         demands: list[tuple[str, Tile | None, tuple[str, ...]]]
-        if call.op in GEMMS:
-            a, b, c = next(memories for family, memories in _GEMM_MEMORIES.items() if call.op.startswith(family))
-            demands = [("first factor", call.tile("A", "A_sparse"), a), ("second factor", call.tile("B"), b)]
-            demands.append(("accumulator", call.tile("C"), c))
+        if isinstance(operation := call.operation, Gemm):
+            a, b, c = _GEMM_MEMORIES[operation.instruction]
+            demands = [("first factor", call.tile(operation.a), a), ("second factor", call.tile(operation.b), b)]
+            demands.append(("accumulator", call.tile(operation.c), c))
         else:
-            source = call.tile("buffer")
+            source = call.tile(operation.source)
             output = ("local",) if source and source.buffer.scope == "local" else ()
             demands = [("input", source, (FRAGMENT, "shared.dyn", "local"))]
-            demands.append(("output", call.tile("out"), (FRAGMENT, "shared.dyn", *output)))
+            demands.append(("output", call.tile(operation.target), (FRAGMENT, "shared.dyn", *output)))
         for role, tile, allowed in demands:
             if tile is None or tile.buffer.scope not in _MEMORY_NAMES or tile.buffer in facts.flow.aliases.of:
                 continue
             scope = "shared.dyn" if tile.buffer.scope in SHARED else tile.buffer.scope
             if scope not in allowed and _has_tensor_cores(facts):
-                message = f"the {role} of `{call.op}` cannot be in {_MEMORY_NAMES[scope]}, where {tile} is"
+                message = f"the {role} of `{call.name}` cannot be in {_MEMORY_NAMES[scope]}, where {tile} is"
                 help = f"use a tile from `{_ALLOCATORS[allowed[0]]}`, and `T.copy` between the two"
                 yield Finding(call.site.node.span, message, help, tile.declaration, subject=role), [tile.buffer]
 
@@ -240,6 +245,11 @@ def fragment_access(facts: Facts) -> Iterator[Finding]:
             yield finding._replace(labels=(*finding.labels, *label(buffer.span, f"`{buffer.name}` is a fragment")))
 
 
+def _leaves_layout_open(call: Call, facts: Facts) -> bool:
+    effects = facts.describe(call)
+    return effects is not None and (effects.is_atomic or isinstance(effects.operation, Copy | Fill | Reduce))
+
+
 def _calls_on(buffer: Buffer, facts: Facts) -> Iterator[Call | None]:
     """The call that each use of it as a tile is in; None for a use in anything else, such as a view."""
     for use in facts.bindings.buffer_uses[buffer]:
@@ -255,7 +265,7 @@ def _at_constant(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterato
         if _parallel_loops(use):
             is_refused = _has_open_layout(buffer, uses, facts) and _may_run(use, facts)
         else:
-            is_refused = any(store.holds(use) for store in facts.lone_stores)
+            is_refused = any(store.holds(use) for store in facts.get(uniform_stores))
         if is_refused:
             message = f"the fragment `{buffer.name}` is indexed by the constant {constant}, and only 0 is allowed"
             help = f"allocate `{buffer.name}` with `T.alloc_local` or `T.alloc_shared`, or split it into several"
@@ -265,7 +275,7 @@ def _at_constant(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterato
 def _has_open_layout(buffer: Buffer, uses: list[Subscript], facts: Facts) -> bool:
     """Whether nothing fixes its layout before the loops are looked at. An index of 0 gives every thread a copy."""
     return (
-        all(call and call.op in _LEAVE_LAYOUT_OPEN for call in _calls_on(buffer, facts))
+        all(call and _leaves_layout_open(call, facts) for call in _calls_on(buffer, facts))
         and not any(all(integer_value(index) == 0 for index in use.node.indices) for use in uses)
         and not any(alloc.node.buffer.scope == TENSOR_MEMORY for alloc in facts.sites(Alloc))
     )
@@ -320,13 +330,15 @@ def _walked(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Fin
             turns = context.term(loop.node.stop) - context.term(loop.node.start)
             if (turns.low > 2 or turns == context.term(size)) and (product := _product_into(buffer, facts)):
                 message = (
-                    f"`{product.op}` spreads `{buffer.name}` over the threads, so one thread cannot walk it"
+                    f"`{product.name}` spreads `{buffer.name}` over the threads, so one thread cannot walk it"
                     f" with the serial variable `{loop.node.var.name}`"
                 )
                 help = "use `T.reduce_sum`, make the loop a part of the `T.Parallel`, or go through shared memory"
                 yield Finding(use.node.span, message, help, label(product.site.node.span, "its layout is fixed here"))
 
 
-def _product_into(buffer: Buffer, facts: Facts) -> TileCall | None:
-    products = (call for call in tile_calls(facts, GEMMS) if (tile := call.tile("C")) and tile.buffer == buffer)
+def _product_into(buffer: Buffer, facts: Facts) -> TileCall[Gemm] | None:
+    products = (
+        call for call in tile_calls(facts, Gemm) if (tile := call.tile(call.operation.c)) and tile.buffer == buffer
+    )
     return next(products, None) if _has_tensor_cores(facts) else None

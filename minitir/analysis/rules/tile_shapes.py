@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.arith.terms import Term, as_term
 from minitir.diagnostics.findings import Finding, Severity
 from minitir.diagnostics.phrases import counted
-from minitir.intrinsics.operands import truth
-from minitir.ir import Table
-from minitir.ir.build import integer_value
-from minitir.model.accesses import COPIES, shape_of
-from minitir.model.tiles import GEMMS, REDUCTIONS, SCANS, SPARSE_GEMMS, Tile, TileCall, tile_calls
+from minitir.intrinsics.tile_ops import Copy, Gemm, Reduce, Scan, TileOp, Transpose
+from minitir.model.accesses import shape_of
+from minitir.model.scopes import GLOBAL
+from minitir.model.tiles import Tile, TileCall, source_leads, tile_calls
 
 _ONE = as_term(1)
-# A size that two operands of a product share: its name, its value in both, and the axes that it comes from.
+# A size that two operands of a GEMM share: its name, its value in both, and the axes that it comes from.
 _Pair = tuple[str, Term, Term, tuple[Tile, int], tuple[Tile, int]]
 
 
-def _mismatch(call: TileCall, message: str, help: str, *tiles: Tile) -> Finding:
+def _mismatch(call: TileCall[TileOp], message: str, help: str, *tiles: Tile) -> Finding:
     labels = {label: None for tile in tiles if tile.indices is None for label in tile.declaration}
     return Finding(call.site.node.span, message, help, tuple(labels))
 
 
-def _disagree(call: TileCall, left: tuple[Term, ...], right: tuple[Term, ...]) -> bool:
+def _disagree(call: TileCall[TileOp], left: tuple[Term, ...], right: tuple[Term, ...]) -> bool:
     return len(left) != len(right) or any(map(call.differ, left, right))
 
 
@@ -53,15 +53,16 @@ def copy_shape_mismatch(facts: Facts) -> Iterator[Finding]:
                 T.copy(A[0:128], part)
                 T.copy(part, B)
     """
-    for call in tile_calls(facts, COPIES | {"T.transpose"}):
-        source, target = call.tile("src", "value"), call.tile("dst")
-        judge = _transposition if call.op == "T.transpose" else _copy
+    calls: Iterator[TileCall[Copy | Transpose]] = tile_calls(facts, Copy, Transpose)
+    for call in calls:
+        source, target = call.tile(call.operation.source), call.tile(call.operation.target)
+        judge = _transposition if isinstance(call.operation, Transpose) else _copy
         with facts.searching("copy-shape-mismatch", call.site.node.span):
             if source and target and (finding := judge(call, source, target)):
                 yield finding
 
 
-def _transposition(call: TileCall, source: Tile, target: Tile) -> Finding | None:
+def _transposition(call: TileCall[TileOp], source: Tile, target: Tile) -> Finding | None:
     if min(len(source.shape), len(target.shape)) < 2 or source.is_corner or target.is_corner:
         return None
     if not _disagree(call, source.shape[:-3:-1], target.shape[-2:]):
@@ -70,7 +71,7 @@ def _transposition(call: TileCall, source: Tile, target: Tile) -> Finding | None
     return _mismatch(call, message, f"give {target} the shape ({source.length(-1)}, {source.length(-2)})", target)
 
 
-def _copy(call: TileCall, source: Tile, target: Tile) -> Finding | None:
+def _copy(call: TileCall[Any], source: Tile, target: Tile) -> Finding | None:
     if source.is_corner or target.is_corner:
         point, tile = (source, target) if source.is_corner else (target, source)
         if tile.is_corner or len(point.shape) >= len(tile.shape):
@@ -86,24 +87,24 @@ def _copy(call: TileCall, source: Tile, target: Tile) -> Finding | None:
     if source.indices is None and target.indices is None:
         return unlike() if _disagree(call, source.shape, target.shape) else None
     ours, theirs = _long_axes(source), _long_axes(target)
-    if not ours and call.op.startswith("T.atomic"):  # One value for every element.
+    if not ours and call.operation.is_atomic:  # One value for every element.
         return None
     if len(ours) != len(theirs):
         larger = source if len(ours) > len(theirs) else target
         surely_long = sum(call.is_less(_ONE, length) for length in larger.shape)
         return unlike() if surely_long > min(len(ours), len(theirs)) else None
-    source_leads = _nearness(source) >= _nearness(target)
+    leads = source_leads(source.buffer, target.buffer)
     for our_axis, their_axis in zip(ours, theirs, strict=True):
         have, room = source.shape[our_axis], target.shape[their_axis]
         if call.is_less(room, have):
-            if not source_leads:
+            if not leads:
                 return unlike()
             if not _is_edge(call, target, their_axis):
                 return unlike(", so the copy runs past its end")
         elif call.is_less(have, room):
-            if not source_leads and not _is_edge(call, source, our_axis):
+            if not leads and not _is_edge(call, source, our_axis):
                 return unlike(", so the copy reads past the end of the first")
-            if source_leads and target.indices is not None:
+            if leads and target.indices is not None:
                 return unlike(", so only a part of it is written")._replace(severity=Severity.WARNING)
         elif have != room:
             break  # One of the two may be 1, and then the later axes pair differently.
@@ -114,20 +115,15 @@ def _long_axes(tile: Tile) -> list[int]:
     return [axis for axis, length in enumerate(tile.shape) if length.value != 1]
 
 
-def _nearness(tile: Tile) -> int:
-    """The side that is nearer to the registers gives a copy its shape."""
-    return {"local": 2, "shared": 1}.get(tile.buffer.scope.partition(".")[0], 0)
-
-
-def _is_edge(call: TileCall, tile: Tile, axis: int) -> bool:
+def _is_edge(call: TileCall[TileOp], tile: Tile, axis: int) -> bool:
     """Whether the slice ends with a global tensor, where the compiler's guard ends the copy too."""
     size = shape_of(tile.buffer, call.context)[axis]
-    return tile.buffer.scope == "global" and call.context.proves(tile.starts[axis] + tile.shape[axis] >= size)
+    return tile.buffer.scope == GLOBAL and call.context.proves(tile.starts[axis] + tile.shape[axis] >= size)
 
 
 @rule("gemm-shape-mismatch", Severity.ERROR)
 def gemm_shape_mismatch(facts: Facts) -> Iterator[Finding]:
-    """The operands of a matrix product do not have the shapes (M, K), (K, N) and (M, N).
+    """The operands of a GEMM do not have the shapes (M, K), (K, N) and (M, N).
 
     The usual cause is a missing or surplus `transpose_A` or `transpose_B`. TileLang 0.1.16 rejects the call; earlier
     releases compare only K, and multiply the wrong elements. It is a warning where the shapes agree only if two
@@ -152,20 +148,20 @@ def gemm_shape_mismatch(facts: Facts) -> Iterator[Finding]:
                 T.gemm(a, a, g, transpose_B=True, clear_accum=True)
                 T.copy(g, G)
     """
-    for call in tile_calls(facts, GEMMS):
-        a, b, c = call.tile("A", "A_sparse"), call.tile("B"), call.tile("C")
+    for call in tile_calls(facts, Gemm):
+        a, b, c = call.tile(call.operation.a), call.tile(call.operation.b), call.tile(call.operation.c)
         if a and b and c and not (a.is_corner or b.is_corner or c.is_corner):
             with facts.searching("gemm-shape-mismatch", call.site.node.span):
-                yield from facts.first_shown("gemm-shape-mismatch", _product(call, a, b, c))
+                yield from facts.first_shown("gemm-shape-mismatch", _gemm(call, a, b, c))
 
 
-def _product(call: TileCall, a: Tile, b: Tile, c: Tile) -> Iterator[Finding]:
+def _gemm(call: TileCall[Gemm], a: Tile, b: Tile, c: Tile) -> Iterator[Finding]:
     for tile in a, b, c:
         if len(tile.shape) < 2 or any(call.is_less(_ONE, length) for length in tile.shape[:-2]):
-            message = f"`{call.op}` needs a matrix, but {tile} has the shape {tile.dimensions}"
+            message = f"`{call.name}` needs a matrix, but {tile} has the shape {tile.dimensions}"
             yield _mismatch(call, message, "pass two axes, and one index on each axis before them", tile)
             return
-    flip_a, flip_b = truth(call.given.get("transpose_A")), truth(call.given.get("transpose_B"))
+    flip_a, flip_b = call.operation.transposes_a, call.operation.transposes_b
     if flip_a is None or flip_b is None:
         return
     cures = (
@@ -175,24 +171,24 @@ def _product(call: TileCall, a: Tile, b: Tile, c: Tile) -> Iterator[Finding]:
     fitting = (cure for cure, *flips in cures if all(x == y for _, x, y, _, _ in _pairs(call, a, b, c, *flips)))
     cure, pairs = next(fitting, None), list(_pairs(call, a, b, c, flip_a, flip_b))
     help = cure or "give the operands the shapes (M, K), (K, N) and (M, N)"
-    for name, message, tiles in _clashes(pairs, call.differ):
+    for name, message, tiles in _disagreements(pairs, call.differ):
         yield _mismatch(call, message, help, *tiles)._replace(subject=name)
-    for name, message, tiles in _clashes(pairs, call.may_differ) if cure else ():
+    for name, message, tiles in _disagreements(pairs, call.may_differ) if cure else ():
         finding = _mismatch(call, f"{message}, so this works only if the two are equal", help, *tiles)
         yield finding._replace(severity=Severity.WARNING, subject=name)
 
 
-def _pairs(call: TileCall, a: Tile, b: Tile, c: Tile, flip_a: bool, flip_b: bool) -> Iterator[_Pair]:
+def _pairs(call: TileCall[Gemm], a: Tile, b: Tile, c: Tile, flip_a: bool, flip_b: bool) -> Iterator[_Pair]:
     rows, depth_a = (-1, -2) if flip_a else (-2, -1)
     depth_b, columns = (-1, -2) if flip_b else (-2, -1)
-    kept = 2 if call.op in SPARSE_GEMMS else 1  # A sparse factor stores every other element.
+    kept = 2 if call.operation.is_sparse else 1
     yield "K", a.shape[depth_a] * kept, b.shape[depth_b], (a, depth_a), (b, depth_b)
     yield "M", a.shape[rows], c.shape[-2], (a, rows), (c, -2)
-    if (blocks := _cooperating_blocks(call)) is not None:
+    if (blocks := call.operation.blocks) is not None:
         yield "N", b.shape[columns] * blocks, c.shape[-1], (b, columns), (c, -1)
 
 
-def _clashes(pairs: list[_Pair], differ: Callable[[Term, Term], bool]) -> Iterator[tuple[str, str, list[Tile]]]:
+def _disagreements(pairs: list[_Pair], differ: Callable[[Term, Term], bool]) -> Iterator[tuple[str, str, list[Tile]]]:
     for name, left, right, (first, first_axis), (second, second_axis) in pairs:
         if differ(left, right):
             doubled = "" if left == first.shape[first_axis] else "twice "
@@ -201,18 +197,6 @@ def _clashes(pairs: list[_Pair], differ: Callable[[Term, Term], bool]) -> Iterat
                 f" but {second.length(second_axis)} in {second}, of shape {second.dimensions}"
             )
             yield name, message, [first, second]
-
-
-def _cooperating_blocks(call: TileCall) -> int | None:
-    """With `use_2cta`, each of two blocks holds half the columns of B."""
-    annotations = call.given.get("annotations")
-    if annotations is not None and not isinstance(annotations, Table):
-        return None
-    flags = {
-        truth(call.given.get("use_2cta")),
-        truth(dict(annotations.items).get("use_2cta")) if annotations else False,
-    }
-    return 2 if True in flags else None if None in flags else 1
 
 
 @rule("reduce-shape-mismatch", Severity.ERROR)
@@ -240,24 +224,25 @@ def reduce_shape_mismatch(facts: Facts) -> Iterator[Finding]:
                 T.reduce_sum(a, s, dim=1)
                 T.copy(s, S)
     """
-    for call in tile_calls(facts, REDUCTIONS | SCANS):
-        source, target = call.tile("buffer", "src"), call.tile("out", "dst")
+    calls: Iterator[TileCall[Reduce | Scan]] = tile_calls(facts, Reduce, Scan)
+    for call in calls:
+        source, target = call.tile(call.operation.source), call.tile(call.operation.target)
         with facts.searching("reduce-shape-mismatch", call.site.node.span):
             if source and not source.is_corner and (finding := _reduction(call, source, target)):
                 yield finding
 
 
-def _reduction(call: TileCall, source: Tile, target: Tile | None) -> Finding | None:
-    dim, rank = integer_value(call.given.get("dim")), len(source.shape)
+def _reduction(call: TileCall[Reduce | Scan], source: Tile, target: Tile | None) -> Finding | None:
+    dim, rank = call.operation.axis, len(source.shape)
     if dim is not None and not -rank <= dim < rank:
         message = f"`dim` is {dim}, but {source} has {counted(rank, 'axis', 'axes')}"
         return _mismatch(call, message, f"pass a `dim` from 0 to {rank - 1}", source)
     if target is None or target.is_corner:
         return None
-    if call.op in SCANS:
+    if isinstance(call.operation, Scan):
         if not _disagree(call, source.shape, target.shape):
             return None
-        message = f"`{call.op}` keeps the shape {source.dimensions} of {source}, but {target} has {target.dimensions}"
+        message = f"`{call.name}` keeps the shape {source.dimensions} of {source}, but {target} has {target.dimensions}"
         return _mismatch(call, message, f"give {target} the shape {source.dimensions}", target)
 
     def results(axis: int) -> list[tuple[Term, ...]]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from minitir import ir
-from minitir.analysis.wording import label
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.state import ShadowFault, Word
 from minitir.codegen.flat import values
@@ -16,7 +15,7 @@ from minitir.codegen.flat.evaluation import evaluate, unravelled
 from minitir.codegen.flat.nodes import Check, Element, Failure, Name, Storage, Value
 from minitir.codegen.lower.memory import declaration
 from minitir.diagnostics.errors import MinitirError
-from minitir.diagnostics.findings import Finding
+from minitir.diagnostics.findings import Finding, label
 
 if TYPE_CHECKING:
     from minitir.codegen.numpy_types import Array

@@ -11,4 +11,5 @@ from minitir.codegen.lower.lowering import Lowering
 
 def lower(function: ir.PrimFunc, checked: bool) -> Program:
     """If `checked`, the program stops at a bad index, divisor or barrier. What cannot run raises `CannotRun`."""
-    return lower_entry(Lowering(function, checked), in_common_terms(function))
+    function = in_common_terms(function)
+    return lower_entry(Lowering(function, checked), function)

@@ -13,6 +13,8 @@ from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import memory, numbers
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
+from minitir.model.scopes import Group
+from minitir.model.storage import Storages
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -38,7 +40,7 @@ def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None
         elif contents is not None:
             raise CannotRun(buffer.span, f"the file does not give the contents of `{buffer.name}`")
     storage.starts_set = len(made) > 1 or (is_scalar and is_set_next)
-    # Memory that is hoisted out of a loop keeps what the last turn left in it.
+    # Memory that is hoisted out of a loop keeps what the last iteration left in it.
     persists = statement.hoisted and context.in_loop and not context.in_parallel_for and not (is_scalar and is_set_next)
     is_static = all(values.constant(size) is not None for size in (*shape, *storage.strides))
     (context.hoisted if persists and is_static else lowering.body).extend(made)
@@ -67,13 +69,14 @@ def _fill(lowering: Lowering, storage: Storage, contents: tuple[ir.Argument, ...
 
 
 def _space(lowering: Lowering, statement: ir.Alloc) -> Space:
-    scope, context = statement.buffer.scope, lowering.context
+    buffer, context = statement.buffer, lowering.context
     if context.threads is None:
         return Space.GLOBAL
-    if scope.startswith("shared") or scope in (ir.FRAGMENT, "local.reducer"):
-        return Space.SHARED
-    if scope == "global" and statement.via != "T.alloc_global":
-        return Space.PRIVATE if context.in_thread_loop or context.in_parallel_for else Space.SHARED
-    if not scope.startswith("local"):
-        raise CannotRun(statement.span, f"memory of scope `{scope}` cannot be allocated inside a launch here")
-    return Space.PRIVATE
+    match lowering.model.get(Storages).shared_by(buffer):
+        case Group.BLOCK:
+            return Space.SHARED
+        case Group.THREAD:
+            return Space.PRIVATE
+        case Group.GRID if statement.via != "T.alloc_global":  # It belongs to whoever runs the allocation.
+            return Space.PRIVATE if context.in_thread_loop or context.in_parallel_for else Space.SHARED
+    raise CannotRun(statement.span, f"memory of scope `{buffer.scope}` cannot be allocated inside a launch here")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from minitir import ir
-from minitir.analysis.wording import quote
 from minitir.arith import simplify
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
@@ -17,6 +16,7 @@ from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN
 from minitir.ir.build import COMPARISONS, DIVISIONS
 from minitir.ir.dtypes import INT32, promote
+from minitir.ir.quoting import quote
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

@@ -10,8 +10,9 @@ from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.evaluation import follows_from
 from minitir.codegen.flat.nodes import Name, Program, Space, Storage, Type, Value
-from minitir.codegen.lower import memory, numbers, planning, pointers
+from minitir.codegen.lower import memory, numbers, pointers
 from minitir.diagnostics.faults import CannotRun
+from minitir.model.kernel import Model
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -96,11 +97,11 @@ def _result(function: ir.PrimFunc) -> Storage | None:
 
 
 def _body(lowering: Lowering, function: ir.PrimFunc, result: Storage | None) -> None:
-    body = planning.planned(function.body) if lowering.semantics.compacts_allocations else function.body
-    lowering.thread_axes |= planning.thread_axes(body)
-    lowering.index_parts |= _index_parts(body)
-    with lowering.where(result=result, callers=(*lowering.context.callers, function.name)), lowering.hoisting():
-        lowering.statements(body)
+    model = lowering.model if lowering.model.function is function else Model(function)
+    lowering.index_parts |= _index_parts(function.body)
+    callers = (*lowering.context.callers, function.name)
+    with lowering.where(model=model, result=result, callers=callers), lowering.hoisting():
+        lowering.statements(function.body)
 
 
 def _index_parts(body: ir.Body) -> set[ir.Var | ir.Buffer]:

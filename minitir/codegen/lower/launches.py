@@ -17,11 +17,12 @@ from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower.phases import phases
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
+from minitir.model.places import DEFAULT_THREADS
+from minitir.model.scopes import CLUSTER_MBARRIER
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
-_DEFAULT_THREADS = 128
 _THREAD_TAGS = tuple(f"threadIdx.{axis}" for axis in "xyz")
 _BLOCK_TAGS = tuple(f"blockIdx.{axis}" for axis in "xyz")
 
@@ -63,7 +64,7 @@ def lower_kernel(lowering: Lowering, launch: ir.Launch) -> None:
             lowering.statements(launch.body)
         lowering.emit(*nested(names, blocks, made))
         return
-    sizes = [_extent(lowering, "threads", extent) for extent in launch.threads] or [values.integer(_DEFAULT_THREADS)]
+    sizes = [_extent(lowering, "threads", extent) for extent in launch.threads] or [values.integer(DEFAULT_THREADS)]
     threads = _threads(sizes, dict(zip(_BLOCK_TAGS, names, strict=False)), is_tiled=True)
     lowering.scalars.update(zip(launch.thread_vars, map(threads.indices.__getitem__, _THREAD_TAGS), strict=False))
     lowering.thread_tags.update(zip(launch.thread_vars, _THREAD_TAGS, strict=False))
@@ -81,7 +82,7 @@ def _without_workspaces(lowering: Lowering, launch: ir.Launch) -> ir.Launch:
 def _refuse_clusters(launch: ir.Launch) -> None:
     """Blocks that only share a cluster are still independent; those that talk to each other are not."""
     for node in ir.walk(launch.body):
-        if isinstance(node, ir.Alloc) and node.buffer.scope == "shared.cluster_barrier":
+        if isinstance(node, ir.Alloc) and node.buffer.scope == CLUSTER_MBARRIER:
             raise CannotRun(node.span, "a barrier between the blocks of a cluster cannot run")
 
 
@@ -157,10 +158,3 @@ def _polls(body: flat.Body) -> bool:
     tests = [each.is_blocked for each in found(body, flat.Wait)] + [each.condition for each in found(body, flat.While)]
     is_atomic = any(each.is_atomic for loop in found(body, flat.While) for each in found(loop, flat.Element))
     return is_atomic or not changed.isdisjoint(read_in(tests))
-
-
-def names_a_worker(lowering: Lowering, store: ir.Store) -> bool:
-    """Whether the store itself names a thread or block index."""
-    named = {lowering.scalars.get(node) for node in ir.walk(store) if isinstance(node, ir.Var)}
-    threads = lowering.context.threads
-    return threads is not None and any(index in named for index in threads.indices.values() if index != ZERO)

@@ -15,6 +15,8 @@ from minitir.codegen.flat.nests import nested, under
 from minitir.codegen.flat.nodes import Check, Failure, Name, Space, Storage, Value
 from minitir.codegen.lower import calls, expressions, numbers, statements
 from minitir.diagnostics.source import Span
+from minitir.model.kernel import Model
+from minitir.model.sites import Site
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.launches import Threads
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 class Context(NamedTuple):
     """What surrounds the statement that is being lowered."""
 
+    model: Model  # Of the function that holds it, which may be an inlined one.
+    site: Site[ir.Node]
     hoisted: list[flat.Stmt]  # Where the compiler would move an allocation.
     threads: Threads | None = None
     in_grid: bool = False
@@ -53,10 +57,14 @@ class Lowering:
         self.safe_values: dict[ir.Buffer, ir.Expr] = {}
         self.index_parts: set[ir.Var | ir.Buffer] = set()
         self.thread_tags: dict[ir.Var, str] = {}
-        self.thread_axes: set[ir.Var] = set()
         self.arguments: dict[ir.Var, Name] = {}
         self.body: list[flat.Stmt] = []
-        self.context = Context(self.body)
+        model = Model(function)
+        self.context = Context(model, model.site_of(function), self.body)
+
+    @property
+    def model(self) -> Model:
+        return self.context.model
 
     # Where statements go
 
@@ -109,7 +117,7 @@ class Lowering:
     def nest(
         self, extents: Sequence[Value], texts: Sequence[str] = (), shared: bool = True, is_disjoint: bool = True
     ) -> Iterator[list[Value]]:
-        """Loops whose turns are independent. If `shared`, the threads of a block share them out."""
+        """Loops whose iterations are independent. If `shared`, they are distributed over the threads of a block."""
         named = list(map(values.counter, texts or cycle("ijklmnpqrs"), extents))
         names = tuple(name for name, extent in zip(named, extents, strict=True) if extent != values.ONE)
         lengths = tuple(extent for extent in extents if extent != values.ONE)

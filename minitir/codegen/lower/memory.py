@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir import ir
-from minitir.analysis.wording import label
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import Bounds, Check, Element, Failure, Space, Storage, Value
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
 from minitir.diagnostics.faults import CannotRun
-from minitir.diagnostics.findings import Label
+from minitir.diagnostics.findings import Label, label
 from minitir.diagnostics.phrases import counted
 from minitir.diagnostics.source import Span
 

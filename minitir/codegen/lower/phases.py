@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir import ir
-from minitir.codegen.lower import planning
 from minitir.diagnostics.faults import CannotRun
 
 _GRID_BARRIERS = ("T.sync_grid", "T.sync_global")
@@ -33,7 +32,7 @@ def _ends_a_thread(node: ir.Node) -> bool:
 
 
 def _named_in(root: object) -> set[ir.Var | ir.Buffer]:
-    return {*(node for node in ir.walk(root) if isinstance(node, ir.Var)), *planning.uses(root)}
+    return {*(node for node in ir.walk(root) if isinstance(node, ir.Var)), *_buffers(root)}
 
 
 def _needed(earlier: ir.Body, later: ir.Body, barrier: ir.Stmt) -> ir.Body:
@@ -52,3 +51,7 @@ def _needed(earlier: ir.Body, later: ir.Body, barrier: ir.Stmt) -> ir.Body:
         wanted |= _named_in(statement)
         repeated.append(statement)
     return tuple(reversed(repeated))
+
+
+def _buffers(root: object) -> set[ir.Buffer]:
+    return {node.buffer for node in ir.walk(root) if isinstance(node, ir.Load | ir.Store | ir.Region | ir.BufferField)}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir import ir
-from minitir.analysis.wording import quote
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import Element, Storage, Value
@@ -17,6 +16,7 @@ from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.intrinsics import arguments
 from minitir.intrinsics.operands import type_named
+from minitir.ir.quoting import quote
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir import ir
-from minitir.analysis.wording import quote
 from minitir.arith import linear
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Failure, Space, Value
@@ -15,6 +14,7 @@ from minitir.codegen.lower import memory
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.intrinsics import operands
+from minitir.ir.quoting import quote
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -58,7 +58,7 @@ class Tile(NamedTuple):
 
 
 def are_common(*operands: Tile) -> bool:
-    """Whether the threads share out an operation on them. If one is a thread's own memory, each does all of it."""
+    """Whether an operation on them is distributed. If one is private to a thread, each thread does all of it."""
     return not any(tile.is_private for tile in operands)
 
 
@@ -99,9 +99,8 @@ def _is_dense_ramp(index: ir.Expr) -> bool:
 
 
 def as_region(lowering: Lowering, given: ir.Argument) -> ir.Region | None:
-    """None if `given` is no memory. TileLang looks through `x = A[i]`."""
-    while isinstance(given, ir.Var) and isinstance(definition := lowering.definitions.get(given), ir.Load | ir.Var):
-        given = definition
+    """None if `given` is no memory."""
+    given = lowering.model.as_operand(given)
     if isinstance(given, ir.Load):
         return ir.Region(given.buffer, given.indices, span=given.span)
     if isinstance(given, ir.Call) and given.op == "T.region":

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from minitir import ir
-from minitir.analysis.wording import quote
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
@@ -16,6 +15,9 @@ from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN
 from minitir.intrinsics import arguments
 from minitir.ir.dtypes import INT32
+from minitir.ir.quoting import quote
+from minitir.model.participants import is_single_threaded, reduced_threads
+from minitir.model.storage import Storages
 from minitir.targets.architectures import WARP, WARPS_IN_GROUP
 
 if TYPE_CHECKING:
@@ -26,9 +28,13 @@ _MEANINGFUL_KEYS = ("thread_extent", "virtual_thread", "buffer_bind_scope")
 
 
 def lower(lowering: Lowering, body: ir.Body) -> None:
-    for statement, following in zip(body, (*body[1:], None), strict=False):
+    storages = lowering.model.get(Storages)
+    kept = [each for each in body if not (isinstance(each, ir.Alloc) and storages.is_sunk(each))]
+    kept[:0] = storages.sunk_before(body[0]) if body else ()
+    for statement, following in zip(kept, (*kept[1:], None), strict=False):
         try:
-            _statement(lowering, statement, following)
+            with lowering.where(site=lowering.model.site_of(statement)):
+                _statement(lowering, statement, following)
         except CannotRun as refusal:
             if refusal.span.source is not NO_SPAN.source:
                 raise
@@ -101,10 +107,7 @@ def store(lowering: Lowering, statement: ir.Store) -> None:
     lanes = ir.build.load(buffer, statement.indices).dtype.lanes
     if not lanes or value.dtype.lanes not in (1, lanes):
         raise CannotRun(statement.span, f"a value of type `{value.dtype}` does not fit this part of `{buffer.name}`")
-    loaded = [node.buffer for node in ir.walk(statement) if isinstance(node, ir.Load)]
-    once = buffer.scope == ir.FRAGMENT or (
-        any(each.scope == ir.FRAGMENT for each in loaded) and not launches.names_a_worker(lowering, statement)
-    )
+    once = buffer.scope == ir.FRAGMENT or is_single_threaded(lowering.context.site, lowering.model)
     mask = None
     if isinstance(value, ir.Select) and _is_predicated(statement, value):
         mask = expressions.materialized(lowering, value.condition, "mask")
@@ -157,7 +160,7 @@ def _block(lowering: Lowering, block: ir.Block) -> None:
         if block.init is None:
             lowering.statements(block.body)
             return
-        is_across_threads = any(axis.var in lowering.thread_axes for axis in block.axes if axis.kind == "reduce")
+        is_across_threads = reduced_threads(block, lowering.model)
         declarations = [each for each in block.body if isinstance(each, ir.Alloc | ir.View)]
         needed = {node.buffer for node in ir.walk(block.init) if isinstance(node, ir.Load | ir.Store | ir.Region)}
         ahead = max((block.body.index(each) + 1 for each in declarations if each.buffer in needed), default=0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from minitir.intrinsics.effects import Effects, OperandFault, Sync
 from minitir.intrinsics.operands import address, element, element_type, row, tile, truth
 from minitir.intrinsics.registry import Family
+from minitir.intrinsics.tile_ops import Copy
 from minitir.ir.dtypes import HANDLE, INT8, INT32, UINT32, UNKNOWN, DType
 from minitir.ir.nodes import Argument, Call, Load, Region
 from minitir.targets.compilers import Compiler
@@ -40,7 +41,8 @@ def atomic_update(dst: Argument, value: Argument, return_prev: Argument, call: C
     takes_tiles = call.op == "T.atomic_add" or compiler.semantics.has_tile_atomic_extrema
     if takes_tiles and (isinstance(dst, Region) or isinstance(value, Region)):
         added = tile(value) if isinstance(value, Region) else ()
-        return _ATOMIC._replace(reads=added + tile(dst), writes=tile(dst), is_tile_op=True)
+        operation = Copy(value, dst, is_atomic=True)
+        return _ATOMIC._replace(reads=added + tile(dst), writes=tile(dst), is_tile_op=True, operation=operation)
     dtype = _previous(element_type(dst), return_prev)
     return Effects(dtype, element(dst), element(dst), is_atomic=True, is_thread_dependent=dtype != HANDLE)
 

@@ -10,8 +10,9 @@ from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, numbers, pointers, regions
 from minitir.codegen.lower.calls import barriers, tiles
-from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
 from minitir.codegen.lower.regions import Tile
+from minitir.intrinsics.tile_ops import Gemm
 from minitir.ir.dtypes import INT8, INT32
 
 _BYTES = tuple(map(values.integer, range(4)))  # Of a word.
@@ -36,15 +37,19 @@ def _require_inside(at: Invocation, tile: Tile) -> None:
                 at.lowering.emit(flat.Fail(check, (*indices, *shape)))
 
 
-@lowers("gemm gemm_v1 gemm_v2 wgmma_gemm wgmma_mma tcgen05_gemm tcgen05_mma")
-def _gemm(at: Invocation) -> None:
+@lowers_tile_op(Gemm)
+def _gemm(at: Invocation, gemm: Gemm) -> None:
     lowering = at.lowering
-    if at.constant("use_2cta"):
+    if gemm.is_sparse or gemm.is_scaled:
+        at.refuse("cannot run: minitir has no implementation of it")
+    if gemm.transposes_a is None or gemm.transposes_b is None:
+        at.refuse("needs constants for `transpose_A` and `transpose_B`")
+    if gemm.blocks != 1:
         at.refuse("cannot run across the two blocks of a cluster")
-    left, right, out = regions.tiles(lowering, at.call, *map(at.argument, "ABC"))
+    left, right, out = regions.tiles(lowering, at.call, gemm.a, gemm.b, gemm.c)
     if any(tile.is_private for tile in (left, right, out)) and at.on_gpu:
         at.refuse("cannot run on a thread's own memory")
-    flip_left, flip_right = (-1 if at.constant(name) else 1 for name in ("transpose_A", "transpose_B"))
+    flip_left, flip_right = (-1 if flips else 1 for flips in (gemm.transposes_a, gemm.transposes_b))
     (rows, depth), (other_depth, columns) = _matrix(at, left)[::flip_left], _matrix(at, right)[::flip_right]
     _require_equal(at, "the depths of the factors", depth, other_depth)
     for word, ours, theirs in zip(("rows", "columns"), (rows, columns), _matrix(at, out), strict=True):

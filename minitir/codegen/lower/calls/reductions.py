@@ -10,9 +10,10 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.flat.values import ONE
 from minitir.codegen.lower import numbers, regions
-from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
 from minitir.codegen.lower.calls.tiles import converted
 from minitir.codegen.lower.regions import Tile
+from minitir.intrinsics.tile_ops import Reduce, Scan
 from minitir.ir.dtypes import BOOL, FLOAT32
 
 OPERATORS = {
@@ -37,21 +38,22 @@ def _running_type(dtype: ir.DType) -> ir.DType:
     return FLOAT32 if dtype.is_float and dtype.bits < 32 else dtype
 
 
-def _axis(at: Invocation, tile: Tile, default: int) -> int:
-    axis, rank = at.constant("dim", default), len(tile.extents)
+def _axis(at: Invocation, tile: Tile, axis: int | None) -> int:
+    rank = len(tile.extents)
+    if axis is None:
+        at.refuse("needs a constant for `dim`")
     if not -rank <= axis < rank:
         at.refuse(f"is given axis {axis} of `{tile.buffer.name}`, which has {rank}")
     return axis % rank
 
 
-@lowers(f"reduce {' '.join(f'reduce_{kind}' for kind in OPERATORS)}")
-def _reduce(at: Invocation) -> None:
-    lowering = at.lowering
-    kind = at.argument("reduce_type") if at.name == "reduce" else at.name.removeprefix("reduce_")
+@lowers_tile_op(Reduce)
+def _reduce(at: Invocation, reduce: Reduce) -> None:
+    lowering, kind = at.lowering, reduce.kind
     if not isinstance(kind, str) or kind not in OPERATORS:
         at.refuse(f"has no kind `{kind}`")
-    source, target = regions.tiles(lowering, at.call, at.argument("buffer"), at.argument("out"))
-    axis, op, dtype = _axis(at, source, -1), OPERATORS[kind], _running_type(target.dtype)
+    source, target = regions.tiles(lowering, at.call, reduce.source, reduce.target)
+    axis, op, dtype = _axis(at, source, reduce.axis), OPERATORS[kind], _running_type(target.dtype)
     kept = source.extents[:axis] + source.extents[axis + 1 :]
     if [extent for extent in kept if extent != ONE] != target.shape:
         at.refuse(f"has no meaning here: `{target.buffer.name}` is not `{source.buffer.name}` without axis {axis}")
@@ -70,13 +72,13 @@ def _reduce(at: Invocation) -> None:
         lowering.emit(flat.Write(out, numbers.convert(running, dtype, target.dtype, at.on_gpu)))
 
 
-@lowers("cumsum cummax")
-def _scan(at: Invocation) -> None:
+@lowers_tile_op(Scan)
+def _scan(at: Invocation, scan: Scan) -> None:
     lowering = at.lowering
-    source, target = regions.tiles(lowering, at.call, at.argument("src"), at.optional("dst") or at.argument("src"))
+    source, target = regions.tiles(lowering, at.call, scan.source, scan.target)
     if source.extents != target.extents and at.optional("dst"):
         at.refuse(f"needs `{source.buffer.name}` and `{target.buffer.name}` to have one shape")
-    axis, op, dtype = _axis(at, source, 0), "+" if at.name == "cumsum" else "max", _running_type(target.dtype)
+    axis, op, dtype = _axis(at, source, scan.axis), OPERATORS[scan.kind], _running_type(target.dtype)
     length = source.extents[axis]
     kept = source.extents[:axis] + source.extents[axis + 1 :]
     with lowering.nest(kept, shared=regions.are_common(source, target)) as offsets:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from minitir import ir
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import numbers
 from minitir.diagnostics.faults import CannotRun
+from minitir.intrinsics import TileOp
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -63,6 +64,8 @@ class Invocation(NamedTuple):
 
 Handler: TypeAlias = Callable[[Invocation], Value | None]
 HANDLERS: dict[str, Handler] = {}
+TILE_HANDLERS: dict[type, Callable[[Invocation, Any], None]] = {}
+Op = TypeVar("Op", bound=TileOp)
 
 
 def lowers(names: str) -> Callable[[Handler], Handler]:
@@ -73,3 +76,8 @@ def lowers(names: str) -> Callable[[Handler], Handler]:
         return handler
 
     return enter
+
+
+def lowers_tile_op(kind: type[Op]) -> Callable[[Callable[[Invocation, Op], None]], None]:
+    """Enter the handler of every intrinsic that is declared as this kind of tile operation."""
+    return lambda handler: TILE_HANDLERS.update({kind: handler})

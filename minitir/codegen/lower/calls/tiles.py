@@ -9,31 +9,28 @@ from typing import TYPE_CHECKING
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Element, Space, Value
+from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, memory, numbers, regions, statements
-from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
 from minitir.codegen.lower.regions import Tile
+from minitir.intrinsics.tile_ops import Copy, Fill, Transpose
+from minitir.model.accesses import corner_shape
+from minitir.model.tiles import source_leads
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
-
-
-def _nearness(tile: Tile) -> int:
-    is_register = tile.is_private or tile.buffer.scope == ir.FRAGMENT
-    return 2 if is_register else int(tile.place.storage.space is Space.SHARED)
 
 
 def paired(at: Invocation, source: Tile, target: Tile) -> tuple[Tile, Tile]:
     """Both with one shape. A corner takes the other's; otherwise the one nearer to the registers decides."""
     if source.is_point != target.is_point:
         corner, full = (source, target) if source.is_point else (target, source)
-        extents = ([ONE] * len(corner.starts) + list(full.extents))[-len(corner.starts) :]
-        corner = corner._replace(extents=tuple(extents))
+        corner = corner._replace(extents=tuple(corner_shape(len(corner.starts), full.extents, ONE)))
         source, target = (corner, full) if source.is_point else (full, corner)
     elif len(source.shape) != len(target.shape):
         source, target = _stretched(source, target), _stretched(target, source)
-    base, other = (source, target) if _nearness(source) >= _nearness(target) else (target, source)
+    base, other = (source, target) if source_leads(source.buffer, target.buffer) else (target, source)
     if len(base.shape) != len(other.shape):
         at.refuse(f"cannot match the axes of `{source.buffer.name}` with those of `{target.buffer.name}`")
     lengths = dict(zip(other.long_axes, base.shape, strict=True))
@@ -43,7 +40,7 @@ def paired(at: Invocation, source: Tile, target: Tile) -> tuple[Tile, Tile]:
 
 def _stretched(tile: Tile, other: Tile) -> Tile:
     """A length that is known only at run time may stand opposite a 1."""
-    theirs = [*[ONE] * len(tile.extents), *other.extents][-len(tile.extents) :]
+    theirs = corner_shape(len(tile.extents), other.extents, ONE)
     pairs = zip(tile.extents, theirs, strict=True)
     return tile._replace(extents=tuple(ONE if n == ONE and values.constant(own) is None else own for own, n in pairs))
 
@@ -78,11 +75,11 @@ def converted(lowering: Lowering, element: Element, dtype: ir.DType) -> Value:
     return numbers.convert(values.read(element), element.dtype, dtype, lowering.context.threads is not None)
 
 
-@lowers("copy async_copy tma_copy")
-def _copy(at: Invocation) -> None:
+@lowers_tile_op(Copy)
+def _copy(at: Invocation, copy: Copy) -> None:
     """What lies outside the source is copied as zeros, and what lies outside the target is dropped."""
-    lowering, given = at.lowering, (at.argument("src"), at.argument("dst"))
-    if at.optional("cluster_mask") is not None or at.constant("transpose"):
+    lowering, given = at.lowering, (copy.source, copy.target)
+    if copy.is_remote or at.optional("cluster_mask") is not None or at.constant("transpose"):
         at.refuse("cannot run across a cluster, or with `transpose`")
     if isinstance(given[1], ir.Load) and isinstance(given[0], ir.Load) and given[1].dtype.lanes == 1:
         statements.store(lowering, ir.Store(given[1].buffer, given[1].indices, given[0], span=at.call.span))
@@ -106,18 +103,18 @@ def fill(lowering: Lowering, tile: Tile, value: Value) -> None:
         lowering.emit(flat.Write(tile.at(lowering, offsets, "writes", known_inside=is_guarded), value))
 
 
-@lowers("fill clear")
-def _fill(at: Invocation) -> None:
+@lowers_tile_op(Fill)
+def _fill(at: Invocation, operation: Fill) -> None:
     lowering = at.lowering
-    (tile,) = regions.tiles(lowering, at.call, at.argument("buffer"))
-    value = numbers.number(0, tile.dtype) if at.name == "clear" else at.operand("value", tile.dtype)
+    (tile,) = regions.tiles(lowering, at.call, operation.target)
+    value = numbers.number(0, tile.dtype) if operation.value is None else lowering.value(operation.value, tile.dtype)
     fill(lowering, tile, lowering.bind("filling", value))
 
 
-@lowers("transpose")
-def _transpose(at: Invocation) -> None:
+@lowers_tile_op(Transpose)
+def _transpose(at: Invocation, transpose: Transpose) -> None:
     lowering = at.lowering
-    source, target = regions.tiles(lowering, at.call, at.argument("src"), at.argument("dst"))
+    source, target = regions.tiles(lowering, at.call, transpose.source, transpose.target)
     if len(source.shape) != 2 or source.shape != target.shape[::-1]:
         at.refuse("needs two matrices, of which one has the other's shape reversed")
     with lowering.nest(source.shape, shared=regions.are_common(source, target)) as offsets:

@@ -1,0 +1,30 @@
+"""The bounds tests that TileLang adds. Where one fails, a load gives 0, and a store is dropped."""
+
+from __future__ import annotations
+
+from minitir.intrinsics import TileOp
+from minitir.intrinsics.tile_ops import Copy, Transpose
+from minitir.ir import Buffer, Call, Evaluate, For, Node
+from minitir.model.kernel import Model
+from minitir.model.scopes import GLOBAL
+from minitir.model.sites import Site, statement_of
+
+
+def guards_accesses(site: Site[Node], buffer: Buffer, model: Model) -> bool:
+    """Whether the indices into `buffer` that are not constants are tested, in the statement around `site`."""
+    if not model.semantics.guards_global_accesses or buffer.scope != GLOBAL:
+        return False
+    statement = statement_of(site)
+    call = statement.node.value if isinstance(statement.node, Evaluate) else None
+    effects = model.effects.get(model.site_of(call)) if isinstance(call, Call) else None
+    if effects and (effects.is_tile_op or effects.is_unguarded):
+        return effects.is_tile_op
+    if model.semantics.guards_innermost_loops_only:
+        loop = next(site.inside(For), None)
+        return loop is not None and not any(type(inner.node) is For for inner in model.index.below(loop))
+    return True
+
+
+def clips_axis(operation: TileOp | None, is_unit: bool) -> bool:
+    """Whether a tile operation itself tests an axis of its operands, in any memory and under any settings."""
+    return isinstance(operation, Transpose) or (isinstance(operation, Copy) and not (operation.is_atomic or is_unit))

@@ -1,0 +1,106 @@
+"""The model of one kernel: the way in to everything else in this package."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from minitir.intrinsics import Effects, describe
+from minitir.ir import Argument, Call, Function, Load, Node, PrimFunc, Var
+from minitir.model.accesses import MemoryAccess
+from minitir.model.bindings import Bindings
+from minitir.model.flow import Flow
+from minitir.model.sites import Index, Site
+
+N = TypeVar("N", bound=Node)
+R = TypeVar("R")
+M = TypeVar("M", bound="Model")
+
+
+class Model:
+    """Each part is computed when it is first asked for, and then kept. Those of a Relax function are empty."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.semantics = function.semantics
+        self._results: dict[object, Any] = {}
+
+    def get(self: M, analysis: Callable[[M], R]) -> R:
+        """The result of `analysis(self)`, such as `model.get(Participants)`."""
+        if analysis not in self._results:
+            self._results[analysis] = analysis(self)
+        result: R = self._results[analysis]
+        return result
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.function)
+
+    def sites(self, kind: type[N]) -> list[Site[N]]:
+        """The nodes of exactly this type, in program order."""
+        return self.index.of_type(kind) if isinstance(self.function, PrimFunc) else []
+
+    def site_of(self, node: N) -> Site[N]:
+        """Of a statement or a call of this kernel."""
+        return self._sites_by_id[id(node)]
+
+    @cached_property
+    def _sites_by_id(self) -> dict[int, Site[Any]]:
+        return {id(site.node): site for site in self.index.in_order}
+
+    @cached_property
+    def bindings(self) -> Bindings:
+        return Bindings(self.sites)
+
+    def as_operand(self, given: Argument) -> Argument:
+        """What an argument means where memory is wanted: after `x = A[i]`, TileLang takes `x` for `A[i]`."""
+        value = given
+        while isinstance(value, Var):
+            value = self.bindings.values.get(value)
+        return replace(value, span=given.span) if isinstance(value, Load) and isinstance(given, Var) else given
+
+    def describe(self, call: Call) -> Effects | None:
+        """What a call does, with the operands of a tile operation resolved. None if it is not modelled."""
+        effects = describe(call, self.function.compiler)
+        if effects is None or effects.operation is None:
+            return effects
+        if not (named := {id(each.operand) for each in effects.reads + effects.writes if each.buffer is None}):
+            return effects
+
+        def resolved(given: Argument) -> Argument:
+            return self.as_operand(given) if id(given) in named else given
+
+        keywords = tuple((name, resolved(given)) for name, given in call.keywords)
+        return describe(replace(call, args=tuple(map(resolved, call.args)), keywords=keywords), self.function.compiler)
+
+    @cached_property
+    def effects(self) -> dict[Site[Call], Effects]:
+        """Of each call of a modelled intrinsic."""
+        return {site: effects for site in self.sites(Call) if (effects := self.describe(site.node)) is not None}
+
+    @cached_property
+    def flow(self) -> Flow:
+        """The program points, accesses and barriers of a loop-level kernel."""
+        assert isinstance(self.function, PrimFunc)
+        return Flow(self.function, self.index, self.effects, self._operand_names())
+
+    def _operand_names(self) -> set[Var]:
+        """The lets that only name the corner of a tile, so that nothing is loaded."""
+        calls = [(site, each.reads + each.writes) for site, each in self.effects.items() if each.operation]
+        corners = {
+            use
+            for call, operands in calls
+            for use in self.index.below(call)
+            if isinstance(use.node, Var) and use.parent is call
+            if any(each.buffer and each.operand.span == use.node.span for each in operands)
+        }
+        return {
+            use.node for use in corners if isinstance(use.node, Var) and corners >= {*self.bindings.var_uses[use.node]}
+        }
+
+    @property
+    def accesses(self) -> list[MemoryAccess]:
+        """In program order."""
+        return self.flow.accesses if isinstance(self.function, PrimFunc) else []

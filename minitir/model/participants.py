@@ -1,0 +1,152 @@
+"""Which threads of a block run a statement, and which values differ between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from minitir.ir import (
+    FRAGMENT,
+    MUTABLE_SCALAR,
+    Axis,
+    Block,
+    Buffer,
+    Call,
+    For,
+    FunctionCall,
+    If,
+    Jump,
+    Launch,
+    Let,
+    Load,
+    Node,
+    Opaque,
+    Return,
+    Stmt,
+    Store,
+    Var,
+    While,
+    walk,
+)
+from minitir.ir.build import integer_value
+from minitir.model.accesses import Mode
+from minitir.model.bindings import inputs
+from minitir.model.kernel import Model
+from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS, has_stages, is_tile_loop
+from minitir.model.places import Level
+from minitir.model.scopes import REGISTERS
+from minitir.model.sites import Site
+
+
+def is_gpu_index(var: Var, model: Model) -> bool:
+    binder = model.bindings.binder(var)
+    node = binder and binder.node
+    return isinstance(node, Launch) or (isinstance(node, For) and node.kind in THREAD_LOOPS)
+
+
+def gpu_indices(root: object, model: Model) -> list[Var]:
+    """The thread and block indices that `root` uses, directly or through lets and block axes."""
+    return [var for var in inputs(root, model.bindings) if isinstance(var, Var) and is_gpu_index(var, model)]
+
+
+def uniform_stores(model: Model) -> list[Site[Store]]:
+    """The stores that are in no tile loop and use no thread or block index, so that all threads run them alike."""
+    return [
+        site
+        for site in model.sites(Store)
+        if not any(is_tile_loop(loop.node) for loop in site.inside(For)) and not gpu_indices(site.node, model)
+    ]
+
+
+def is_single_threaded(statement: Site[Node], model: Model) -> bool:
+    """Whether TileLang leaves a store to one thread: it reads a fragment, names no GPU index, and is in no pipeline."""
+    below = [site.node for site in model.index.below(statement)] if isinstance(statement.node, Store) else []
+    return (
+        any(isinstance(node, Load) and node.buffer.scope == FRAGMENT for node in below)
+        and not any(isinstance(node, Var) and is_gpu_index(node, model) for node in below)
+        and not any(has_stages(loop.node) for loop in statement.inside(For))
+    )
+
+
+def reduced_threads(block: Block, model: Model) -> list[Var]:
+    """The thread indices that a block's reduction axes are bound to. TVM replaces such a block by an all-reduce."""
+    return [
+        var
+        for var in gpu_indices(tuple(axis.value for axis in block.axes if axis.kind == "reduce"), model)
+        if (loop := model.bindings.loop_of(var)) and loop.node.thread.startswith("threadIdx")
+        if integer_value(loop.node.stop) != 1
+    ]
+
+
+def all_reduced(model: Model) -> set[Buffer]:
+    """The results of all-reduces. Each thread has the same values in them, whatever their scope."""
+    blocks = (site.node for site in model.sites(Block) if site.node.init and reduced_threads(site.node, model))
+    return {store.buffer for block in blocks for store in walk(block.init) if isinstance(store, Store)}
+
+
+class Uniformity:
+    """A fixed point of the variables and registers that may differ between the threads of a block."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        axes = {axis for access in model.accesses for axis in access.place.axes}
+        self.threads = {axis.var for axis in axes if axis.level in (Level.THREAD, Level.VIRTUAL_THREAD)}
+        self._varying: set[Var | Buffer] = {*self.threads, *(a.var for a in axes if a.level is Level.TILE)}
+        while found := set(self._propagated()) - self._varying:
+            self._varying |= found
+
+    def varies(self, site: Site[Node]) -> bool:
+        """Whether the operands of a node, but not its body, may differ from thread to thread."""
+        order, in_order = site.order + 1, self._model.index.in_order
+        while order < site.end:
+            part = in_order[order]
+            if isinstance(part.node, Stmt):
+                order = part.end
+            elif self.is_source(part):
+                return True
+            else:
+                order += 1
+        return False
+
+    def is_source(self, site: Site[Node]) -> bool:
+        """Whether the node itself may differ, whatever its operands are."""
+        named = site.node if isinstance(site.node, Var) else getattr(site.node, "buffer", None)
+        return (named in self._varying and site.field != "var") or self.has_effect(site)
+
+    def has_effect(self, site: Site[Any]) -> bool:
+        if not isinstance(site.node, Call | FunctionCall | Opaque):
+            return False
+        effects = self._model.effects.get(site)
+        return effects is None or not effects.is_pure or effects.is_thread_dependent
+
+    def divergent_controls(self, site: Site[Node], with_tile_loops: bool = False) -> Iterator[Site[Node]]:
+        """The branches, loops and earlier exits that decide, by thread, whether or how often `site` runs."""
+        exits: list[Site[Node]] = [*self._model.sites(Jump), *self._model.sites(Return)]
+        exits += [call for call, effects in self._model.effects.items() if effects.leaves_thread]
+        for outer, _ in site.ancestors():
+            node = outer.node
+            is_distributed = with_tile_loops and isinstance(node, For) and node.kind in PARALLEL_LOOPS
+            if is_distributed or (isinstance(node, If | While | For) and self.varies(outer)):
+                yield outer
+        for leaving in exits:
+            loops = (outer for outer, _ in leaving.ancestors() if isinstance(outer.node, For | While))
+            left = next(loops, None) if isinstance(leaving.node, Jump) else None
+            is_in_reach = left.holds(site) if left else leaving.order < site.order
+            if is_in_reach and any(self.varies(test) and not test.holds(site) for test in leaving.inside(If)):
+                yield leaving
+
+    def _propagated(self) -> Iterator[Var | Buffer]:
+        model = self._model
+        binders: list[Site[Any]] = [*model.sites(Let), *model.sites(Axis), *model.sites(For)]
+        yield from (site.node.var for site in binders if site.node.var not in self._varying and self.varies(site))
+        for access in model.accesses:
+            root, site = access.root, access.site
+            if access.mode is not Mode.READ and root and root.scope in REGISTERS and root not in self._varying:
+                is_plain = isinstance(site.node, Store) or (access.effects and access.effects.is_tile_op)
+                # A parallel loop that stores to a local array is run whole by each thread.
+                if (
+                    not is_plain
+                    or self.varies(site)
+                    or any(self.divergent_controls(site, root.scope == MUTABLE_SCALAR))
+                ):
+                    yield from model.flow.aliases.sharing(root)
