@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Alloc, Buffer, For, Node, Stmt
 from minitir.model.kernel import Model
+from minitir.model.layouts.structure import is_private_fragment
 from minitir.model.loops import CONCURRENT_LOOPS
 from minitir.model.participants import all_reduced
 from minitir.model.places import Level, ParallelAxis
@@ -61,6 +62,8 @@ class Storages:
         return self._allocations.get(root) or (Storage(root, None) if self._model.bindings.binder(root) else None)
 
     def shared_by(self, root: Buffer) -> Group | None:
+        if is_private_fragment(root, self._model):
+            return Group.THREAD
         is_result = root.scope == LOCAL and root in self._model.get(all_reduced)
         return Group.BLOCK if is_result else shared_by(root)
 

@@ -105,7 +105,7 @@ def test_a_double_is_rounded_to_float16_once(compiled):
 
 def test_a_report_does_not_pass_the_number_of_a_turn_off_as_its_index(compiled):
     run = compiled("def fill(A: T.Buffer((4,), 'int32')):", "for i in T.parallel(2, 5): A[i] = 1")
-    with pytest.raises(minitir.KernelFault, match=r"`A\[4\]`.*`i_turn=2`"):
+    with pytest.raises(minitir.KernelFault, match=r"`A\[4\]`.*`i_iteration=2`"):
         run(np.zeros(4, "int32"))
 
 

@@ -1,4 +1,4 @@
-"""Where a tile lives, and how its elements are dealt out to the threads."""
+"""Where a tile lives, and how its elements are distributed among the threads."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from minitir.analysis.registry import rule
 from minitir.arith.terms import any_of
 from minitir.diagnostics.findings import Finding, Severity, label
 from minitir.diagnostics.phrases import counted
-from minitir.intrinsics.tile_ops import Copy, Fill, Gemm, Reduce
-from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Launch, Load, Node, Scope, Store, walk
+from minitir.intrinsics.tile_ops import Gemm, Reduce
+from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Launch, Load, Scope, Store, walk
 from minitir.ir.build import integer_value
 from minitir.ir.quoting import quote
 from minitir.model.bindings import is_unread
-from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.layouts.structure import has_open_layout, parallel_loops
 from minitir.model.participants import uniform_stores
 from minitir.model.places import Level
 from minitir.model.scopes import SHARED, TENSOR_MEMORY
@@ -38,7 +38,7 @@ _MEMORY_NAMES = {
     TENSOR_MEMORY: "tensor memory",
 }
 _ALLOCATORS = {"shared.dyn": "T.alloc_shared", FRAGMENT: "T.alloc_fragment", TENSOR_MEMORY: "T.alloc_tmem"}
-# For each family of products, the memories that A, B and C may be in, the usual one first.
+# For each instruction of a GEMM, the memories that A, B and C may be in, the usual one first.
 _GEMM_MEMORIES = {
     "wgmma": (("shared.dyn", FRAGMENT), ("shared.dyn",), (FRAGMENT,)),
     "tcgen05": (("shared.dyn", TENSOR_MEMORY), ("shared.dyn",), (TENSOR_MEMORY,)),
@@ -104,11 +104,11 @@ def _partition(call: TileCall[Gemm], tile: Tile, launch: Site[Launch], facts: Fa
     parts, warps = rows // _WARP_ROWS * (columns // _WARP_COLUMNS), threads // WARP
     if warps and parts % warps == 0:
         return None
-    crew = counted(warps, "warp") if warps else "less than a warp"
+    team = counted(warps, "warp") if warps else "less than a warp"
     fitting = max(number for number in range(1, max(warps, 1) + 1) if parts % number == 0)
     return Finding(
         call.site.node.span,
-        f"{crew} cannot share {tile}, of shape {tile.dimensions}: {need}",
+        f"{team} cannot share {tile}, of shape {tile.dimensions}: {need}",
         f"launch with `threads={fitting * WARP}`, or change the tile",
         (*label(launch.node.span, f"the block has {threads} threads"), *tile.declaration),
     )
@@ -149,7 +149,7 @@ def memory_scope(facts: Facts) -> Iterator[Finding]:
                     twice[i] = A[i] * 2
                 T.copy(twice, A)
     """
-    yield from facts.once_per_cause("memory-scope", chain(_misplaced_operands(facts), _spread_locals(facts)))
+    yield from facts.once_per_cause("memory-scope", chain(_misplaced_operands(facts), _distributed_locals(facts)))
 
 
 def _misplaced_operands(facts: Facts) -> Iterator[Caused]:
@@ -196,15 +196,10 @@ def _is_subscript(use: Site[Any], facts: Facts) -> bool:
     return not is_unread(use)
 
 
-def _parallel_loops(site: Site[Node]) -> list[Site[For]]:
-    """Innermost first."""
-    return [loop for loop in site.inside(For) if loop.node.kind in PARALLEL_LOOPS]
-
-
-def _spread_locals(facts: Facts) -> Iterator[Caused]:
+def _distributed_locals(facts: Facts) -> Iterator[Caused]:
     for buffer, uses in _subscripts(facts, "local") if facts.semantics.checks_local_indices else ():
         for use in uses:
-            for loop in _parallel_loops(use):
+            for loop in parallel_loops(use):
                 if loop.node.var in walk(use.node.indices) and any(loop.inside(Launch)):
                     name, var = buffer.name, loop.node.var.name
                     message = f"each thread has its own `{name}`, but `T.Parallel` spreads `{var}` over the threads"
@@ -245,40 +240,19 @@ def fragment_access(facts: Facts) -> Iterator[Finding]:
             yield finding._replace(labels=(*finding.labels, *label(buffer.span, f"`{buffer.name}` is a fragment")))
 
 
-def _leaves_layout_open(call: Call, facts: Facts) -> bool:
-    effects = facts.describe(call)
-    return effects is not None and (effects.is_atomic or isinstance(effects.operation, Copy | Fill | Reduce))
-
-
-def _calls_on(buffer: Buffer, facts: Facts) -> Iterator[Call | None]:
-    """The call that each use of it as a tile is in; None for a use in anything else, such as a view."""
-    for use in facts.bindings.buffer_uses[buffer]:
-        if not isinstance(use.node, (Load, Store)):
-            yield next((outer.node for outer, _ in use.ancestors() if isinstance(outer.node, Call)), None)
-
-
 def _at_constant(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Finding]:
     for use in uses:
         constant = next(filter(None, map(integer_value, use.node.indices)), None)
         if constant is None:
             continue
-        if _parallel_loops(use):
-            is_refused = _has_open_layout(buffer, uses, facts) and _may_run(use, facts)
+        if parallel_loops(use):
+            is_refused = has_open_layout(buffer, facts) and _may_run(use, facts)
         else:
             is_refused = any(store.holds(use) for store in facts.get(uniform_stores))
         if is_refused:
             message = f"the fragment `{buffer.name}` is indexed by the constant {constant}, and only 0 is allowed"
             help = f"allocate `{buffer.name}` with `T.alloc_local` or `T.alloc_shared`, or split it into several"
             yield Finding(use.node.span, message, help)
-
-
-def _has_open_layout(buffer: Buffer, uses: list[Subscript], facts: Facts) -> bool:
-    """Whether nothing fixes its layout before the loops are looked at. An index of 0 gives every thread a copy."""
-    return (
-        all(call and _leaves_layout_open(call, facts) for call in _calls_on(buffer, facts))
-        and not any(all(integer_value(index) == 0 for index in use.node.indices) for use in uses)
-        and not any(alloc.node.buffer.scope == TENSOR_MEMORY for alloc in facts.sites(Alloc))
-    )
 
 
 def _may_run(use: Subscript, facts: Facts) -> bool:
@@ -290,7 +264,7 @@ def _may_run(use: Subscript, facts: Facts) -> bool:
 def _at_two_indices(uses: list[Subscript], facts: Facts) -> Iterator[Finding]:
     by_loop: defaultdict[Site[For], list[Subscript]] = defaultdict(list)
     for use in uses:
-        if loops := _parallel_loops(use):
+        if loops := parallel_loops(use):
             by_loop[loops[-1]].append(use)
     for first, *others in by_loop.values():
         for other in others:
@@ -319,7 +293,7 @@ def _element(use: Subscript) -> str:
 def _walked(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Finding]:
     """In an accumulator, a thread holds at most two neighbouring elements."""
     for use in uses:
-        parallel = _parallel_loops(use)
+        parallel = parallel_loops(use)
         for index, size in (
             zip(use.node.indices[::-1][:2], (buffer.shape or ())[::-1], strict=False) if parallel else ()
         ):
@@ -327,18 +301,18 @@ def _walked(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Fin
             if loop is None or loop in parallel or not parallel[-1].holds(loop) or loop.node.step is not None:
                 continue
             context = facts.flow.place_of(use).context
-            turns = context.term(loop.node.stop) - context.term(loop.node.start)
-            if (turns.low > 2 or turns == context.term(size)) and (product := _product_into(buffer, facts)):
+            extent = context.term(loop.node.stop) - context.term(loop.node.start)
+            if (extent.low > 2 or extent == context.term(size)) and (gemm := _gemm_into(buffer, facts)):
                 message = (
-                    f"`{product.name}` spreads `{buffer.name}` over the threads, so one thread cannot walk it"
+                    f"`{gemm.name}` spreads `{buffer.name}` over the threads, so one thread cannot walk it"
                     f" with the serial variable `{loop.node.var.name}`"
                 )
                 help = "use `T.reduce_sum`, make the loop a part of the `T.Parallel`, or go through shared memory"
-                yield Finding(use.node.span, message, help, label(product.site.node.span, "its layout is fixed here"))
+                yield Finding(use.node.span, message, help, label(gemm.site.node.span, "its layout is fixed here"))
 
 
-def _product_into(buffer: Buffer, facts: Facts) -> TileCall[Gemm] | None:
-    products = (
+def _gemm_into(buffer: Buffer, facts: Facts) -> TileCall[Gemm] | None:
+    gemms = (
         call for call in tile_calls(facts, Gemm) if (tile := call.tile(call.operation.c)) and tile.buffer == buffer
     )
-    return next(products, None) if _has_tensor_cores(facts) else None
+    return next(gemms, None) if _has_tensor_cores(facts) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from minitir import ir
@@ -14,6 +14,7 @@ from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import launches
 from minitir.diagnostics.faults import CannotRun
 from minitir.ir import LoopKind
+from minitir.model.layouts.structure import is_distributed, iteration_limit
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -29,7 +30,7 @@ def lower_for(lowering: Lowering, loop: ir.For) -> None:
     elif (
         is_parallel and context.threads and context.threads.is_tiled and not context.in_parallel_for and _is_plain(loop)
     ):
-        _spread(lowering, loop)
+        (_distribute if is_distributed(loop) else _in_order)(lowering, loop)
     elif loop.kind is LoopKind.PARALLEL and not context.in_grid and _is_plain(loop):
         _grid(lowering, loop)
     else:
@@ -41,7 +42,7 @@ def _is_plain(loop: ir.For) -> bool:
 
 
 def _extent_of(lowering: Lowering, loop: ir.For) -> tuple[Value, Value]:
-    """The start and the number of turns of a loop with no step."""
+    """The start and the number of iterations of a loop with no step."""
     start = lowering.bind(f"{loop.var.name}_start", lowering.index(loop.start))
     return start, values.subtract(lowering.index(loop.stop), start)
 
@@ -65,8 +66,8 @@ def _in_order(lowering: Lowering, loop: ir.For) -> None:
     else:
         problem = Failure("division-by-zero", "the step of this loop is 0", "give it a step that is not")
         lowering.fail_if(values.compare("==", step, ZERO), loop.span, lambda: problem)
-        turns = values.subtract(ZERO, values.divide(values.subtract(start, stop), step))
-        name = values.counter(f"{text}_turn", turns)
+        count = values.subtract(ZERO, values.divide(values.subtract(start, stop), step))
+        name = values.counter(f"{text}_iteration", count)
         low = start.low if step.low > 0 else min(start.low, stop.low + 1)
         high = start.high if step.high < 0 else max(start.high, stop.high - 1)
         index = Name(Type.INT, text, below=stop if step.low > 0 and values.is_fixed(stop) else None, low=low, high=high)
@@ -74,7 +75,7 @@ def _in_order(lowering: Lowering, loop: ir.For) -> None:
     body = lowering.block(loop.body, in_loop=True)
     if isinstance(index, Name) and index is not name:
         body = (flat.Assign(index, values.add(start, values.multiply(name, step))), *body)
-        start, stop = ZERO, turns
+        start, stop = ZERO, count
     is_vector = loop.kind is LoopKind.VECTORIZED and not lowering.semantics.checks_vector_loops
     is_parallel = loop.kind is LoopKind.PARALLEL and lowering.context.threads is None
     lowering.emit(
@@ -102,28 +103,25 @@ def _perfect_nest(loop: ir.For, kinds: Sequence[LoopKind]) -> list[ir.For]:
 def _grid(lowering: Lowering, loop: ir.For) -> None:
     nest = _perfect_nest(loop, [LoopKind.PARALLEL])[::-1]
     ranges = [_extent_of(lowering, each) for each in nest]
-    extents = [lowering.bind("turns", values.maximum(extent, ZERO)) for _, extent in ranges]
+    extents = [lowering.bind("iterations", values.maximum(extent, ZERO)) for _, extent in ranges]
     # Reports name these counters, which are the loop's own variables only if it starts at 0.
-    texts = [each.var.name + "_turn" * (start != ZERO) for each, (start, _) in zip(nest, ranges, strict=True)]
+    texts = [each.var.name + "_iteration" * (start != ZERO) for each, (start, _) in zip(nest, ranges, strict=True)]
     names = list(map(values.counter, texts, extents))
     with lowering.collecting(in_grid=True) as body, lowering.hoisting():
         for each, (start, _), name in zip(nest, ranges, names, strict=True):
             lowering.scalars[each.var] = lowering.bind(each.var.name, values.add(start, name))
         lowering.statements(nest[0].body)
-    turn = jumps.without_continues(_independent(tuple(body), loop))
-    lowering.emit(flat.Grid(tuple(names), tuple(extents), turn, span=loop.span))
+    iteration = jumps.without_continues(_independent(tuple(body), loop))
+    lowering.emit(flat.Grid(tuple(names), tuple(extents), iteration, span=loop.span))
 
 
-def _spread(lowering: Lowering, loop: ir.For) -> None:
+def _distribute(lowering: Lowering, loop: ir.For) -> None:
     nest = _perfect_nest(loop, [LoopKind.PARALLEL, LoopKind.TILE])
-    body = nest[-1].body
-    if _is_private(lowering, body):
-        _in_order(lowering, loop)
-        return
-    ranges = [_extent_of(lowering, each) for each in nest]
+    body, ranges = nest[-1].body, [_extent_of(lowering, each) for each in nest]
+    limits = (values.integer(iteration_limit(each) or flat.HIGHEST) for each in nest)
     extents = [
-        lowering.agreed("turns", values.minimum(extent, _fragment_size(each.var, body)), loop.span)
-        for each, (_, extent) in zip(nest, ranges, strict=True)
+        lowering.agreed("iterations", values.minimum(extent, limit), loop.span)
+        for (_, extent), limit in zip(ranges, limits, strict=True)
     ]
     with lowering.nest(extents, [each.var.name for each in nest], is_disjoint=False) as indices:
         for each, (start, _), index in zip(nest, ranges, indices, strict=True):
@@ -131,50 +129,10 @@ def _spread(lowering: Lowering, loop: ir.For) -> None:
         lowering.emit(*_independent(lowering.block(body), loop))
 
 
-def _independent(turn: flat.Body, loop: ir.For) -> flat.Body:
-    if jumps.leaves(turn, "break", "return"):
-        raise CannotRun(loop.span, "one turn of a parallel loop cannot end the others")
-    return turn
-
-
-def _is_private(lowering: Lowering, body: ir.Body) -> bool:
-    """A `T.Parallel` that stores only in a thread's own memory, and reads no fragment, is run whole by each thread.
-
-    Every thread holds an element of a fragment that is read at a constant index, so that does not count.
-    """
-    for node in ir.walk(body):
-        is_fragment = isinstance(node, ir.Load) and node.buffer.scope == ir.FRAGMENT
-        if isinstance(node, ir.Evaluate) or (is_fragment and any(isinstance(x, ir.Var) for x in ir.walk(node))):
-            return False
-        if isinstance(node, ir.Call) and node.op.startswith("T.atomic"):
-            return False
-        if isinstance(node, ir.Store) and node.buffer.scope not in ("local", ir.MUTABLE_SCALAR):
-            return False
-    return True
-
-
-def _fragment_size(var: ir.Var, body: ir.Body) -> Value:
-    """A fragment's layout gives no thread the turns beyond its edge, unless a condition keeps them from it."""
-    accesses = (node for node in _in_every_turn(body) if isinstance(node, ir.Load | ir.Store))
-    sizes = [
-        ir.build.integer_value(size)
-        for access in accesses
-        if access.buffer.scope == ir.FRAGMENT
-        for index, size in zip(access.indices, access.buffer.shape or (), strict=False)
-        if index == var
-    ]
-    return values.integer(max((size for size in sizes if size is not None), default=flat.HIGHEST))
-
-
-def _in_every_turn(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
-    for node in nodes:
-        yield node
-        if isinstance(node, ir.If | ir.Select):
-            yield from _in_every_turn([node.condition])
-        elif isinstance(node, ir.Binary) and node.op in ("and", "or"):
-            yield from _in_every_turn([node.left])
-        else:
-            yield from _in_every_turn(ir.children(node))
+def _independent(body: flat.Body, loop: ir.For) -> flat.Body:
+    if jumps.leaves(body, "break", "return"):
+        raise CannotRun(loop.span, "one iteration of a parallel loop cannot end the others")
+    return body
 
 
 def lower_while(lowering: Lowering, loop: ir.While) -> None:
@@ -204,8 +162,8 @@ def lower_persistent(lowering: Lowering, loop: ir.Persistent) -> None:
     group = values.maximum(group, ONE)
     grouped = [values.ceildiv(last, group), *outer, group]
     count = lowering.bind("points", values.product(grouped))
-    with lowering.loop(values.ceildiv(count, wave), "wave") as turn:
-        point = lowering.bind("point", values.add(values.multiply(turn, wave), block))
+    with lowering.loop(values.ceildiv(count, wave), "wave") as current:
+        point = lowering.bind("point", values.add(values.multiply(current, wave), block))
         column, *rows, in_group = values.unravel(point, grouped)
         indices = [*rows, values.add(values.multiply(column, group), in_group)]
         with lowering.when(values.every(values.within(point, count), values.compare("<", indices[-1], last))):

@@ -1,0 +1,1 @@
+"""Which thread holds an element of a fragment, or runs an iteration of a `T.Parallel`, in TileLang."""

@@ -1,0 +1,91 @@
+"""What a kernel's structure says of its layouts, whatever its sizes and its version of TileLang."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from minitir import ir
+from minitir.intrinsics import Effects
+from minitir.intrinsics.tile_ops import Copy, Fill, Reduce
+from minitir.ir.build import integer_value
+from minitir.model.kernel import Model
+from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.scopes import LOCAL, TENSOR_MEMORY
+from minitir.model.sites import Site
+
+
+def parallel_loops(site: Site[ir.Node]) -> list[Site[ir.For]]:
+    """The `T.Parallel` loops around a site, innermost first."""
+    return [loop for loop in site.inside(ir.For) if loop.node.kind in PARALLEL_LOOPS]
+
+
+def is_private_fragment(buffer: ir.Buffer, model: Model) -> bool:
+    """Whether threads store to it and nothing spreads it over them, so that each has a whole one to itself."""
+    uses = model.bindings.buffer_uses.get(buffer, ()) if buffer.scope == ir.FRAGMENT else ()
+    return any(isinstance(use.node, ir.Store) for use in uses) and not any(_spreads(use, model) for use in uses)
+
+
+def _spreads(use: Site[Any], model: Model) -> bool:
+    effects = _effects_around(use, model)
+    if effects and effects.is_tile_op and effects.writes and not isinstance(effects.operation, Fill):
+        return True
+    if isinstance(use.node, ir.Load | ir.Store):
+        return bool(parallel_loops(use)) and not _is_constant_load(use.node)
+    return any(isinstance(outer.node, ir.View | ir.Table) for outer, _ in use.ancestors())
+
+
+def _effects_around(use: Site[Any], model: Model) -> Effects | None:
+    calls: Iterator[Site[Any]] = (outer for outer, _ in use.ancestors() if isinstance(outer.node, ir.Call))
+    return model.effects.get(next(calls, use))
+
+
+def _is_constant_load(node: ir.Node) -> bool:
+    """Every thread holds an element that is read at a constant index."""
+    return isinstance(node, ir.Load) and all(isinstance(index, ir.Const) for index in node.indices)
+
+
+def has_open_layout(fragment: ir.Buffer, model: Model) -> bool:
+    """Whether nothing fixes its layout before the loops are looked at. An index of 0 gives every thread a copy."""
+    for use in model.bindings.buffer_uses[fragment]:
+        effects = _effects_around(use, model)
+        if isinstance(use.node, ir.Load | ir.Store):
+            if all(integer_value(index) == 0 for index in use.node.indices) and not (effects and effects.is_tile_op):
+                return False
+        elif not (effects and (effects.is_atomic or isinstance(effects.operation, Copy | Fill | Reduce))):
+            return False
+    return not any(alloc.node.buffer.scope == TENSOR_MEMORY for alloc in model.sites(ir.Alloc))
+
+
+def is_distributed(loop: ir.For) -> bool:
+    """A `T.Parallel` that stores only to a thread's own memory, and reads no fragment, is run whole by each thread."""
+    return any(
+        isinstance(node, ir.Evaluate)
+        or (isinstance(node, ir.Call) and node.op.startswith("T.atomic"))
+        or (isinstance(node, ir.Store) and node.buffer.scope not in (LOCAL, ir.MUTABLE_SCALAR))
+        or (isinstance(node, ir.Load) and node.buffer.scope == ir.FRAGMENT and not _is_constant_load(node))
+        for node in ir.walk(loop.body)
+    )
+
+
+def iteration_limit(loop: ir.For) -> int | None:
+    """A fragment's layout gives no thread the iterations beyond its edge, unless a condition keeps them from it."""
+    sizes = (
+        integer_value(size)
+        for node in _in_every_iteration(loop.body)
+        if isinstance(node, ir.Load | ir.Store) and node.buffer.scope == ir.FRAGMENT
+        for index, size in zip(node.indices, node.buffer.shape or (), strict=False)
+        if index == loop.var
+    )
+    return max(filter(None, sizes), default=None)
+
+
+def _in_every_iteration(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
+    for node in nodes:
+        yield node
+        if isinstance(node, ir.If | ir.Select):
+            yield from _in_every_iteration([node.condition])
+        elif isinstance(node, ir.Binary) and node.op in ("and", "or"):
+            yield from _in_every_iteration([node.left])
+        else:
+            yield from _in_every_iteration(ir.children(node))
