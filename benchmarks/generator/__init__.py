@@ -1,6 +1,6 @@
 """Draws TileLang kernels from a seed.
 
-A kernel has no race and nothing that C leaves undefined, on any inputs of `oracle_answers.seeded`. Where the order of
+A kernel has no race and nothing that C leaves undefined, on any inputs of `oracle_questions.seeded`. Where the order of
 floating-point atomics is open, their operands are exact. TileLang may still refuse a kernel.
 """
 

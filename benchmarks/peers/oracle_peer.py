@@ -15,7 +15,8 @@ from benchmarks.ptx_oracle import lowering, nvcc
 from benchmarks.ptx_oracle.errors import Fault, NotBuilt, Unsupported
 from benchmarks.ptx_oracle.program import Launch, Parameter, Program, execute
 from benchmarks.support.example_sizes import value_for
-from benchmarks.support.oracle_answers import Answer, Question, seeded
+from benchmarks.support.oracle_questions import Question, seeded
+from tests.oracle.answers import Answer
 
 BATCH = 60
 SECONDS = 8  # Of CPU time, to lower a kernel, and again to run it.

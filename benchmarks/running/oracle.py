@@ -32,15 +32,15 @@ from benchmarks.peers.peer_protocol import in_a_fork
 from benchmarks.ptx_oracle.nvcc import CACHE
 from benchmarks.running.agreement import warm_up
 from benchmarks.support.corpus_files import short
-from benchmarks.support.oracle_answers import Answer, Question
-from benchmarks.support.oracle_comparison import differences
 from benchmarks.support.oracle_corpus import corpus_files, question_for, questions_in
+from benchmarks.support.oracle_questions import Question
 from benchmarks.support.places import ROOT
 from minitir import api
 from minitir.api import run_file
 from minitir.api.checking import find_kernels, read
 from minitir.project.settings import Settings
 from minitir.testing.preparing import advice
+from tests.oracle.answers import Answer
 
 SECONDS = 60  # Of CPU time, for one run here.
 LEAST_SHARE = 0.99
@@ -94,7 +94,7 @@ def compared(question: Question) -> Outcome:
     def work() -> dict[str, object]:
         try:
             chosen = run_file.choose(question.path, question.kernel, Settings(question.values), {}, advice)
-            found = differences(chosen.function, answer)
+            found = answer.differences(minitir.compile(chosen.function, jobs=1))
         except minitir.KernelFault as fault:
             where = fault.diagnostic
             return {"outcome": ("minitir reports a fault", f"{where.rule}: {where.message} (line {where.span.line})")}

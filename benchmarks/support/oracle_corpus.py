@@ -13,7 +13,7 @@ from benchmarks.ptx_oracle.nvcc import CACHE
 from benchmarks.running.examples import Job, small_values
 from benchmarks.support import example_sizes
 from benchmarks.support.corpus_files import fetched, short
-from benchmarks.support.oracle_answers import Question
+from benchmarks.support.oracle_questions import Question
 from benchmarks.support.patience import Hang, cpu_limit
 from minitir.api.checking import only_kernel, read
 from minitir.diagnostics.errors import MinitirError

@@ -1,4 +1,4 @@
-"""What is asked of the PTX oracle, and its answers as the cache keeps them. Both sides import this module."""
+"""What is asked of the PTX oracle, and the inputs that it is given. Both sides import this module."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ import numpy as np
 from benchmarks.ptx_oracle.nvcc import CACHE
 from benchmarks.ptx_oracle.program import Parameter, numpy_type
 from benchmarks.support.example_sizes import INDEX_ARRAYS
-
-Argument = np.ndarray | float
+from tests.oracle.answers import Argument
 
 
 class Question(NamedTuple):
@@ -35,39 +34,6 @@ class Question(NamedTuple):
     def cached(self) -> Path:
         key = Path(self.path).read_bytes() + json.dumps(self[1:]).encode()
         return CACHE / "answers" / f"{hashlib.sha256(key).hexdigest()}.npz"
-
-
-class Answer(NamedTuple):
-    """The arguments before and after the run, by name; or why there was none."""
-
-    inputs: dict[str, Argument]
-    outputs: dict[str, np.ndarray]  # The arrays that changed.
-    failure: tuple[str, str] | None = None  # Its kind and its cause.
-
-    def save(self, path: Path) -> None:
-        """An .npz file cannot name the narrow floats, so it holds bytes, and each key has the type and the shape."""
-        parts = {"in": self.inputs, "out": self.outputs}
-        entries = {
-            f"{part} {name} {array.dtype.name} {json.dumps(array.shape)}": array.reshape(-1).view(np.uint8)
-            for part, values in parts.items()
-            for name, array in zip(values, map(np.asarray, values.values()), strict=True)
-        }
-        scalars = [name for name, value in self.inputs.items() if not isinstance(value, np.ndarray)]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_suffix(".part").open("wb") as file:
-            np.savez_compressed(file, notes=json.dumps([scalars, self.failure]), **entries)
-        path.with_suffix(".part").replace(path)
-
-    @classmethod
-    def load(cls, path: Path) -> Answer:
-        parts: dict[str, dict[str, Any]] = {"in": {}, "out": {}}
-        with np.load(path) as entries:
-            scalars, failure = json.loads(entries["notes"].item())
-            for key in entries.files[1:]:
-                part, name, dtype, shape = key.split(" ", 3)
-                array = entries[key].view(numpy_type(dtype)).reshape(json.loads(shape))
-                parts[part][name] = array.item() if name in scalars else array
-        return cls(parts["in"], parts["out"], failure and tuple(failure))
 
 
 def seeded(parameter: Parameter, question: Question) -> Argument:
