@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from minitir.arith import linear
+from minitir.arith.normal_form import Normalizer, atoms, linear, value_at
 from minitir.ir import Cast, Expr, For, Launch, Load, Var
 from minitir.model.bindings import Bindings, inputs
 
@@ -18,17 +18,16 @@ def varying_input(stop: Expr, bindings: Bindings, start: Expr | None = None) -> 
     """
     if not any(inputs((start, stop), bindings)):
         return None
-    length = linear(stop, bindings.values)
-    if start is not None:
-        length -= linear(start, bindings.values)
+    normal = Normalizer(bindings.values)
+    length = normal(stop) if start is None else normal.difference(stop, start)
     lengths = set()
     for size in _SAMPLE_SIZES:
         for last_turn in False, True:
             try:
-                lengths.add(length.evaluate(_Sample(bindings, size, last_turn).value_of))
+                lengths.add(value_at(length, _Sample(bindings, size, last_turn).value_of))
             except (_NoValue, ZeroDivisionError):
                 continue
-    causes = [leaf for leaf in length.leaves() if not (isinstance(leaf, Var) and leaf.host)]
+    causes = [leaf for leaf in atoms(length) if not (isinstance(leaf, Var) and leaf.host)]
     causes.sort(key=lambda leaf: bindings.loop_of(leaf) is not None)
     return causes[0] if len(lengths) > 1 else None
 
@@ -74,4 +73,4 @@ class _Sample:
         return turns[-1 if self._last_turn else 0]
 
     def _evaluate(self, expr: Expr) -> int:
-        return linear(expr, self._bindings.values).evaluate(self.value_of)
+        return value_at(linear(expr, self._bindings.values), self.value_of)

@@ -1,9 +1,9 @@
 """Integer reasoning. Arithmetic of 32 bits or more is taken not to overflow, as the compilers take it.
 
-This module offers the normal forms of expressions. The reasoner, which knows ranges and guards, starts at `context`.
+`terms` is the algebra. This module exports normal forms and the simplifier, which know nothing of where an expression
+stands. The reasoner, which knows loop ranges and guards, starts at `context`.
 """
 
-from minitir.arith.forms import Atom, Compound, Linear
-from minitir.arith.translate import constant_difference, linear, simplify, to_expr
+from minitir.arith.normal_form import Normalizer, atoms, constant_difference, linear, linear_atoms, simplify, to_expr
 
-__all__ = ["Atom", "Compound", "Linear", "constant_difference", "linear", "simplify", "to_expr"]
+__all__ = ["Normalizer", "atoms", "constant_difference", "linear", "linear_atoms", "simplify", "to_expr"]

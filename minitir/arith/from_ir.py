@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf
 
 from minitir.arith.maps import PersistentMap
 from minitir.arith.terms import (
+    OPERATORS,
     Condition,
     Kind,
     Term,
@@ -36,15 +36,9 @@ def _truncated_rest(dividend: Term, divisor: Term) -> Term:
 
 
 _ARITHMETIC: dict[str, Callable[[Term, Term], Term]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "//": operator.floordiv,
-    "%": operator.mod,
+    **OPERATORS,
     "truncdiv": _truncated,
     "truncmod": _truncated_rest,
-    "min": Term.min,
-    "max": Term.max,
     "<<": lambda value, bits: value * power_of_two(bits),
     ">>": lambda value, bits: value // power_of_two(bits),
     **{op: partial(bitwise, op) for op in "&|^"},

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import count
 from math import gcd, inf, prod
 from operator import attrgetter
@@ -323,6 +323,17 @@ class Term:
         return ~zero(self - other)
 
 
+OPERATORS: dict[str, Callable[[Term, Term], Term]] = {
+    "+": Term.__add__,
+    "-": Term.__sub__,
+    "*": Term.__mul__,
+    "//": Term.__floordiv__,
+    "%": Term.__mod__,
+    "min": Term.min,
+    "max": Term.max,
+}
+
+
 def as_term(value: Term | int) -> Term:
     return value if isinstance(value, Term) else number(value)
 
@@ -418,12 +429,8 @@ def power_of_two(exponent: Term) -> Term:
 def rebuild(symbol: Symbol, operands: tuple[Term, ...], condition: Condition = TRUE) -> Term:
     """The operation of `symbol` on other operands."""
     match symbol.op:
-        case "*":
-            return prod(operands[1:], start=operands[0])
-        case "//" | "%":
-            return _divide(symbol.op, *operands)
-        case "min" | "max":
-            return _extreme(symbol.op, *operands)
+        case "*" | "//" | "%" | "min" | "max":
+            return reduce(OPERATORS[symbol.op], operands)
         case "select":
             return select(condition, *operands)
         case "2**":

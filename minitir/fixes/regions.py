@@ -7,23 +7,28 @@ from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.rules.blocks import accesses_by_block, undeclared
-from minitir.arith import Linear, linear
+from minitir.arith import constant_difference
 from minitir.diagnostics.reports import Edit, Fix
 from minitir.fixes.document import Document, NoFix, callee, items_of, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.intrinsics import Reach
-from minitir.ir import Block, Load, Node, Region, Slice, Store
+from minitir.ir import Block, Expr, Load, Node, Region, Slice, Store
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 
 
 class _End(NamedTuple):
-    """One end of a range of indices: `offset` more than what `node` says."""
+    """One end of a range of indices: `value + offset`, where `node` is the text of `value`."""
 
-    value: Linear
+    value: Expr
     node: tree.Expr
     offset: int = 0
+
+    def beyond(self, other: _End) -> int:
+        if (difference := constant_difference(self.value, other.value)) is None:
+            raise NoFix
+        return difference + self.offset - other.offset
 
 
 class _Range(NamedTuple):
@@ -91,28 +96,23 @@ def _ranges(operand: Node, subscript: tree.Subscript) -> list[_Range]:
     for index, node in zip(indices, written, strict=True):
         match index, node:
             case Slice(start=start, stop=stop), tree.Slice(tree.Expr() as lower, tree.Expr() as upper, None):
-                ranges.append(_Range(_End(linear(start), lower), _End(linear(stop), upper)))
+                ranges.append(_Range(_End(start, lower), _End(stop, upper)))
             case _ if isinstance(index, Slice) or isinstance(node, tree.Slice | tree.Starred) or index.dtype.lanes != 1:
                 raise NoFix
             case _:
                 assert not isinstance(index, Slice)
-                ranges.append(_Range(_End(linear(index), node), _End(linear(index) + Linear.of(1), node, 1)))
+                ranges.append(_Range(_End(index, node), _End(index, node, 1)))
     return ranges
 
 
 def _hull(ranges: Sequence[_Range]) -> _Range:
-    def distance(end: _End, origin: _End) -> int:
-        if (difference := (end.value - origin.value).value) is None:
-            raise NoFix
-        return difference
-
-    start = min((each.start for each in ranges), key=lambda end: distance(end, ranges[0].start))
-    return _Range(start, max((each.stop for each in ranges), key=lambda end: distance(end, ranges[0].stop)))
+    start = min((each.start for each in ranges), key=lambda end: end.beyond(ranges[0].start))
+    return _Range(start, max((each.stop for each in ranges), key=lambda end: end.beyond(ranges[0].stop)))
 
 
 def _text(document: Document, indices: _Range) -> str:
     start, stop = indices
-    if stop.offset and (stop.value - start.value).value == 1:
+    if stop.offset and constant_difference(stop.value, start.value) == 0:
         return document.text(start.node)
     match stop.node, stop.offset:
         case node, 0:

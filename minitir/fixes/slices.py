@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from minitir.analysis.facts import Facts
-from minitir.arith import linear, to_expr
+from minitir.arith import Normalizer, atoms, to_expr
 from minitir.diagnostics.reports import Fix
 from minitir.fixes.constants import SymbolicConstants
 from minitir.fixes.document import NoFix, items_of, require
@@ -53,8 +53,9 @@ def _length(where: Site[Slice], facts: Facts) -> Expr:
         return rewrite(value, last_value)
 
     piece = where.node
-    start, stop = (linear(stored_before(where, end), facts.bindings.values) for end in (piece.start, piece.stop))
-    require(all(isinstance(leaf, Var) and leaf.host for leaf in (stop - start).leaves()))
-    length, context = to_expr(stop - start, piece.stop.dtype), facts.flow.place_of(where).context
+    start, stop = (stored_before(where, end) for end in (piece.start, piece.stop))
+    difference = Normalizer(facts.bindings.values).difference(stop, start)
+    require(all(isinstance(leaf, Var) and leaf.host for leaf in atoms(difference)))
+    length, context = to_expr(difference, piece.stop.dtype), facts.flow.place_of(where).context
     require(context.proves((context.term(piece.stop) - context.term(piece.start)).equals(context.term(length))))
     return length

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from minitir.analysis.facts import Facts
-from minitir.arith import linear
+from minitir.arith import Normalizer
 from minitir.diagnostics.source import Span
 from minitir.fixes.constants import SymbolicConstants
 from minitir.fixes.document import NoFix, require
@@ -104,15 +104,15 @@ class Wording:
 
     def _written(self, value: Expr, constants: SymbolicConstants) -> tree.Expr | None:
         """The shortest text in the kernel that has this value, and keeps it here."""
-        document, form = self._document, linear(value)
-        if form.value is not None:
+        document, normal = self._document, Normalizer()
+        if (form := normal(value)).value is not None:
             return None
         nodes = (site.node for site in constants.facts.index.in_order if not is_host_term(site.node))
         entries = [
             *((symbol, text) for symbol, (text, at) in constants.written.items() if self._is_in_reach(at)),
             *(entry for node in nodes if self._is_in_reach(node.span) for entry in written_operands(document, node)),
         ]
-        found = [text for expr, text in entries if linear(expr) == form and document.can_repeat(text, self._place)]
+        found = [text for expr, text in entries if normal(expr) == form and document.can_repeat(text, self._place)]
         return min(found, key=lambda text: text.end - text.start, default=None)
 
     def _is_in_reach(self, span: Span) -> bool:

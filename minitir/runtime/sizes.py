@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minitir.arith import linear
+from minitir.arith import linear, linear_atoms
 from minitir.codegen.numpy_types import numpy_dtype
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.phrases import listed
@@ -101,9 +101,9 @@ class Sizes:
             return False
         (var,) = unknown
         form = linear(equation.expr, {known: Const(known.dtype, value) for known, value in self.values.items()})
-        if [atom for atom, _ in form.terms] != [var]:
+        if len(form.parts) != 1 or linear_atoms(form) != [var]:
             return False
-        value, rest = divmod(equation.value - form.constant, form.coefficient(var))
+        value, rest = divmod(equation.value - form.constant, sum(form.parts.values()))
         if rest or value < 0 or wrap(value, var.dtype) != value:
             reason = f"no size `{var.name}` of type {var.dtype} gives that"
             raise MinitirError(f"{equation.origin} has {equation.value} where it needs `{equation.expr}`, and {reason}")

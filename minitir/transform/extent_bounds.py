@@ -15,10 +15,10 @@ from math import inf
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.arith import Linear, simplify, to_expr, witnesses
+from minitir.arith import simplify, to_expr, witnesses
 from minitir.arith.context import Context
 from minitir.arith.extremes import extreme, iterations_in
-from minitir.arith.terms import Kind, Substitution, Symbol, Term, as_term, iteration
+from minitir.arith.terms import OPERATORS, Kind, Substitution, Term, as_term, iteration
 from minitir.ir import (
     FRAGMENT,
     Alloc,
@@ -46,7 +46,6 @@ from minitir.model.loops import CONCURRENT_LOOPS, THREAD_LOOPS, runs_on_gpu
 from minitir.model.sites import Site
 
 _STATIC_SCOPES = frozenset({"local", FRAGMENT, "warp", "shared"})
-_OPERATORS = {"*": Linear.__mul__, "//": Linear.__floordiv__, "%": Linear.__mod__, "min": Linear.min, "max": Linear.max}
 
 
 class OwnSlice(NamedTuple):
@@ -85,7 +84,7 @@ def is_loop_dependent(facts: Facts, site: Site[Alloc]) -> bool:
 def varying_axes(facts: Facts, site: Site[Alloc]) -> list[int]:
     """The axes whose size the signature does not determine."""
     term = facts.flow.place_of(site).context.term
-    return [axis for axis, size in enumerate(site.node.buffer.shape or ()) if _form(term(size)) is None]
+    return [axis for axis, size in enumerate(site.node.buffer.shape or ()) if not _is_expressible(term(size))]
 
 
 def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | None = None) -> ExtentBounds | NoBound:
@@ -166,8 +165,8 @@ def _bound(size: Expr, site: Site[Node], facts: Facts, needs_constant: bool, use
     dtype = size.dtype if size.dtype.kind == "int" and size.dtype.bits >= 32 else INT32
     proven = [(limit, ()) for limit in (*_proven_limits(term, context), used) if limit is not None]
     for limit, assumptions in (*proven, *_assumed_limits(size, site, facts)):
-        if (form := _form(limit)) is not None:
-            value = to_expr(form, dtype)
+        if _is_expressible(limit):
+            value = simplify(to_expr(limit, dtype))
             if not context.proves(limit >= 0):  # The loop is then empty, but the allocation is no longer in it.
                 value = build.binary("max", value, Const(dtype, 0))
             if not needs_constant or _is_constant(value):
@@ -182,7 +181,7 @@ def _is_constant(size: Expr) -> bool:
 def _highest(term: Term) -> Term | None:
     """The largest value while the loops run, or else the end of its interval."""
     highest = extreme(term, 1, iterations_in(term))
-    if highest is not None and _form(highest) is None:
+    if highest is not None and not _is_expressible(highest):
         loaded = {leaf for leaf in highest.leaves if leaf.kind is Kind.OPAQUE}
         highest = extreme(highest, 1, loaded)
     return highest
@@ -210,7 +209,7 @@ def _used_length(buffer: Buffer, axis: int, facts: Facts) -> Term | None:
             if access.buffer != buffer or (element := access.element) is None:
                 return None
             limits = _proven_limits(element.indices[axis] + 1, element.context)
-            if (length := next((limit for limit in limits if _form(limit) is not None), None)) is None:
+            if (length := next(filter(_is_expressible, limits), None)) is None:
                 return None
             lengths.append(length)
     return reduce(Term.max, lengths) if lengths else None
@@ -229,8 +228,8 @@ def _assumed_limits(size: Expr, site: Site[Node], facts: Facts) -> Iterator[tupl
                 continue
             term = limited
             reasons.append(f"{quote(_subscript(access))} stays inside `{access.root and access.root.name}`")
-            if (highest := _highest(term)) is not None and (form := _form(highest)) is not None:
-                limit = to_expr(form, size.dtype)
+            if (highest := _highest(term)) is not None and _is_expressible(highest):
+                limit = simplify(to_expr(highest, size.dtype))
                 yield highest, (f"{' and '.join(reasons)}, so that {quote(size)} is at most `{limit}`",)
                 term, reasons = context.term(size), []
 
@@ -256,7 +255,7 @@ def _sweeps(access: MemoryAccess, outside: Context) -> Iterator[tuple[Term, Term
         room = outside.term(size)
         for turn in index.parts:
             is_plain = turn in inner and not any(turn in other.leaves for other in index.parts if other is not turn)
-            if is_plain and _form(room) is not None:
+            if is_plain and _is_expressible(room):
                 yield turn.last - turn.first + 1, room
 
 
@@ -269,20 +268,11 @@ def _with_limit(term: Term, turns: Term, room: Term) -> Term:
     return term
 
 
-def _form(term: Term) -> Linear | None:
-    """The term as a form in the signature's and the host's variables; None if it rests on anything else."""
-    total = Linear.of(term.constant)
-    for symbol, times in term.parts.items():
-        if (part := _symbol_form(symbol)) is None:
-            return None
-        total += part.scaled(times)
-    return total
-
-
-def _symbol_form(symbol: Symbol) -> Linear | None:
-    if symbol.kind:
-        return Linear.of(symbol.var) if symbol.var and symbol.kind in (Kind.SIZE, Kind.HOST) else None
-    operands = [form for operand in symbol.operands if (form := _form(operand)) is not None]
-    if symbol.op not in _OPERATORS or len(operands) < len(symbol.operands):
-        return None
-    return reduce(_OPERATORS[symbol.op], operands)
+def _is_expressible(term: Term) -> bool:
+    """Whether it is plain arithmetic on the signature's and the host's variables."""
+    return all(
+        symbol.var is not None and symbol.kind in (Kind.SIZE, Kind.HOST)
+        if symbol.kind
+        else symbol.op in OPERATORS and all(map(_is_expressible, symbol.operands))
+        for symbol in term.parts
+    )

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.arith import linear
+from minitir.arith import constant_difference
 from minitir.ir import Axis, Binary, Block, For, Let, Load, Store, Var
 from minitir.model.bindings import inputs
 from minitir.model.sites import Site
@@ -89,7 +89,7 @@ def _length(axis: Axis, facts: Facts) -> int | None:
     """None if it is known only at run time. A size that the factory is not given counts as a large constant."""
     if any(value not in facts.bindings.values for value in inputs((axis.start, axis.stop), facts.bindings)):
         return None
-    length = (linear(axis.stop, facts.bindings.values) - linear(axis.start, facts.bindings.values)).value
+    length = constant_difference(axis.stop, axis.start, facts.bindings.values)
     return _MAX_VECTORS + 1 if length is None else length
 
 

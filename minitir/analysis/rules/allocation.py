@@ -9,7 +9,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
 from minitir.analysis.sizes import varying_input
 from minitir.analysis.wording import explain_input
-from minitir.arith import linear
+from minitir.arith import atoms, linear, linear_atoms
 from minitir.diagnostics.findings import Finding, FixRequest, Severity, first_span
 from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.source import Span
@@ -149,7 +149,7 @@ def _stays_dynamic(site: Site[Alloc], axis: int, uses: list[Site[BufferUse]], fa
         if is_fragment and isinstance(use.node, Region) and use.node.indices is None:
             return True
         if isinstance(use.node, (Load, Store)) and axis < len(use.node.indices):
-            for atom, _ in linear(use.node.indices[axis], facts.bindings.values).terms:
+            for atom in linear_atoms(linear(use.node.indices[axis], facts.bindings.values)):
                 loop = facts.bindings.loop_of(atom) if isinstance(atom, Var) else None
                 if loop is None or loop.node.kind in THREAD_LOOPS or not _has_open_extent(loop.node, facts):
                     continue
@@ -188,7 +188,7 @@ def _late_input(site: Site[Alloc], size: Expr, facts: Facts) -> Expr | None:
     bindings, home = facts.bindings, _home(site, facts)
     if not facts.semantics.compacts_allocations:
         return next((value for value in inputs(size, bindings) if _is_made_in(home, value, facts)), None)
-    for leaf in linear(size).leaves():
+    for leaf in atoms(linear(size)):
         for value in inputs(leaf, bindings):
             if isinstance(value, Load) and _is_loaded_late(value, site, home, facts):
                 return value
@@ -221,11 +221,11 @@ def _is_made_in(home: Site[Node], value: Var | Load, facts: Facts) -> bool:
 def _unbounded_loop_variable(site: Site[Alloc], size: Expr, facts: Facts) -> Var | None:
     """A loop variable that the compiler replaces by a constant bound, where the only one is the largest integer."""
     bindings, home = facts.bindings, _home(site, facts)
-    terms = [atom for atom, _ in linear(size, bindings.values).terms if isinstance(atom, Var) and not atom.host]
+    terms = [atom for atom in linear_atoms(linear(size, bindings.values)) if isinstance(atom, Var) and not atom.host]
     loops = [loop for var in terms if (loop := bindings.loop_of(var)) and _is_made_in(home, var, facts)]
     if not loops:
         return None
-    ends = [atom for loop in loops for atom, _ in linear(loop.node.stop, bindings.values).terms]
+    ends = [atom for loop in loops for atom in linear_atoms(linear(loop.node.stop, bindings.values))]
     is_unbounded = any(
         isinstance(atom, Load) or (isinstance(atom, Var) and not atom.host and not bindings.loop_of(atom))
         for atom in (*terms, *ends)

@@ -9,7 +9,7 @@ from minitir.analysis.registry import rule
 from minitir.analysis.rules.allocation import unallocatable
 from minitir.analysis.sizes import varying_input
 from minitir.analysis.wording import explain_input
-from minitir.arith import Linear, linear
+from minitir.arith import Normalizer, atoms
 from minitir.diagnostics.findings import Finding, FixRequest, Severity, first_span, label
 from minitir.intrinsics import arguments
 from minitir.ir import (
@@ -144,11 +144,11 @@ def _mutable_length(call: Site[Call], regions: list[Region], facts: Facts) -> It
     if not any(site.node.buffer.scope == MUTABLE_SCALAR for site in facts.sites(Alloc)):
         return
     for region in regions:
-        # The compiler compares the two sides' lengths, and can tell equal ones.
-        opposite = [_length(piece) for other in regions if other is not region for piece in _slices(other)]
+        opposite = [piece for other in regions if other is not region for piece in _slices(other)]
         for piece in _slices(region):
-            length = _length(piece)
-            for leaf in length.leaves() if length not in opposite else ():
+            normal = Normalizer()
+            length, *others = (normal.difference(each.stop, each.start) for each in (piece, *opposite))
+            for leaf in atoms(length) if length not in others else ():  # The compiler can tell equal lengths.
                 if isinstance(leaf, Load) and leaf.buffer.scope == MUTABLE_SCALAR:
                     start = written(piece.start)
                     yield Finding(
@@ -165,7 +165,3 @@ def _mutable_length(call: Site[Call], regions: list[Region], facts: Facts) -> It
 
 def _slices(region: Region) -> list[Slice]:
     return [index for index in region.indices or () if isinstance(index, Slice)]
-
-
-def _length(piece: Slice) -> Linear:
-    return linear(piece.stop) - linear(piece.start)

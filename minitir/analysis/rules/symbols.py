@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.registry import rule
-from minitir.arith import Compound, linear
+from minitir.arith import atoms, linear
 from minitir.diagnostics.findings import Finding, Severity, first_span, label
 from minitir.ir import (
     Alloc,
@@ -120,9 +120,9 @@ def _solve_in_order(function: PrimFunc, settled: set[Var]) -> Iterator[Finding]:
 
 def _is_linear_in(var: Var, size: Expr) -> bool:
     """False only if `size` is sure to be more than a constant times `var` plus something else."""
-    for atom, _ in linear(size).terms:
-        if isinstance(atom, Compound):
-            leaves = [leaf for operand in atom.operands for leaf in operand.leaves()]
+    for symbol in linear(size).parts:
+        if symbol.operands:
+            leaves = atoms(symbol.term)
             others_are_host = all(leaf == var or (isinstance(leaf, Var) and leaf.host) for leaf in leaves)
             # A host factor is a constant, and a host divisor may be 1.
             if var in leaves and not (others_are_host and len(set(leaves)) > 1):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from minitir import ir
-from minitir.arith import linear
+from minitir.arith import constant_difference
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Failure, Space, Value
 from minitir.codegen.flat.values import ONE, ZERO
@@ -85,9 +85,9 @@ def _axis(lowering: Lowering, index: ir.Expr | ir.Slice, size: Value) -> tuple[V
         raise CannotRun(index.span, "a region with a step cannot run")
     start, stop = lowering.index(index.start), lowering.index(index.stop)
     first, end = memory.from_the_end(lowering, start, size), memory.from_the_end(lowering, stop, size)
-    length = linear(index.stop, lowering.definitions) - linear(index.start, lowering.definitions)
-    if (first, end) == (start, stop) and not any(True for _ in length.leaves()):
-        return first, values.integer(length.evaluate(lambda _: 0))
+    length = constant_difference(index.stop, index.start, lowering.definitions)
+    if (first, end) == (start, stop) and length is not None:
+        return first, values.integer(length)
     return first, values.subtract(end, first)
 
 

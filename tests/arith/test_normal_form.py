@@ -1,4 +1,4 @@
-"""Linear forms and simplification agree with plain evaluation, and see the identities that kernels rely on."""
+"""Normal forms and simplification agree with plain evaluation, and see the identities that kernels rely on."""
 
 from itertools import product
 
@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from minitir.arith import constant_difference, linear, simplify
+from minitir.arith.normal_form import value_at
 from minitir.ir import Binary, Call, Cast, Const, Select, Unary, Var, build, walk
 from minitir.ir.dtypes import FLOAT32, INT32, INT64, parse_dtype
 
@@ -87,7 +88,7 @@ examples = settings(max_examples=150, deadline=None)
 def test_a_form_has_the_value_of_its_expression(expr):
     form = linear(expr)
     for point, value in defined_values(expr):
-        assert form.evaluate(lambda leaf, point=point: evaluate(leaf, point)) == value
+        assert value_at(form, lambda leaf, point=point: evaluate(leaf, point)) == value
 
 
 @examples
