@@ -60,6 +60,8 @@ class Semantics(NamedTuple):
     checks_vector_loops: bool = False  # A `T.vectorized` whose lanes would collide is made serial.
     resizes_by_repeating: bool = False  # Enlarging an image by a whole factor ignores the rounding method.
     rounds_ties_to_even: bool = False  # In `T.round` and `R.round`. Otherwise a tie goes away from 0.
+    has_cuda_arithmetic: bool = False  # On NVIDIA's GPUs it computes as `model/precision.py` says.
+    fast_math: bool = False  # nvcc gets `--use_fast_math`.
     checks_local_indices: bool = False  # It forbids the variable of a `T.Parallel` in the index of a local buffer.
     takes_number_operands: bool = False  # `R.add(x, 1.0)` is allowed, though `x + 1.0` is not.
 
@@ -128,6 +130,7 @@ _TILELANG_0_1_6 = Semantics(
     passes_elements_by_reference=True,
     stores_e4m3_as_fn=True,
     has_tile_loops=True,
+    has_cuda_arithmetic=True,
     needs_plain_slice_length=True,
     guards_global_accesses=True,
     guards_innermost_loops_only=True,

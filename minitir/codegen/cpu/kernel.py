@@ -13,6 +13,7 @@ import numpy as np
 
 from minitir import ir
 from minitir.codegen import passing
+from minitir.codegen.contraction import contracted
 from minitir.codegen.cpu import cache, functions, products, state, threads, undef_propagation
 from minitir.codegen.cpu.libraries import Libraries
 from minitir.codegen.cpu.reports import FaultContext, Reports, never_written
@@ -46,7 +47,7 @@ class CpuKernel:
         """`program` stands in for what `function` would be lowered to."""
         self._function = function
         self._options = options
-        program = program or lower(function, options.sanitize)
+        program = program or contracted(lower(function, options.sanitize), function.semantics)
         program = self._program = in_lockstep(undef_propagation.allowed(program) if options.sanitize else program)
         self.reads = passing.parameters_among(program, read_in(program.body))
         self.writes = passing.parameters_among(program, written_in(program.body))

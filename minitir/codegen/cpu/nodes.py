@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from minitir.codegen.flat.nodes import Check, Element, Stmt, Value
+from minitir.model.precision import GemmPrecision
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +27,14 @@ class Watched(Element):
 
 @dataclass(frozen=True, slots=True)
 class GemmCall(Stmt):
-    """`out += left @ right` for matrices that are held as `float32`. Each is given by its first element."""
+    """`out += left @ right`. Each matrix is given by its first element, and the operands are dense."""
 
     shape: tuple[int, int, int]  # Rows, columns and depth.
-    out: Element
+    precision: GemmPrecision
+    out: Element  # It is held as `float32`.
     left: Element
     right: Element
-    strides: tuple[Value, ...]  # Between rows of `out`, rows and columns of `left`, and rows of `right`.
+    stride: Value  # Between the rows of `out`.
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,9 +24,10 @@ from minitir.codegen.flat.nodes import (
     Write,
 )
 from minitir.codegen.flat.traversal import rewrite, substitute
-from minitir.codegen.flat.values import ONE, ZERO
+from minitir.codegen.flat.values import ZERO
 from minitir.codegen.lower import numbers
-from minitir.ir.dtypes import FLOAT32
+from minitir.ir import DType
+from minitir.ir.dtypes import FLOAT32, FLOAT64
 
 _Axes = dict[Name, Value]  # The row and the column of a matrix, with their extents.
 
@@ -44,7 +45,7 @@ def expanded(body: Body, layout: Layout, sanitize: bool) -> Body:
 
 def _in_loops(product: TileGemm) -> Body:
     (i, j, k), (rows, columns, depth), out = product.names, product.extents, product.out
-    left, right = (numbers.convert(values.read(x), x.dtype, out.dtype) for x in (product.left, product.right))
+    left, right = (numbers.gemm_operand(product, x, out.dtype) for x in (product.left, product.right))
     total = numbers.operate("+", values.read(out), numbers.operate("*", left, right, out.dtype), out.dtype)
     row = Loop(j, ZERO, columns, (Write(out, numbers.exact(total, out.dtype)),))
     return (ParallelFor((i,), (rows,), (Loop(k, ZERO, depth, (row,)),), is_disjoint=True),)
@@ -55,39 +56,39 @@ def _over(axes: _Axes, statement: Stmt) -> ParallelFor:
     return ParallelFor(tuple(fresh.values()), tuple(axes.values()), substitute((statement,), fresh), is_disjoint=True)
 
 
-def _strides(element: Element, axes: _Axes) -> list[Value] | None:
-    (window,) = Scope(()).windows([Element(element.storage, (offset_of(element),), element.dtype)])
+def _row_stride(out: Element, axes: _Axes) -> Value | None:
+    """None unless the elements of a row are adjacent."""
+    (window,) = Scope(()).windows([Element(out.storage, (offset_of(out),), out.dtype)])
     if window is None or any(name not in window.terms and name.high > 0 for name in axes):
         return None
-    return [values.integer(window.terms.get(name, 1)) for name in axes]
+    row, column = (window.terms.get(name, 1) for name in axes)
+    return values.integer(row) if column == 1 else None
 
 
 def _vectorized(product: TileGemm, layout: Layout, sanitize: bool) -> Body:
-    i, j, k = product.names
+    """The operands are packed first, in `float64` if each step of the sum has to be exact."""
+    (i, j, k), out, precision = product.names, product.out, product.precision
     extent = dict(zip(product.names, product.extents, strict=True))
     before: list[Stmt] = []
     after: list[Stmt] = []
-    corners, strides = [], []
-    for element, names in ((product.out, (i, j)), (product.left, (i, k)), (product.right, (k, j))):
-        axes = {name: extent[name] for name in names}
-        steps = _strides(element, axes)
-        is_out, is_left = element is product.out, element is product.left
-        is_usable = layout.unit(element.storage, element.dtype) == "float32" == layout.unit(element.storage)
-        if is_out:  # It is rounded afterwards, and must not change while the factors are read.
-            is_usable &= element.dtype == FLOAT32 and element.storage not in (
-                product.left.storage,
-                product.right.storage,
-            )
-        if steps is None or not is_usable or not (is_left or steps[1] == ONE):
-            packed = Storage(f"{element.storage.name}_packed", FLOAT32, tuple(axes.values()), Space.SHARED)
-            entry = values.cell(packed, *names)
-            before += [Allocate(packed, packed.shape), _over(axes, Write(entry, values.read(element)))]
-            if is_out:
-                after.append(_over(axes, Write(element, numbers.rounded(values.read(entry), element.dtype))))
-            element, steps = entry, [packed.shape[1], ONE]
-        elif sanitize:
-            before.append(_over(axes, Assign(Name(Type.F32, "seen"), values.read(element))))
-        corners.append(substitute(element, dict.fromkeys(product.names, ZERO)))
-        strides += steps if is_left else steps[:1]
+
+    def packed(name: str, dtype: DType, value: Value, *names: Name) -> Element:
+        storage = Storage(f"{name}_packed", dtype, tuple(map(extent.__getitem__, names)), Space.SHARED)
+        entry = values.cell(storage, *names)
+        before.extend((Allocate(storage, storage.shape), _over({x: extent[x] for x in names}, Write(entry, value))))
+        return entry
+
+    dtype = FLOAT64 if precision.step else FLOAT32
+    left = packed("left", dtype, numbers.gemm_operand(product, product.left, dtype), i, k)
+    right = packed("right", dtype, numbers.gemm_operand(product, product.right, dtype), k, j)
+    axes = {i: extent[i], j: extent[j]}
+    stride = _row_stride(out, axes)
+    is_single = layout.unit(out.storage, out.dtype) == "float32" == layout.unit(out.storage)
+    if stride is None or not is_single or out.dtype.element != precision.accumulator:
+        out, stride = packed(out.storage.name, FLOAT32, values.read(out), i, j), extent[j]
+        after.append(_over(axes, Write(product.out, numbers.rounded(values.read(out), product.out.dtype))))
+    elif sanitize:
+        before.append(_over(axes, Assign(Name(Type.F32, "seen"), values.read(out))))
+    out, left, right = substitute((out, left, right), dict.fromkeys(product.names, ZERO))
     rows, columns, depth = (each.low for each in product.extents)
-    return (*before, GemmCall((rows, columns, depth), corners[0], corners[1], corners[2], tuple(strides)), *after)
+    return (*before, GemmCall((rows, columns, depth), precision, out, left, right, stride), *after)

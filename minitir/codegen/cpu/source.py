@@ -165,7 +165,7 @@ class CpuWriter(Writer):
                 self.line(self.call(statement.op, "run", *statement.args))
             case GemmCall():
                 matrices = (self._address(each) for each in (statement.out, statement.left, statement.right))
-                self.line(self.call(("gemm", *statement.shape), *matrices, *statement.strides))
+                self.line(self.call(("gemm", *statement.shape, *statement.precision[:2]), *matrices, statement.stride))
             case Extern():
                 self._extern(statement)
             case Launch():

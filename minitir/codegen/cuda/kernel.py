@@ -9,6 +9,7 @@ from itertools import combinations
 
 from minitir import ir
 from minitir.codegen import passing
+from minitir.codegen.contraction import contracted
 from minitir.codegen.cuda import arrays, record, toolkit
 from minitir.codegen.cuda.gpu import Gpu
 from minitir.codegen.cuda.host import Host, Module
@@ -49,7 +50,7 @@ class CudaKernel:
 
     def module(self, may_overlap: bool = False) -> Module:
         if may_overlap not in self._modules:
-            program = in_lockstep(lower(self._function, self._options.sanitize))
+            program = in_lockstep(contracted(lower(self._function, self._options.sanitize), self._function.semantics))
             self._modules[may_overlap] = Module(program, self._function.span, self._architecture, may_overlap)
         return self._modules[may_overlap]
 

@@ -44,6 +44,12 @@ def _library(at: Emitting, *args: Reg) -> Reg:
     return call(at.builder, f"__nv_{at.parameters[0]}{'f' * (args[0].type == F32)}", args[0].type, args)
 
 
+@op("unfused_mul", result=like(0))
+def _unfused_mul(at: Emitting, left: Reg, right: Reg) -> Reg:
+    """With an explicit rounding mode, neither NVVM nor ptxas fuses it with an addition."""
+    return call(at.builder, "__nv_fmul_rn" if left.type == F32 else "__nv_dmul_rn", left.type, [left, right])
+
+
 def _encoded(value: Reg, name: str) -> Reg:
     """Every GPU converts float16 in one instruction, which rounds as `native` does."""
     if name != "float16":

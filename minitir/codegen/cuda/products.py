@@ -7,6 +7,7 @@ from itertools import product as pairs
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import (
     Allocate,
+    Assign,
     Body,
     Element,
     Loop,
@@ -22,7 +23,7 @@ from minitir.codegen.flat.nodes import (
 from minitir.codegen.flat.traversal import substitute
 from minitir.codegen.flat.values import ZERO, cell, read
 from minitir.codegen.lower import numbers
-from minitir.ir.dtypes import FLOAT32
+from minitir.ir.dtypes import FLOAT32, FLOAT64, parse_dtype
 
 _LONGEST_SIDE = 8  # Of a patch.
 _REGISTERS_FOR_SUMS = 1 << 14  # A quarter of what a block can have.
@@ -32,8 +33,11 @@ _LOAD_COST = 4  # Shared memory gives one word in the time of four multiplicatio
 def register_tiled(product: TileGemm, threads: int) -> Body:
     """A patch's rows lie evenly apart, as do its columns, so that neighbouring threads read neighbouring words."""
     (i, j, k), (rows, columns, depth), out = product.names, product.extents, product.out
-    dtype = FLOAT32 if values.type_of(out.dtype) is Type.F32 else out.dtype
-    height, width = map(values.integer, _patch(rows, columns, threads))
+    precision = product.precision
+    dtype = FLOAT64 if precision.step else FLOAT32 if values.type_of(out.dtype) is Type.F32 else out.dtype
+    height, width = map(
+        values.integer, _patch(rows, columns, threads, _REGISTERS_FOR_SUMS // (1 + bool(precision.step)))
+    )
     down, across = values.divide(rows, height), values.divide(columns, width)
     top, left = values.counter("top", down), values.counter("left", across)
     row, column = values.counter("row", height), values.counter("column", width)
@@ -42,7 +46,7 @@ def register_tiled(product: TileGemm, threads: int) -> Body:
     place = {i: values.add(values.multiply(row, down), top), j: values.add(values.multiply(column, across), left)}
 
     def loaded(element: Element) -> Value:
-        return numbers.convert(read(substitute(element, place)), element.dtype, dtype)
+        return numbers.gemm_operand(product, substitute(element, place), dtype)
 
     def over_patch(statement: Stmt) -> Loop:
         return Loop(row, ZERO, height, (Loop(column, ZERO, width, (statement,)),))
@@ -54,17 +58,24 @@ def register_tiled(product: TileGemm, threads: int) -> Body:
         Loop(column, ZERO, width, (Write(cell(rights, column), loaded(product.right)),)),
         over_patch(Write(total, numbers.exact(numbers.operate("+", read(total), term, dtype), dtype))),
     )
+    whole_depth = Loop(k, ZERO, depth, step)
+    if precision.step and (accumulator := parse_dtype(precision.accumulator)):
+        size = values.integer(precision.step)
+        number, offset = values.counter("step", values.divide(depth, size)), values.counter("offset", size)
+        terms = Loop(offset, ZERO, size, (Assign(k, values.add(values.multiply(number, size), offset)), *step))
+        rounded = numbers.convert(numbers.convert(read(total), dtype, accumulator), accumulator, dtype)
+        whole_depth = Loop(number, ZERO, values.divide(depth, size), (terms, over_patch(Write(total, rounded))))
     before, target, after = _staged(product)
     body = (
         *(Allocate(each, each.shape) for each in (sums, lefts, rights)),
-        over_patch(Write(total, loaded(out))),
-        Loop(k, ZERO, depth, step),
+        over_patch(Write(total, numbers.convert(read(substitute(out, place)), out.dtype, dtype))),
+        whole_depth,
         over_patch(Write(substitute(target, place), numbers.convert(read(total), dtype, out.dtype))),
     )
     return (*before, ParallelFor((top, left), (down, across), body, is_disjoint=True), *after)
 
 
-def _patch(rows: Value, columns: Value, threads: int) -> tuple[int, int]:
+def _patch(rows: Value, columns: Value, threads: int, most_sums: int) -> tuple[int, int]:
     """The height and width that keep the busiest thread busy for the shortest time. They divide the tile's."""
     sizes = [values.constant(extent) or 1 for extent in (rows, columns)]
     sides = ([side for side in range(1, _LONGEST_SIDE + 1) if size % side == 0] for size in sizes)
@@ -74,7 +85,7 @@ def _patch(rows: Value, columns: Value, threads: int) -> tuple[int, int]:
         rounds = -(-sizes[0] * sizes[1] // (height * width * threads))
         return rounds * (height * width + _LOAD_COST * (height + width)), width
 
-    height, width = min((x for x in pairs(*sides) if x[0] * x[1] * threads <= _REGISTERS_FOR_SUMS), key=cost)
+    height, width = min((x for x in pairs(*sides) if x[0] * x[1] * threads <= most_sums), key=cost)
     return height, width
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from minitir.codegen.cuda import record
 from minitir.codegen.cuda.pointers import Pointer
-from minitir.codegen.flat.floats import FORMATS, Format
+from minitir.codegen.flat.floats import FORMATS, KEPT_BITS, Format
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST
 from minitir.codegen.flat.operations import Op
 from minitir.codegen.numpy_types import Array, bits_of, dtype_named
@@ -96,6 +96,9 @@ _OPERATIONS: dict[str, Any] = {
     Op.MAX: lambda left, right: left if left > right else right,
     Op.WRAP: lambda bits, value: _signed(value, bits),
     Op.SATURATE: lambda value, most: type(value)(most if value > most else -most if value < -most else value),
+    Op.CHOP: lambda name, value: (value.view(np.int32) & KEPT_BITS[name]).view(np.float32),
+    Op.FLUSH: lambda value: value * 0 if abs(value) < 2.0**-126 else value,
+    "unfused_mul": operator.mul,
     "field": lambda bits, byte, position: byte >> (position * bits & 7) & (1 << bits) - 1,
     "view": lambda unit, pointer: pointer.viewed(unit),
     "stack": lambda unit, count: running.surroundings.local_memory(count * np.dtype(unit).itemsize).viewed(unit),
@@ -177,6 +180,8 @@ def _values(name: str) -> Array:
 
 @_implements(Op.ROUND)
 def _round(name: str, value: Any) -> Any:
+    if name == "tfloat32":
+        return (value.view(np.int32) + 0x1000 & KEPT_BITS[name]).view(np.float32) if np.isfinite(value) else value
     return np.float32(_types(name)[0](value)) if FORMATS[name].mantissa else _decode(name, _encode(name, value))
 
 

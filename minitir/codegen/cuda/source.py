@@ -36,7 +36,7 @@ from minitir.codegen.flat.nodes import (
     While,
     Write,
 )
-from minitir.codegen.flat.operations import Op
+from minitir.codegen.flat.operations import UNFUSED, Op
 from minitir.codegen.flat.traversal import found, holds
 from minitir.codegen.writer import Symbol, Writer
 from minitir.diagnostics.faults import CannotRun
@@ -108,6 +108,8 @@ class CudaWriter(Writer):
         match value:
             case Number(type=Type.F64):
                 return self.call(Op.F64, super().value(value))
+            case Apply(op=Op.MUL) if value.parameter == UNFUSED:
+                return self.call("unfused_mul", *value.args)
             case Apply(op=Op.SHL) if (value.low, value.high) == (LOWEST, HIGHEST):
                 return self.call("wrapping_shl", *value.args)
         return super().value(value, tightness)

@@ -41,6 +41,8 @@ FORMATS = {
     "float4_e2m1fn": Format(2, 1, 1, "none"),
 }
 
+# The bits of a `float32` that these types have.
+KEPT_BITS = {"bfloat16": -1 << 16, "tfloat32": -1 << 13}
 
 # By the name that C gives them, with the number of their arguments.
 LIBM = {

@@ -55,7 +55,7 @@ class Layout:
             return "float32"
         if dtype.kind == "bool" or dtype.bits < _BYTE or dtype.element in FORMATS:
             return f"uint{max(dtype.bits, _BYTE)}"
-        return "int64" if dtype.element == "uint64" else dtype.element
+        return {"uint64": "int64", "tfloat32": "float32"}.get(dtype.element, dtype.element)
 
     def units(self, storage: Storage, bits: int | None = None) -> Value:
         """How many of its own units it takes, or how many of `bits` each."""

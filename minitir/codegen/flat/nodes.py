@@ -17,6 +17,7 @@ from minitir.diagnostics.faults import CannotRun, KernelFault
 from minitir.diagnostics.findings import Finding, Label
 from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import Buffer, DType, Var
+from minitir.model.precision import GemmPrecision
 
 LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
 
@@ -273,6 +274,7 @@ class TileGemm(Stmt):
 
     names: tuple[Name, Name, Name]
     extents: tuple[Value, Value, Value]
+    precision: GemmPrecision
     out: Element
     left: Element
     right: Element

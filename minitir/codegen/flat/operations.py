@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from enum import Enum
 
+UNFUSED = "unfused"  # As the parameter of a float's `ADD`, `SUB` or `MUL`: it may not become a part of an FMA.
+
 
 class Op(str, Enum):
     """A member's value is Python's operator for it, or else its name in every target's prelude."""
@@ -25,4 +27,6 @@ class Op(str, Enum):
     # Floats. The parameter of a conversion is "unsigned" if its integer is a `uint64`.
     F32, F64, TO_INT, F32_TO_ODD, SATURATE = "f32", "f64", "to_int", "f32_to_odd", "saturate"
     ROUND, ENCODE, DECODE = "round_to", "encode", "decode"  # Their parameter is a float type.
+    CHOP = "chop"  # Rounds towards 0, to the precision of the float type that is its parameter.
+    FLUSH = "flush"  # A subnormal `float32` becomes 0.
     LIBM = "libm"  # Its parameter is the function's name.

@@ -11,12 +11,14 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Apply, Check, Failure, Storage, Type, Value
 from minitir.codegen.flat.operations import Op
-from minitir.codegen.lower import functions, memory, numbers
+from minitir.codegen.lower import cuda_operators, functions, memory, numbers
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN
 from minitir.ir.build import COMPARISONS, DIVISIONS
 from minitir.ir.dtypes import INT32, promote
 from minitir.ir.quoting import quote
+from minitir.model.folding import folded
+from minitir.model.precision import Arithmetic
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -62,6 +64,10 @@ def type_of(argument: ir.Argument) -> ir.DType:
 def lower(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
     expr = as_expr(argument)
     lane = values.ZERO if expr.dtype.lanes == 1 else lane
+    if lowering.arithmetic.is_cuda and isinstance(expr, ir.Binary | ir.Unary):
+        simpler = folded(expr, lowering.inlined)
+        if simpler is not expr:
+            return lowering.value(simpler, computed_type(lowering, expr), lane)
     match expr:
         case ir.Const():
             return numbers.number(expr.value, type_of(expr))
@@ -91,16 +97,49 @@ def lower(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
     raise CannotRun(expr.span, f"{quote(expr)} has no value that can be computed with")
 
 
+def arithmetic_of(lowering: Lowering, expr: ir.Expr) -> Arithmetic:
+    """In a vectorized loop, what is the same in all lanes stays a scalar."""
+
+    axis, definitions = lowering.context.vector_axis, lowering.definitions
+
+    def varies(node: ir.Node) -> bool:
+        named = (each for each in ir.walk(node) if isinstance(each, ir.Var))
+        return any(var == axis or (var in definitions and varies(definitions[var])) for var in named)
+
+    is_vector = expr.dtype.lanes != 1 or (axis is not None and varies(expr))
+    return lowering.arithmetic._replace(is_vector=is_vector)
+
+
+def computed_type(lowering: Lowering, expr: ir.Expr) -> ir.DType:
+    """That of `expr` in the compiler's output, which C's integer promotion may have widened."""
+    dtype = type_of(expr)
+    match expr:
+        case ir.Call(op="T.pow", args=(ir.Expr() as base, *_)) if type_of(base) == dtype:
+            return computed_type(lowering, base)
+        case ir.Call():
+            is_operator = expr.op in ("T.abs", "T.clamp")
+        case _:
+            is_operator = isinstance(expr, ir.Binary | ir.Unary) or (isinstance(expr, ir.Select) and not expr.lazy)
+    if not is_operator or lowering.arithmetic.promoted(dtype) == dtype:
+        return dtype
+    return arithmetic_of(lowering, expr).promoted(dtype)
+
+
+def promoted(lowering: Lowering, operand: ir.Argument, declared: ir.DType, dtype: ir.DType, lane: Value) -> Value:
+    """An operand of an operator on `declared` that computes in `dtype`."""
+    return converted(lowering, operand, dtype if type_of(operand) == declared else declared, lane)
+
+
 def converted(lowering: Lowering, argument: ir.Argument, target: ir.DType | None, lane: Value) -> Value:
     expr = as_expr(argument)
-    value, source = lower(lowering, expr, lane), type_of(expr)
+    value, source = lower(lowering, expr, lane), computed_type(lowering, expr)
     if isinstance(expr, ir.Const) and source.element == "float32" and target and target.element == "float64":
         return numbers.number(expr.value, target)  # A literal keeps the digits that were written.
     if source.is_integer:
-        value = _wrapped(lowering, value, expr)
+        value = _wrapped(lowering, value, expr, source)
     elif _is_unrounded(lowering, expr):
         value = numbers.rounded(value, source)
-    return numbers.convert(value, source, target or source, lowering.context.threads is not None)
+    return numbers.convert(value, source, target or type_of(expr), arithmetic_of(lowering, expr))
 
 
 def index(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
@@ -109,7 +148,7 @@ def index(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
     if type_of(expr).is_float:
         raise CannotRun(expr.span, f"{quote(expr)} is a float, where an integer is needed")
     with lowering.where(is_indexing=True):
-        if type_of(expr) == INT32:
+        if computed_type(lowering, expr) == INT32:
             return lower(lowering, expr, lane)
         value = converted(lowering, expr, None, lane)
     return values.as_integer(value) if value.type is Type.BOOL else value
@@ -165,8 +204,7 @@ def _is_unrounded(lowering: Lowering, expr: ir.Expr) -> bool:
     return is_widened and isinstance(expr, ir.Binary)
 
 
-def _wrapped(lowering: Lowering, value: Value, expr: ir.Expr) -> Value:
-    dtype = type_of(expr)
+def _wrapped(lowering: Lowering, value: Value, expr: ir.Expr, dtype: ir.DType) -> Value:
     if not (lowering.checked and lowering.context.is_indexing and dtype == INT32) or values.fits(value, dtype):
         return values.wrap(value, dtype)
 
@@ -185,7 +223,7 @@ def _unary(lowering: Lowering, expr: ir.Unary, lane: Value) -> Value:
         return values.negate(lowering.condition(expr.operand, lane))
     if dtype.kind == "bool" or (expr.op == "~" and dtype.is_float):
         raise CannotRun(expr.span, f"`{expr.op}` has no meaning for `{dtype}`")
-    value = converted(lowering, expr.operand, None, lane)
+    value = converted(lowering, expr.operand, computed_type(lowering, expr), lane)
     return numbers.negative(value) if expr.op == "-" else values.subtract(values.integer(-1), value)
 
 
@@ -208,10 +246,15 @@ def _binary(lowering: Lowering, expr: ir.Binary, lane: Value) -> Value:
     if dtype.is_float and op in ir.build.BITWISE:
         raise CannotRun(expr.span, f"`{op}` has no meaning for `{dtype}`")
 
+    arithmetic = arithmetic_of(lowering, expr) if dtype.bits < 32 else lowering.arithmetic
+    if op == "+" and arithmetic.fuses(dtype) and (fused := _fused(lowering, expr, lane)):
+        return fused
+    wide = arithmetic.promoted(dtype)
+
     def operand(side: ir.Expr) -> Value:
-        if type_of(side) == dtype and (numbers.is_modular(op, dtype) or _is_unrounded(lowering, expr)):
+        if type_of(side) == dtype == wide and (numbers.is_modular(op, dtype) or _is_unrounded(lowering, expr)):
             return lower(lowering, side, lane)
-        return converted(lowering, side, dtype, lane)
+        return promoted(lowering, side, dtype, wide, lane)
 
     with lowering.where(is_indexing=lowering.context.is_indexing and op not in _FORGIVING):
         left, right = operand(expr.left), operand(expr.right)
@@ -221,16 +264,32 @@ def _binary(lowering: Lowering, expr: ir.Binary, lane: Value) -> Value:
         problem = Failure("division-by-zero", message, "guard the division, or keep the divisor from being 0")
         check = Check(expr.right.span if expr.right.span.end else expr.span, lambda _: problem)
         right = Apply(Type.INT, Op.NONZERO, (right,), check, low=right.low or 1, high=max(right.high, 1))
-    result = numbers.operate(op, left, right, dtype, lowering.context.threads is not None)
+    if arithmetic.is_cuda:
+        result = cuda_operators.operate(op, left, right, dtype, arithmetic)
+    else:
+        result = numbers.operate(op, left, right, dtype, arithmetic.on_gpu)
     is_rounded = result.type is Type.F32 and op not in ("min", "max") and not _is_unrounded(lowering, expr)
     return numbers.rounded(result, dtype) if is_rounded else result
+
+
+def _fused(lowering: Lowering, total: ir.Binary, lane: Value) -> Value | None:
+    """The sum as one FMA, if a side is a product of vectors. The left one has priority."""
+    dtype = type_of(total)
+    for side, addend in ((total.left, total.right), (total.right, total.left)):
+        product = lowering.inlined.get(side, side) if isinstance(side, ir.Var) else side
+        if not isinstance(product, ir.Binary) or product.op != "*" or type_of(product) != dtype:
+            continue
+        if arithmetic_of(lowering, product).is_vector:
+            operands = (converted(lowering, each, dtype, lane) for each in (product.left, product.right, addend))
+            return numbers.rounded(values.libm("fma", *operands), dtype)
+    return None
 
 
 def _select(lowering: Lowering, expr: ir.Select, lane: Value) -> Value:
     condition, dtype = lowering.condition(expr.condition, lane), type_of(expr)
 
     def arm(side: ir.Expr) -> Callable[[], Value]:
-        return lambda: converted(lowering, side, dtype, lane)
+        return lambda: promoted(lowering, side, dtype, computed_type(lowering, expr), lane)
 
     # TVM turns a `T.Select` between loads into a branch, and kernels rely on that to stay in bounds.
     loads = any(isinstance(node, ir.Load) for node in ir.walk((expr.then, expr.otherwise)))

@@ -16,6 +16,7 @@ from minitir.codegen.flat.nodes import Check, Failure, Name, Space, Storage, Val
 from minitir.codegen.lower import calls, expressions, numbers, statements
 from minitir.diagnostics.source import Span
 from minitir.model.kernel import Model
+from minitir.model.precision import Arithmetic, arithmetic_of
 from minitir.model.sites import Site
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Context(NamedTuple):
     in_parallel_for: bool = False
     in_loop: bool = False  # Whether a loop lies between here and `hoisted`.
     is_indexing: bool = False  # Whether the value becomes an index, so that overflow is a fault.
+    vector_axis: ir.Var | None = None  # The variable of the loop that the compiler vectorizes.
     depth: int = 0  # Of the expression.
     combiner: ir.Call | None = None  # The `T.comm_reducer` of the nearest `reduce_scope`.
     result: Storage | None = None  # Where `return` leaves its value.
@@ -53,6 +55,7 @@ class Lowering:
         self.lane_bounds: dict[Storage, tuple[int, int]] = {}  # They show that an index counts from the end.
         self.pointers: dict[ir.Var, Pointer] = {}
         self.definitions: dict[ir.Var, ir.Expr] = {}
+        self.inlined: dict[ir.Var, ir.Expr] = {}  # The definitions that the compiler substitutes.
         self.buffers: dict[ir.Buffer, Placement] = {}
         self.safe_values: dict[ir.Buffer, ir.Expr] = {}
         self.index_parts: set[ir.Var | ir.Buffer] = set()
@@ -65,6 +68,10 @@ class Lowering:
     @property
     def model(self) -> Model:
         return self.context.model
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return arithmetic_of(self.semantics, self.context.threads is not None)
 
     # Where statements go
 

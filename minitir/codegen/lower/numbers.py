@@ -7,25 +7,26 @@ import struct
 from dataclasses import replace
 
 from minitir.codegen.flat import values
-from minitir.codegen.flat.floats import FORMATS
-from minitir.codegen.flat.nodes import LOWEST, Apply, Number, Type, Value
+from minitir.codegen.flat.floats import FORMATS, KEPT_BITS
+from minitir.codegen.flat.nodes import LOWEST, Apply, Element, Number, TileGemm, Type, Value
 from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.values import ONE, ZERO, call, integer, libm, type_of
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.ir import DType
 from minitir.ir.build import COMPARISONS
-from minitir.ir.dtypes import STORED_AS
+from minitir.ir.dtypes import FLOAT32, STORED_AS
+from minitir.model.precision import ON_CPU, TF32, Arithmetic
 
-_FLOATS = {"float32", "float64", *FORMATS}
+_FLOATS = {"float32", "float64", TF32, *FORMATS}
 _INTEGER_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
-_LARGEST = {"float32": 3.4028234663852886e38, "float64": 1.7976931348623157e308}
+_LARGEST = {32: 3.4028234663852886e38, 64: 1.7976931348623157e308}
 _RING = {"+": values.add, "-": values.subtract, "*": values.multiply}
 
 
 def element_type(dtype: DType, span: Span) -> DType:
     """The type of one lane, if it is one that can be computed with."""
-    element = STORED_AS.get(dtype.element, dtype.element)
+    element = TF32 if dtype.element == TF32 else STORED_AS.get(dtype.element, dtype.element)
     if dtype.kind == "unknown":
         hint = "" if element == "unknown" else f"; give `{element}` a value, as in `--set {element}=float32`"
         raise CannotRun(span, f"the type of this value is not known{hint}")
@@ -51,7 +52,7 @@ def number(value: float, dtype: DType) -> Value:
 def extreme(dtype: DType, highest: bool) -> Value:
     """The largest or smallest finite value."""
     if dtype.is_float:
-        largest = _LARGEST.get(dtype.element) or FORMATS[dtype.element].largest
+        largest = _LARGEST.get(dtype.bits) or FORMATS[dtype.element].largest
         return Number(type_of(dtype), largest if highest else -largest)
     if dtype.kind == "uint" or dtype.kind == "bool":
         return number(-1 if highest else 0, dtype)
@@ -60,7 +61,7 @@ def extreme(dtype: DType, highest: bool) -> Value:
 
 def rounded(value: Value, dtype: DType) -> Value:
     is_rounded = isinstance(value, Apply) and (value.op, value.parameter) == (Op.ROUND, dtype.element)
-    if is_rounded or dtype.element not in FORMATS:
+    if is_rounded or dtype.element not in (*FORMATS, TF32):
         return value
     return call(Op.ROUND, Type.F32, value, parameter=dtype.element)
 
@@ -69,33 +70,52 @@ def truth(value: Value) -> Value:
     return value if value.type is Type.BOOL else values.compare("!=", value, values.zero_of(value.type))
 
 
-def convert(value: Value, source: DType, target: DType, on_gpu: bool = False) -> Value:
-    """`value` must be exact. A GPU saturates where a CPU gives no defined result."""
+def convert(value: Value, source: DType, target: DType, arithmetic: Arithmetic = ON_CPU) -> Value:
+    """`value` must be exact."""
     if source == target:
         return value
     if target.kind == "bool":
         return truth(value)
     if source.kind == "bool":
         return values.select(value, number(1, target), number(0, target))
+    if source.element == TF32:
+        value = chopped(value, TF32)
     if target.is_integer:
-        if source.is_float:
-            value = call(Op.TO_INT, Type.INT, value, parameter="unsigned" if target.element == "uint64" else None)
-            low, high = values.range_of(target)
-            if on_gpu and target.bits == 32:
-                value = values.minimum(values.maximum(value, integer(low)), integer(high))
-        return values.wrap(value, target)
+        return values.wrap(_to_integer(value, source, target, arithmetic) if source.is_float else value, target)
+    if arithmetic.is_cuda and source.is_integer and target.element in KEPT_BITS and not isinstance(value, Number):
+        return chopped(convert(value, source, FLOAT32), target.element)  # As CUTLASS's constructors do.
     kind = type_of(target)
     if isinstance(value, Number) and not (source.element == "uint64" and value.low < 0):
         value = number(value.value, replace(target, element=f"float{max(target.bits, 32)}"))
     elif source.element == "uint64" and value.low < 0:
         value = call(Op(kind.value), kind, value, parameter="unsigned")
-    elif value.type is Type.F64 and target.element == "float16":  # The compilers round it once.
+    elif value.type is Type.F64 and target.element == "float16" and not arithmetic.is_cuda:  # LLVM rounds it once.
         value = call(Op.F32_TO_ODD, kind, value)
     elif value.type is not kind:
         value = call(Op(kind.value), kind, value)
-    if on_gpu and target.bits <= 8:
+    if arithmetic.on_gpu and target.bits <= 8:
         value = call(Op.SATURATE, kind, value, extreme(target, highest=True))
     return rounded(value, target)
+
+
+def _to_integer(value: Value, source: DType, target: DType, arithmetic: Arithmetic) -> Value:
+    if target.element == "uint64":
+        value = libm("fmax", value, Number(value.type, 0.0)) if arithmetic.is_cuda else value
+        return call(Op.TO_INT, Type.INT, value, parameter="unsigned")
+    value = call(Op.TO_INT, Type.INT, value)
+    if limits := arithmetic.saturates_to(source, target):
+        low, high = values.range_of(limits)
+        return values.minimum(values.maximum(value, integer(low)), integer(high))
+    return value
+
+
+def chopped(value: Value, name: str) -> Value:
+    return call(Op.CHOP, Type.F32, value, parameter=name)
+
+
+def gemm_operand(gemm: TileGemm, element: Element, dtype: DType) -> Value:
+    value = chopped(values.read(element), TF32) if gemm.precision.truncates else values.read(element)
+    return convert(value, element.dtype, dtype)
 
 
 def to_bits(value: Value, dtype: DType) -> Value:

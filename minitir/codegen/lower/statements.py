@@ -91,7 +91,10 @@ def let(lowering: Lowering, var: ir.Var, value: ir.Expr) -> None:
         lowering.vectors[var] = expressions.materialized(lowering, value, var.name, dtype)
         return
     # Index arithmetic is wrapped only where it is looked at, which keeps loops over it simple.
-    is_plain = dtype == INT32 == value.dtype and not any(isinstance(node, ir.Load) for node in ir.walk(value))
+    is_pure = not any(isinstance(node, ir.Load) for node in ir.walk(value))
+    is_plain = dtype == INT32 == value.dtype and is_pure
+    if is_pure and lowering.semantics.has_flat_lets and var.dtype == value.dtype:
+        lowering.inlined[var] = value
     with lowering.where(is_indexing=var in lowering.index_parts):
         lowering.scalars[var] = lowering.bind(
             var.name, lowering.raw(value) if is_plain else lowering.value(value, dtype)

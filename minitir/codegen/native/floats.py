@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from numba import types
 
-from minitir.codegen.flat.floats import FORMATS, Format
+from minitir.codegen.flat.floats import FORMATS, KEPT_BITS, Format
 from minitir.codegen.flat.operations import Op
 from minitir.codegen.native.registers import F32, F64, I32, I64, Reg
 from minitir.codegen.native.table import Emitting, Table
@@ -21,13 +21,13 @@ def encoded(value: Reg, name: str) -> Reg:
     """The bits of `value` in the format `name`, as a 64-bit integer."""
     if name == "float64":
         return value.as_bits(I64)
-    return (value.as_bits(I32) if name == "float32" else _narrowed(value, FORMATS[name])).resized(I64)
+    return (_narrowed(value, FORMATS[name]) if name in FORMATS else value.as_bits(I32)).resized(I64)
 
 
 def decoded(code: Reg, name: str) -> Reg:
     if name == "float64":
         return code.as_bits(F64)
-    return code.resized(I32).as_bits(F32) if name == "float32" else _widened(code.resized(I32), FORMATS[name])
+    return _widened(code.resized(I32), FORMATS[name]) if name in FORMATS else code.resized(I32).as_bits(F32)
 
 
 def _narrowed(value: Reg, form: Format) -> Reg:
@@ -92,4 +92,15 @@ def enter_conversions(table: Table, codec: Codec) -> None:
 
     @table.op(Op.ROUND, result=types.float32)
     def round_to(at: Emitting, value: Reg) -> Reg:
+        if "tfloat32" in at.parameters:  # CUTLASS takes a tie away from 0.
+            bits = value.as_bits(I32)
+            return (bits & _INFINITY).equals(_INFINITY).pick(bits, bits + 0x1000 & KEPT_BITS["tfloat32"]).as_bits(F32)
         return codec.decoded(codec.encoded(value, *at.parameters), *at.parameters)
+
+    @table.op(Op.CHOP, result=types.float32)
+    def chop(at: Emitting, value: Reg) -> Reg:
+        return (value.as_bits(I32) & KEPT_BITS[at.parameters[0]]).as_bits(F32)
+
+    @table.op(Op.FLUSH, result=types.float32)
+    def flush(at: Emitting, value: Reg) -> Reg:
+        return (value.as_bits(I32) & _INFINITY).equals(0).pick(value * 0.0, value)

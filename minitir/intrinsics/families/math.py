@@ -7,6 +7,7 @@ from functools import reduce
 from minitir.intrinsics.effects import Effects, OperandFault
 from minitir.intrinsics.operands import row, type_of
 from minitir.intrinsics.registry import Family
+from minitir.ir.build import integer_value
 from minitir.ir.dtypes import BOOL, FLOAT32, INT32, UINT32, promote
 from minitir.ir.nodes import Argument, Call
 from minitir.targets.compilers import Compiler
@@ -69,7 +70,8 @@ def _promoted(*values: Argument) -> Effects:
 
 @intrinsic("pow")
 def power(x: Argument, y: Argument) -> Effects:
-    return _promoted(x, y)
+    is_product = (integer_value(y) or 0) > 0
+    return _promoted(x) if is_product else _promoted(x, y)
 
 
 @intrinsic("align_up")

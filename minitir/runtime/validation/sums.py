@@ -16,10 +16,11 @@ from minitir.codegen.flat.evaluation import evaluate
 from minitir.codegen.flat.nodes import Apply, Body, Element, Name, Program, Read, Stmt, Storage, Type, Value
 from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import bodies, found, walk
+from minitir.model.precision import TF32
 from minitir.runtime.validation.tolerances import HALVES, Rounding, coarsest
 
 _Variable = Name | Storage
-_CONVERSIONS = (Op.F32, Op.F64, Op.F32_TO_ODD, Op.SATURATE, Op.ROUND)
+_CONVERSIONS = (Op.F32, Op.F64, Op.F32_TO_ODD, Op.SATURATE, Op.ROUND, Op.CHOP, Op.FLUSH)
 _COMPUTED_IN = {Type.F32: "float32", Type.F64: "float64"}
 
 
@@ -95,11 +96,11 @@ class _Interpreter:
                 chosen = self._tested([level.condition for level in levels])  # As in `if thread == 0`.
                 threads = tuple(level for level in self._thread if level.name not in chosen)
                 self._write(element, _added(*parts) if op == "add" else _derived(*parts), levels + threads)
-            case flat.TileGemm(names=names, extents=extents, out=out):
+            case flat.TileGemm(names=names, extents=extents, out=out, precision=precision):
                 factors = (self._sum(values.read(each)) for each in (statement.left, statement.right))
-                term = _derived(*factors, _Sum(Rounding(has_products=True)))
+                term = _derived(*factors, _Sum(Rounding(TF32 if precision.truncates else "float64", has_products=True)))
                 inner = (*levels, *map(self._loop, names, extents))
-                self._write(out, _added(self._sum(values.read(out)), term), inner)
+                self._write(out, _added(self._sum(values.read(out)), term), inner, step=precision.step or 1)
             case flat.Loop():
                 self.body(statement.body, (*levels, self._loop(statement.name, statement.stop, statement.start)))
             case flat.Grid() | flat.ParallelFor():
@@ -184,8 +185,14 @@ class _Interpreter:
         return self._loops([theirs for theirs, ours in pairs if theirs != ours])
 
     def _write(
-        self, element: Element, total: _Sum, levels: tuple[_Level, ...], shifted: frozenset[Name] = frozenset()
+        self,
+        element: Element,
+        total: _Sum,
+        levels: tuple[_Level, ...],
+        shifted: frozenset[Name] = frozenset(),
+        step: int = 1,
     ) -> None:
+        """`step` terms are added for each rounding."""
         storage = element.storage
         if storage in total.grown:
             around = self._since_reset(storage, levels)
@@ -196,7 +203,7 @@ class _Interpreter:
             visits = prod(level.trips or 1 for level in around) // size if size else 0
             if visits > prod(level.trips or 1 for level in summing):
                 summing = [_Level(None, visits), *(level for level in summing if level.trips is None)]
-            total = self._accumulated(storage, total, summing, element.dtype.element in HALVES)
+            total = self._accumulated(storage, total, summing, element.dtype.element in HALVES, step)
             total = total._replace(rounding=_joined([total.rounding], element.dtype.element))
         self._store(storage, total, levels)
 
@@ -208,13 +215,15 @@ class _Interpreter:
         tested = self._tested([level.condition for level in reset[shared:]])
         return [level for n, level in enumerate(levels) if n >= shared or level.name in tested]
 
-    def _accumulated(self, variable: _Variable, total: _Sum, loops: list[_Level], is_narrow: bool) -> _Sum:
+    def _accumulated(
+        self, variable: _Variable, total: _Sum, loops: list[_Level], is_narrow: bool, step: int = 1
+    ) -> _Sum:
         before = self.held.get(variable, _Sum()).terms
         steps = prod(level.trips or 1 for level in loops)
         terms = before + max(total.terms - before, 1) * steps
         if any(level.trips is None for level in loops):
             steps, terms = max(steps, self._longest_axis), max(terms, self._longest_axis)
-        own = Rounding(terms=terms, narrow_terms=steps if is_narrow else 1)
+        own = Rounding(terms=terms, narrow_terms=max(steps // step, 1) if is_narrow else 1)
         return total._replace(rounding=_joined([total.rounding, own]), terms=terms)
 
     def _store(self, variable: _Variable, total: _Sum, levels: tuple[_Level, ...]) -> None:
@@ -225,7 +234,7 @@ class _Interpreter:
 
 
 def _rounds_to(value: Value) -> str:
-    return str(value.parameter) if isinstance(value, Apply) and value.op is Op.ROUND else ""
+    return str(value.parameter) if isinstance(value, Apply) and value.op in (Op.ROUND, Op.CHOP) else ""
 
 
 def _derived(*parts: _Sum) -> _Sum:

@@ -9,11 +9,12 @@ import numpy as np
 
 from minitir.codegen.numpy_types import Array, is_float
 from minitir.diagnostics.errors import MinitirError
+from minitir.model.precision import TF32
 
-HALVES = ("float16", "bfloat16")
+HALVES = ("float16", TF32, "bfloat16")  # TF32 has the precision of float16, and a GEMM truncates to it.
 # From the finest type to the coarsest: the relative error of one rounding, and room for a few dozen.
-_ROUNDOFF = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
-_SLACK = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 3e-2}
+_ROUNDOFF = {"float64": 2.0**-53, "float32": 2.0**-24, "float16": 2.0**-11, TF32: 2.0**-10, "bfloat16": 2.0**-8}
+_SLACK = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, TF32: 1e-2, "bfloat16": 3e-2}
 CAP = 0.05
 _DRIFT = 3  # A sum's error grows with the root of its length. This many roundings for each cover millions of sums.
 _ROUNDINGS = 16  # Those outside the sums.
@@ -25,7 +26,7 @@ class Rounding(NamedTuple):
 
     dtype: str = "float64"  # The coarsest type of 16 bits or more that it rounds to.
     terms: int = 1  # Of its longest sum.
-    narrow_terms: int = 1  # Of the longest whose running total is held in 16 bits.
+    narrow_terms: int = 1  # The most times that a running total is rounded to 16 bits.
     has_products: bool = False  # Whether one is a matrix product, which the wide run leaves in float32.
 
 

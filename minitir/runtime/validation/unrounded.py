@@ -33,6 +33,7 @@ from minitir.codegen.numpy_types import numpy_dtype
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import relax
 from minitir.ir.dtypes import FLOAT32, FLOAT64
+from minitir.model.precision import GemmPrecision
 from minitir.runtime.kernel_runner import KernelRunner, Runner
 from minitir.runtime.runner import RelaxRunner
 from minitir.runtime.validation.tolerances import HALVES
@@ -100,8 +101,10 @@ def _with_storages(program: Program, storages: Collection[Storage], dtype: ir.DT
 def _without_halves(program: Program, input_types: Collection[str]) -> Program:
     def change(node: flat.Node) -> flat.Node | Body:
         match node:
-            case Apply(op=Op.ROUND, args=(value,)) if node.parameter in HALVES:
+            case Apply(op=Op.ROUND | Op.CHOP | Op.FLUSH, args=(value,)) if node.parameter in (*HALVES, None):
                 return value
+            case flat.TileGemm():
+                return replace(node, precision=GemmPrecision())
             case Print():
                 return ()
         return node

@@ -9,7 +9,7 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Value
-from minitir.codegen.lower import expressions, numbers, pointers
+from minitir.codegen.lower import expressions, pointers
 from minitir.codegen.lower.calls import math
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.intrinsics import is_modelled
@@ -39,7 +39,7 @@ def _call_extern(at: Invocation) -> Value | None:
         if len(given) != _DEVICE_LIBRARY[overloaded]:
             at.refuse(f"gives `{symbol}` the wrong number of arguments")
         operands = [lowering.value(each, at.dtype, at.lane) for each in given]
-        return numbers.rounded(math.real_function(overloaded, operands), at.dtype)
+        return math.real_function(lowering, overloaded, operands, at.dtype, is_fast=symbol.startswith("__"))
     args: list[Value] = []
     dtypes = [VOID if at.call.dtype.kind in ("void", "handle") else _c_type(at, at.call.dtype)]
     for each in given:

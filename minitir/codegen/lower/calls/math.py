@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import LIBM
-from minitir.codegen.flat.nodes import Number, Value
-from minitir.codegen.flat.operations import Op
+from minitir.codegen.flat.nodes import Apply, Number, Type, Value
+from minitir.codegen.flat.operations import UNFUSED, Op
 from minitir.codegen.flat.values import ONE, ZERO, call, integer, libm
-from minitir.codegen.lower import expressions, numbers
+from minitir.codegen.lower import cuda_operators, expressions, libdevice, numbers
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.ir.dtypes import FLOAT32, INT64
+
+if TYPE_CHECKING:
+    from minitir.codegen.lower.lowering import Lowering
 
 _OF_LIBM = LIBM.keys() - {"fabs", "fmin", "fmax"}  # `T.fabs` takes integers too, and no compiler has the other two.
 _SAME_AS = {
@@ -23,6 +28,7 @@ _OPERATORS = {
     "ieee_add": "+", "ieee_sub": "-", "ieee_mul": "*", "ieee_fdiv": "/", "fmul": "*",
     "add2": "+", "sub2": "-", "mul2": "*", "min2": "min", "max2": "max",
 }  # fmt: skip
+_MAX_FACTORS = 256
 _AWAY = "ties-away-from-zero"
 _WHOLE = ("floor", "ceil", "trunc", "round", "nearbyint")
 
@@ -38,22 +44,52 @@ def _operands(at: Invocation, dtype: ir.DType, count: int = 1) -> list[Value]:
     return operands
 
 
-def real_function(name: str, operands: list[Value]) -> Value:
-    kind = operands[0].type
-    one = Number(kind, 1.0)
-    match name:
-        case "rsqrt":
-            return call(Op.DIV, kind, one, libm("sqrt", *operands))
-        case "fast_rcp":
-            return call(Op.DIV, kind, one, *operands)
-        case "sigmoid":
-            return call(Op.DIV, kind, one, call(Op.ADD, kind, one, libm("exp", numbers.negative(operands[0]))))
-    return libm(name, *operands)
+def real_function(
+    lowering: Lowering, name: str, operands: list[Value], dtype: ir.DType, is_fast: bool = False
+) -> Value:
+    """The result is exact in `dtype`. With `is_fast`, it is CUDA's intrinsic, such as `__expf`."""
+    arithmetic, kind = lowering.arithmetic, operands[0].type
+    one, result = Number(kind, 1.0), None
+    if name == "sigmoid":
+        steps = dtype if arithmetic.is_cuda else FLOAT32  # TileLang expands it before C++ rounds each operation.
+        power = real_function(lowering, "exp", [numbers.negative(operands[0])], steps)
+        name, operands = "fast_rcp", [numbers.rounded(call(Op.ADD, kind, one, power), steps)]
+    if name == "nextafter" and arithmetic.is_cuda and dtype.bits == 16:
+        return _next_half(dtype, *(lowering.bind("operand", each) for each in operands))
+    if arithmetic.is_cuda and kind is Type.F32 and (is_fast or arithmetic.fast_math):
+        result = libdevice.fast(name, operands, arithmetic.fast_math)
+    if arithmetic.is_cuda and kind is Type.F32 and dtype.bits == 32:
+        result = result or libdevice.accurate(lowering, name, operands)
+    if not result and name in ("rsqrt", "fast_rcp"):
+        result = call(Op.DIV, kind, one, libm("sqrt", *operands) if name == "rsqrt" else operands[0])
+        result = cuda_operators.flushed(result) if arithmetic.fast_math and kind is Type.F32 else result
+    return numbers.rounded(result or libm(name, *operands), dtype)
+
+
+def _next_half(dtype: ir.DType, start: Value, goal: Value) -> Value:
+    """The next `float32` gives the direction, and the sign if `start` is 0."""
+    near = libm("nextafter", start, goal)
+    grows = values.compare(">", libm("fabs", near), libm("fabs", start))
+    code = values.add(numbers.to_bits(libm("fabs", start), dtype), values.select(grows, ONE, integer(-1)))
+    moves = values.some(values.compare("<", start, goal), values.compare(">", start, goal))
+    return values.select(moves, libm("copysign", numbers.from_bits(code, dtype), near), near)
+
+
+def _whole_power(at: Invocation, count: int) -> Value:
+    """TileLang multiplies, in the type that the base has in C++."""
+    dtype = expressions.computed_type(at.lowering, at.call)
+    result = base = at.lowering.bind("base", at.operand("x", dtype))
+    for _ in range(count - 1):
+        result = at.lowering.bind("power", numbers.exact(numbers.operate("*", result, base, dtype), dtype))
+    return result
 
 
 @lowers(" ".join((*_OF_LIBM, "rsqrt", "fast_rcp", "sigmoid", *_SAME_AS)))
 def _real(at: Invocation) -> Value:
     name, dtype = _SAME_AS.get(at.name, at.name), at.dtype
+    count = ir.build.integer_value(at.optional("y")) or 0
+    if name == "pow" and at.lowering.arithmetic.is_cuda and 0 < count <= _MAX_FACTORS:
+        return _whole_power(at, count)
     if not dtype.is_float and name in _WHOLE:
         return _operands(at, dtype)[0]
     if not dtype.is_float and name == "fmod":
@@ -62,14 +98,17 @@ def _real(at: Invocation) -> Value:
     if name == "round" and at.lowering.semantics.rounds_ties_to_even and at.optional("rounding_mode") != _AWAY:
         name = "nearbyint"
     real = dtype if dtype.is_float else FLOAT32
-    result = numbers.rounded(real_function(name, _operands(at, real, LIBM.get(name, 1))), real)
-    return numbers.convert(result, real, dtype, at.on_gpu)
+    result = real_function(at.lowering, name, _operands(at, real, LIBM.get(name, 1)), real, at.name.startswith("__"))
+    return numbers.convert(result, real, dtype, at.lowering.arithmetic)
 
 
 @lowers(" ".join(_OPERATORS))
 def _operator(at: Invocation) -> Value:
     left, right = _operands(at, at.dtype, 2)
-    return numbers.exact(numbers.operate(_OPERATORS[at.name], left, right, at.dtype, at.on_gpu), at.dtype)
+    result = numbers.operate(_OPERATORS[at.name], left, right, at.dtype, at.on_gpu)
+    if isinstance(result, Apply) and at.dtype.is_float and not at.name.endswith("2"):
+        result = replace(result, parameter=UNFUSED)
+    return numbers.exact(result, at.dtype)
 
 
 @lowers("ldexp")
@@ -80,13 +119,16 @@ def _ldexp(at: Invocation) -> Value:
 
 @lowers("abs fabs abs2")
 def _absolute(at: Invocation) -> Value:
-    return numbers.absolute(_operands(at, at.dtype)[0], at.dtype)
+    dtype = expressions.computed_type(at.lowering, at.call)
+    (value,) = _operands(at, dtype)
+    return value if at.dtype.kind == "uint" else numbers.absolute(value, dtype)
 
 
 @lowers("clamp")
 def _clamp(at: Invocation) -> Value:
-    value, low, high = (at.operand(name, at.dtype) for name in ("dst", "min_val", "max_val"))
-    return numbers.operate("min", numbers.operate("max", value, low, at.dtype, at.on_gpu), high, at.dtype, at.on_gpu)
+    dtype, given = expressions.computed_type(at.lowering, at.call), map(at.argument, ("dst", "min_val", "max_val"))
+    value, low, high = (expressions.promoted(at.lowering, each, at.dtype, dtype, at.lane) for each in given)
+    return numbers.operate("min", numbers.operate("max", value, low, dtype, at.on_gpu), high, dtype, at.on_gpu)
 
 
 @lowers("isnan isinf isfinite")
@@ -118,7 +160,9 @@ def _count_bits(at: Invocation) -> Value:
     dtype = expressions.type_of(given)
     if not dtype.is_integer:
         at.refuse(f"has no meaning for `{dtype}`")
-    bits = values.wrap(at.lowering.value(given, lane=at.lane), ir.DType("", "uint", dtype.bits))
+    if at.name == "popcount" and dtype.kind == "uint":  # It needs no cast, so it stays promoted.
+        dtype = expressions.computed_type(at.lowering, expressions.as_expr(given))
+    bits = values.wrap(at.lowering.value(given, dtype, at.lane), ir.DType("", "uint", dtype.bits))
     if at.name == "popcount":
         return values.bounded(Op.POPCOUNT, (bits,), (0, 64))
     if at.name == "clz":

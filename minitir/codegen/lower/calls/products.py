@@ -14,6 +14,7 @@ from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile
 from minitir.codegen.lower.regions import Tile
 from minitir.intrinsics.tile_ops import Gemm
 from minitir.ir.dtypes import INT8, INT32
+from minitir.model.precision import gemm_precision
 
 _BYTES = tuple(map(values.integer, range(4)))  # Of a word.
 
@@ -64,7 +65,8 @@ def _gemm(at: Invocation, gemm: Gemm) -> None:
     i, j, k = values.counter("i", rows), values.counter("j", columns), values.counter("k", depth)
     entries = _entry(at, out, i, j), _entry(at, left, *(i, k)[::flip_left]), _entry(at, right, *(k, j)[::flip_right])
     unchecked = (flat.Element(e.storage, e.indices, e.dtype, e.is_flat, span=e.span) for e in entries)
-    lowering.emit(flat.TileGemm((i, j, k), (rows, columns, depth), *unchecked))
+    precision = gemm_precision(lowering.arithmetic, left.dtype, out.dtype, values.constant(depth))
+    lowering.emit(flat.TileGemm((i, j, k), (rows, columns, depth), precision, *unchecked))
     if (barrier := at.optional("mbar")) is not None:
         barriers.arrive_once(at, barrier)
 

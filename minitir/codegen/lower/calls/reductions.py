@@ -69,7 +69,7 @@ def _reduce(at: Invocation, reduce: Reduce) -> None:
                 has_nan = values.some(values.compare("!=", running, running), values.compare("!=", term, term))
                 result = values.select(has_nan, numbers.number(math.nan, dtype), result)
             lowering.emit(flat.Assign(running, result))
-        lowering.emit(flat.Write(out, numbers.convert(running, dtype, target.dtype, at.on_gpu)))
+        lowering.emit(flat.Write(out, numbers.convert(running, dtype, target.dtype, lowering.arithmetic)))
 
 
 @lowers_tile_op(Scan)
@@ -88,7 +88,7 @@ def _scan(at: Invocation, scan: Scan) -> None:
             here = [*offsets[:axis], position, *offsets[axis:]]
             term = converted(lowering, source.at(lowering, here, "reads"), dtype)
             lowering.emit(flat.Assign(running, combine(op, running, term, dtype)))
-            result = numbers.convert(running, dtype, target.dtype, at.on_gpu)
+            result = numbers.convert(running, dtype, target.dtype, lowering.arithmetic)
             lowering.emit(flat.Write(target.at(lowering, here, "writes"), result))
 
 

@@ -72,7 +72,7 @@ def _is_whole(tile: Tile) -> Value:
 
 
 def converted(lowering: Lowering, element: Element, dtype: ir.DType) -> Value:
-    return numbers.convert(values.read(element), element.dtype, dtype, lowering.context.threads is not None)
+    return numbers.convert(values.read(element), element.dtype, dtype, lowering.arithmetic)
 
 
 @lowers_tile_op(Copy)
@@ -120,7 +120,7 @@ def _transpose(at: Invocation, transpose: Transpose) -> None:
     with lowering.nest(source.shape, shared=regions.are_common(source, target)) as offsets:
         element, is_there = _guarded(lowering, source, offsets, "reads")
         value = values.select(is_there, values.read(element), memory.safe_value(lowering, source.buffer))
-        value = numbers.convert(value, source.dtype, target.dtype, at.on_gpu)
+        value = numbers.convert(value, source.dtype, target.dtype, lowering.arithmetic)
         element, is_there = _guarded(lowering, target, offsets[::-1], "writes")
         with lowering.when(is_there):
             lowering.emit(flat.Write(element, value))
