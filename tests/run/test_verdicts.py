@@ -42,7 +42,7 @@ def test_a_gemm_that_sums_in_float16_cannot_drop_a_step(values):
 def test_a_long_sum_in_bfloat16_is_inconclusive_until_the_user_accepts_its_error():
     run = minitir.compile(minitir.load(SUMS, "running_sum", N=512, dtype="bfloat16", total="bfloat16"))
     ones = np.ones(512, ml_dtypes.bfloat16) * np.where(np.arange(512) < 290, 1, 0).astype(ml_dtypes.bfloat16)
-    with fails(f"{INCONCLUSIVE}: the kernel is right apart from rounding, but a sum of 512 terms in bfloat16"):
+    with fails(f"{INCONCLUSIVE}: the kernel is right but for its rounding: a sum rounded to bfloat16 512 times"):
         assert_matches(run, lambda X: wide(X).sum(), ones)
     assert_matches(run, lambda X: wide(X).sum(), ones, rtol=0.2)
 

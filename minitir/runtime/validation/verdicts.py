@@ -180,7 +180,7 @@ class _Judge:
         if self._differences(self._actual, theirs, plausible).beyond:
             return self._by(found, f"because of rounding or overflow in {dtype}", help)
         reason = (
-            f"the kernel is right apart from rounding, but rounding a sum to {dtype} {self._rounding.narrow_terms:,} times "
+            f"the kernel is right but for its rounding: a sum rounded to {dtype} {self._rounding.narrow_terms:,} times "
             f"puts {found.beyond:,} of {self._actual.size:,} elements more than {tolerances.CAP:.0%} off"
         )
         return self._inconclusive(reason, help, found)

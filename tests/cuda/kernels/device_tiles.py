@@ -71,7 +71,7 @@ def large_tiles(length=20000, blocks=3):
             far = T.alloc_fragment((length,), "float32")
             for i in T.Parallel(32):
                 near[length - 1 - i] = A[block, i]
-                far[length - 1 - i] = A[block, i] * 3
+                far[length - 1 - i] = A[block, i] + 3
             for i in T.Parallel(32):
                 Out[block, i] = near[length - 32 + i] + far[length - 1 - i]
 
