@@ -26,7 +26,7 @@ RESTS_ON = {
     "runtime": ["codegen", "analysis"],
     "transform": ["analysis"],
     "fixes": ["parser", "transform"],
-    "project": ["analysis"],
+    "project": ["analysis", "parser"],
     "api": ["fixes", "project", "runtime"],
     "editor": ["api"],
     "testing": ["api"],

@@ -19,7 +19,7 @@ from minitir.ir import Function, PrimFunc
 from minitir.parser import Reader, deep_recursion
 from minitir.parser.program import Kernel, Program
 from minitir.parser.syntax import UnreadableSource, decode, from_text
-from minitir.parser.syntax.decoding import encoding_fault
+from minitir.parser.syntax.decoding import colour_fault
 from minitir.project.choices import chosen_rules, nearest_compiler
 from minitir.project.discovery import Discovery
 from minitir.project.inputs import Input, Pasted, path_of
@@ -70,8 +70,8 @@ def check_file(
             source, program, notices = _read(item, settings, disk, shortcut)
             if not program.kernels and not program.faults:
                 return FileResult(path), program
-            data = disk.read(item) if isinstance(item, str) and item.endswith(".py") else None
-            refusal = encoding_fault(data, source) if isinstance(data, bytes) else None
+            is_saved = isinstance(item, str) and item.endswith(".py") and isinstance(disk.read(item), bytes)
+            refusal = colour_fault(source) if source.had_colours and is_saved else None
             return _judged(source, program, refusal, notices, settings, shortcut), program
     except _Unreadable as error:
         failure = Failure("unreadable", path, error.cause)

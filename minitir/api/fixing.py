@@ -138,7 +138,7 @@ def fix_inputs(
                         draft.write(done.text.encode(encoding))
                 changed[path] = FixedFile(path, text, done.text, encoding, done.fixed)
             withheld += done.withheld
-        except (OSError, UnicodeError) as error:
+        except (OSError, SyntaxError, UnicodeError) as error:
             cause = cause_of(error) if isinstance(error, OSError) else error
             failures.append(Failure("unwritable", path, f"not fixed: {cause}"))
     if changed:

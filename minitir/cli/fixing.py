@@ -19,9 +19,7 @@ def print_diffs(outcome: FixReport) -> None:
             for line in file.diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
                 print("\t".join(map(escaped, line.rstrip("\t").split("\t"))))
             continue
-        # In the file's own bytes, so that it applies. `patch` cannot read UTF-16 in any case.
-        is_wide = "\n".encode(file.encoding) != b"\n"
-        _write(file.diff.encode("utf-8" if is_wide else file.encoding, errors="backslashreplace"))
+        _write(file.diff.encode(file.encoding, errors="backslashreplace"))  # The file's own bytes, so that it applies.
 
 
 def echo_standard_input(inputs: Sequence[api.Input], outcome: FixReport) -> None:

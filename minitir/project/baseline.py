@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from minitir.diagnostics.errors import MinitirError, cause_of
 from minitir.diagnostics.reports import Diagnostic
-from minitir.project.lines import Lines
+from minitir.parser.syntax.logical_lines import LogicalLines
 from minitir.project.results import FileResult
 from minitir.system.disk import read_all
 from minitir.system.saving import replacing
@@ -156,7 +156,7 @@ def _was_looked_for(entry: _Entry, result: FileResult) -> bool:
 
 
 def _entries(result: FileResult) -> Iterator[tuple[Diagnostic, _Entry]]:
-    lines_of = cache(Lines)
+    lines_of = cache(LogicalLines)
     for found in result.report.diagnostics:
         lines = lines_of(found.span.source)
         scope = ".".join(lines.definitions_around(found.span.start))

@@ -12,7 +12,7 @@ from minitir.diagnostics.findings import Severity
 from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Edit, Fix
 from minitir.diagnostics.source import Source, Span
 from minitir.project.choices import checkable
-from minitir.project.lines import Line, Lines
+from minitir.parser.syntax.logical_lines import LogicalLine, LogicalLines
 from minitir.project.settings import Settings
 
 UNUSED = "unused-ignore"
@@ -51,7 +51,7 @@ class Suppressions:
     def unused(self, source: Source, kernels: Sequence[CheckedKernel], ran: Collection[str]) -> Iterator[Diagnostic]:
         """Warnings for the comments that are wrong, and for those whose rules `ran` and found nothing."""
         comments = self._comments_in(source)
-        lines = Lines(source) if comments else None
+        lines = LogicalLines(source) if comments else None
         for comment in comments:
             assert lines is not None
             idle = [rule for rule in comment.rules if rule in ran and (comment.span, rule) not in self._used]
@@ -73,7 +73,7 @@ class Suppressions:
 
     def _comments_in(self, source: Source) -> list[_Comment]:
         if source not in self._comments:
-            self._comments[source] = list(_comments(source, Lines(source))) if _may_have_comments(source) else []
+            self._comments[source] = list(_comments(source, LogicalLines(source))) if _may_have_comments(source) else []
         return self._comments[source]
 
 
@@ -86,7 +86,7 @@ def ignoring(found: Diagnostic, *, whole_file: bool = False, at: Span | None = N
     source, start, *_ = at or found.span
     if found.rule in (UNUSED, _NEVER_IGNORED) or source.had_colours:
         return None
-    lines = Lines(source)
+    lines = LogicalLines(source)
     alike = (each for each in _comments(source, lines) if each.is_for_file == whole_file and each.rules)
     if comment := next((each for each in alike if start in each.covered), None):
         place, text = comment.span.end - 1, f", {found.rule}"
@@ -104,7 +104,7 @@ def _may_have_comments(source: Source) -> bool:
     return "minitir:" in source.text and re.search(_COMMENT, source.text) is not None
 
 
-def _comments(source: Source, lines: Lines) -> Iterator[_Comment]:
+def _comments(source: Source, lines: LogicalLines) -> Iterator[_Comment]:
     pattern = re.compile(_COMMENT)
     for number, line in enumerate(lines.all):
         for start, end in line.comments:
@@ -115,7 +115,7 @@ def _comments(source: Source, lines: Lines) -> Iterator[_Comment]:
                 yield _Comment(Span(source, *found.span()), rules, bool(found[1]), covered)
 
 
-def _next_statement(lines: list[Line]) -> Line:
+def _next_statement(lines: list[LogicalLine]) -> LogicalLine:
     return next((line for line in lines if line.code and not line.code.startswith("@")), lines[0])
 
 
@@ -134,7 +134,7 @@ def _mistake(comment: _Comment) -> tuple[str, str] | None:
     return None
 
 
-def _was_fully_checked(comment: _Comment, lines: Lines, kernels: Sequence[CheckedKernel]) -> bool:
+def _was_fully_checked(comment: _Comment, lines: LogicalLines, kernels: Sequence[CheckedKernel]) -> bool:
     """Whether the code that it covers was understood. Else the finding may be there, and only out of sight."""
     source = comment.span.source
     outermost = [] if comment.is_for_file else lines.definitions_around(comment.covered[-1])[:1]

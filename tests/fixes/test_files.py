@@ -103,15 +103,14 @@ def test_diff_shows_the_edit_and_writes_nothing(run):
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.replace("\n", "\r\n", 3).encode(),
         lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
-        lambda text: codecs.BOM_UTF16_BE + text.replace("é", "😀").encode("utf-16-be"),
         lambda text: f"# coding: latin-1\n{text}\n".encode("latin-1"),
         lambda text: text.replace("    ", "\t").encode(),
     ],
-    ids=["crlf", "cr", "mixed", "utf-8 mark", "utf-16", "latin-1", "tabs"],
+    ids=["crlf", "cr", "mixed", "utf-8 mark", "latin-1", "tabs"],
 )
 def test_the_form_of_a_file_is_kept(run, store):
     KERNEL.write_bytes(store(LOST))
-    assert run("check k.py --fix --unsafe-fixes --ignore syntax-error")[0] == 0  # Python refuses UTF-16.
+    assert run("check k.py --fix --unsafe-fixes")[0] == 0
     assert KERNEL.read_bytes() == store(FIXED)
 
 

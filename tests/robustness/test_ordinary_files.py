@@ -63,7 +63,6 @@ SAVED = {
     "line separators in a comment": lambda text: text.replace("\n\n", "\n# \u2028 \x85 \x0b \x1c\n", 1),
 }
 REFUSED_BY_PYTHON = {
-    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "colours": lambda text: re.sub(r"@?\w+|[.=]", "\x1b[38;5;129m\\g<0>\x1b[39m", text),
     "extra indent": lambda text: indent(text, "    "),
     "non-breaking spaces": lambda text: text.replace(" ", "\xa0"),
@@ -74,9 +73,6 @@ REFUSED_BY_PYTHON = {
     "generated code after it": lambda text: (
         f'{text}[12:00:01] the source\n#include <cuda.h>\nextern "C" __global__ void main_kernel(int* A) {{\n'
         "  #pragma unroll\n  for (int i = 0; i < 8; ++i) {\n    A[i] = 0;\n  }\n}\n"
-    ),
-    "a mark against the coding line": lambda text: f"# coding: latin-1\n{text}".replace("\n\n", "\n", 1).encode(
-        "utf-8-sig"
     ),
     "log": lambda text: (
         text.replace("\n\n\n", "\n\n[12:00:01] pass.cc:42: Warning: this is the module\n")

@@ -89,31 +89,30 @@ def test_spaces_and_markers_in_strings_are_left_alone():
     [
         "a = 'é'\nb\n".encode(),
         "a = 'é'\r\nb\r".encode("utf-8-sig"),
-        "a = 'é'\r\nb\r\n".encode("utf-16"),
-        codecs.BOM_UTF16_BE + "a = 'é'\nb\n".encode("utf-16-be"),
-        "a = 'é'\nb\n".encode("utf-16-le"),
-        "a = 'é'\nb\n".encode("utf-32"),
     ],
 )
 def test_encodings_and_line_endings(data):
     assert decode(data, "k.py").text == "a = 'é'\nb\n"
 
 
-@pytest.mark.parametrize("head", ["# coding: latin-1\n", "#!/bin/python\n# -*- coding: cp1252-dos -*-\n"])
+@pytest.mark.parametrize("head", ["# coding: latin-1\n", "#!/bin/python\n# -*- coding: cp1252 -*-\n", "#\r# coding: latin-1\r"])
 def test_a_coding_line_is_obeyed(head):
-    assert decode(head.encode() + b"'\xe9'", "k.py").text == head + "'é'"
+    assert decode(head.encode() + b"'\xe9'", "k.py").text == head.replace("\r", "\n") + "'é'"
 
 
 @pytest.mark.parametrize(
-    ("data", "message"),
+    ("data", "cause"),
     [
-        (b"\x7fELF\2\1\1\0\0\0\xff", "k.py: this is binary data, not source text"),
-        (b"a\nb\n# coding: latin-1\n'\xe9'", "k.py: line 4 is not valid utf-8; save the file as UTF-8"),
-        (b"# coding: klingon\n", "k.py: its coding line names `klingon`, which is not a text encoding"),
-        (b"# coding: zlib\n", "k.py: its coding line names `zlib`, which is not a text encoding"),
+        (b"\x7fELF\2\1\1\0\0\0\xff", "binary data"),
+        ("a = 1\n".encode("utf-16"), "UTF-16"),
+        ("a = 1\n".encode("utf-16-le"), "UTF-16"),
+        (b"a\rb\r\n# coding: latin-1\n\xe9", "line 4 is not valid utf-8; save the file as UTF-8"),
+        (b"# caf\xe9\n", "missing encoding declaration"),
+        (b"# coding: klingon\n", "unknown encoding: klingon"),
+        (b"# coding: zlib\n", "'zlib' is not a text encoding"),
+        (codecs.BOM_UTF8 + b"# coding: latin-1\n", "with no coding line"),
     ],
 )
-def test_unreadable_data_gets_one_line(data, message):
-    with pytest.raises(UnreadableSource) as raised:
+def test_what_python_cannot_decode_is_refused_with_the_cause(data, cause):
+    with pytest.raises(UnreadableSource, match=f"^k.py: .*{cause}"):
         decode(data, "k.py")
-    assert str(raised.value) == message

@@ -11,7 +11,7 @@ Line = list[tree.Stmt] | Header | tree.Expr  # Simple statements, a header or a 
 
 HEADER_WORDS = ("if", "elif", "else", "for", "while", "with", "try", "except", "finally", "def", "class", "async")
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_DEPTH_CHANGE = dict.fromkeys(CLOSERS, 1) | dict.fromkeys(CLOSERS.values(), -1)
+DEPTH_CHANGE = dict.fromkeys(CLOSERS, 1) | dict.fromkeys(CLOSERS.values(), -1)
 
 
 def parse_line(tokens: list[Token], in_match: bool = False) -> Line:
@@ -64,7 +64,7 @@ def _items_bracket(tokens: list[Token]) -> int | None:
         return None
     depth = 0
     for index in range(bracket, len(tokens)):
-        depth += _DEPTH_CHANGE.get(tokens[index][0], 0)
+        depth += DEPTH_CHANGE.get(tokens[index][0], 0)
         if not depth:
             return bracket if tokens[index + 1][0] in (":", "END") else None
     return bracket

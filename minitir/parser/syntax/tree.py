@@ -1,717 +1,535 @@
 """The syntax tree: the classes and fields of CPython's `ast`, with character offsets and operators as strings.
 
-The classes are written out because a dataclass takes a millisecond to define, and every run defines them all.
+A constructor takes `start`, `end` and then the fields. A class that is matched by position lists the fields alone.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from types import EllipsisType
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from dataclasses import dataclass as _node
+else:
+
+    def _node(declared):
+        """A slotted dataclass that is compared by identity. `dataclass` itself would add 20 ms to every run."""
+        fields = tuple(name for name in declared.__annotations__ if name != "__slots__")
+        members = {name: value for name, value in vars(declared).items() if name not in ("__dict__", "__weakref__")}
+
+        def initialize_first(self, *args):
+            names, scope = dict.fromkeys(("start", "end", *fields)), {}
+            exec(f"def __init__(self, {', '.join(names)}): " + "; ".join(f"self.{x} = {x}" for x in names), scope)
+            type(self).__init__ = scope["__init__"]
+            self.__init__(*args)
+
+        slots = {"__slots__": fields, "__init__": initialize_first}
+        return type(declared.__name__, declared.__bases__, members | slots)
+
 
 ConstantValue = str | bytes | bool | int | float | complex | EllipsisType | None
 
 
+@_node
 class Node:
-    """The characters `start` to `end` of the source. A class's `__slots__` are its fields."""
+    """The characters `start` to `end` of the source. A subclass's `__slots__` are its fields."""
 
-    __slots__: tuple[str, ...] = ("end", "start")
-
-    def __init__(self, start: int, end: int) -> None:
-        self.start, self.end = start, end
+    start: int
+    end: int
+    __slots__: ClassVar[tuple[str, ...]]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(repr(getattr(self, field)) for field in self.__slots__)})"
 
 
 class Expr(Node):
-    __slots__: tuple[str, ...] = ()
+    __slots__ = ()
 
 
 class Stmt(Node):
-    __slots__: tuple[str, ...] = ()
+    __slots__ = ()
 
 
 class Pattern(Node):
-    __slots__: tuple[str, ...] = ()
+    __slots__ = ()
 
 
 class TypeParam(Node):
-    __slots__: tuple[str, ...] = ()
+    __slots__ = ()
 
 
+@_node
 class Name(Expr):
-    __match_args__ = ("id",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, id: str) -> None:
-        self.start, self.end, self.id = start, end, id
+    __match_args__ = ('id',)
+    id: str
 
 
+@_node
 class Constant(Expr):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: ConstantValue) -> None:
-        self.start, self.end, self.value = start, end, value
+    __match_args__ = ('value',)
+    value: ConstantValue
 
 
+@_node
 class Attribute(Expr):
-    __match_args__ = ("value", "attr")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr, attr: str) -> None:
-        self.start, self.end = start, end
-        self.value, self.attr = value, attr
+    __match_args__ = ('value', 'attr')
+    value: Expr
+    attr: str
 
 
+@_node
 class Keyword(Node):
     """`arg=value` in a call, or `**value` when `arg` is None."""
 
-    __match_args__ = ("arg", "value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, arg: str | None, value: Expr) -> None:
-        self.start, self.end = start, end
-        self.arg, self.value = arg, value
+    __match_args__ = ('arg', 'value')
+    arg: str | None
+    value: Expr
 
 
+@_node
 class Call(Expr):
-    __match_args__ = ("func", "args", "keywords")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, func: Expr, args: list[Expr], keywords: list[Keyword]) -> None:
-        self.start, self.end = start, end
-        self.func, self.args, self.keywords = func, args, keywords
+    __match_args__ = ('func', 'args', 'keywords')
+    func: Expr
+    args: list[Expr]
+    keywords: list[Keyword]
 
 
+@_node
 class BinOp(Expr):
-    __match_args__ = ("left", "op", "right")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, left: Expr, op: str, right: Expr) -> None:
-        self.start, self.end = start, end
-        self.left, self.op, self.right = left, op, right
+    __match_args__ = ('left', 'op', 'right')
+    left: Expr
+    op: str
+    right: Expr
 
 
+@_node
 class UnaryOp(Expr):
-    __match_args__ = ("op", "operand")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, op: str, operand: Expr) -> None:
-        self.start, self.end = start, end
-        self.op, self.operand = op, operand
+    __match_args__ = ('op', 'operand')
+    op: str
+    operand: Expr
 
 
+@_node
 class BoolOp(Expr):
-    __match_args__ = ("op", "values")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, op: str, values: list[Expr]) -> None:
-        self.start, self.end = start, end
-        self.op, self.values = op, values
+    op: str
+    values: list[Expr]
 
 
+@_node
 class Compare(Expr):
-    __match_args__ = ("left", "ops", "comparators")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, left: Expr, ops: list[str], comparators: list[Expr]) -> None:
-        self.start, self.end = start, end
-        self.left, self.ops, self.comparators = left, ops, comparators
+    __match_args__ = ('left', 'ops', 'comparators')
+    left: Expr
+    ops: list[str]
+    comparators: list[Expr]
 
 
+@_node
 class IfExp(Expr):
-    __match_args__ = ("test", "body", "orelse")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, test: Expr, body: Expr, orelse: Expr) -> None:
-        self.start, self.end = start, end
-        self.test, self.body, self.orelse = test, body, orelse
+    test: Expr
+    body: Expr
+    orelse: Expr
 
 
+@_node
 class Subscript(Expr):
-    __match_args__ = ("value", "slice")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr, slice: Expr) -> None:
-        self.start, self.end = start, end
-        self.value, self.slice = value, slice
+    __match_args__ = ('value', 'slice')
+    value: Expr
+    slice: Expr
 
 
+@_node
 class Slice(Expr):
-    __match_args__ = ("lower", "upper", "step")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, lower: Expr | None, upper: Expr | None, step: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.lower, self.upper, self.step = lower, upper, step
+    __match_args__ = ('lower', 'upper', 'step')
+    lower: Expr | None
+    upper: Expr | None
+    step: Expr | None
 
 
+@_node
 class Tuple(Expr):
-    __match_args__ = ("elts",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, elts: list[Expr]) -> None:
-        self.start, self.end, self.elts = start, end, elts
+    __match_args__ = ('elts',)
+    elts: list[Expr]
 
 
+@_node
 class List(Expr):
-    __match_args__ = ("elts",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, elts: list[Expr]) -> None:
-        self.start, self.end, self.elts = start, end, elts
+    __match_args__ = ('elts',)
+    elts: list[Expr]
 
 
+@_node
 class Set(Expr):
-    __match_args__ = ("elts",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, elts: list[Expr]) -> None:
-        self.start, self.end, self.elts = start, end, elts
+    elts: list[Expr]
 
 
+@_node
 class Dict(Expr):
     """A key of None stands for `**value`."""
 
-    __match_args__ = ("keys", "values")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, keys: list[Expr | None], values: list[Expr]) -> None:
-        self.start, self.end = start, end
-        self.keys, self.values = keys, values
+    keys: list[Expr | None]
+    values: list[Expr]
 
 
+@_node
 class Comprehension(Node):
-    __match_args__ = ("target", "iter", "ifs", "is_async")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, target: Expr, iter: Expr, ifs: list[Expr], is_async: bool) -> None:
-        self.start, self.end = start, end
-        self.target, self.iter, self.ifs = target, iter, ifs
-        self.is_async = is_async
+    target: Expr
+    iter: Expr
+    ifs: list[Expr]
+    is_async: bool
 
 
+@_node
 class ListComp(Expr):
-    __match_args__ = ("elt", "generators")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, elt: Expr, generators: list[Comprehension]) -> None:
-        self.start, self.end = start, end
-        self.elt, self.generators = elt, generators
+    elt: Expr
+    generators: list[Comprehension]
 
 
+@_node
 class SetComp(Expr):
-    __match_args__ = ("elt", "generators")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, elt: Expr, generators: list[Comprehension]) -> None:
-        self.start, self.end = start, end
-        self.elt, self.generators = elt, generators
+    elt: Expr
+    generators: list[Comprehension]
 
 
+@_node
 class GeneratorExp(Expr):
-    __match_args__ = ("elt", "generators")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, elt: Expr, generators: list[Comprehension]) -> None:
-        self.start, self.end = start, end
-        self.elt, self.generators = elt, generators
+    elt: Expr
+    generators: list[Comprehension]
 
 
+@_node
 class DictComp(Expr):
-    __match_args__ = ("key", "value", "generators")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, key: Expr, value: Expr, generators: list[Comprehension]) -> None:
-        self.start, self.end = start, end
-        self.key, self.value, self.generators = key, value, generators
+    key: Expr
+    value: Expr
+    generators: list[Comprehension]
 
 
+@_node
 class Arg(Node):
-    __match_args__ = ("arg", "annotation")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, arg: str, annotation: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.arg, self.annotation = arg, annotation
+    arg: str
+    annotation: Expr | None
 
 
+@_node
 class Arguments(Node):
-    __match_args__ = ("posonlyargs", "args", "vararg", "kwonlyargs", "kw_defaults", "kwarg", "defaults")
-    __slots__ = __match_args__
-
-    def __init__(
-        self,
-        start: int,
-        end: int,
-        posonlyargs: list[Arg],
-        args: list[Arg],
-        vararg: Arg | None,
-        kwonlyargs: list[Arg],
-        kw_defaults: list[Expr | None],
-        kwarg: Arg | None,
-        defaults: list[Expr],
-    ) -> None:
-        self.start, self.end = start, end
-        self.posonlyargs, self.args, self.vararg = posonlyargs, args, vararg
-        self.kwonlyargs, self.kw_defaults, self.kwarg = kwonlyargs, kw_defaults, kwarg
-        self.defaults = defaults
+    posonlyargs: list[Arg]
+    args: list[Arg]
+    vararg: Arg | None
+    kwonlyargs: list[Arg]
+    kw_defaults: list[Expr | None]
+    kwarg: Arg | None
+    defaults: list[Expr]
 
 
+@_node
 class Lambda(Expr):
-    __match_args__ = ("args", "body")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, args: Arguments, body: Expr) -> None:
-        self.start, self.end = start, end
-        self.args, self.body = args, body
+    args: Arguments
+    body: Expr
 
 
+@_node
 class Starred(Expr):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr) -> None:
-        self.start, self.end, self.value = start, end, value
+    value: Expr
 
 
+@_node
 class NamedExpr(Expr):
-    __match_args__ = ("target", "value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, target: Name, value: Expr) -> None:
-        self.start, self.end = start, end
-        self.target, self.value = target, value
+    target: Name
+    value: Expr
 
 
+@_node
 class JoinedStr(Expr):
-    __match_args__ = ("values",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, values: list[Expr]) -> None:
-        self.start, self.end, self.values = start, end, values
+    values: list[Expr]
 
 
+@_node
 class FormattedValue(Expr):
     """A field of an f-string. `conversion` is the code of `s`, `r` or `a`, or -1."""
 
-    __match_args__ = ("value", "conversion", "format_spec")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr, conversion: int, format_spec: JoinedStr | None) -> None:
-        self.start, self.end = start, end
-        self.value, self.conversion, self.format_spec = value, conversion, format_spec
+    value: Expr
+    conversion: int
+    format_spec: JoinedStr | None
 
 
+@_node
 class TemplateStr(Expr):
-    __match_args__ = ("values",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, values: list[Expr]) -> None:
-        self.start, self.end, self.values = start, end, values
+    values: list[Expr]
 
 
+@_node
 class Interpolation(Expr):
     """A field of a t-string."""
 
-    __match_args__ = ("value", "conversion", "format_spec")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr, conversion: int, format_spec: JoinedStr | None) -> None:
-        self.start, self.end = start, end
-        self.value, self.conversion, self.format_spec = value, conversion, format_spec
+    value: Expr
+    conversion: int
+    format_spec: JoinedStr | None
 
 
+@_node
 class Await(Expr):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr) -> None:
-        self.start, self.end, self.value = start, end, value
+    value: Expr
 
 
+@_node
 class Yield(Expr):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr | None) -> None:
-        self.start, self.end, self.value = start, end, value
+    value: Expr | None
 
 
+@_node
 class YieldFrom(Expr):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr) -> None:
-        self.start, self.end, self.value = start, end, value
+    value: Expr
 
 
+@_node
 class TypeVar(TypeParam):
-    __match_args__ = ("name", "bound", "default_value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, name: str, bound: Expr | None, default_value: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.name, self.bound, self.default_value = name, bound, default_value
+    name: str
+    bound: Expr | None
+    default_value: Expr | None
 
 
+@_node
 class ParamSpec(TypeParam):
-    __match_args__ = ("name", "default_value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, name: str, default_value: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.name, self.default_value = name, default_value
+    name: str
+    default_value: Expr | None
 
 
+@_node
 class TypeVarTuple(TypeParam):
-    __match_args__ = ("name", "default_value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, name: str, default_value: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.name, self.default_value = name, default_value
+    name: str
+    default_value: Expr | None
 
 
+@_node
 class MatchValue(Pattern):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr) -> None:
-        self.start, self.end, self.value = start, end, value
+    value: Expr
 
 
+@_node
 class MatchSingleton(Pattern):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: bool | None) -> None:
-        self.start, self.end, self.value = start, end, value
+    value: bool | None
 
 
+@_node
 class MatchSequence(Pattern):
-    __match_args__ = ("patterns",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, patterns: list[Pattern]) -> None:
-        self.start, self.end, self.patterns = start, end, patterns
+    patterns: list[Pattern]
 
 
+@_node
 class MatchMapping(Pattern):
-    __match_args__ = ("keys", "patterns", "rest")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, keys: list[Expr], patterns: list[Pattern], rest: str | None) -> None:
-        self.start, self.end = start, end
-        self.keys, self.patterns, self.rest = keys, patterns, rest
+    keys: list[Expr]
+    patterns: list[Pattern]
+    rest: str | None
 
 
+@_node
 class MatchClass(Pattern):
-    __match_args__ = ("cls", "patterns", "kwd_attrs", "kwd_patterns")
-    __slots__ = __match_args__
-
-    def __init__(
-        self,
-        start: int,
-        end: int,
-        cls: Expr,
-        patterns: list[Pattern],
-        kwd_attrs: list[str],
-        kwd_patterns: list[Pattern],
-    ) -> None:
-        self.start, self.end = start, end
-        self.cls, self.patterns, self.kwd_attrs = cls, patterns, kwd_attrs
-        self.kwd_patterns = kwd_patterns
+    cls: Expr
+    patterns: list[Pattern]
+    kwd_attrs: list[str]
+    kwd_patterns: list[Pattern]
 
 
+@_node
 class MatchStar(Pattern):
-    __match_args__ = ("name",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, name: str | None) -> None:
-        self.start, self.end, self.name = start, end, name
+    name: str | None
 
 
+@_node
 class MatchAs(Pattern):
-    __match_args__ = ("pattern", "name")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, pattern: Pattern | None, name: str | None) -> None:
-        self.start, self.end = start, end
-        self.pattern, self.name = pattern, name
+    pattern: Pattern | None
+    name: str | None
 
 
+@_node
 class MatchOr(Pattern):
-    __match_args__ = ("patterns",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, patterns: list[Pattern]) -> None:
-        self.start, self.end, self.patterns = start, end, patterns
+    patterns: list[Pattern]
 
 
+@_node
 class ExprStmt(Stmt):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr) -> None:
-        self.start, self.end, self.value = start, end, value
+    __match_args__ = ('value',)
+    value: Expr
 
 
+@_node
 class Assign(Stmt):
-    __match_args__ = ("targets", "value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, targets: list[Expr], value: Expr) -> None:
-        self.start, self.end = start, end
-        self.targets, self.value = targets, value
+    __match_args__ = ('targets', 'value')
+    targets: list[Expr]
+    value: Expr
 
 
+@_node
 class AugAssign(Stmt):
     """`op` is "+" for `+=`."""
 
-    __match_args__ = ("target", "op", "value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, target: Expr, op: str, value: Expr) -> None:
-        self.start, self.end = start, end
-        self.target, self.op, self.value = target, op, value
+    __match_args__ = ('target', 'op', 'value')
+    target: Expr
+    op: str
+    value: Expr
 
 
+@_node
 class AnnAssign(Stmt):
-    __match_args__ = ("target", "annotation", "value", "simple")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, target: Expr, annotation: Expr, value: Expr | None, simple: bool) -> None:
-        self.start, self.end = start, end
-        self.target, self.annotation, self.value = target, annotation, value
-        self.simple = simple
+    __match_args__ = ('target', 'annotation', 'value', 'simple')
+    target: Expr
+    annotation: Expr
+    value: Expr | None
+    simple: bool
 
 
+@_node
 class TypeAlias(Stmt):
-    __match_args__ = ("name", "type_params", "value")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, name: Name, type_params: list[TypeParam], value: Expr) -> None:
-        self.start, self.end = start, end
-        self.name, self.type_params, self.value = name, type_params, value
+    name: Name
+    type_params: list[TypeParam]
+    value: Expr
 
 
+@_node
 class For(Stmt):
-    __match_args__ = ("target", "iter", "body", "orelse", "is_async")
-    __slots__ = __match_args__
-
-    def __init__(
-        self, start: int, end: int, target: Expr, iter: Expr, body: list[Stmt], orelse: list[Stmt], is_async: bool
-    ) -> None:
-        self.start, self.end = start, end
-        self.target, self.iter, self.body = target, iter, body
-        self.orelse, self.is_async = orelse, is_async
+    __match_args__ = ('target', 'iter', 'body', 'orelse', 'is_async')
+    target: Expr
+    iter: Expr
+    body: list[Stmt]
+    orelse: list[Stmt]
+    is_async: bool
 
 
+@_node
 class While(Stmt):
-    __match_args__ = ("test", "body", "orelse")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, test: Expr, body: list[Stmt], orelse: list[Stmt]) -> None:
-        self.start, self.end = start, end
-        self.test, self.body, self.orelse = test, body, orelse
+    test: Expr
+    body: list[Stmt]
+    orelse: list[Stmt]
 
 
+@_node
 class If(Stmt):
-    __match_args__ = ("test", "body", "orelse")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, test: Expr, body: list[Stmt], orelse: list[Stmt]) -> None:
-        self.start, self.end = start, end
-        self.test, self.body, self.orelse = test, body, orelse
+    test: Expr
+    body: list[Stmt]
+    orelse: list[Stmt]
 
 
+@_node
 class WithItem(Node):
-    __match_args__ = ("context_expr", "optional_vars")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, context_expr: Expr, optional_vars: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.context_expr, self.optional_vars = context_expr, optional_vars
+    __match_args__ = ('context_expr', 'optional_vars')
+    context_expr: Expr
+    optional_vars: Expr | None
 
 
+@_node
 class With(Stmt):
-    __match_args__ = ("items", "body", "is_async")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, items: list[WithItem], body: list[Stmt], is_async: bool) -> None:
-        self.start, self.end = start, end
-        self.items, self.body, self.is_async = items, body, is_async
+    __match_args__ = ('items', 'body', 'is_async')
+    items: list[WithItem]
+    body: list[Stmt]
+    is_async: bool
 
 
+@_node
 class ExceptHandler(Node):
-    __match_args__ = ("type", "name", "body")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, type: Expr | None, name: str | None, body: list[Stmt]) -> None:
-        self.start, self.end = start, end
-        self.type, self.name, self.body = type, name, body
+    type: Expr | None
+    name: str | None
+    body: list[Stmt]
 
 
+@_node
 class Try(Stmt):
     """`is_star` is set when the handlers are `except*`."""
 
-    __match_args__ = ("body", "handlers", "orelse", "finalbody", "is_star")
-    __slots__ = __match_args__
-
-    def __init__(
-        self,
-        start: int,
-        end: int,
-        body: list[Stmt],
-        handlers: list[ExceptHandler],
-        orelse: list[Stmt],
-        finalbody: list[Stmt],
-        is_star: bool,
-    ) -> None:
-        self.start, self.end = start, end
-        self.body, self.handlers, self.orelse = body, handlers, orelse
-        self.finalbody, self.is_star = finalbody, is_star
+    body: list[Stmt]
+    handlers: list[ExceptHandler]
+    orelse: list[Stmt]
+    finalbody: list[Stmt]
+    is_star: bool
 
 
+@_node
 class MatchCase(Node):
-    __match_args__ = ("pattern", "guard", "body")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, pattern: Pattern, guard: Expr | None, body: list[Stmt]) -> None:
-        self.start, self.end = start, end
-        self.pattern, self.guard, self.body = pattern, guard, body
+    __match_args__ = ('pattern', 'guard', 'body')
+    pattern: Pattern
+    guard: Expr | None
+    body: list[Stmt]
 
 
+@_node
 class Match(Stmt):
-    __match_args__ = ("subject", "cases")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, subject: Expr, cases: list[MatchCase]) -> None:
-        self.start, self.end = start, end
-        self.subject, self.cases = subject, cases
+    subject: Expr
+    cases: list[MatchCase]
 
 
+@_node
 class FunctionDef(Stmt):
-    __match_args__ = ("name", "args", "body", "decorator_list", "returns", "type_params", "is_async", "name_start")
-    __slots__ = __match_args__
-
-    def __init__(
-        self,
-        start: int,
-        end: int,
-        name: str,
-        args: Arguments,
-        body: list[Stmt],
-        decorator_list: list[Expr],
-        returns: Expr | None,
-        type_params: list[TypeParam],
-        is_async: bool,
-        name_start: int,
-    ) -> None:
-        self.start, self.end = start, end
-        self.name, self.args, self.body = name, args, body
-        self.decorator_list, self.returns, self.type_params = decorator_list, returns, type_params
-        self.is_async, self.name_start = is_async, name_start
+    __match_args__ = ('name', 'args', 'body', 'decorator_list', 'returns', 'type_params', 'is_async', 'name_start')
+    name: str
+    args: Arguments
+    body: list[Stmt]
+    decorator_list: list[Expr]
+    returns: Expr | None
+    type_params: list[TypeParam]
+    is_async: bool
+    name_start: int
 
 
+@_node
 class ClassDef(Stmt):
-    __match_args__ = ("name", "bases", "keywords", "body", "decorator_list", "type_params", "name_start")
-    __slots__ = __match_args__
-
-    def __init__(
-        self,
-        start: int,
-        end: int,
-        name: str,
-        bases: list[Expr],
-        keywords: list[Keyword],
-        body: list[Stmt],
-        decorator_list: list[Expr],
-        type_params: list[TypeParam],
-        name_start: int,
-    ) -> None:
-        self.start, self.end = start, end
-        self.name, self.bases, self.keywords = name, bases, keywords
-        self.body, self.decorator_list, self.type_params = body, decorator_list, type_params
-        self.name_start = name_start
+    name: str
+    bases: list[Expr]
+    keywords: list[Keyword]
+    body: list[Stmt]
+    decorator_list: list[Expr]
+    type_params: list[TypeParam]
+    name_start: int
 
 
+@_node
 class Return(Stmt):
-    __match_args__ = ("value",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, value: Expr | None) -> None:
-        self.start, self.end, self.value = start, end, value
+    value: Expr | None
 
 
+@_node
 class Delete(Stmt):
-    __match_args__ = ("targets",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, targets: list[Expr]) -> None:
-        self.start, self.end, self.targets = start, end, targets
+    targets: list[Expr]
 
 
+@_node
 class Raise(Stmt):
-    __match_args__ = ("exc", "cause")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, exc: Expr | None, cause: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.exc, self.cause = exc, cause
+    exc: Expr | None
+    cause: Expr | None
 
 
+@_node
 class Assert(Stmt):
-    __match_args__ = ("test", "msg")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, test: Expr, msg: Expr | None) -> None:
-        self.start, self.end = start, end
-        self.test, self.msg = test, msg
+    test: Expr
+    msg: Expr | None
 
 
+@_node
 class Alias(Node):
-    __match_args__ = ("name", "asname")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, name: str, asname: str | None) -> None:
-        self.start, self.end = start, end
-        self.name, self.asname = name, asname
+    __match_args__ = ('name', 'asname')
+    name: str
+    asname: str | None
 
 
+@_node
 class Import(Stmt):
-    __match_args__ = ("names",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, names: list[Alias]) -> None:
-        self.start, self.end, self.names = start, end, names
+    names: list[Alias]
 
 
+@_node
 class ImportFrom(Stmt):
-    __match_args__ = ("module", "names", "level")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, module: str | None, names: list[Alias], level: int) -> None:
-        self.start, self.end = start, end
-        self.module, self.names, self.level = module, names, level
+    __match_args__ = ('module', 'names', 'level')
+    module: str | None
+    names: list[Alias]
+    level: int
 
 
+@_node
 class Global(Stmt):
-    __match_args__ = ("names",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, names: list[str]) -> None:
-        self.start, self.end, self.names = start, end, names
+    names: list[str]
 
 
+@_node
 class Nonlocal(Stmt):
-    __match_args__ = ("names",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, names: list[str]) -> None:
-        self.start, self.end, self.names = start, end, names
+    names: list[str]
 
 
 class Pass(Stmt):
@@ -726,23 +544,18 @@ class Continue(Stmt):
     __slots__ = ()
 
 
+@_node
 class BadStmt(Stmt):
     """A statement that failed to parse: the `names` it may have bound, and the suite under it if it is a header."""
 
-    __match_args__ = ("names", "body")
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, names: list[str], body: list[Stmt]) -> None:
-        self.start, self.end = start, end
-        self.names, self.body = names, body
+    __match_args__ = ('names', 'body')
+    names: list[str]
+    body: list[Stmt]
 
 
+@_node
 class Module(Node):
-    __match_args__ = ("body",)
-    __slots__ = __match_args__
-
-    def __init__(self, start: int, end: int, body: list[Stmt]) -> None:
-        self.start, self.end, self.body = start, end, body
+    body: list[Stmt]
 
 
 def children(node: Node) -> Iterator[Node]:

@@ -1,4 +1,4 @@
-"""The logical lines of a source, and their comments. It need not be valid Python."""
+"""The logical lines of a source and their comments, by which ignore comments and baselines place a finding."""
 
 from __future__ import annotations
 
@@ -8,16 +8,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minitir.diagnostics.source import Source
+from minitir.parser.syntax.lexer import Lexer
+from minitir.parser.syntax.lines import DEPTH_CHANGE
 
-# A group that repeats for each character of a string would take 100 bytes for each.
-_MARKS = (
-    r"""(?s)'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''|"{3}[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"{3}"""
-    r"""|'[^'\\\n]*(?:\\.[^'\\\n]*)*'|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|\\\n"""
-    r"|(?P<comment>#[^\n]*)|(?P<opening>[(\[{])|(?P<closing>[)\]}])|(?P<end>\n|\Z)"
-)
+_BETWEEN_TOKENS = re.compile(r"\\\n|#.*|\n")
+_INDENT = re.compile(r"[ \t\f]*")
 
 
-class Line(NamedTuple):
+class LogicalLine(NamedTuple):
     """A statement or the head of one, from the start of its first line to the end of its last; or a line with none."""
 
     start: int
@@ -27,7 +25,7 @@ class Line(NamedTuple):
     comments: tuple[tuple[int, int], ...]
 
 
-class Lines:
+class LogicalLines:
     def __init__(self, source: Source) -> None:
         self._text = source.text
         self.all = list(_lines(source.text))
@@ -37,7 +35,7 @@ class Lines:
         """The index in `all` of the line that holds a character."""
         return bisect_right(self._starts, offset) - 1
 
-    def at(self, offset: int) -> Line:
+    def at(self, offset: int) -> LogicalLine:
         return self.all[self.number_at(offset)]
 
     def code_of(self, start: int, end: int) -> str:
@@ -60,30 +58,30 @@ class Lines:
         return names[::-1]
 
 
-def _lines(text: str) -> Iterator[Line]:
-    leading = re.compile(r"([ \t\f]*)(.?)")
-    start, depth = 0, 0
+def _lines(text: str) -> Iterator[LogicalLine]:
+    start = done = depth = 0
     comments: list[tuple[int, int]] = []
 
-    def margin(offset: int) -> tuple[int, str]:
-        found = leading.match(text, offset)
-        assert found is not None
-        return len(found[1]), found[2]
+    def indent_at(offset: int) -> int:
+        return _INDENT.match(text, offset).end() - offset  # type: ignore[union-attr]
 
-    for mark in re.finditer(_MARKS, text):
-        if mark.lastgroup == "comment":
-            comments.append(mark.span())
-        elif mark.lastgroup in ("opening", "closing"):
-            depth += 1 if mark.lastgroup == "opening" else -1
-        elif mark.lastgroup == "end":
-            indent = margin(start)[0]
-            if depth > 0 and mark[0]:
-                # A bracket that is never closed ends where the indent does.
-                next_indent, first = margin(mark.end())
-                if next_indent > indent or first in ")]}#":
-                    continue
-            yield Line(start, mark.start(), indent, _without(text, start, mark.start(), comments), tuple(comments))
-            start, depth, comments = mark.end(), 0, []
+    def ending_at(end: int) -> LogicalLine:
+        return LogicalLine(start, end, indent_at(start), _without(text, start, end, comments), tuple(comments))
+
+    def goes_on(offset: int) -> bool:
+        """Brackets, which may never be closed, end where the indent does."""
+        indent = indent_at(offset)
+        return depth > 0 and (indent > indent_at(start) or text[offset + indent : offset + indent + 1] in "\n)]}#")
+
+    for kind, _, first, last in Lexer(text, len(text)).lines(0):
+        for mark in _BETWEEN_TOKENS.finditer(text, done, first) if first > done else ():
+            if mark[0].startswith("#"):
+                comments.append(mark.span())
+            elif mark[0] == "\n" and not goes_on(mark.end()):
+                yield ending_at(mark.start())
+                start, depth, comments = mark.end(), 0, []
+        done, depth = max(done, last), depth + DEPTH_CHANGE.get(kind, 0)
+    yield ending_at(len(text))
 
 
 def _without(text: str, start: int, end: int, comments: list[tuple[int, int]]) -> str:
