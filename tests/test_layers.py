@@ -35,8 +35,6 @@ RESTS_ON = {
     "__init__": ["api"],
     "__main__": ["cli"],
 }
-# Imports against that order, which are still to be removed.
-UPWARD = {"parser": {"project"}}
 HEAVY = {"numpy", "numba", "cffi", "tvm", "tilelang", "torch"}
 
 
@@ -57,7 +55,7 @@ def imports_of(path):
 @pytest.mark.parametrize("part", sorted({path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}))
 def test_a_part_imports_only_what_it_may(part):
     name = part.removesuffix(".py")
-    allowed = below(name) | {"__version__"} | UPWARD.get(name, set())
+    allowed = below(name) | {"__version__"}
     banned = {"ast"} if name in ("codegen", "runtime", "testing") else HEAVY | {"ast"}
     files = [PACKAGE / part] if part.endswith(".py") else (PACKAGE / part).rglob("*.py")
     trespasses = [

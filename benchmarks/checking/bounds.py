@@ -21,8 +21,8 @@ from minitir.analysis.bounds import Verdict, countable, verdict
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Buffer, PrimFunc, Var, walk
 from minitir.ir.quoting import written
-from minitir.parser import deep_recursion
 from minitir.project.settings import Settings
+from minitir.system.recursion import deep_recursion
 
 
 def is_concrete(facts: Facts) -> bool:

@@ -33,7 +33,7 @@ from pygls.lsp.client import LanguageClient
 from benchmarks.support.places import ROOT
 from minitir.diagnostics.source import may_hold_kernel
 from minitir.editor.checking import CheckedText, check_text
-from minitir.parser.editing.incremental import Memory
+from minitir.editor.incremental import IncrementalReader
 
 TARGET = 20
 MAX_NEW_ERRORS = 5  # Beyond those of the finished file.
@@ -261,7 +261,7 @@ def outcome(done: CheckedText) -> object:
 async def agreement(options: argparse.Namespace) -> bool:
     chance, edits, sparing, wrong = random.Random(options.seed), 0, 0, 0
     for path, text in real_files(options.files or 40, options.seed, has_several_factories):
-        memory, lines = Memory(), [start for start, _ in kernel_statements(text)]
+        memory, lines = IncrementalReader(), [start for start, _ in kernel_statements(text)]
         check_text(text, str(path), None, memory)
         typed = list(retyping(text, chance, statements=2))
         # The later ones come first, so that the offsets hold.

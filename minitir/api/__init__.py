@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from minitir.api.batches import Effort, check, check_each, check_source
     from minitir.api.checker import summary
     from minitir.api.checking import coverage, fact_sheet, find_kernels, load, read
+    from minitir.api.reading import parse_value
     from minitir.ir import Function
-    from minitir.parser import deep_recursion, parse_value
     from minitir.parser.program import Kernel
     from minitir.project.baseline import Baseline
     from minitir.project.choices import all_rules, find_rule, make_settings
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from minitir.project.inputs import Input, Pasted
     from minitir.project.results import combined
     from minitir.project.suppressions import ignoring
+    from minitir.system.recursion import deep_recursion
 
 __all__ = [
     "RULES", "Baseline", "Discovery", "Effort", "Function", "Input", "Kernel", "Pasted", "all_rules",
@@ -36,7 +37,8 @@ _HOMES = {
     "api.checker": ("summary",),
     "project.inputs": ("Input", "Pasted"),
     "ir": ("Function",),
-    "parser": ("deep_recursion", "parse_value"),
+    "api.reading": ("parse_value",),
+    "system.recursion": ("deep_recursion",),
     "parser.program": ("Kernel",),
     "project.baseline": ("Baseline",),
     "project.choices": ("all_rules", "find_rule", "make_settings"),

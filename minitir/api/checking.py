@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from minitir.analysis import Facts
 from minitir.api.checker import Checker, Misfits, summary
+from minitir.api.reading import Reader
 from minitir.diagnostics.errors import MinitirError, MinitirWarning, describe_crash, suggestion
 from minitir.diagnostics.findings import Fault
 from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Failure, Notice, Report
 from minitir.diagnostics.source import Source
 from minitir.ir import Function, PrimFunc
-from minitir.parser import Reader, deep_recursion
 from minitir.parser.program import Kernel, Program
 from minitir.parser.syntax import UnreadableSource, decode, from_text
 from minitir.parser.syntax.decoding import colour_fault
@@ -27,11 +27,11 @@ from minitir.project.results import FileResult, unknown_names
 from minitir.project.settings import Lookup, Settings
 from minitir.project.suppressions import UNUSED, Suppressions
 from minitir.system.disk import Content, Disk
+from minitir.system.recursion import deep_recursion
 from minitir.targets.architectures import ANY_NVIDIA, Architecture
 
 if TYPE_CHECKING:
     from minitir.analysis.summary import FactSheet
-    from minitir.parser.editing import Shortcut
 
 __all__ = ["check_file", "coverage", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
 
@@ -61,18 +61,18 @@ def only_kernel(program: Program, name: str | None, path: str) -> Kernel:
 
 
 def check_file(
-    item: Input, settings: Settings, disk: Disk, shortcut: Shortcut | None = None
+    item: Input, settings: Settings, disk: Disk, reader: Reader | None = None
 ) -> tuple[FileResult, Program | None]:
     """`settings` are the file's own. Whatever goes wrong is told as a failure, so that other files can be checked."""
-    path = path_of(item)
+    path, reader = path_of(item), reader or Reader()
     try:
         with deep_recursion():
-            source, program, notices = _read(item, settings, disk, shortcut)
+            source, program, notices = _read(item, settings, disk, reader)
             if not program.kernels and not program.faults:
                 return FileResult(path), program
             is_saved = isinstance(item, str) and item.endswith(".py") and isinstance(disk.read(item), bytes)
             refusal = colour_fault(source) if source.had_colours and is_saved else None
-            return _judged(source, program, refusal, notices, settings, shortcut), program
+            return _judged(source, program, refusal, notices, settings, reader), program
     except _Unreadable as error:
         failure = Failure("unreadable", path, error.cause)
     except Exception as error:
@@ -82,14 +82,13 @@ def check_file(
 
 def _judged(
     source: Source, program: Program, refusal: Fault | None, notices: tuple[Notice, ...], settings: Settings,
-    shortcut: Shortcut | None,
+    reader: Reader,
 ) -> FileResult:  # fmt: skip
     rules, suppressions = chosen_rules(settings), Suppressions(settings)
     names = frozenset(rule.name for rule in rules)
-    checker = Checker(rules, settings, suppressions.hides, shortcut.checkpoint if shortcut else None)
+    checker = Checker(rules, settings, suppressions.hides, reader.checkpoint)
     checker.add(program._replace(faults=(refusal, *program.faults)) if refusal else program)
-    if shortcut:
-        shortcut.settle(checker.clean)
+    reader.note_clean(checker.clean)
     is_editable = not program.faults and not source.had_colours
     if checker.has_fix_requests and is_editable:
         from minitir.fixes.planning import Planner
@@ -120,7 +119,7 @@ def coverage(kernel: Kernel, program: Program, settings: Settings) -> tuple[Chec
 
 def read(item: Input, settings: Settings) -> Program:
     """What the front end makes of one input, under the settings of its project."""
-    _, program, notices = _read(item, Discovery(settings).settings_for(path_of(item)), Disk())
+    _, program, notices = _read(item, Discovery(settings).settings_for(path_of(item)), Disk(), Reader())
     for message in unknown_names(settings.values, program.settable):
         raise MinitirError(message)
     for notice in notices:
@@ -155,9 +154,7 @@ class _Unreadable(MinitirError):
         self.cause = cause
 
 
-def _read(
-    item: Input, settings: Settings, disk: Disk, shortcut: Shortcut | None = None
-) -> tuple[Source, Program, tuple[Notice, ...]]:
+def _read(item: Input, settings: Settings, disk: Disk, reader: Reader) -> tuple[Source, Program, tuple[Notice, ...]]:
     path = path_of(item)
     content = item.content if isinstance(item, Pasted) else _contents(path, disk)
     if isinstance(item, Pasted) and path.endswith(".py"):
@@ -169,7 +166,7 @@ def _read(
     except (UnreadableSource, MinitirError) as error:
         raise _Unreadable(path, str(error).removeprefix(f"{path}: ")) from None
     is_pasted = isinstance(item, Pasted) or not path.endswith(".py")
-    program = Reader(settings, disk).read(source, is_pasted, shortcut)
+    program = reader.read(source, settings, disk, is_pasted)
     messages = (*_compiler_notices(program, settings), *_argument_notices(program, settings))
     return source, program, tuple(Notice(path, message) for message in dict.fromkeys(messages))
 

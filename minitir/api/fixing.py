@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from minitir.api.batches import Effort, check_each
 from minitir.api.checking import check_file
+from minitir.api.reading import Reader
 from minitir.diagnostics.errors import cause_of
 from minitir.diagnostics.reports import Diagnostic, Failure, Fix, Report
 from minitir.fixes.diffs import diff
 from minitir.fixes.rounds import Check, Repair, Withheld, holds_alone, repair
-from minitir.parser.editing.incremental import Memory
 from minitir.parser.syntax.decoding import encoding_of
 from minitir.project.choices import RuleNames, chosen_rules, make_settings, rule_names
 from minitir.project.discovery import Discovery, make_lookup
@@ -192,7 +192,7 @@ def _checker(
     def check(text: str) -> Report:
         if isinstance(item, Pasted):
             result, _ = check_file(
-                Pasted(text, item.path), wider, Disk(unsaved), Memory(checkpoint) if checkpoint else None
+                Pasted(text, item.path), wider, Disk(unsaved), Reader(checkpoint) if checkpoint else None
             )
         else:
             result, _ = check_file(item, wider, Disk({item: text}))

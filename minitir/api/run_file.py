@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from minitir.api.checking import only_kernel, read
+from minitir.api.reading import parse_value
 from minitir.codegen.numpy_types import Array, is_float
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.phrases import listed
 from minitir.ir import Function
-from minitir.parser import parse_value
 from minitir.parser.program import Choice, Instance
 from minitir.project.inputs import Input, path_of
 from minitir.project.settings import Settings

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function
-from minitir.parser import deep_recursion
+from minitir.system.recursion import deep_recursion
 
 if TYPE_CHECKING:
     from minitir.codegen.executable import Options

@@ -12,8 +12,8 @@ from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function, FunctionCall, Module, Node, rewrite
 from minitir.ir.printer.scripts import whole_script
 from minitir.ir.relax import Global
-from minitir.parser import deep_recursion
 from minitir.parser.program import Kernel
+from minitir.system.recursion import deep_recursion
 from minitir.transform.outcomes import NotUnderstood, Refusal, Unfit
 from minitir.transform.pipeline import PASSES, Step, errors, unprintable
 

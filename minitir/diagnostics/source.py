@@ -64,7 +64,7 @@ _DECORATORS = (
 
 
 def may_hold_kernel(text: str) -> bool:
-    """Whether a text is worth parsing. This must hold wherever `parser.survey` would find a kernel."""
+    """Whether a text is worth parsing. This must hold wherever `parser.kernel_discovery` would find a kernel."""
     if "@" not in text:
         return "prim_func(" in text or ("jit(" in text and ".Kernel(" in text)
     if "prim_func" in text or "@R.function" in text or "@T.jit" in text or ".Kernel" in text:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from minitir.api.checking import check_file
+from minitir.api.reading import Reader
 from minitir.diagnostics.reports import Failure, Report
-from minitir.parser.editing import Shortcut
 from minitir.parser.program import Program
 from minitir.project import exclusion
 from minitir.project.discovery import Discovery, SettingsError
@@ -25,7 +25,7 @@ class CheckedText(NamedTuple):
 
 
 def check_text(
-    text: str, path: str, unsaved: Mapping[str, str] | None = None, shortcut: Shortcut | None = None
+    text: str, path: str, unsaved: Mapping[str, str] | None = None, reader: Reader | None = None
 ) -> CheckedText:
     """Check text as the file `path`, which need not exist. `unsaved` has the text of other files, by path.
 
@@ -38,7 +38,7 @@ def check_text(
     except SettingsError as error:
         settings = Settings()
         failures.append(Failure("settings", error.path, error.cause))
-    result, program = check_file(path, settings, disk, shortcut)
+    result, program = check_file(path, settings, disk, reader)
     report = result.report._replace(failures=(*failures, *result.report.failures))
     return CheckedText(report, program, settings, disk.consulted)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from minitir.diagnostics.source import Source, Span
 from minitir.editor.inspecting import Inspection
 from minitir.parser.host import bindings
-from minitir.parser.host.modules import SourceLibrary
+from minitir.parser.host.modules import parsed, read_source
 from minitir.parser.syntax import tree
 from minitir.system.disk import Disk
 
@@ -154,6 +154,6 @@ def sibling_finder(known: frozenset[str], disk: Disk) -> Finder:
         paths = [os.path.normpath(os.path.join(folder, ending)) for ending in endings]
         if not level:
             paths += sorted(path for path in known if path.endswith(tuple(os.sep + ending for ending in endings)))
-        return next(filter(None, map(SourceLibrary(disk, ()).parsed, paths)), None)
+        return next(((source, parsed(source)) for path in paths if (source := read_source(disk, path))), None)
 
     return find

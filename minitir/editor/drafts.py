@@ -9,18 +9,20 @@ from typing import TypeVar
 
 from minitir.api import fixing
 from minitir.api.checking import check_file
+from minitir.api.reading import Reader
 from minitir.diagnostics.reports import Diagnostic, Failure, Fix, Notice, Report
 from minitir.diagnostics.source import Span, may_hold_kernel
 from minitir.editor import definitions, hints, hovers, outline
 from minitir.editor.checking import CheckedText, check_text, is_excluded
+from minitir.editor.incremental import IncrementalReader
 from minitir.editor.inspecting import Inspection
 from minitir.editor.previews import Change, Preview, merged
-from minitir.parser import deep_recursion, syntax
-from minitir.parser.editing.incremental import Memory
-from minitir.parser.editing.quick_check import Glance
+from minitir.editor.quick_check import QuickReader
+from minitir.parser import syntax
 from minitir.project.discovery import SETTINGS_FILES
 from minitir.project.settings import Settings
 from minitir.system.disk import Disk
+from minitir.system.recursion import deep_recursion
 
 R = TypeVar("R")
 
@@ -36,7 +38,7 @@ class Draft:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._memory = Memory(self._checkpoint)
+        self._reader = IncrementalReader(self._checkpoint)
         self._is_wanted: Callable[[], bool] = lambda: True
         self._latest: tuple[Preview, Settings] | None = None  # Only of a file in which a check has found kernels.
 
@@ -49,8 +51,8 @@ class Draft:
         earlier, settings = self._latest
         change = Change(earlier.source, source)
         disk = Disk({**unsaved, self.path: text})
-        glanced, _ = check_file(self.path, settings, disk, Glance(change.lines, self._memory))
-        shown, lasting = merged(earlier.diagnostics, change, glanced.report.diagnostics)
+        quick, _ = check_file(self.path, settings, disk, QuickReader(change.lines, self._reader))
+        shown, lasting = merged(earlier.diagnostics, change, quick.report.diagnostics)
         self._latest = Preview(source, lasting, earlier.troubles), settings
         return Preview(source, shown, earlier.troubles)
 
@@ -60,7 +62,7 @@ class Draft:
         """None if it was given up, because it stopped being wanted."""
         is_settings = os.path.basename(self.path) in SETTINGS_FILES
         done = self.attempt(
-            lambda: check_text("" if is_settings else text, self.path, unsaved, self._memory), is_wanted
+            lambda: check_text("" if is_settings else text, self.path, unsaved, self._reader), is_wanted
         )
         if done is None:
             return None
@@ -112,7 +114,7 @@ class Revision:
         return [each.message if each.path == path else str(each) for each in troubles]
 
     def verified_fix(self, found: Diagnostic) -> Fix | None:
-        """It comes from a fresh check, which also sees how the spared kernels use a macro."""
+        """It comes from a fresh check, which also sees how the skipped kernels use a macro."""
         if found.fix and found not in self._fixes:
             self._fixes[found] = fixing.verified_fix(
                 self.text, found, self._done.settings, unsaved=self._unsaved, checkpoint=self._checkpoint
@@ -136,12 +138,12 @@ class Revision:
 
     @cached_property
     def _whole_inspection(self) -> Inspection:
-        """With IR that points into this text for the kernels that the check was spared, too."""
+        """With IR that points into this text for the kernels that the check skipped, too."""
         if not any(kernel.is_settled for kernel in self._inspection.kernels):
             return self._inspection
         path, settings = self.source.path, self._done.settings
         disk = Disk({**self._unsaved, path: self.text})
-        _, program = check_file(path, settings._replace(select=frozenset()), disk, Memory(self._checkpoint))
+        _, program = check_file(path, settings._replace(select=frozenset()), disk, Reader(self._checkpoint))
         return Inspection(self.source, program, settings.architecture, self._checkpoint)
 
     @deep_recursion()

@@ -79,7 +79,7 @@ def _kernel(kernel: Kernel) -> Description:
 
 def _intrinsic(inspection: Inspection, path: list[tree.Node]) -> Hover | None:
     node = path[-1]
-    if not isinstance(node, tree.Expr) or not (named := _api_name(inspection.survey.dotted(node))):
+    if not isinstance(node, tree.Expr) or not (named := _api_name(inspection.index.dotted(node))):
         return None
     package, name = named
     call = path[-2] if isinstance(path[-2], tree.Call) and path[-2].func is node else node
@@ -89,7 +89,7 @@ def _intrinsic(inspection: Inspection, path: list[tree.Node]) -> Hover | None:
     if view and view.function.compiler.package == package:
         compiler = view.function.compiler
     else:
-        compiler = choose_reading(package, inspection.source.text, inspection.survey.imports, None).compiler
+        compiler = choose_reading(package, inspection.source.text, inspection.index.imports, None).compiler
     if intrinsics.kind_of(name, compiler) != "callable":
         return None
     notes = (*(_effects(view, site) if view and site else ()), ("as in", str(compiler)))
@@ -159,7 +159,7 @@ def _name(inspection: Inspection, path: list[tree.Node]) -> Hover | None:
 def _parameter(inspection: Inspection, binding: Binding, span: Span) -> Hover | None:
     """The values with which a factory is checked."""
     path, name = inspection.path_to(binding.name.start), binding.name.text
-    if not (isinstance(binding.node, tree.Arg) and path[-3] in inspection.survey.factories):
+    if not (isinstance(binding.node, tree.Arg) and path[-3] in inspection.index.factories):
         return None
     values = dict.fromkeys(dict(view.instance.arguments).get(name) for view in inspection.views_at(path))
     notes = (("checked with", value) if value else ("checked for any value", "") for value in values)

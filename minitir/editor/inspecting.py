@@ -14,7 +14,7 @@ from minitir.diagnostics.phrases import tupled
 from minitir.diagnostics.source import Source, Span
 from minitir.ir import MUTABLE_SCALAR, Buffer, Function, Node, PrimFunc
 from minitir.parser import syntax
-from minitir.parser.kernel_discovery import Survey
+from minitir.parser.kernel_discovery import FileIndex
 from minitir.parser.program import Instance, Kernel, Program
 from minitir.parser.syntax import tree
 from minitir.targets.architectures import Architecture
@@ -64,8 +64,8 @@ class Inspection:
         return self._syntax or syntax.parse(self.source, pasted=not self.source.path.endswith(".py")).module
 
     @cached_property
-    def survey(self) -> Survey:
-        return Survey(self.source, self.module)
+    def index(self) -> FileIndex:
+        return FileIndex(self.source, self.module)
 
     def span(self, node: tree.Node) -> Span:
         return Span(self.source, node.start, node.end)
@@ -75,7 +75,7 @@ class Inspection:
         return node.span.source is self.source
 
     def definition_of(self, kernel: Kernel) -> tree.FunctionDef:
-        return next(site.node for site in self.survey.sites.values() if site.node.name_start == kernel.span.start)
+        return next(site.node for site in self.index.sites.values() if site.node.name_start == kernel.span.start)
 
     def views(self, kernel: Kernel) -> list[View]:
         """Those of the instance that stands best for the kernel come first."""

@@ -24,7 +24,7 @@ def outline(inspection: Inspection) -> list[Heading]:
     owners: dict[Definition, Heading] = {}
     for kernel in inspection.kernels:
         node, siblings = inspection.definition_of(kernel), top
-        for owner in inspection.survey.sites[node].owners:
+        for owner in inspection.index.sites[node].owners:
             if owner not in owners:
                 kind: Literal["factory", "module"] = "module" if isinstance(owner, tree.ClassDef) else "factory"
                 owners[owner] = _heading(inspection, kind, owner, "")

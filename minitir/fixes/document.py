@@ -9,7 +9,7 @@ from typing import TypeVar
 from minitir.diagnostics.reports import Edit
 from minitir.diagnostics.source import Source, Span
 from minitir.parser.host.bindings import bound_names, suites
-from minitir.parser.kernel_discovery import Survey
+from minitir.parser.kernel_discovery import FileIndex
 from minitir.parser.lower.compiler_detection import api_module
 from minitir.parser.syntax import tree
 
@@ -170,26 +170,26 @@ class Document:
         return names
 
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self.source, self.module)
+    def _index(self) -> FileIndex:
+        return FileIndex(self.source, self.module)
 
     def is_scripted(self, node: tree.Node) -> bool:
         """Whether `node` is in a kernel or a macro, and so never runs as plain Python."""
         functions = (outer for outer in self.upward(node) if isinstance(outer, tree.FunctionDef))
-        return any(function in self._survey.sites or self._namespace_of(function) for function in functions)
+        return any(function in self._index.sites or self._namespace_of(function) for function in functions)
 
     def namespace(self, at: tree.Node, root: str = "T") -> str:
         """What the author calls `T`, or `R`, at this place."""
         functions = [outer for outer in self.upward(at) if isinstance(outer, tree.FunctionDef)]
         decorated = [name for function in functions if (name := self._namespace_of(function, root))]
-        imported = [alias for alias, dotted in self._survey.imports.items() if _root_of(dotted) == root]
+        imported = [alias for alias, dotted in self._index.imports.items() if _root_of(dotted) == root]
         imported.sort(key=lambda alias: not (functions and mentions(functions[0], alias)))
         require(decorated or imported)
         return (decorated or imported)[0]
 
     def _namespace_of(self, function: tree.FunctionDef, root: str = "T") -> str | None:
         for decorator in function.decorator_list:
-            module, _, name = self._survey.dotted(decorator).rpartition(".")
+            module, _, name = self._index.dotted(decorator).rpartition(".")
             named = decorator.func if isinstance(decorator, tree.Call) else decorator
             if name in _SCRIPTED and _root_of(module) == root and isinstance(named, tree.Attribute):
                 return self.text(named.value)

@@ -27,7 +27,7 @@ from minitir.parser.host.objects import Instance
 from minitir.parser.host.paths import Path
 from minitir.parser.host.symbolic import kind_of
 from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, Value, current, derived, text_of
-from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.syntax import tree
 
 Arguments = dict[str, Any]
@@ -74,7 +74,7 @@ class Calls(dict[str, Given]):
     def __init__(self) -> None:
         self.gaps: list[Gap] = []  # Why the file may show more.
 
-    def note(self, machine: Tracing, closure: Closure, arguments: Arguments) -> None:
+    def note(self, machine: Lowerer, closure: Closure, arguments: Arguments) -> None:
         self.gaps += (value.limit for value in map(current, arguments.values()) if getattr(value, "limit", None))
         if len(self) >= MAX_INSTANCES:
             self.gaps.append(Gap(closure.name_span, _TOO_MANY.format(closure.name)))
@@ -89,7 +89,7 @@ class Calls(dict[str, Given]):
             scope = [(names, name, snapshot(value, copies)) for names, name, value in scope]
             self[key] = given._replace(arguments=snapshot(arguments, copies), scope=scope)
 
-    def note_scope(self, machine: Tracing, caller: Closure) -> None:
+    def note_scope(self, machine: Lowerer, caller: Closure) -> None:
         """A caller is also run on its own, with the variables that its first call found."""
         if not self:
             self.note(machine, caller, {})
@@ -98,7 +98,7 @@ class Calls(dict[str, Given]):
 class Factory(Wrapper):
     """A function that holds a kernel. Calling it only notes the arguments: each set is evaluated later, on its own."""
 
-    def __init__(self, machine: Tracing, closure: Closure, calls: Calls) -> None:
+    def __init__(self, machine: Lowerer, closure: Closure, calls: Calls) -> None:
         super().__init__(closure)
         self._machine = machine
         self._calls = calls
@@ -154,7 +154,7 @@ def general(calls: Mapping[str, Given]) -> Given:
     return next(iter(calls.values()), Given({}))._replace(arguments={})
 
 
-def shown(machine: Tracing, closure: Closure, calls: Calls) -> list[Given]:
+def shown(machine: Lowerer, closure: Closure, calls: Calls) -> list[Given]:
     """The instances that the file shows for a function, the most complete first."""
     defaults, symbolic = closure.defaults, general(calls)
     stated = [*(symbolic._replace(arguments=each) for each in _commented(machine, closure)), *calls.values()]
@@ -199,7 +199,7 @@ def _new_values_first(instances: list[Given]) -> list[Given]:
     return [given for _, given in sorted(zip(ranks, instances, strict=True), key=lambda pair: pair[0])]
 
 
-def _commented(machine: Tracing, closure: Closure) -> Iterator[Arguments]:
+def _commented(machine: Lowerer, closure: Closure) -> Iterator[Arguments]:
     """From `# <typecheck> M=1024 N=512`, in the function, just above it, or naming only its parameters."""
     source, node = closure.env.source, closure.node
     names = {parameter.arg for parameter in closure.parameters}
@@ -220,14 +220,14 @@ def _decorator_calls(closure: Closure, name: str) -> Iterator[Invocation]:
 
 
 @contextmanager
-def _noting_overrun(machine: Tracing, at: Span, calls: Calls) -> Iterator[None]:
+def _noting_overrun(machine: Lowerer, at: Span, calls: Calls) -> Iterator[None]:
     try:
         yield
     except OverBudget as error:
         calls.gaps.append(Gap(at, machine.recover_budget(error)))
 
 
-def _items(machine: Tracing, value: Any, at: Span, calls: Calls) -> Sequence[Any]:
+def _items(machine: Lowerer, value: Any, at: Span, calls: Calls) -> Sequence[Any]:
     """The rows or configurations in `value`. It is a gap if the file has some, and they are not known."""
     with _noting_overrun(machine, at, calls), suppress(Raised), machine.journal.undone_afterwards():
         if (items := operations.members(machine, value, at)) is not None:
@@ -237,7 +237,7 @@ def _items(machine: Tracing, value: Any, at: Span, calls: Calls) -> Sequence[Any
     return ()
 
 
-def _parametrized(machine: Tracing, closure: Closure, calls: Calls) -> list[Arguments]:
+def _parametrized(machine: Lowerer, closure: Closure, calls: Calls) -> list[Arguments]:
     shared = [closure.owner.member("pytestmark") if closure.owner else None, closure.env.lookup("pytestmark")]
     marks = [mark for each in shared for mark in (each if isinstance(each, list) else [each]) if isinstance(mark, Mark)]
     columns = list(_fixtures(machine, closure, calls))
@@ -255,7 +255,7 @@ def _parametrized(machine: Tracing, closure: Closure, calls: Calls) -> list[Argu
     return [{name: v for case in row for name, v in case.items()} for row in islice(rows, MAX_INSTANCES + 1)]
 
 
-def _fixtures(machine: Tracing, test: Closure, calls: Calls) -> Iterator[list[Arguments]]:
+def _fixtures(machine: Lowerer, test: Closure, calls: Calls) -> Iterator[list[Arguments]]:
     """The values of each fixture that only hands on one of its `params`."""
     for parameter in test.parameters:
         fixture = test.env.chain()[-1].peek(parameter.arg)
@@ -274,7 +274,7 @@ def _case(names: Any, row: Any) -> Arguments:
     return dict(zip(map(str, names), values, strict=True)) if fits else {}
 
 
-def _tuned(machine: Tracing, closure: Closure, arguments: Arguments, calls: Calls) -> list[Arguments]:
+def _tuned(machine: Lowerer, closure: Closure, arguments: Arguments, calls: Calls) -> list[Arguments]:
     """The configurations of an autotuner around a function, for a call with `arguments`."""
     configs: list[Any] = []
     for call in _decorator_calls(closure, "autotune"):
@@ -306,7 +306,7 @@ def _forwarded(function: Value, arguments: Arguments, at: Span) -> Invocation:
     return Invocation(list(arguments.values())[: len(required)], {}, at)
 
 
-def _spaces(machine: Tracing, function: Value, call: Invocation, calls: Calls) -> list[Any]:
+def _spaces(machine: Lowerer, function: Value, call: Invocation, calls: Calls) -> list[Any]:
     """What a function gives on each of its paths."""
     spaces, start = [], machine.path
 
@@ -326,7 +326,7 @@ def _spaces(machine: Tracing, function: Value, call: Invocation, calls: Calls) -
     return spaces
 
 
-def complete(machine: Tracing, closure: Closure, given: Arguments) -> Arguments:
+def complete(machine: Lowerer, closure: Closure, given: Arguments) -> Arguments:
     """`given`, with a symbol for each other parameter."""
     arguments = dict(given)
     variadic = [each for each in (closure.node.args.vararg, closure.node.args.kwarg) if each is not None]
@@ -342,7 +342,7 @@ def complete(machine: Tracing, closure: Closure, given: Arguments) -> Arguments:
     return arguments
 
 
-def _symbol(machine: Tracing, closure: Closure, parameter: tree.Arg) -> Unknown:
+def _symbol(machine: Lowerer, closure: Closure, parameter: tree.Arg) -> Unknown:
     env: Env = closure.env
     text = env.span(parameter.annotation).text if parameter.annotation else ""
     name = re.sub(r"(?:typing\.)?Optional\[(.*)\]|\s*\|\s*None|['\"]", r"\1", text)

@@ -29,7 +29,7 @@ _DECORATORS = ("prim_func", "function", "jit", "lazy_jit")
 _IMPORTERS = ("importlib.import_module", "pytest.importorskip")
 
 
-class Site(NamedTuple):
+class KernelSite(NamedTuple):
     node: tree.FunctionDef
     kind: SiteKind
     decorator: tree.Expr
@@ -43,12 +43,13 @@ class Site(NamedTuple):
         return next((owner for owner in reversed(self.owners) if isinstance(owner, tree.FunctionDef)), None)
 
 
-class Survey:
+class FileIndex:
     def __init__(self, source: Source, module: tree.Module) -> None:
         self.source = source
-        self._module = module
+        self.module = module
+        self.uses_metadata = "metadata[" in source.text  # Printed IR keeps its constants there.
         self.imports: dict[str, str] = {}  # The dotted name behind each alias, wherever it is imported.
-        self.sites: dict[tree.Node, Site] = {}
+        self.sites: dict[tree.Node, KernelSite] = {}
         self.ir_modules: set[tree.Node] = set()
         self._definitions: list[tuple[Definition, tuple[Definition, ...]]] = []
         self._collect(module.body, ())
@@ -141,14 +142,14 @@ class Survey:
                 if name in ("ir_module", "rewriter"):
                     self.ir_modules.add(node)
             elif name == "prim_func" and "ir_builder" not in module:
-                self.sites[node] = Site(node, "prim_func", decorator, owners)
+                self.sites[node] = KernelSite(node, "prim_func", decorator, owners)
             elif name == "function" and (api == ("tvm", "R") or module.rpartition(".")[2] == "R"):
-                self.sites[node] = Site(node, "relax", decorator, owners)
+                self.sites[node] = KernelSite(node, "relax", decorator, owners)
             elif name.endswith("jit") and (api or self._is_eager(node, module.startswith("tilelang"))):
-                self.sites[node] = Site(node, "eager", decorator, owners)
+                self.sites[node] = KernelSite(node, "eager", decorator, owners)
             elif len(node.decorator_list) == 1 and self._looks_like_kernel(node, self.dotted(decorator)):
                 bare = decorator.func if isinstance(decorator, tree.Call) else decorator
-                self.sites[node] = Site(node, "prim_func", bare, owners)
+                self.sites[node] = KernelSite(node, "prim_func", bare, owners)
 
     def _looks_like_kernel(self, node: tree.FunctionDef, decorator: str) -> bool:
         """Whether a function under a decorator from elsewhere takes typed buffers and launches a kernel."""
@@ -164,7 +165,7 @@ class Survey:
         """Each `T.prim_func(body)` or `tilelang.jit(...)(body)`: the name of the function, the decorator, and all."""
         if not _APPLIED.search(self.source.text):
             return []
-        calls = (node for node in tree.walk(self._module) if isinstance(node, tree.Call) and node.args)
+        calls = (node for node in tree.walk(self.module) if isinstance(node, tree.Call) and node.args)
         return [
             (call.args[0].id, call.func, call)
             for call in calls
@@ -201,7 +202,7 @@ class Survey:
         withs = (each for each in bindings.statements(node.body) if isinstance(each, tree.With))
         return any(self.dotted(item.context_expr).endswith(".Kernel") for each in withs for item in each.items)
 
-    def _is_nested(self, site: Site) -> bool:
+    def _is_nested(self, site: KernelSite) -> bool:
         """A function inside a kernel is part of that kernel."""
         return any(owner in self.sites for owner in site.owners)
 
@@ -227,7 +228,7 @@ class Survey:
             )
             holders = (node for node, _ in self._definitions if self.mentions(node) and node not in self.sites)
             unsought = {node.name for node in holders if not node.name.startswith("__")}
-            unsought.update(name for body in (self._module, *callers) for name in self._aliases(body))
+            unsought.update(name for body in (self.module, *callers) for name in self._aliases(body))
             unsought -= names
         return callers
 
@@ -256,10 +257,10 @@ class Survey:
         """The variables of the module in which one of the file's own decorators may keep a factory."""
         decorators = {self.dotted(each) for node in factories for each in node.decorator_list}
         own = [node for node, owners in self._definitions if not owners and node.name in decorators]
-        assigned = (name for name, place in bindings.bound_names(self._module.body) if isinstance(place, tree.Name))
+        assigned = (name for name, place in bindings.bound_names(self.module.body) if isinstance(place, tree.Name))
         return {name for name in assigned for node in own if name in bindings.summary((node,)).read} if own else set()
 
-    def is_tuned(self, site: Site) -> bool:
+    def is_tuned(self, site: KernelSite) -> bool:
         decorators = (each for function in (*site.owners, site.node) for each in function.decorator_list)
         return any(self.dotted(decorator).endswith("autotune") for decorator in decorators)
 
@@ -269,9 +270,9 @@ class Survey:
 
     @cached_property
     def _bound_names(self) -> set[str]:
-        bodies = [self._module.body, *(node.body for node, _ in self._definitions)]
+        bodies = [self.module.body, *(node.body for node, _ in self._definitions)]
         names = {name for body in bodies for name, _ in bindings.bound_names(body)}
-        for node in tree.walk(self._module):
+        for node in tree.walk(self.module):
             if isinstance(node, tree.NamedExpr) and isinstance(node.target, tree.Name):
                 names.add(node.target.id)
             elif isinstance(node, (tree.TypeParam, tree.Pattern, tree.ExceptHandler)):
@@ -286,7 +287,7 @@ class Survey:
     @cached_property
     def script(self) -> tree.If | None:
         """The `if __name__ == "__main__"` that ends the file, if it calls factories and defines no kernel."""
-        last = self._module.body[-1]
+        last = self.module.body[-1]
         is_guard = isinstance(last, tree.If) and _MAIN.fullmatch(self.source.text, last.test.start, last.test.end)
         return (
             last if isinstance(last, tree.If) and is_guard and self.mentions(last) and not self.sites_in(last) else None
@@ -295,7 +296,7 @@ class Survey:
     def leads_to_kernel(self, node: tree.Node) -> bool:
         return bool(self.sites_in(node)) or self.mentions(node)
 
-    def sites_behind(self, node: tree.Node) -> list[Site]:
+    def sites_behind(self, node: tree.Node) -> list[KernelSite]:
         """The kernels in `node`, and in the factories that it may call."""
         reached = [node]
         functions = [each for each, _ in self._definitions if each in self.callers or each in self.factories]
@@ -306,12 +307,12 @@ class Survey:
             reached += (function for function in functions if function.name in words and function not in reached)
         return list(dict.fromkeys(site for each in reached for site in self.sites_in(each)))
 
-    def sites_in(self, node: tree.Node) -> list[Site]:
+    def sites_in(self, node: tree.Node) -> list[KernelSite]:
         starts = self._site_starts
         return self._ordered[bisect_left(starts, node.start) : bisect_left(starts, node.end)]
 
     @cached_property
-    def _ordered(self) -> list[Site]:
+    def _ordered(self) -> list[KernelSite]:
         return sorted(self.sites.values(), key=lambda site: site.node.start)
 
     @cached_property

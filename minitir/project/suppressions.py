@@ -11,8 +11,8 @@ from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.findings import Severity
 from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Edit, Fix
 from minitir.diagnostics.source import Source, Span
-from minitir.project.choices import checkable
 from minitir.parser.syntax.logical_lines import LogicalLine, LogicalLines
+from minitir.project.choices import checkable
 from minitir.project.settings import Settings
 
 UNUSED = "unused-ignore"

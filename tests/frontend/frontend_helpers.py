@@ -4,9 +4,10 @@ from textwrap import dedent, indent
 
 import minitir
 from minitir import ir
-from minitir.parser import Reader
+from minitir.api.reading import Reader
 from minitir.parser.syntax import from_text
 from minitir.project.settings import Settings
+from minitir.system.disk import Disk
 
 HEADERS = {
     "tir": "from tvm.script import tir as T\n",
@@ -16,7 +17,7 @@ HEADERS = {
 
 
 def read(text, dialect="tilelang", **values):
-    return Reader(Settings(values)).read(from_text(HEADERS[dialect] + dedent(text), "<test>"))
+    return Reader().read(from_text(HEADERS[dialect] + dedent(text), "<test>"), Settings(values), Disk())
 
 
 def only_kernel(text, dialect="tilelang", **values):

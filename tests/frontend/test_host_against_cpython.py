@@ -12,9 +12,10 @@ import pytest
 from host_programs import program
 
 from minitir import ir
-from minitir.parser import Reader
+from minitir.api.reading import Reader
 from minitir.parser.syntax import from_text
 from minitir.project.settings import Settings
+from minitir.system.disk import Disk
 
 PROGRAMS_IN_A_TEST = 50
 
@@ -61,7 +62,7 @@ def compare(seed, folder):
     if (expected := python_values(folder)) is None:
         return 0, 0
     path = folder / "main.py"
-    (kernel,) = Reader(Settings()).read(from_text(path.read_text(), str(path))).kernels
+    (kernel,) = Reader().read(from_text(path.read_text(), str(path)), Settings(), Disk()).kernels
     assert kernel.crash is None, seed
     evaluations = [each for instance in kernel.instances for each in instance.evaluations]
     counts = []
@@ -96,7 +97,7 @@ def test_a_snippet_gives_pythons_value(snippet, is_imported, tmp_path):
     kernel = '@T.prim_func\ndef main(A: T.Buffer((1,), "int64")):\n    A[0] = N\n'
     text = f"import tilelang.language as T\n{'from settings import N' if is_imported else snippet}\n{kernel}"
     (path := tmp_path / "main.py").write_text(text)
-    (kernel,) = Reader(Settings()).read(from_text(text, str(path))).kernels
+    (kernel,) = Reader().read(from_text(text, str(path)), Settings(), Disk()).kernels
     found = {constants(each.function)[0] for each in kernel.instances[0].evaluations}
     if snippet.rstrip().endswith("# unknown"):
         assert found == {None} or (names["N"] in found and len(found) > 1)

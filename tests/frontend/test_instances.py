@@ -7,7 +7,7 @@ from frontend_helpers import HEADERS, findings, only_kernel, read, shapes
 
 import minitir
 from minitir.cli import main
-from minitir.parser.ledger import MAX_EVALUATIONS
+from minitir.parser.evaluations import MAX_EVALUATIONS
 
 FACTORY = """
 {decorator}

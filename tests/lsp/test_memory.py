@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from minitir.editor.checking import check_text
-from minitir.parser.editing.incremental import Memory
+from minitir.editor.incremental import IncrementalReader
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -53,7 +53,7 @@ def outcome(done):
 
 class Typist:
     def __init__(self, path, text):
-        self.path, self.text, self.memory = str(path), text, Memory()
+        self.path, self.text, self.memory = str(path), text, IncrementalReader()
         self.check()
 
     def check(self):

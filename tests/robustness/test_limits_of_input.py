@@ -13,7 +13,7 @@ import pytest
 
 import minitir
 from minitir.cli import main
-from minitir.parser import factories, ledger
+from minitir.parser import evaluations, factories
 from minitir.parser.host import budget
 from minitir.parser.host.values import Unknown, text_of
 from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION
@@ -179,7 +179,7 @@ def test_the_page_of_limits_is_current():
         (budget.DEEPEST_IMPORT, "imports deep"),
         (budget.MAX_INSPECTED_MODULES, "modules"),
         (budget.MAX_PATHS, "paths"),
-        (ledger.MAX_EVALUATIONS, "evaluations"),
+        (evaluations.MAX_EVALUATIONS, "evaluations"),
         (factories.MAX_INSTANCES, "sets"),
         (budget.DEEPEST_CALL, "deep"),
         (budget.LARGEST_CONTAINER, "items"),

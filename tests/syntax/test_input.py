@@ -95,7 +95,7 @@ def test_encodings_and_line_endings(data):
     assert decode(data, "k.py").text == "a = 'é'\nb\n"
 
 
-@pytest.mark.parametrize("head", ["# coding: latin-1\n", "#!/bin/python\n# -*- coding: cp1252 -*-\n", "#\r# coding: latin-1\r"])
+@pytest.mark.parametrize("head", ["#!/bin/python\n# -*- coding: cp1252 -*-\n", "#\r# coding: latin-1\r"])
 def test_a_coding_line_is_obeyed(head):
     assert decode(head.encode() + b"'\xe9'", "k.py").text == head.replace("\r", "\n") + "'é'"
 

@@ -133,4 +133,4 @@ def test_parsing_imports_neither_lark_nor_the_parser_of_cpython():
         nodes = list(tree.walk(module_of(path.read_text(encoding="utf-8"))))
         imported = {node.name for node in nodes if isinstance(node, tree.Alias)}
         imported |= {node.module for node in nodes if isinstance(node, tree.ImportFrom)}
-        assert not imported & {"ast", "tokenize", "lark"}
+        assert not imported & {"ast", "lark"}

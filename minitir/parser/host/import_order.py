@@ -129,12 +129,12 @@ class ImportOrder:
         return [each for each in modules[:-1] if self._stored(each)] + modules[-1:]
 
     def _stored(self, module: Sibling) -> frozenset[str]:
-        source = self._importer.library.source(module.path or "")
+        source = module.source
         return _stored_attributes(source.text if source else "")
 
     def _text(self, module: Sibling) -> _Text:
         if module not in self._texts:
-            source = self._importer.library.source(module.path or "") or Source("", "")
+            source = module.source or Source("", "")
             imports = [
                 each
                 for dots, package, names in _IMPORT.findall(source.text)

@@ -25,7 +25,7 @@ class Machine(ABC):
     def __init__(self) -> None:
         self.path = Path()
         self.journal = Journal()
-        self.symbols: dict[str, ir.Var] = {}
+        self.variables: dict[tuple[str, ir.DType], ir.Var] = {}  # So that all paths share their host variables.
         self.sizes: dict[int, tuple[ir.Node, int]] = {}  # By `id`. A loop that adds to a sum need not count it anew.
         self.steps_left = budget.STEP_BUDGET
         self.depth = 0
@@ -157,6 +157,3 @@ class Machine(ABC):
 
     @abstractmethod
     def ir_call(self, callee: Any, call: Invocation) -> Any: ...
-
-    @abstractmethod
-    def ir_elements(self, value: ir.Node) -> Sequence[Any] | None: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from minitir import ir
 from minitir.parser.host import heap
@@ -15,6 +15,8 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.objects import Instance
 from minitir.parser.host.paths import Path, Visit
 from minitir.parser.host.values import Value
+
+E = TypeVar("E", bound=Env)
 
 _COMPOUND = (Value, Env, list, dict, set, tuple)
 
@@ -65,14 +67,15 @@ def _given(cases: Sequence[tuple[dict[str, Visit], Any]], test: str, taken: bool
     return [case for case in cases if test not in case[0] or case[0][test].taken == taken]
 
 
-class Merger:
+class Merger(Generic[E]):
     def __init__(self, machine: Machine, others: Callable[[], Iterable[Env]]) -> None:
         self._machine = machine
         self._others = others
         self._runs: list[_Run] = []
+        self._first: E
 
     @contextmanager
-    def running(self, env: Env, path: Path) -> Iterator[None]:
+    def running(self, env: E, path: Path) -> Iterator[None]:
         """If the run makes a choice, others will follow, which must find the other modules as this one did."""
         with self._machine.journal.apart() as saved:
             yield
@@ -82,22 +85,23 @@ class Merger:
                 container, before = saved[key]
                 changes[key] = container, container.copy()
                 heap.refill(container, before)
+        if not self._runs:
+            self._first = env
         self._runs.append(_Run(env, {visit.condition: visit for visit in path.visits}, changes))
 
-    def merged(self) -> Env:
+    def merged(self) -> E:
         """The scope of the first run, which now stands for all."""
-        first, *others = runs = self._runs
-        matchings = [_Matching(first.env, run.env) for run in runs]
+        matchings = [_Matching(self._first, run.env) for run in self._runs]
         for names, left in self._namespaces():
-            if others:
+            if len(self._runs) > 1:
                 self._merge(names, left, matchings)
             elif names is not left[0]:
                 heap.refill(names, left[0])
-        return first.env
+        return self._first
 
     def _namespaces(self) -> Iterator[tuple[Any, list[Any]]]:
         """Each container that a run has changed, and what each run left in it."""
-        yield self._runs[0].env.names, [run.env.names for run in self._runs]
+        yield self._first.names, [run.env.names for run in self._runs]
         changed = {key: container for run in self._runs for key, (container, _) in run.changes.items()}
         for key, container in changed.items():
             yield container, [run.changes.get(key, (None, container))[1] for run in self._runs]

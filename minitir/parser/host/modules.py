@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from minitir.diagnostics.findings import Gap
 from minitir.diagnostics.source import NO_SPAN, Source, Span
@@ -27,21 +27,11 @@ if TYPE_CHECKING:
     from minitir.parser.host.statements import Interpreter
 
 
-class SourceLibrary:
-    """Where sibling modules come from. Every look at a file goes through `disk`, or a cached result could go stale."""
-
-    def __init__(self, disk: Disk, source_roots: Sequence[str]) -> None:
-        self.disk = disk
-        self.source_roots = source_roots
-
-    def parsed(self, path: str) -> tuple[Source, tree.Module] | None:
-        return (source, _parsed(source)) if (source := self.source(path)) else None
-
-    def source(self, path: str) -> Source | None:
-        try:
-            return _decoded(self.disk.read(path), _shown_path(path)) if self.disk.kind(path) == "file" else None
-        except (OSError, syntax.UnreadableSource):
-            return None
+def read_source(disk: Disk, path: str) -> Source | None:
+    try:
+        return _decoded(disk.read(path), _shown_path(path)) if disk.kind(path) == "file" else None
+    except (OSError, syntax.UnreadableSource):
+        return None
 
 
 @lru_cache(maxsize=512)
@@ -50,7 +40,7 @@ def _decoded(content: Content, path: str) -> Source:
 
 
 @lru_cache(maxsize=256)
-def _parsed(source: Source) -> tree.Module:
+def parsed(source: Source) -> tree.Module:
     return syntax.parse(source).module
 
 
@@ -114,6 +104,10 @@ class Sibling(Value):
         return next(filter(self.importer.disk.is_file, paths), None)
 
     @property
+    def source(self) -> Source | None:
+        return read_source(self.importer.disk, self.path) if self.path else None
+
+    @property
     def env(self) -> ModuleEnv:
         return self.loaded or self.importer.load(self)
 
@@ -140,10 +134,10 @@ class Sibling(Value):
 
 
 class Importer:
-    def __init__(self, machine: Interpreter, library: SourceLibrary) -> None:
+    def __init__(self, machine: Interpreter, disk: Disk, source_roots: Sequence[str]) -> None:
         self.machine = machine
-        self.library = library
-        self.disk = library.disk
+        self.disk = disk  # Every look at a file goes through it, or a cached result could go stale.
+        self._source_roots = source_roots
         self.main: ModuleEnv | None = None  # The checked file's own scope.
         self._siblings: dict[str, Sibling] = {}
         self._found: dict[tuple[str, str, int], Any] = {}
@@ -245,7 +239,7 @@ class Importer:
             return self.machine.external(dotted)
         if not level and parts and parts[0] not in sys.stdlib_module_names:
             near = self._roots(folder) if self.disk.is_file(importing.path) else []
-            locations = [os.path.join(root, *parts) for root in (*near[:1], *self.library.source_roots, *near[1:])]
+            locations = [os.path.join(root, *parts) for root in (*near[:1], *self._source_roots, *near[1:])]
         # A bare folder counts only if nothing else fits, as in Python.
         found = (self.sibling(location, dotted, namespace) for namespace in (False, True) for location in locations)
         return next(filter(None, found), None) or self.machine.external(dotted)
@@ -279,7 +273,7 @@ class Importer:
             self._order.run_pending(with_readers=True)
 
     def load(self, module: Sibling) -> ModuleEnv:
-        source = self.library.source(module.path) if module.path and len(self.loading) < DEEPEST_IMPORT else None
+        source = module.source if len(self.loading) < DEEPEST_IMPORT else None
         if source is None:
             module.loaded = ModuleEnv(Source(module.path or module.location, ""), self.machine, module.dotted)
             if module.path:
@@ -293,7 +287,7 @@ class Importer:
         self.loading.append(module)
         try:
             with machine.outside_kernel(), machine.journal.apart():
-                self._explore(module, source, _parsed(source))
+                self._explore(module, source, parsed(source))
         finally:
             machine.path, machine.steps_left, machine.deferred = path, steps_left, deferred
             self.loading.pop()
@@ -307,7 +301,7 @@ class Importer:
 
     def _explore(self, module: Sibling, source: Source, code: tree.Module) -> None:
         """Evaluate a sibling's top level, apart from the path and the kernel that first needed it."""
-        machine, merger = self.machine, Merger(self.machine, self.loaded)
+        machine, merger = self.machine, Merger[ModuleEnv](self.machine, self.loaded)
 
         def run(path: paths.Path) -> bool:
             env = module.loaded = ModuleEnv(source, machine, module.dotted)
@@ -320,7 +314,7 @@ class Importer:
         untaken = exploration.explore(
             paths.Path(f"{module.dotted}."), run, exploration.Goal(lambda each: each not in self.compiler_sources)
         ).untaken
-        env = module.loaded = cast(ModuleEnv, merger.merged())
+        env = module.loaded = merger.merged()
         if untaken:
             branching = [each for each in code.body if any(each.start <= v.span.start < each.end for v in untaken)]
             machine.forget(branching or code.body, env, untaken[0].gap)

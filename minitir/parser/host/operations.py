@@ -321,7 +321,7 @@ def elements(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
         return None if is_unordered(value) else list(value)
     if isinstance(value, Value):
         return value.elements(machine, at)
-    return machine.ir_elements(value) if isinstance(value, ir.Node) else None
+    return [value] if isinstance(value, ir.Var) else None  # A lone index variable unpacks as one axis.
 
 
 def is_unordered(value: Any) -> bool:

@@ -21,6 +21,10 @@ _MAX_ASSUMPTIONS = 16
 _MAX_RELATED = 4
 # The first path is NVIDIA's, with arguments given and variables of the environment unset.
 _UNLIKELY = re.compile(r" is None$| == '(hip|metal)'$|^os\.(environ\[|getenv\()'\w+'[])]( == .*)?$")
+_INHERITED = (
+    "choices", "assumptions", "symbols", "dtypes", "numbers", "_chosen", "_truths", "_possible", "_values", "_names",
+    "_stores",
+)  # fmt: skip
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
@@ -83,6 +87,7 @@ class Path:
         self._qualifier = qualifier  # Keeps an imported module's unknowns apart from the file's.
         self.choices: list[Choice] = []
         self.assumptions: list[ir.Expr] = []
+        self.symbols: dict[str, ir.Var] = {}  # By an unknown's text. Its first use on the path gives it its type.
         self.visits: list[Visit] = []
         self.guards: list[Choice] = []  # The tests of the statements being executed.
         self.visits_that_matter = 0  # Tests after the last kernel cannot change one.
@@ -105,26 +110,15 @@ class Path:
     def branch(self, forced: dict[str, bool], covered: set[Arm], dead: set[Arm]) -> Path:
         """A path that goes on from here, following `forced`, and otherwise preferring arms not yet covered."""
         path = Path(self._qualifier)
-        for name in (
-            "choices",
-            "assumptions",
-            "dtypes",
-            "numbers",
-            "_chosen",
-            "_truths",
-            "_possible",
-            "_values",
-            "_names",
-            "_stores",
-        ):
+        for name in _INHERITED:
             setattr(path, name, copy.copy(getattr(self, name)))
         path._forced, path._covered, path._dead = forced, covered, dead
         return path
 
-    def forgetful(self) -> Path:
+    def without_choices(self) -> Path:
         """A path that has made no choice, but whose new unknowns differ from this one's."""
         path = Path()
-        path._names, path._stores = self._names, self._stores
+        path.symbols, path._names, path._stores = self.symbols, self._names, self._stores
         return path
 
     def fresh(self, name: str, kind: Kind = "", *, from_parameter: bool = False) -> Unknown:

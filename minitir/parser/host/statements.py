@@ -20,6 +20,7 @@ from minitir.parser.host.generators import Generator, Yielded
 from minitir.parser.host.namespaces import Globals
 from minitir.parser.host.values import Invocation, Raised, Unfollowable, Unknown, derived, is_plain, text_of
 from minitir.parser.syntax import tree
+from minitir.system.disk import Disk
 
 _MAX_CHOICES_IN_LOOP = 16
 
@@ -33,13 +34,13 @@ class Leniency(Enum):
 
 
 class Interpreter(Definer):
-    def __init__(self, library: modules.SourceLibrary) -> None:
+    def __init__(self, disk: Disk, source_roots: Sequence[str]) -> None:
         super().__init__()
         self.leniency = Leniency.NONE
         self._overruns = 0
         self.statement_value: tree.Expr | None = None  # Of the last expression statement that began.
         self.handled: list[Raised] = []  # By the `except` clauses that are running.
-        self.importer = modules.Importer(self, library)
+        self.importer = modules.Importer(self, disk, source_roots)
 
     def execute(self, body: Sequence[tree.Stmt], env: Env) -> None:
         for statement in body:

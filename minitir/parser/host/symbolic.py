@@ -32,10 +32,11 @@ def term_of(machine: Machine, value: Unknown | float) -> ir.Expr:
         return build.const(value)
     if value.term is not None:
         return value.term
-    if value.text not in machine.symbols:
+    symbols, name = machine.path.symbols, value.text
+    if name not in symbols:
         dtype = _SYMBOL_TYPES.get(value.kind, dtypes.INT32.as_assumed())
-        machine.symbols[value.text] = ir.Var(dtype, value.text, host=True)
-    return machine.symbols[value.text]
+        symbols[name] = machine.variables.setdefault((name, dtype), ir.Var(dtype, name, host=True))
+    return symbols[name]
 
 
 def _operand(value: Any) -> str:

@@ -386,3 +386,16 @@ def is_plain(value: Any) -> bool:
 def unwrap(value: Any) -> Any:
     """An IR constant as the Python number that it can stand in for."""
     return value.value if isinstance(value, ir.Const) else value
+
+
+def ir_operands(values: Sequence[Any], depth: int = 4) -> tuple[ir.Argument, ...]:
+    """The pieces of IR in `values`, at any depth."""
+    found: list[ir.Argument] = []
+    for value in values:
+        if isinstance(value, ir.Node):
+            found += () if isinstance(value, ir.Const) else (value,)
+        elif isinstance(value, (list, tuple, dict, slice)) and depth:
+            if isinstance(value, slice):
+                value = (value.start, value.stop)
+            found += ir_operands([*value, *value.values()] if isinstance(value, dict) else value, depth - 1)
+    return tuple(found)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from minitir import intrinsics, ir
 from minitir.diagnostics.findings import FixRequest
 from minitir.diagnostics.phrases import nearest_spelling
-from minitir.diagnostics.source import Span
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import dtypes
 from minitir.parser.host import library
 from minitir.parser.host.functions import Closure, Wrapper
@@ -18,9 +18,7 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeConstructor, DTypeName, External, Invocation, Unknown, Value, holds_ir
 from minitir.parser.lower.compiler_detection import api_module
 from minitir.parser.lower.convert import Convertible, to_argument
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.lowerer import Lowerer
 
 Handler = Callable[..., Any]
 
@@ -48,7 +46,8 @@ def construct(*names: str, in_kernel: bool = True) -> Callable[[Handler], Handle
 class Api(Convertible):
     """A name such as `T.axis.remap`. It is `checked` if the tables list its real members and signature."""
 
-    def __init__(self, path: str, package: str, checked: bool = True) -> None:
+    def __init__(self, machine: Lowerer, path: str, package: str, checked: bool = True) -> None:
+        self.machine = machine
         self.path = path
         self.package = package
         self.checked = checked
@@ -66,8 +65,7 @@ class Api(Convertible):
         return self.path
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        tracing, path = cast("Tracing", machine), f"{self.path}.{name}"
-        reading = tracing.reading(self.package)
+        path, reading = f"{self.path}.{name}", self.machine.reading(self.package)
         if self.path in _SUBMODULES and intrinsics.kind_of(f"T.{name}", reading.compiler):
             path = f"T.{name}"
         kind = intrinsics.kind_of(path, reading.compiler)
@@ -75,35 +73,34 @@ class Api(Convertible):
         if kind == "dtype" and (dtype := intrinsics.dtype_named(path)):
             return self.lasting_attributes.setdefault(name, DTypeConstructor(dtype))
         if kind or (path in CONSTRUCTS and not (self.path == "T" and self.checked)):
-            return self.lasting_attributes.setdefault(name, Api(path, self.package, self.checked))
+            return self.lasting_attributes.setdefault(name, Api(self.machine, path, self.package, self.checked))
         if intrinsics.kind_of(self.path, reading.compiler) != "namespace" or not (self.checked and machine.in_kernel):
             return External(path)
-        return _unknown_intrinsic(tracing, self, name, at)
+        return _unknown_intrinsic(self.machine, self, name, at)
 
     def subscript(self, machine: Machine, index: Any, at: Span) -> Any:
-        tracing = cast("Tracing", machine)
         if not self.path.startswith("T."):
-            return tracing.relax.subscript(tracing, self, index, at)
+            return self.machine.relax.subscript(self.machine, self, index, at)
         if handler := CONSTRUCTS.get(f"{self.path}[]"):
             return handler(machine, Invocation((index,), {}, at), index)
         return super().subscript(machine, index, at)
 
     def call(self, machine: Machine, call: Invocation) -> Any:
-        tracing = cast("Tracing", machine)
         machine.handle(call.operands)
-        if self.checked and machine.in_kernel and (rejected := self._check_arguments(tracing, call)):
+        if self.checked and machine.in_kernel and (rejected := self._check_arguments(call)):
             return rejected
         if self.path.startswith(("R.", "I.")):
-            return tracing.relax.call(tracing, self, call)
+            return self.machine.relax.call(self.machine, self, call)
         handler = CONSTRUCTS.get(self.path)
         if handler is None:
-            return tracing.intrinsic(self.path, call, self.package)
-        if (self.path in _NEED_A_KERNEL and tracing.builder_if_any is None) or not library.fits(handler, 2, call):
-            return tracing.not_understood(f"this use of `{self.path}` is not modelled", call.span, *call.operands)
-        tracing.called = self
+            return intrinsic(self.machine, self.path, call, self.package)
+        if (self.path in _NEED_A_KERNEL and self.machine.builder_if_any is None) or not library.fits(handler, 2, call):
+            return self.machine.not_understood(f"this use of `{self.path}` is not modelled", call.span, *call.operands)
+        self.machine.called = self.path
         return handler(machine, call, *call.args, **call.keywords)
 
-    def _check_arguments(self, machine: Tracing, call: Invocation) -> ir.Expr | None:
+    def _check_arguments(self, call: Invocation) -> Any:
+        machine = self.machine
         if (form := (len(call.args), *call.keywords)) in self._fitting_calls:
             return None
         reading, count, keywords = machine.reading(self.package), len(call.args), tuple(call.keywords)
@@ -120,11 +117,16 @@ class Api(Convertible):
         if fault.keyword in call.keywords and self.path in CONSTRUCTS:
             # Without the stray keyword the loop or buffer is still worth having, so that nothing cascades.
             rest = {name: value for name, value in call.keywords.items() if name != fault.keyword}
-            return cast("ir.Expr", self.call(machine, call._replace(keywords=rest)))
+            return self.call(machine, call._replace(keywords=rest))
         return rejected
 
 
-def _unknown_intrinsic(machine: Tracing, namespace: Api, name: str, at: Span) -> Any:
+def named(machine: Lowerer, path: str) -> Api:
+    """A name of the present compiler that lowering itself calls."""
+    return Api(machine, path, machine.compiler.package, checked=False)
+
+
+def _unknown_intrinsic(machine: Lowerer, namespace: Api, name: str, at: Span) -> Any:
     compiler = machine.reading(namespace.package).compiler
     members = intrinsics.members(namespace.path, compiler)
     # `R.relu` is `R.nn.relu`.
@@ -139,7 +141,7 @@ def _unknown_intrinsic(machine: Tracing, namespace: Api, name: str, at: Span) ->
     return machine.opaque(f"`{namespace.path}.{name}` is not known", at)
 
 
-def intrinsic(machine: Tracing, path: str, call: Invocation, package: str | None) -> Any:
+def intrinsic(machine: Lowerer, path: str, call: Invocation, package: str | None = None) -> Any:
     """A call that the intrinsic tables describe."""
     at = call.span
     if intrinsics.is_ascend_only(path) and package == "tilelang":
@@ -185,7 +187,7 @@ def is_modelled(dotted: str) -> bool:
     return bool(inside) or any(dotted == name or dotted.startswith(f"{name}.") for name in _NEVER_READ)
 
 
-def external(machine: Tracing, dotted: str) -> Any:
+def external(machine: Lowerer, dotted: str) -> Any:
     if dotted in library.LIBRARY:
         return library.LIBRARY[dotted]
     if dotted == "tilelang.tvm" or dotted.startswith("tilelang.tvm."):
@@ -197,19 +199,20 @@ def external(machine: Tracing, dotted: str) -> Any:
         return External(dotted)
     if found := api_module(dotted):
         # TileLang's printer has names and argument lists of its own.
-        return Api(found[1], machine.package_for(*found), checked=not machine.is_printed_by_tilelang)
+        package = "tilelang" if found[1] == "T" and machine.is_printed_by_tilelang else found[0]
+        return Api(machine, found[1], package, checked=not machine.is_printed_by_tilelang)
     if dotted in CONSTRUCTS or dotted in _RENAMED:
-        return Api(_RENAMED.get(dotted, dotted), machine.default_package, checked=False)
+        return Api(machine, _RENAMED.get(dotted, dotted), machine.default_package, checked=False)
     if found := api_module(module):
-        value: Value = Api(found[1], found[0], checked=False).attribute(machine, name, machine.nowhere)
-        return Api(value.path, value.package) if isinstance(value, Api) else value
+        value: Value = Api(machine, found[1], found[0], checked=False).attribute(machine, name, NO_SPAN)
+        return Api(machine, value.path, value.package) if isinstance(value, Api) else value
     if module.replace("tirx", "tir") in _LIKE_T:
         name = "pow" if name == "power" else name
         generic = f"tvm.tir.{name}"
         if generic in CONSTRUCTS:
-            return Api(generic, machine.default_package, checked=False)
+            return Api(machine, generic, machine.default_package, checked=False)
         if f"T.{name}" in CONSTRUCTS or intrinsics.is_modelled(f"T.{name}", machine.compiler):
-            return Api(f"T.{name}", machine.default_package, checked=False)
+            return Api(machine, f"T.{name}", machine.default_package, checked=False)
     return External(dotted)
 
 

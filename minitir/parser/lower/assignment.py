@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.findings import FixRequest, Label
-from minitir.diagnostics.source import Span
+from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import symbolic
 from minitir.parser.host.functions import Closure
@@ -15,11 +15,9 @@ from minitir.parser.lower import convert
 from minitir.parser.lower.constructs.buffers import BufferType, mutable_scalar
 from minitir.parser.lower.constructs.scalars import LetAnnotation
 from minitir.parser.lower.convert import ZERO, MetaVar, is_mutable_scalar, to_expr
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.recorder import Construct
 from minitir.parser.lower.scopes import KernelEnv, Reference
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 
 def assign_name(env: KernelEnv, name: str, value: Any, at: Span, statement: Span, may_store: bool = True) -> None:
@@ -49,7 +47,7 @@ def assign_name(env: KernelEnv, name: str, value: Any, at: Span, statement: Span
     env.declare(name, value, at, is_assignment=not is_declaration)
 
 
-def _place(machine: Tracing, current: Any) -> ir.Load | None:
+def _place(machine: Lowerer, current: Any) -> ir.Load | None:
     """Where an assignment stores, if the name's present value makes it a store."""
     if isinstance(current, Reference):
         return current.place
@@ -65,11 +63,11 @@ def _is_one_element(value: Any) -> bool:
     return shape is not None and len(shape) == 1 and build.integer_value(shape[0]) == 1
 
 
-def _is_storable(machine: Tracing, value: Any) -> bool:
+def _is_storable(machine: Lowerer, value: Any) -> bool:
     return isinstance(value, (int, float, Unknown)) or (isinstance(value, ir.Expr) and not _is_new(machine, value))
 
 
-def _is_new(machine: Tracing, value: Any) -> bool:
+def _is_new(machine: Lowerer, value: Any) -> bool:
     """Whether `value` is a variable that has yet to be given a name, as `T.int32()` is."""
     return isinstance(value, ir.Var) and value.id in machine.unnamed
 
@@ -113,27 +111,27 @@ def _holds_buffers_only(value: ir.Opaque) -> bool:
     return all(isinstance(operand, ir.Region) and operand.indices is None for operand in value.operands)
 
 
-def _may_be_number(machine: Tracing, value: Any) -> bool:
+def _may_be_number(machine: Lowerer, value: Any) -> bool:
     """An unknown that may as well be a list keeps its freedom, unless the name must be able to change."""
     if not (isinstance(value, Unknown) and symbolic.is_numeric(value)):
         return False
     return machine.semantics.has_mutable_scalars or value.kind != "" or value.term is not None
 
 
-def _reject_host_value(machine: Tracing, name: str, value: Any, at: Span) -> None:
+def _reject_host_value(machine: Lowerer, name: str, value: Any, at: Span) -> None:
     if value is None or isinstance(value, (dict, Closure)):
         message = f"this compiler cannot bind `{name}` to `{text_of(value)[:40]}` inside a kernel"
         help = "bind it outside the kernel, or wrap it in `T.meta_var(...)`"
         machine.fault("unsupported-construct", at, message, help)
 
 
-def _let(machine: Tracing, name: str, dtype: ir.DType, value: ir.Expr, at: Span, statement: Span) -> ir.Var:
+def _let(machine: Lowerer, name: str, dtype: ir.DType, value: ir.Expr, at: Span, statement: Span) -> ir.Var:
     var = ir.Var(dtype, name, declared=at, span=at)
     machine.emit(ir.Let(var, value, span=statement))
     return var
 
 
-def _declare_buffer(machine: Tracing, name: str, declared: BufferType, at: Span) -> ir.Region:
+def _declare_buffer(machine: Lowerer, name: str, declared: BufferType, at: Span) -> ir.Region:
     buffer, builder = declared.named(name), machine.builder
     if declared.is_output:
         builder.outputs.append(buffer)
@@ -142,12 +140,12 @@ def _declare_buffer(machine: Tracing, name: str, declared: BufferType, at: Span)
     return convert.whole(buffer, at)
 
 
-def annotated_dtype(machine: Tracing, annotation: Any) -> ir.DType | None:
+def annotated_dtype(machine: Lowerer, annotation: Any) -> ir.DType | None:
     """The scalar type that an annotation such as `T.int32` or `T.handle("float32")` names."""
     if isinstance(annotation, DTypeName) or (
         isinstance(annotation, Unknown) and annotation.text in machine.path.dtypes
     ):
-        return convert.to_dtype(machine, annotation, machine.nowhere)
+        return convert.to_dtype(machine, annotation, NO_SPAN)
     if isinstance(annotation, ir.Var):
         return annotation.dtype
     is_pointer = isinstance(annotation, Value) and annotation.text in ("T.ptr", "T.TensorMap")

@@ -8,23 +8,21 @@ other operand's type, and the two types must then agree. In TVM 0.27, importing 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host.values import Unknown
 from minitir.parser.lower.convert import to_expr
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.syntax import tree
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 _LEFT_TO_PYTHON = (tree.Lambda, tree.ListComp, tree.SetComp, tree.DictComp, tree.GeneratorExp)
 _IEEE_LIMITS = {"float16": 65504.0, "float32": 3.4028234663852886e38, "float64": math.inf}
 
 
-def compare(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> ir.Expr:
+def compare(machine: Lowerer, op: str, operands: tuple[Any, ...], at: Span) -> ir.Expr:
     left, right = (to_expr(machine, operand, at) for operand in operands)
     has_unknown = any(isinstance(operand, Unknown) for operand in operands)
     if has_unknown or not _differ(left.dtype, right.dtype) or not _is_parsed(machine, at):
@@ -46,7 +44,7 @@ def _differ(left: ir.DType, right: ir.DType) -> bool:
     return left.element != right.element and left.is_certain and right.is_certain and not is_pointer
 
 
-def _is_parsed(machine: Tracing, at: Span) -> bool:
+def _is_parsed(machine: Lowerer, at: Span) -> bool:
     """Whether a parser builds the comparison at `at`, as it does in a kernel or macro but not in a Python helper."""
     builder = machine.builder_if_any
     if builder is None or any(compiler.semantics.traces_body for compiler in builder.reading.candidates):
@@ -72,7 +70,7 @@ def _literal(value: float, dtype: ir.DType, is_first: bool, at: Span) -> ir.Cons
     return ir.Const(dtype, float(value) if dtype.is_float else build.wrap(int(value), dtype), span=at)
 
 
-def _report(machine: Tracing, op: str, left: ir.Expr, right: ir.Expr, at: Span) -> None:
+def _report(machine: Lowerer, op: str, left: ir.Expr, right: ir.Expr, at: Span) -> None:
     common = dtypes.promote(left.dtype, right.dtype)
     narrower = (left, right)[left.dtype.element == common.element]
     message = f"`{op}` needs operands of one type, but `{left}` is {left.dtype} and `{right}` is {right.dtype}"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from minitir import arith, ir
+from minitir import arith, intrinsics, ir
 from minitir.diagnostics.findings import Label
 from minitir.diagnostics.phrases import nearest_spelling
 from minitir.diagnostics.source import Span
@@ -14,9 +14,7 @@ from minitir.parser.host import operations, symbolic
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeName, Invocation, Unknown, Value, current, text_of
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.lowerer import Lowerer
 
 ZERO = build.const(0)
 ONE = build.const(1)
@@ -26,7 +24,7 @@ _WIDEST_CONSTANT = 128  # Bits. The reasoner's bounds have to fit a float.
 class Convertible(Value):
     """A host object that has a form of its own in the IR."""
 
-    def as_argument(self, machine: Tracing, at: Span) -> ir.Argument:
+    def as_argument(self, machine: Lowerer, at: Span) -> ir.Argument:
         return ir.HostValue(self.text, span=at)
 
 
@@ -57,7 +55,7 @@ def whole(buffer: ir.Buffer, at: Span) -> ir.Region:
     return ir.Region(buffer, span=at)
 
 
-def to_expr(machine: Tracing, value: Any, at: Span) -> ir.Expr:
+def to_expr(machine: Lowerer, value: Any, at: Span) -> ir.Expr:
     if isinstance(value, ir.Expr):
         return value
     if isinstance(value, (int, float)):
@@ -77,13 +75,13 @@ def to_expr(machine: Tracing, value: Any, at: Span) -> ir.Expr:
     return machine.opaque(f"`{text_of(value)}` is used as a number", at, value)
 
 
-def _constant(machine: Tracing, value: float, at: Span) -> ir.Expr:
+def _constant(machine: Lowerer, value: float, at: Span) -> ir.Expr:
     if isinstance(value, int) and value.bit_length() > _WIDEST_CONSTANT:
         return machine.opaque(f"an integer in a kernel is past the limit of {_WIDEST_CONSTANT} bits", at)
     return build.const(value, at)
 
 
-def _region_as_value(machine: Tracing, region: ir.Region, at: Span) -> ir.Expr:
+def _region_as_value(machine: Lowerer, region: ir.Region, at: Span) -> ir.Expr:
     if region.indices is not None:
         return build.load(region.buffer, tuple(vector_index(index) for index in region.indices), region.span)
     if is_mutable_scalar(region):
@@ -116,7 +114,7 @@ def vector_index(index: ir.Expr | ir.Slice) -> ir.Expr:
     return ir.Call(dtype, "T.ramp", (index.start, step, extent), span=index.span)
 
 
-def to_exprs(machine: Tracing, value: Any, at: Span) -> tuple[ir.Expr, ...] | None:
+def to_exprs(machine: Lowerer, value: Any, at: Span) -> tuple[ir.Expr, ...] | None:
     """A shape or a list of strides. A lone number is one dimension; None if the count is not known."""
     if isinstance(value, Unknown) and not value.is_number:
         items = value.elements(machine, at)
@@ -128,9 +126,9 @@ def to_exprs(machine: Tracing, value: Any, at: Span) -> tuple[ir.Expr, ...] | No
     return None if items is None else tuple(to_expr(machine, item, at) for item in items)
 
 
-def to_dtype(machine: Tracing, value: Any, at: Span) -> ir.DType:
+def to_dtype(machine: Lowerer, value: Any, at: Span) -> ir.DType:
     if isinstance(value, str):
-        dtype = dtypes.parse_dtype(value) or machine.dtype_alias(value)
+        dtype = dtypes.parse_dtype(value) or intrinsics.dtype_named(f"T.{value.removeprefix('torch.')}")
         if dtype is not None:
             return dtype
         if nearest := len(value) <= 8 and nearest_spelling(value, _COMMON_DTYPES):
@@ -153,7 +151,7 @@ _COMMON_DTYPES = ("bfloat16", *(f"{kind}{bits}" for kind in ("int", "uint", "flo
 _PYTHON_TYPES = {"int": dtypes.INT32, "float": dtypes.FLOAT32, "bool": dtypes.BOOL, "T.ptr": dtypes.INT64}
 
 
-def dtype_value(machine: Tracing, dtype: ir.DType) -> Any:
+def dtype_value(machine: Lowerer, dtype: ir.DType) -> Any:
     """`x.dtype`, as host code sees it."""
     if dtype.kind == "unknown":
         if dtype.element == dtypes.UNKNOWN.element:
@@ -167,7 +165,7 @@ def to_text(value: Any) -> str:
     return str(value) if isinstance(value, str) else text_of(value)
 
 
-def to_argument(machine: Tracing, value: Any, at: Span, depth: int = 8) -> ir.Argument:
+def to_argument(machine: Lowerer, value: Any, at: Span, depth: int = 8) -> ir.Argument:
     if isinstance(value := current(value), ir.Node) or value is None:
         return value
     if isinstance(value, MetaVar):
@@ -200,14 +198,14 @@ def to_argument(machine: Tracing, value: Any, at: Span, depth: int = 8) -> ir.Ar
     return ir.HostValue(text_of(value), span=at)
 
 
-def _trace(machine: Tracing, function: Closure, at: Span) -> ir.Lambda:
+def _trace(machine: Lowerer, function: Closure, at: Span) -> ir.Lambda:
     names = [parameter.arg for parameter in function.parameters if parameter.arg not in function.defaults]
     params = tuple(ir.Var(dtypes.INT32.as_assumed(), name, declared=at, span=at) for name in names)
     result = function.call(machine, Invocation(params, {}, at))
     return ir.Lambda(params, to_argument(machine, result, at), span=at)
 
 
-def to_pairs(machine: Tracing, mapping: Any, at: Span) -> ir.Pairs:
+def to_pairs(machine: Lowerer, mapping: Any, at: Span) -> ir.Pairs:
     """Keywords or attributes, without those that are None."""
     if not isinstance(mapping, dict):
         return (("**", to_argument(machine, mapping, at)),)
@@ -230,7 +228,7 @@ def is_host_term(expr: ir.Node) -> bool:
     return False
 
 
-def as_host(machine: Tracing, value: ir.Node, text: str = "") -> Any:
+def as_host(machine: Lowerer, value: ir.Node, text: str = "") -> Any:
     if isinstance(value, ir.Const):
         return value.value
     if not (isinstance(value, ir.Expr) and is_host_term(value)):
@@ -242,19 +240,6 @@ def as_host(machine: Tracing, value: ir.Node, text: str = "") -> Any:
     return unknown
 
 
-def dimension_value(machine: Tracing, size: ir.Expr) -> Any:
+def dimension_value(machine: Lowerer, size: ir.Expr) -> Any:
     """A dimension as host code sees it. One of another type than a literal's keeps that type."""
     return as_host(machine, size) if size.dtype == dtypes.INT32 else size
-
-
-def ir_operands(values: Sequence[Any], depth: int = 4) -> tuple[ir.Argument, ...]:
-    """The pieces of IR in `values`, at any depth."""
-    found: list[ir.Argument] = []
-    for value in values:
-        if isinstance(value, ir.Node):
-            found += () if isinstance(value, ir.Const) else (value,)
-        elif isinstance(value, (list, tuple, dict, slice)) and depth:
-            if isinstance(value, slice):
-                value = (value.start, value.stop)
-            found += ir_operands([*value, *value.values()] if isinstance(value, dict) else value, depth - 1)
-    return tuple(found)

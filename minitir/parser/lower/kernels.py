@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from minitir import ir
 from minitir.diagnostics.findings import Gap
@@ -19,12 +19,10 @@ from minitir.parser.host.values import Invocation, Value
 from minitir.parser.lower import convert, printed, signature
 from minitir.parser.lower.assignment import annotated_dtype
 from minitir.parser.lower.body import BodyLowering
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.recorder import Builder
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 
 class Definition(NamedTuple):
@@ -42,7 +40,8 @@ class Definition(NamedTuple):
 class ModuleValue(Value):
     """An `@I.ir_module` class, as its own functions and later host code see it."""
 
-    def __init__(self, name: str, lower: Callable[[Definition], ir.Function | None]) -> None:
+    def __init__(self, machine: Lowerer, name: str, lower: Callable[[Definition], ir.Function | None]) -> None:
+        self.machine = machine
         self.name = name
         self.definitions: dict[str, Definition] = {}
         self.others: dict[str, Any] = {}  # Members that are not kernels.
@@ -66,9 +65,8 @@ class ModuleValue(Value):
             return GlobalFunction(self, name)
         if not machine.in_kernel:
             return super().attribute(machine, name, at)
-        tracing = cast("Tracing", machine)
-        help = tracing.spelling_help(name, self.definitions, f"define `{name}` in the class")
-        return tracing.reject("undefined-name", at, f"the module `{self.name}` has no function `{name}`", help)
+        help = self.machine.spelling_help(name, self.definitions, f"define `{name}` in the class")
+        return self.machine.reject("undefined-name", at, f"the module `{self.name}` has no function `{name}`", help)
 
 
 class GlobalFunction(convert.Convertible):
@@ -83,20 +81,20 @@ class GlobalFunction(convert.Convertible):
         return f"{self.module.name}.{self.name}"
 
     def call(self, machine: Machine, call: Invocation) -> Any:
-        tracing, at = cast("Tracing", machine), call.span
-        if tracing.builder_if_any is None:
-            return tracing.relax.call_global(tracing, self, call) if machine.in_kernel else super().call(machine, call)
+        lowerer, at = self.module.machine, call.span
+        if lowerer.builder_if_any is None:
+            return lowerer.relax.call_global(lowerer, self, call) if machine.in_kernel else super().call(machine, call)
         callee = self.module.function(self.name)
         dtype = (callee.returns or dtypes.VOID).as_assumed() if isinstance(callee, ir.PrimFunc) else dtypes.UNKNOWN
-        args = tuple(convert.to_argument(tracing, arg, at) for arg in call.args)
+        args = tuple(convert.to_argument(lowerer, arg, at) for arg in call.args)
         return ir.FunctionCall(dtype, self.module.name, self.name, args, span=at)
 
 
-def lower_prim_func(machine: Tracing, definition: Definition) -> ir.PrimFunc:
+def lower_prim_func(machine: Lowerer, definition: Definition) -> ir.PrimFunc:
     closure, node = definition.closure, definition.node
     reading = machine.reading(definition.package)
     builder = Builder(reading)
-    builder.constants = {**(definition.arguments or {}), **machine.values}
+    builder.constants = {**(definition.arguments or {}), **machine.options.values}
     with machine.recording(builder, is_eager=definition.arguments is not None):
         env = KernelEnv(machine, closure.env.source, closure.env, closure.name_span)
         env.function, machine.scripted_env = closure, env

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import arith, intrinsics, ir
 from minitir.diagnostics.findings import FixRequest, Label, Severity
@@ -13,12 +13,10 @@ from minitir.ir import build, dtypes
 from minitir.parser.host import library, operations
 from minitir.parser.host.classes import record
 from minitir.parser.host.objects import Instance
-from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, derived, text_of
-from minitir.parser.lower import comparisons, convert
+from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, derived, ir_operands, text_of
+from minitir.parser.lower import api, comparisons, convert
 from minitir.parser.lower.convert import ZERO, to_dtype, to_expr
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.lowerer import Lowerer
 
 _UNSUPPORTED = "unsupported-construct"
 # Nearly every operation is one of these on two of those, and has no special case to look for.
@@ -26,7 +24,7 @@ _ARITHMETIC = frozenset({"+", "-", "*", "/", "//", "%"})
 _NUMBERS = frozenset({int, float, Unknown, ir.Var, ir.Const, ir.Binary, ir.Load, ir.Cast, ir.Call})
 
 
-def operate(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> Any:
+def operate(machine: Lowerer, op: str, operands: tuple[Any, ...], at: Span) -> Any:
     if op in _ARITHMETIC and type(operands[0]) in _NUMBERS and len(operands) == 2 and type(operands[1]) in _NUMBERS:
         return build.binary(op, to_expr(machine, operands[0], at), to_expr(machine, operands[1], at), at)
     if any(isinstance(operand, ir.Opaque) for operand in operands):
@@ -64,7 +62,7 @@ def _as_flag(operand: Any, value: ir.Expr) -> ir.Expr:
     return build.binary("!=", value, ZERO, value.span)
 
 
-def _reject_operator(machine: Tracing, op: str, operands: tuple[Any, ...], at: Span) -> Any:
+def _reject_operator(machine: Lowerer, op: str, operands: tuple[Any, ...], at: Span) -> Any:
     if op == "**":
         if all(isinstance(operand, (ir.Const, int, float, Unknown)) for operand in operands):
             left, right = (machine.ir_as_host(side) if isinstance(side, ir.Node) else side for side in operands)
@@ -74,7 +72,7 @@ def _reject_operator(machine: Tracing, op: str, operands: tuple[Any, ...], at: S
         message, help = "`@` does not work in a kernel", "write the product as loops, or with `T.gemm`"
     else:
         item, options = operands
-        if isinstance(options, (list, tuple, set, dict)) and convert.ir_operands(list(options)):
+        if isinstance(options, (list, tuple, set, dict)) and ir_operands(list(options)):
             return (item in options) == (op == "in")  # A search among IR objects, which works.
         name = text_of(item)
         outcome = "false" if op == "in" else "true"
@@ -83,7 +81,7 @@ def _reject_operator(machine: Tracing, op: str, operands: tuple[Any, ...], at: S
     return machine.reject(_UNSUPPORTED, at, message, help, operands=operands)
 
 
-def truth(machine: Tracing, value: ir.Node, at: Span) -> bool:
+def truth(machine: Lowerer, value: ir.Node, at: Span) -> bool:
     """Plain Python, outside the compiler's reach, tests a piece of IR."""
     if not isinstance(value, ir.Expr) or any(isinstance(part, ir.Opaque) for part in ir.walk(value)):
         return True
@@ -109,10 +107,10 @@ _REPLACEMENTS = {
 }  # fmt: skip
 
 
-def builtin(machine: Tracing, name: str, call: Invocation) -> Any:
+def builtin(machine: Lowerer, name: str, call: Invocation) -> Any:
     if name == "isinstance" and len(call.args) == 2 and isinstance(call.args[1], str):
         return _is_instance(*call.args)
-    operands = convert.ir_operands(call.operands)
+    operands = ir_operands(call.operands)
     if name == "str":
         return text_of(call.operands[0])
     if name == "len" and isinstance(whole := call.operands[0], ir.Region) and whole.indices is None:
@@ -148,7 +146,7 @@ def _is_instance(value: Any, cls: str) -> bool | None:
     return None if test is None or isinstance(value, ir.Opaque) else bool(test(value))
 
 
-def attribute(machine: Tracing, value: Any, name: str, at: Span) -> Any:
+def attribute(machine: Lowerer, value: Any, name: str, at: Span) -> Any:
     if isinstance(value, DTypeName):
         return _dtype_attribute(to_dtype(machine, value, at), name)
     if isinstance(value, ir.Opaque):
@@ -181,7 +179,7 @@ def attribute(machine: Tracing, value: Any, name: str, at: Span) -> Any:
     return machine.not_understood(f"the attribute `{name}` of an IR value is not modelled", at, value)
 
 
-def _astype(machine: Tracing, value: ir.Expr, call: Invocation) -> Any:
+def _astype(machine: Lowerer, value: ir.Expr, call: Invocation) -> Any:
     if len(call.operands) != 1:
         return machine.reject("bad-arguments", call.span, "`astype` takes one dtype", 'write `x.astype("float32")`')
     return build.cast(value, to_dtype(machine, call.operands[0], call.span), call.span)
@@ -197,7 +195,7 @@ def _dtype_attribute(dtype: ir.DType, name: str) -> Any:
     return dtype.is_float if name == "is_floating_point" else Unknown(f"T.{dtype}.{name}")
 
 
-def _region_attribute(machine: Tracing, region: ir.Region, name: str, at: Span) -> Any:
+def _region_attribute(machine: Lowerer, region: ir.Region, name: str, at: Span) -> Any:
     buffer = region.buffer
     if name == "dtype":
         return convert.dtype_value(machine, buffer.dtype)
@@ -235,7 +233,7 @@ def _range(index: ir.Expr | ir.Slice) -> Instance:
     return record("Range", min=index.start, extent=arith.simplify(build.binary("-", index.stop, index.start)))
 
 
-def _vector_store(machine: Tracing, region: ir.Region, call: Invocation) -> Any:
+def _vector_store(machine: Lowerer, region: ir.Region, call: Invocation) -> Any:
     """`buffer.vstore(begin, value)`; a predicate makes the other lanes keep their values."""
     at, given = call.span, {**dict(zip(("begin", "value", "predicate"), call.args, strict=False)), **call.keywords}
     place = subscript(machine, region, given.get("begin", ...), at)
@@ -251,12 +249,12 @@ def _vector_store(machine: Tracing, region: ir.Region, call: Invocation) -> Any:
     return ir.Store(region.buffer, indices, value, span=at)
 
 
-def _call_method(machine: Tracing, path: str, region: ir.Region, call: Invocation) -> Any:
-    result = machine.intrinsic(path, call._replace(args=(region, *call.args)))
+def _call_method(machine: Lowerer, path: str, region: ir.Region, call: Invocation) -> Any:
+    result = api.intrinsic(machine, path, call._replace(args=(region, *call.args)))
     return [result] if path == "Buffer.offset_of" else result
 
 
-def subscript(machine: Tracing, value: Any, index: Any, at: Span) -> Any:
+def subscript(machine: Lowerer, value: Any, index: Any, at: Span) -> Any:
     if isinstance(value, ir.Load) and convert.is_mutable_scalar(value) and machine.is_printed_by_tilelang:
         value = convert.whole(value.buffer, at)
     if isinstance(value, (ir.Load, ir.Var)) and value.dtype.lanes == 1 and not convert.is_host_term(value):
@@ -277,7 +275,7 @@ def subscript(machine: Tracing, value: Any, index: Any, at: Span) -> Any:
     return machine.not_understood(f"`{text_of(value)}` is indexed, and is not known to be a buffer", at, value, index)
 
 
-def _reject_scalar_index(machine: Tracing, value: ir.Load | ir.Var, index: Any, at: Span) -> ir.Expr:
+def _reject_scalar_index(machine: Lowerer, value: ir.Load | ir.Var, index: Any, at: Span) -> ir.Expr:
     name = value.name if isinstance(value, ir.Var) else value.buffer.name
     declared = value.declared if isinstance(value, ir.Var) else value.buffer.span
     if value.dtype.kind == "unknown" and isinstance(value, ir.Var):
@@ -300,14 +298,14 @@ class Shape(list[Any]):
         super().__init__(sizes)
         self.buffer = buffer
 
-    def reject(self, machine: Tracing, wanted: str, at: Span) -> ir.Expr:
+    def reject(self, machine: Lowerer, wanted: str, at: Span) -> ir.Expr:
         name = self.buffer.name
         message = f"`{name}` has {counted(len(self), 'dimension')}, but this {wanted}"
         cause = Label(self.buffer.span, f"`{name}` is declared here")
         return machine.reject("rank-mismatch", at, message, f"make it agree with the shape of `{name}`", cause)
 
 
-def call(machine: Tracing, callee: Any, invocation: Invocation) -> Any:
+def call(machine: Lowerer, callee: Any, invocation: Invocation) -> Any:
     if isinstance(callee, ir.Region) and callee.indices is None:
         name, operands = callee.buffer.name, (callee, *invocation.operands)
         message = f"`{name}` is a buffer, and cannot be called"
@@ -315,7 +313,7 @@ def call(machine: Tracing, callee: Any, invocation: Invocation) -> Any:
     return machine.not_understood(f"`{text_of(callee)}` is called", invocation.span, callee, *invocation.operands)
 
 
-def to_indices(machine: Tracing, buffer: ir.Buffer, index: Any, at: Span) -> tuple[ir.Expr | ir.Slice, ...] | None:
+def to_indices(machine: Lowerer, buffer: ir.Buffer, index: Any, at: Span) -> tuple[ir.Expr | ir.Slice, ...] | None:
     may_be_tuple = isinstance(index, ir.Opaque) or (isinstance(index, Unknown) and not index.is_number)
     if may_be_tuple and len(buffer.shape or ()) != 1:
         return None
@@ -337,7 +335,7 @@ def to_indices(machine: Tracing, buffer: ir.Buffer, index: Any, at: Span) -> tup
     return tuple(indices)
 
 
-def store(machine: Tracing, target: ir.Node, index: Any, value: Any, at: Span) -> None:
+def store(machine: Lowerer, target: ir.Node, index: Any, value: Any, at: Span) -> None:
     place = subscript(machine, target, index, at)
     is_whole_buffer = isinstance(value, ir.Region) and value.indices is None and not convert.is_mutable_scalar(value)
     if is_whole_buffer and isinstance(place, ir.Region):
@@ -352,7 +350,7 @@ def store(machine: Tracing, target: ir.Node, index: Any, value: Any, at: Span) -
             ir.Store(place.buffer, indices, stored, span=at._replace(end=max(at.end, _end_within(stored, at))))
         )
     else:
-        machine.discard(ir.Opaque(dtypes.UNKNOWN, at.text, convert.ir_operands((place, stored)), span=at))
+        machine.discard(ir.Opaque(dtypes.UNKNOWN, at.text, ir_operands((place, stored)), span=at))
 
 
 def _end_within(value: ir.Expr, target: Span) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from minitir import ir
 from minitir.diagnostics.findings import Label
@@ -14,9 +14,7 @@ from minitir.parser.host import symbolic
 from minitir.parser.host.environment import MISSING, Env, Lazy
 from minitir.parser.host.values import Unknown, is_plain, text_of
 from minitir.parser.lower.convert import ZERO, is_mutable_scalar
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.lowerer import Lowerer
 
 ScopeKind = Literal["function", "loop", "branch", "host branch", "launch", "with", "opaque"]
 _SCOPE_NAMES = {"loop": "loop", "branch": "branch", "host branch": "branch", "launch": "`T.Kernel`", "with": "block"}
@@ -64,7 +62,7 @@ class Binding:
 
 
 class KernelEnv(Env):
-    def __init__(self, machine: Tracing, source: Source, parent: Env, span: Span, call: Span | None = None) -> None:
+    def __init__(self, machine: Lowerer, source: Source, parent: Env, span: Span, call: Span | None = None) -> None:
         super().__init__(source, parent, call)
         self.scripted = True
         self.machine = machine

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.findings import Finding, FixRequest, Label
@@ -15,14 +15,12 @@ from minitir.parser.host.values import (
     External,
     Raised,
 )
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
 
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
-
-def resolve(machine: Tracing, name: str, env: Env, at: Span) -> Any:
+def resolve(machine: Lowerer, name: str, env: Env, at: Span) -> Any:
     scopes = env.chain()
     if machine.recorder is None:
         return External(name)
@@ -43,7 +41,7 @@ def resolve(machine: Tracing, name: str, env: Env, at: Span) -> Any:
     return machine.reject("undefined-name", at, finding.message, finding.help, fix=finding.fix)
 
 
-def never_bound(machine: Tracing, name: str, env: Env, at: Span) -> Finding:
+def never_bound(machine: Lowerer, name: str, env: Env, at: Span) -> Finding:
     visible = {each for scope in env.chain() for each in scope.names if not each.startswith("__")}
     otherwise = f"bind `{name}` before this line, or make it a parameter"
     help = (
@@ -53,7 +51,7 @@ def never_bound(machine: Tracing, name: str, env: Env, at: Span) -> Finding:
     return Finding(at, f"`{name}` is not defined", help, fix=fix)
 
 
-def _not_yet_bound(machine: Tracing, name: str, scope: Env, binder: Span, at: Span) -> ir.Opaque:
+def _not_yet_bound(machine: Lowerer, name: str, scope: Env, binder: Span, at: Span) -> ir.Opaque:
     if not scope.scripted and machine.path.choices:
         raise Raised  # The factory binds it on other paths, and Python ends this one.
     statement = machine.builder_if_any and machine.builder.statement

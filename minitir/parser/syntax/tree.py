@@ -61,19 +61,19 @@ class TypeParam(Node):
 
 @_node
 class Name(Expr):
-    __match_args__ = ('id',)
+    __match_args__ = ("id",)
     id: str
 
 
 @_node
 class Constant(Expr):
-    __match_args__ = ('value',)
+    __match_args__ = ("value",)
     value: ConstantValue
 
 
 @_node
 class Attribute(Expr):
-    __match_args__ = ('value', 'attr')
+    __match_args__ = ("value", "attr")
     value: Expr
     attr: str
 
@@ -82,14 +82,14 @@ class Attribute(Expr):
 class Keyword(Node):
     """`arg=value` in a call, or `**value` when `arg` is None."""
 
-    __match_args__ = ('arg', 'value')
+    __match_args__ = ("arg", "value")
     arg: str | None
     value: Expr
 
 
 @_node
 class Call(Expr):
-    __match_args__ = ('func', 'args', 'keywords')
+    __match_args__ = ("func", "args", "keywords")
     func: Expr
     args: list[Expr]
     keywords: list[Keyword]
@@ -97,7 +97,7 @@ class Call(Expr):
 
 @_node
 class BinOp(Expr):
-    __match_args__ = ('left', 'op', 'right')
+    __match_args__ = ("left", "op", "right")
     left: Expr
     op: str
     right: Expr
@@ -105,7 +105,7 @@ class BinOp(Expr):
 
 @_node
 class UnaryOp(Expr):
-    __match_args__ = ('op', 'operand')
+    __match_args__ = ("op", "operand")
     op: str
     operand: Expr
 
@@ -118,7 +118,7 @@ class BoolOp(Expr):
 
 @_node
 class Compare(Expr):
-    __match_args__ = ('left', 'ops', 'comparators')
+    __match_args__ = ("left", "ops", "comparators")
     left: Expr
     ops: list[str]
     comparators: list[Expr]
@@ -133,14 +133,14 @@ class IfExp(Expr):
 
 @_node
 class Subscript(Expr):
-    __match_args__ = ('value', 'slice')
+    __match_args__ = ("value", "slice")
     value: Expr
     slice: Expr
 
 
 @_node
 class Slice(Expr):
-    __match_args__ = ('lower', 'upper', 'step')
+    __match_args__ = ("lower", "upper", "step")
     lower: Expr | None
     upper: Expr | None
     step: Expr | None
@@ -148,13 +148,13 @@ class Slice(Expr):
 
 @_node
 class Tuple(Expr):
-    __match_args__ = ('elts',)
+    __match_args__ = ("elts",)
     elts: list[Expr]
 
 
 @_node
 class List(Expr):
-    __match_args__ = ('elts',)
+    __match_args__ = ("elts",)
     elts: list[Expr]
 
 
@@ -348,13 +348,13 @@ class MatchOr(Pattern):
 
 @_node
 class ExprStmt(Stmt):
-    __match_args__ = ('value',)
+    __match_args__ = ("value",)
     value: Expr
 
 
 @_node
 class Assign(Stmt):
-    __match_args__ = ('targets', 'value')
+    __match_args__ = ("targets", "value")
     targets: list[Expr]
     value: Expr
 
@@ -363,7 +363,7 @@ class Assign(Stmt):
 class AugAssign(Stmt):
     """`op` is "+" for `+=`."""
 
-    __match_args__ = ('target', 'op', 'value')
+    __match_args__ = ("target", "op", "value")
     target: Expr
     op: str
     value: Expr
@@ -371,7 +371,7 @@ class AugAssign(Stmt):
 
 @_node
 class AnnAssign(Stmt):
-    __match_args__ = ('target', 'annotation', 'value', 'simple')
+    __match_args__ = ("target", "annotation", "value", "simple")
     target: Expr
     annotation: Expr
     value: Expr | None
@@ -387,7 +387,7 @@ class TypeAlias(Stmt):
 
 @_node
 class For(Stmt):
-    __match_args__ = ('target', 'iter', 'body', 'orelse', 'is_async')
+    __match_args__ = ("target", "iter", "body", "orelse", "is_async")
     target: Expr
     iter: Expr
     body: list[Stmt]
@@ -411,14 +411,14 @@ class If(Stmt):
 
 @_node
 class WithItem(Node):
-    __match_args__ = ('context_expr', 'optional_vars')
+    __match_args__ = ("context_expr", "optional_vars")
     context_expr: Expr
     optional_vars: Expr | None
 
 
 @_node
 class With(Stmt):
-    __match_args__ = ('items', 'body', 'is_async')
+    __match_args__ = ("items", "body", "is_async")
     items: list[WithItem]
     body: list[Stmt]
     is_async: bool
@@ -444,7 +444,7 @@ class Try(Stmt):
 
 @_node
 class MatchCase(Node):
-    __match_args__ = ('pattern', 'guard', 'body')
+    __match_args__ = ("pattern", "guard", "body")
     pattern: Pattern
     guard: Expr | None
     body: list[Stmt]
@@ -458,7 +458,7 @@ class Match(Stmt):
 
 @_node
 class FunctionDef(Stmt):
-    __match_args__ = ('name', 'args', 'body', 'decorator_list', 'returns', 'type_params', 'is_async', 'name_start')
+    __match_args__ = ("name", "args", "body", "decorator_list", "returns", "type_params", "is_async", "name_start")
     name: str
     args: Arguments
     body: list[Stmt]
@@ -504,7 +504,7 @@ class Assert(Stmt):
 
 @_node
 class Alias(Node):
-    __match_args__ = ('name', 'asname')
+    __match_args__ = ("name", "asname")
     name: str
     asname: str | None
 
@@ -516,7 +516,7 @@ class Import(Stmt):
 
 @_node
 class ImportFrom(Stmt):
-    __match_args__ = ('module', 'names', 'level')
+    __match_args__ = ("module", "names", "level")
     module: str | None
     names: list[Alias]
     level: int
@@ -548,7 +548,7 @@ class Continue(Stmt):
 class BadStmt(Stmt):
     """A statement that failed to parse: the `names` it may have bound, and the suite under it if it is a header."""
 
-    __match_args__ = ('names', 'body')
+    __match_args__ = ("names", "body")
     names: list[str]
     body: list[Stmt]
 

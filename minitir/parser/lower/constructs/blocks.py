@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from minitir import intrinsics, ir
 from minitir.diagnostics.findings import Label
@@ -13,10 +13,8 @@ from minitir.parser.host.values import Invocation, text_of
 from minitir.parser.lower.api import construct
 from minitir.parser.lower.constructs.loops import index_var
 from minitir.parser.lower.convert import to_argument, to_expr, to_pairs, to_text
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.recorder import Construct
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 AxisKind = Literal["spatial", "reduce", "scan", "opaque"]
 _AXIS_KINDS: dict[str, AxisKind] = {
@@ -33,7 +31,7 @@ class OpenBlock(Construct):
         self.attrs: list[tuple[str, ir.Argument]] = []
         self.stated_at: dict[str, Span] = {}
 
-    def state(self, machine: Tracing, part: str, value: Any, at: Span) -> None:
+    def state(self, machine: Lowerer, part: str, value: Any, at: Span) -> None:
         if part in self.parts:
             message = f"the block `{self.name}` has a second `T.{part}`"
             first = Label(self.stated_at[part], "the first is here")
@@ -44,21 +42,21 @@ class OpenBlock(Construct):
         return (ir.Block(self.name, tuple(self.axes), body, attrs=tuple(self.attrs), span=self.span, **self.parts),)
 
 
-def _current(machine: Tracing, call: Invocation) -> OpenBlock | None:
+def _current(machine: Lowerer, call: Invocation) -> OpenBlock | None:
     block = machine.builder.innermost(OpenBlock)
     if block is None and not machine.builder.gaps:  # Else a `with` that was not understood may be its block.
         opener = "T.sblock" if machine.has("T.sblock") else "T.block"
-        message = f"`{machine.called.path}` is outside every block"
+        message = f"`{machine.called}` is outside every block"
         machine.fault("unsupported-construct", call.span, message, f'put it under `with {opener}("name"):`')
     return block
 
 
 @construct("block", "sblock")
-def _block(machine: Tracing, call: Invocation, name: Any = "", *_: Any, **options: Any) -> Any:
+def _block(machine: Lowerer, call: Invocation, name: Any = "", *_: Any, **options: Any) -> Any:
     return OpenBlock(to_text(name), call.span)
 
 
-def _add_axis(machine: Tracing, call: Invocation, kind: AxisKind, ends: tuple[ir.Expr, ir.Expr], value: ir.Expr) -> Any:
+def _add_axis(machine: Lowerer, call: Invocation, kind: AxisKind, ends: tuple[ir.Expr, ir.Expr], value: ir.Expr) -> Any:
     block = _current(machine, call)
     if block is None:
         return value
@@ -69,8 +67,8 @@ def _add_axis(machine: Tracing, call: Invocation, kind: AxisKind, ends: tuple[ir
 
 
 @construct(*(f"axis.{name}" for name in _AXIS_KINDS))
-def _axis(machine: Tracing, call: Invocation, dom: Any, binding: Any, dtype: Any = None) -> Any:
-    kind, at = _AXIS_KINDS[machine.called.path.rpartition(".")[2]], call.span
+def _axis(machine: Lowerer, call: Invocation, dom: Any, binding: Any, dtype: Any = None) -> Any:
+    kind, at = _AXIS_KINDS[machine.called.rpartition(".")[2]], call.span
     if isinstance(dom, ir.Call) and dom.op == "T.Range":
         dom = dom.args
     start, stop = dom if isinstance(dom, (tuple, list)) and len(dom) == 2 else (0, dom)
@@ -79,7 +77,7 @@ def _axis(machine: Tracing, call: Invocation, dom: Any, binding: Any, dtype: Any
 
 
 @construct("axis.remap")
-def _remap(machine: Tracing, call: Invocation, kinds: Any, bindings: Any, dtype: Any = None) -> Any:
+def _remap(machine: Lowerer, call: Invocation, kinds: Any, bindings: Any, dtype: Any = None) -> Any:
     at = call.span
     values = operations.elements(machine, bindings, at)
     if values is None or not isinstance(kinds, str):
@@ -102,15 +100,15 @@ def _remap(machine: Tracing, call: Invocation, kinds: Any, bindings: Any, dtype:
     return axes[0] if len(axes) == 1 else axes
 
 
-def _as_hint(machine: Tracing, call: Invocation) -> None:
+def _as_hint(machine: Lowerer, call: Invocation) -> None:
     """A declaration for a block that is only implied: a function's root, or a `T.Kernel`."""
     args = tuple(to_argument(machine, arg, call.span) for arg in call.operands)
-    machine.discard(ir.Call(dtypes.VOID, machine.called.path, args, span=call.span))
+    machine.discard(ir.Call(dtypes.VOID, machine.called, args, span=call.span))
 
 
 @construct("reads", "writes")
-def _regions(machine: Tracing, call: Invocation, *regions: Any) -> None:
-    part = machine.called.path[2:]
+def _regions(machine: Lowerer, call: Invocation, *regions: Any) -> None:
+    part = machine.called[2:]
     block = machine.builder.innermost(OpenBlock)
     if block is None:
         _as_hint(machine, call)
@@ -124,7 +122,7 @@ def _regions(machine: Tracing, call: Invocation, *regions: Any) -> None:
 
 
 @construct("where")
-def _where(machine: Tracing, call: Invocation, predicate: Any) -> None:
+def _where(machine: Lowerer, call: Invocation, predicate: Any) -> None:
     if block := _current(machine, call):
         condition = (
             build.const(bool(predicate)) if isinstance(predicate, int) else to_expr(machine, predicate, call.span)
@@ -133,7 +131,7 @@ def _where(machine: Tracing, call: Invocation, predicate: Any) -> None:
 
 
 @construct("init")
-def _init(machine: Tracing, call: Invocation) -> Any:
+def _init(machine: Lowerer, call: Invocation) -> Any:
     block = _current(machine, call)
 
     def wrap(body: ir.Body) -> ir.Body:
@@ -146,7 +144,7 @@ def _init(machine: Tracing, call: Invocation) -> Any:
 
 
 @construct("block_attr", "sblock_attr")
-def _block_attr(machine: Tracing, call: Invocation, attrs: Any) -> None:
+def _block_attr(machine: Lowerer, call: Invocation, attrs: Any) -> None:
     if block := machine.builder.innermost(OpenBlock):
         block.attrs += to_pairs(machine, attrs, call.span)
     else:
@@ -154,11 +152,11 @@ def _block_attr(machine: Tracing, call: Invocation, attrs: Any) -> None:
 
 
 @construct("func_attr")
-def _func_attr(machine: Tracing, call: Invocation, attrs: Any) -> None:
+def _func_attr(machine: Lowerer, call: Invocation, attrs: Any) -> None:
     machine.builder.attrs += to_pairs(machine, attrs, call.span)
 
 
 @construct("func_name", "func_ret")
-def _renames(machine: Tracing, call: Invocation, value: Any) -> None:
-    if machine.called.path == "T.func_ret" and isinstance(value, str):
+def _renames(machine: Lowerer, call: Invocation, value: Any) -> None:
+    if machine.called == "T.func_ret" and isinstance(value, str):
         machine.builder.returns = intrinsics.dtype_named(f"T.{value}")

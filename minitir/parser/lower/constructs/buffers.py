@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from minitir import ir
 from minitir.diagnostics.findings import Label
@@ -13,13 +13,11 @@ from minitir.parser.host import operations
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeConstructor, Invocation, Unknown, text_of
 from minitir.parser.lower import convert
-from minitir.parser.lower.api import construct
+from minitir.parser.lower.api import construct, named
 from minitir.parser.lower.constructs.blocks import OpenBlock
 from minitir.parser.lower.convert import ONE, ZERO, Convertible, to_dtype, to_expr, to_exprs, to_text, whole
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.recorder import Construct
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 _PLACEMENT = ("data", "strides", "elem_offset", "scope", "align", "offset_factor", "buffer_type", "axis_separators")
 _PLACEMENT_DEFAULTS = {"align": (0, -1), "offset_factor": (0,), "buffer_type": ("", "default"), "layout": ("default",)}
@@ -49,12 +47,12 @@ class BufferType(Convertible):
         return machine.ir_attribute(whole(self.buffer, at), name, at)
 
 
-def _bare_name(machine: Tracing) -> str:
-    return machine.called.path.split(".")[1].removesuffix("[]")
+def _bare_name(machine: Lowerer) -> str:
+    return machine.called.split(".")[1].removesuffix("[]")
 
 
 def _describe(
-    machine: Tracing, call: Invocation, shape: Any, dtype: Any, more: tuple[Any, ...], options: dict[str, Any]
+    machine: Lowerer, call: Invocation, shape: Any, dtype: Any, more: tuple[Any, ...], options: dict[str, Any]
 ) -> tuple[ir.Buffer, Any]:
     """The buffer that the usual arguments describe, and its `data`."""
     at, default_scope = call.span, _DEFAULT_SCOPES.get(_bare_name(machine), "global")
@@ -81,7 +79,7 @@ def _describe(
     return buffer, data
 
 
-def _with_named_sizes(machine: Tracing, sizes: Any, at: Span) -> Any:
+def _with_named_sizes(machine: Lowerer, sizes: Any, at: Span) -> Any:
     """A string among the sizes declares a variable, or is an expression over such variables."""
     if isinstance(sizes, str):
         sizes = (sizes,)
@@ -90,12 +88,12 @@ def _with_named_sizes(machine: Tracing, sizes: Any, at: Span) -> Any:
     return [machine.named_size(size, at) if isinstance(size, str) else _any_size(machine, size) for size in sizes]
 
 
-def _any_size(machine: Tracing, size: Any) -> Any:
+def _any_size(machine: Lowerer, size: Any) -> Any:
     stands_for_any = not isinstance(size, (ir.Node, int)) and text_of(size) in ("int", "typing.Any", "T.dyn")
     return machine.path.fresh("size", "int", from_parameter=True) if stands_for_any else size
 
 
-def _view(machine: Tracing, buffer: ir.Buffer, source: Any, via: str) -> ir.Region:
+def _view(machine: Lowerer, buffer: ir.Buffer, source: Any, via: str) -> ir.Region:
     at = buffer.span
     if isinstance(source, ir.BufferField):
         source = whole(source.buffer, source.span)
@@ -105,13 +103,13 @@ def _view(machine: Tracing, buffer: ir.Buffer, source: Any, via: str) -> ir.Regi
     return whole(buffer, at)
 
 
-def _allocate(machine: Tracing, buffer: ir.Buffer, hoisted: bool) -> ir.Region:
-    machine.emit(ir.Alloc(buffer, hoisted, machine.called.path, span=buffer.span))
+def _allocate(machine: Lowerer, buffer: ir.Buffer, hoisted: bool) -> ir.Region:
+    machine.emit(ir.Alloc(buffer, hoisted, machine.called, span=buffer.span))
     return whole(buffer, buffer.span)
 
 
 @construct(*_ANNOTATIONS, in_kernel=False)
-def _annotation(machine: Tracing, call: Invocation, shape: Any, dtype: Any = "float32", *more: Any, **rest: Any) -> Any:
+def _annotation(machine: Lowerer, call: Invocation, shape: Any, dtype: Any = "float32", *more: Any, **rest: Any) -> Any:
     if _bare_name(machine) == "Tensor":
         more, rest = (), {**dict(zip(("data", "scope"), more, strict=False)), **rest}
     buffer, data = _describe(machine, call, shape, dtype, more, rest)
@@ -119,13 +117,13 @@ def _annotation(machine: Tracing, call: Invocation, shape: Any, dtype: Any = "fl
 
 
 @construct("StridedTensor", in_kernel=False)
-def _strided(machine: Tracing, call: Invocation, shape: Any, strides: Any, dtype: Any = "float32", **rest: Any) -> Any:
+def _strided(machine: Lowerer, call: Invocation, shape: Any, strides: Any, dtype: Any = "float32", **rest: Any) -> Any:
     return _annotation(machine, call, shape, dtype, strides=strides, **rest)
 
 
 def _subscript_form(name: str) -> None:
     @construct(f"{name}[]", in_kernel=False)
-    def subscripted(machine: Tracing, call: Invocation, index: Any) -> Any:
+    def subscripted(machine: Lowerer, call: Invocation, index: Any) -> Any:
         items = index if isinstance(index, tuple) else (index,)
         last = items[-1] if items else None
         ends_in_dtype = isinstance(last, str) or (isinstance(last, Unknown) and last.kind in ("dtype", "str"))
@@ -134,7 +132,7 @@ def _subscript_form(name: str) -> None:
         )
         if is_shape and len(items) == 2 and isinstance(last, Unknown) and last.kind != "int":
             is_shape = not isinstance(items[0], Unknown) or items[0].kind == "int"
-        form = machine.api(f"T.{name}")
+        form = named(machine, f"T.{name}")
         return operations.invoke(machine, form, Invocation((items,) if is_shape else items, {}, call.span))
 
 
@@ -143,7 +141,7 @@ for _name in (*_ANNOTATIONS, "StridedTensor"):
 
 
 @construct("empty")
-def _empty(machine: Tracing, call: Invocation, *shape: Any, dtype: Any = "float32") -> Any:
+def _empty(machine: Lowerer, call: Invocation, *shape: Any, dtype: Any = "float32") -> Any:
     sizes: Any = shape
     if shape and (isinstance(shape[0], (list, tuple)) or (isinstance(shape[0], Unknown) and shape[0].kind != "int")):
         if len(shape) == 2 and not (isinstance(shape[1], Unknown) and shape[1].kind == "int"):
@@ -155,7 +153,7 @@ def _empty(machine: Tracing, call: Invocation, *shape: Any, dtype: Any = "float3
 
 @construct("match_buffer")
 def _match_buffer(
-    machine: Tracing, call: Invocation, param: Any, shape: Any = None, dtype: Any = "float32", *more: Any, **rest: Any
+    machine: Lowerer, call: Invocation, param: Any, shape: Any = None, dtype: Any = "float32", *more: Any, **rest: Any
 ) -> Any:
     if isinstance(param, ir.Load):
         param = ir.Region(param.buffer, param.indices, span=param.span)
@@ -176,7 +174,7 @@ def _match_buffer(
 
 @construct("make_tensor", "make_tensor_from_addr", "Tensor.from_ptr", "Buffer.from_ptr")
 def _make_tensor(
-    machine: Tracing, call: Invocation, ptr: Any, shape: Any, dtype: Any = "float32", strides: Any = None, **rest: Any
+    machine: Lowerer, call: Invocation, ptr: Any, shape: Any, dtype: Any = "float32", strides: Any = None, **rest: Any
 ) -> Any:
     if isinstance(ptr, Unknown) or ptr in machine.builder.params:
         return _match_buffer(machine, call, ptr, shape, dtype, strides=strides)
@@ -185,16 +183,16 @@ def _make_tensor(
 
 
 @construct("decl_buffer")
-def _declare(machine: Tracing, call: Invocation, shape: Any, dtype: Any = "float32", *more: Any, **rest: Any) -> Any:
+def _declare(machine: Lowerer, call: Invocation, shape: Any, dtype: Any = "float32", *more: Any, **rest: Any) -> Any:
     buffer, data = _describe(machine, call, shape, dtype, more, rest)
     return _allocate(machine, buffer, False) if data is None else _view(machine, buffer, data, "T.decl_buffer")
 
 
 @construct("view", "reshape")
 def _reshape(
-    machine: Tracing, call: Invocation, src: Any, shape: Any = None, dtype: Any = None, strides: Any = None
+    machine: Lowerer, call: Invocation, src: Any, shape: Any = None, dtype: Any = None, strides: Any = None
 ) -> Any:
-    via = machine.called.path
+    via = machine.called
     if isinstance(src, ir.Load) and convert.is_mutable_scalar(src):
         src = whole(src.buffer, src.span)
     if not isinstance(src, ir.Region):
@@ -207,7 +205,7 @@ def _reshape(
 
 @construct("alloc_buffer", "sblock_alloc_buffer")
 def _alloc_buffer(
-    machine: Tracing, call: Invocation, shape: Any, dtype: Any = "float32", *more: Any, **rest: Any
+    machine: Lowerer, call: Invocation, shape: Any, dtype: Any = "float32", *more: Any, **rest: Any
 ) -> Any:
     hoisted = _bare_name(machine) != "alloc_buffer" or not machine.semantics.has_sblock
     if any(isinstance(value, str) for value in more[:1]):
@@ -229,7 +227,7 @@ def _alloc_buffer(
 
 @construct("alloc_shared", "alloc_local", "alloc_fragment", "alloc_global", "alloc_tmem")
 def _alloc_tile(
-    machine: Tracing, call: Invocation, shape: Any, dtype: Any = "float32", scope: Any = None, **rest: Any
+    machine: Lowerer, call: Invocation, shape: Any, dtype: Any = "float32", scope: Any = None, **rest: Any
 ) -> Any:
     is_tile = machine.semantics.has_tile_loops
     if scope is None and _bare_name(machine) == "alloc_shared" and (not is_tile or dtype == "bool"):
@@ -239,7 +237,7 @@ def _alloc_tile(
 
 @construct("alloc_reducer")
 def _alloc_reducer(
-    machine: Tracing, call: Invocation, shape: Any, dtype: Any, op: Any = "sum", replication: Any = None
+    machine: Lowerer, call: Invocation, shape: Any, dtype: Any, op: Any = "sum", replication: Any = None
 ) -> Any:
     is_fragment = replication is not None or not machine.has("T.reducer_init")
     options = {"scope": ir.FRAGMENT if is_fragment else "local.reducer", "op": op, "replication": replication}
@@ -247,7 +245,7 @@ def _alloc_reducer(
 
 
 @construct("alloc_barrier", "alloc_cluster_barrier")
-def _alloc_barrier(machine: Tracing, call: Invocation, arrive_count: Any) -> Any:
+def _alloc_barrier(machine: Lowerer, call: Invocation, arrive_count: Any) -> Any:
     counts = operations.elements(machine, arrive_count, call.span)
     if counts is None and isinstance(arrive_count, Unknown) and arrive_count.kind == "object":
         length: Any = Unknown(f"len({arrive_count.text})", "int", from_parameter=True)
@@ -260,7 +258,7 @@ def _alloc_barrier(machine: Tracing, call: Invocation, arrive_count: Any) -> Any
 
 def _descriptor(name: str, default_kind: str, default_dtype: str) -> None:
     @construct(name)
-    def allocate(machine: Tracing, call: Invocation, *args: Any, kind: Any = default_kind, **rest: Any) -> Any:
+    def allocate(machine: Lowerer, call: Invocation, *args: Any, kind: Any = default_kind, **rest: Any) -> Any:
         if name == "alloc_descriptor" and args:
             kind, args = args[0], args[1:]
         dtype = args[0] if args else rest.get("dtype", default_dtype)
@@ -275,7 +273,7 @@ _descriptor("alloc_tcgen05_instr_desc", "tcgen05_instr", "uint32")
 _descriptor("alloc_tcgen05_instruction_desc", "tcgen05_instr", "uint32")
 
 
-def mutable_scalar(machine: Tracing, dtype: ir.DType, initial: Any, at: Span, via: str = "") -> ir.Region:
+def mutable_scalar(machine: Lowerer, dtype: ir.DType, initial: Any, at: Span, via: str = "") -> ir.Region:
     buffer = ir.Buffer("value", (ONE,), dtype, ir.MUTABLE_SCALAR, span=at)
     machine.unnamed.add(buffer.id)
     value = None if initial is None else to_expr(machine, initial, at)
@@ -286,7 +284,7 @@ def mutable_scalar(machine: Tracing, dtype: ir.DType, initial: Any, at: Span, vi
 
 
 @construct("alloc_var")
-def _alloc_var(machine: Tracing, call: Invocation, dtype: Any, *args: Any, scope: Any = None, init: Any = None) -> Any:
+def _alloc_var(machine: Lowerer, call: Invocation, dtype: Any, *args: Any, scope: Any = None, init: Any = None) -> Any:
     scope = next((arg for arg in args if isinstance(arg, str)), scope)
     init = next((arg for arg in args if not isinstance(arg, str)), init)
     if scope in (None, ir.MUTABLE_SCALAR):
@@ -298,33 +296,33 @@ def _alloc_var(machine: Tracing, call: Invocation, dtype: Any, *args: Any, scope
 
 
 @construct("local_scalar")
-def _local_scalar(machine: Tracing, call: Invocation, dtype: Any = "float32") -> Any:
+def _local_scalar(machine: Lowerer, call: Invocation, dtype: Any = "float32") -> Any:
     return mutable_scalar(machine, to_dtype(machine, dtype, call.span), None, call.span)
 
 
 @construct("allocate")
 def _allocate_flat(
-    machine: Tracing, call: Invocation, extents: Any, dtype: Any, scope: Any = "global", *more: Any, **rest: Any
+    machine: Lowerer, call: Invocation, extents: Any, dtype: Any, scope: Any = "global", *more: Any, **rest: Any
 ) -> Any:
     options = {**dict(zip(("condition", "annotations"), more, strict=False)), **rest, "scope": scope}
     buffer, _ = _describe(machine, call, extents, dtype, (), options)
-    alloc = ir.Alloc(buffer, False, machine.called.path, span=call.span)
+    alloc = ir.Alloc(buffer, False, machine.called, span=call.span)
     pointer = ir.BufferField(dtypes.HANDLE, buffer, "data", span=call.span)
     return Construct(call.span, lambda body: (alloc, *body), pointer)
 
 
 @construct("allocate_const")
 def _allocate_const(
-    machine: Tracing, call: Invocation, data: Any, dtype: Any, extents: Any, *_: Any, **rest: Any
+    machine: Lowerer, call: Invocation, data: Any, dtype: Any, extents: Any, *_: Any, **rest: Any
 ) -> Any:
     return _allocate_flat(machine, call, extents, dtype, contents=data, **rest)
 
 
 @construct("buffer_store")
-def _buffer_store(machine: Tracing, call: Invocation, buffer: Any, value: Any, indices: Any) -> None:
+def _buffer_store(machine: Lowerer, call: Invocation, buffer: Any, value: Any, indices: Any) -> None:
     machine.store(buffer, indices, value, machine.scripted_env, call.span)
 
 
 @construct("BufferLoad", in_kernel=False)
-def _buffer_load(machine: Tracing, call: Invocation, buffer: Any, indices: Any) -> Any:
+def _buffer_load(machine: Lowerer, call: Invocation, buffer: Any, indices: Any) -> Any:
     return operations.subscript(machine, buffer, indices, call.span)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.source import Span
 from minitir.ir import dtypes
 from minitir.parser.host.values import Invocation
-from minitir.parser.lower.api import construct
+from minitir.parser.lower.api import construct, intrinsic
 from minitir.parser.lower.convert import to_argument, to_expr
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.recorder import Construct
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 
 class OpenIf(Construct):
@@ -42,13 +40,13 @@ def scope(header: ir.Call | ir.Opaque, at: Span) -> Construct:
 
 
 @construct("If")
-def _if(machine: Tracing, call: Invocation, condition: Any) -> Any:
+def _if(machine: Lowerer, call: Invocation, condition: Any) -> Any:
     return OpenIf(to_expr(machine, condition, call.span), call.span)
 
 
 @construct("Then", "Else")
-def _arm(machine: Tracing, call: Invocation) -> Any:
-    path, branch = machine.called.path, machine.builder.innermost(OpenIf)
+def _arm(machine: Lowerer, call: Invocation) -> Any:
+    path, branch = machine.called, machine.builder.innermost(OpenIf)
     if branch is None:
         help = "put it under `with T.If(condition):`"
         return machine.reject("unsupported-construct", call.span, f"`{path}` is outside every `T.If`", help)
@@ -56,14 +54,14 @@ def _arm(machine: Tracing, call: Invocation) -> Any:
 
 
 @construct("While")
-def _while(machine: Tracing, call: Invocation, condition: Any) -> Any:
+def _while(machine: Lowerer, call: Invocation, condition: Any) -> Any:
     loop = while_loop(to_expr(machine, condition, call.span), call.span)
     loop.kind = "with"
     return loop
 
 
 @construct("evaluate")
-def _evaluate(machine: Tracing, call: Invocation, value: Any) -> None:
+def _evaluate(machine: Lowerer, call: Invocation, value: Any) -> None:
     if isinstance(value, (ir.Stmt, str)):
         machine.discard(value)
     else:
@@ -71,26 +69,26 @@ def _evaluate(machine: Tracing, call: Invocation, value: Any) -> None:
 
 
 @construct("ret", "Return")
-def _return(machine: Tracing, call: Invocation, value: Any = 0, **named: Any) -> Any:
+def _return(machine: Lowerer, call: Invocation, value: Any = 0, **named: Any) -> Any:
     result = next((given for name, given in named.items() if name not in ("span", "dtype")), value)
     return ir.Return(to_expr(machine, result, call.span), span=call.span)
 
 
 @construct("loop_break", "break_loop", "Break", "continue_loop", "Continue")
-def _jump(machine: Tracing, call: Invocation, span: Any = None) -> Any:
-    return ir.Jump("break" if "break" in machine.called.path.lower() else "continue", span=call.span)
+def _jump(machine: Lowerer, call: Invocation, span: Any = None) -> Any:
+    return ir.Jump("break" if "break" in machine.called.lower() else "continue", span=call.span)
 
 
 @construct("Assert")
-def _assert(machine: Tracing, call: Invocation, condition: Any, message: Any, error_kind: Any = None) -> Any:
+def _assert(machine: Lowerer, call: Invocation, condition: Any, message: Any, error_kind: Any = None) -> Any:
     at = call.span
     check = ir.Assert(to_expr(machine, condition, at), to_argument(machine, message, at), span=at)
     return Construct(at, lambda body: (check, *body))
 
 
 @construct("LetStmt", "bind", "Bind")
-def _let(machine: Tracing, call: Invocation, value: Any, type_annotation: Any = None, *, var: Any = None) -> Any:
-    at, is_statement = call.span, machine.called.path != "T.LetStmt"
+def _let(machine: Lowerer, call: Invocation, value: Any, type_annotation: Any = None, *, var: Any = None) -> Any:
+    at, is_statement = call.span, machine.called != "T.LetStmt"
     bound = to_expr(machine, value, at)
     if not isinstance(var, ir.Var):
         var = machine.new_var(bound.dtype, at)
@@ -102,7 +100,7 @@ def _let(machine: Tracing, call: Invocation, value: Any, type_annotation: Any = 
 
 
 @construct("let")
-def _let_variable(machine: Tracing, call: Invocation, v: Any, value: Any, body: Any = None) -> Any:
+def _let_variable(machine: Lowerer, call: Invocation, v: Any, value: Any, body: Any = None) -> Any:
     if body is not None:
         return _let_expression(machine, call, body, {v: value})
     let = ir.Let(v, to_expr(machine, value, call.span), span=call.span) if isinstance(v, ir.Var) else None
@@ -114,7 +112,7 @@ def _let_variable(machine: Tracing, call: Invocation, v: Any, value: Any, body: 
 
 
 @construct("Let", in_kernel=False)
-def _let_expression(machine: Tracing, call: Invocation, expr: Any, where: Any) -> Any:
+def _let_expression(machine: Lowerer, call: Invocation, expr: Any, where: Any) -> Any:
     if not isinstance(where, dict) or not all(isinstance(var, ir.Var) for var in where):
         return machine.not_understood("this use of `T.Let` is not modelled", call.span, expr, where)
     values = {var: to_expr(machine, value, call.span) for var, value in where.items()}
@@ -122,8 +120,8 @@ def _let_expression(machine: Tracing, call: Invocation, expr: Any, where: Any) -
 
 
 @construct("attr", "realize", "ws", "WarpSpecialize", "ws_op")
-def _scope(machine: Tracing, call: Invocation, *args: Any, **keywords: Any) -> Any:
-    header = machine.intrinsic(machine.called.path, call)
+def _scope(machine: Lowerer, call: Invocation, *args: Any, **keywords: Any) -> Any:
+    header = intrinsic(machine, machine.called, call)
     if not isinstance(header, ir.Call):
         header = ir.Opaque(dtypes.UNKNOWN, call.span.text, (header,), span=call.span)
     return scope(header, call.span)

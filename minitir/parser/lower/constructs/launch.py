@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.source import Span
@@ -13,18 +13,16 @@ from minitir.parser.host import operations
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Invocation, Unknown
 from minitir.parser.lower import convert
-from minitir.parser.lower.api import CONSTRUCTS, construct
+from minitir.parser.lower.api import CONSTRUCTS, construct, named
 from minitir.parser.lower.constructs.loops import index_var
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.printed import THREAD_INDEX
 from minitir.parser.lower.recorder import Construct
 
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
-
 
 class OpenLaunch(Construct):
-    def __init__(self, machine: Tracing, call: Invocation, blocks: Sequence[Any], options: dict[str, Any]) -> None:
-        at, via = call.span, machine.called.path
+    def __init__(self, machine: Lowerer, call: Invocation, blocks: Sequence[Any], options: dict[str, Any]) -> None:
+        self.machine, at, via = machine, call.span, machine.called
         threads = options.pop("threads", None)
         self.grid: tuple[ir.Expr, ...] = tuple(convert.to_expr(machine, extent, at) for extent in blocks)
         self.threads: tuple[ir.Expr, ...] = ()
@@ -51,30 +49,23 @@ class OpenLaunch(Construct):
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
         """The frame's methods are the functions of the same names under `T`."""
         if f"T.{name}" in CONSTRUCTS and name.startswith("get_"):
-            return cast("Tracing", machine).api(f"T.{name}")
+            return named(self.machine, f"T.{name}")
         return machine.not_understood(f"the attribute `{name}` of a launch is not modelled", at)
 
-    def thread_extents(self, machine: Tracing) -> list[Any]:
-        return _padded(machine, self.threads or [build.const(128)])
-
-    def block_extents(self, machine: Tracing) -> list[Any]:
-        return _padded(machine, self.grid)
+    def padded(self, extents: Sequence[ir.Expr]) -> list[Any]:
+        return [*(convert.as_host(self.machine, extent) for extent in extents), 1, 1, 1][:3]
 
     def cluster_shape(self) -> list[Any]:
         dims = self.cluster_dims if isinstance(self.cluster_dims, (list, tuple)) else [self.cluster_dims]
         return [*dims, 1, 1][:3]
 
-    def per_cluster(self, machine: Tracing, op: Callable[..., ir.Expr], values: Sequence[ir.Expr]) -> list[Any]:
-        dims = (convert.to_expr(machine, dim, self.span) for dim in self.cluster_shape())
+    def per_cluster(self, op: Callable[..., ir.Expr], values: Sequence[ir.Expr]) -> list[Any]:
+        dims = (convert.to_expr(self.machine, dim, self.span) for dim in self.cluster_shape())
         return [op(value, dim) for value, dim in zip(values, dims, strict=False)]
 
 
-def _padded(machine: Tracing, extents: Sequence[ir.Expr]) -> list[Any]:
-    return [*(convert.as_host(machine, extent) for extent in extents), 1, 1, 1][:3]
-
-
 @construct("Kernel", "ClusterKernel")
-def _kernel(machine: Tracing, call: Invocation, *blocks: Any, **options: Any) -> Any:
+def _kernel(machine: Lowerer, call: Invocation, *blocks: Any, **options: Any) -> Any:
     return OpenLaunch(machine, call, blocks, options)
 
 
@@ -82,19 +73,19 @@ def _floordiv(left: ir.Expr, right: ir.Expr) -> ir.Expr:
     return left if build.integer_value(right) == 1 else build.binary("//", left, right)
 
 
-_QUESTIONS: dict[str, Callable[[Tracing, OpenLaunch], Sequence[Any]]] = {
-    "thread_binding": lambda machine, launch: launch.thread_vars,
-    "block_binding": lambda machine, launch: launch.block_vars,
-    "thread_extent": lambda machine, launch: launch.thread_extents(machine),
-    "block_extent": lambda machine, launch: launch.block_extents(machine),
-    "cluster_dim": lambda machine, launch: launch.cluster_shape(),
-    "cluster_id": lambda machine, launch: launch.per_cluster(machine, _floordiv, launch.block_vars),
-    "cluster_extent": lambda machine, launch: launch.per_cluster(machine, build.ceildiv, launch.grid),
+_QUESTIONS: dict[str, Callable[[OpenLaunch], Sequence[Any]]] = {
+    "thread_binding": lambda launch: launch.thread_vars,
+    "block_binding": lambda launch: launch.block_vars,
+    "thread_extent": lambda launch: launch.padded(launch.threads or [build.const(128)]),
+    "block_extent": lambda launch: launch.padded(launch.grid),
+    "cluster_dim": lambda launch: launch.cluster_shape(),
+    "cluster_id": lambda launch: launch.per_cluster(_floordiv, launch.block_vars),
+    "cluster_extent": lambda launch: launch.per_cluster(build.ceildiv, launch.grid),
 }
 
 
-def _current(machine: Tracing, call: Invocation) -> OpenLaunch | ir.Expr:
-    message = f"`{machine.called.path}` is outside every `T.Kernel`"
+def _current(machine: Lowerer, call: Invocation) -> OpenLaunch | ir.Expr:
+    message = f"`{machine.called}` is outside every `T.Kernel`"
     launch = machine.builder.innermost(OpenLaunch)
     if launch is None and machine.builder.gaps:  # Some other launch, which was not understood, may be open.
         return machine.opaque(message, call.span)
@@ -102,11 +93,11 @@ def _current(machine: Tracing, call: Invocation) -> OpenLaunch | ir.Expr:
 
 
 @construct(*(f"get_{question}{plural}" for question in _QUESTIONS for plural in ("", "s")))
-def _ask(machine: Tracing, call: Invocation, dim: Any = 0) -> Any:
-    name, launch = machine.called.path.removeprefix("T.get_"), _current(machine, call)
+def _ask(machine: Lowerer, call: Invocation, dim: Any = 0) -> Any:
+    name, launch = machine.called.removeprefix("T.get_"), _current(machine, call)
     if not isinstance(launch, OpenLaunch):
         return launch
-    answers = list(_QUESTIONS[name.removesuffix("s")](machine, launch))
+    answers = list(_QUESTIONS[name.removesuffix("s")](launch))
     if name.endswith("s"):
         return answers
     if isinstance(dim, Unknown) or not (isinstance(dim, int) and -len(answers) <= dim < len(answers)):
@@ -115,7 +106,7 @@ def _ask(machine: Tracing, call: Invocation, dim: Any = 0) -> Any:
 
 
 @construct("get_cluster_size")
-def _cluster_size(machine: Tracing, call: Invocation) -> Any:
+def _cluster_size(machine: Lowerer, call: Invocation) -> Any:
     launch = _current(machine, call)
     if not isinstance(launch, OpenLaunch):
         return launch
@@ -123,10 +114,10 @@ def _cluster_size(machine: Tracing, call: Invocation) -> Any:
 
 
 @construct("KernelLaunchFrame.Current")
-def _current_frame(machine: Tracing, call: Invocation) -> Any:
+def _current_frame(machine: Lowerer, call: Invocation) -> Any:
     return machine.builder.innermost(OpenLaunch) or machine.opaque("it is part of a launch elsewhere", call.span)
 
 
 @construct(THREAD_INDEX.removeprefix("T."))
-def _printed_thread_index(machine: Tracing, call: Invocation, axis: Any) -> Any:
+def _printed_thread_index(machine: Lowerer, call: Invocation, axis: Any) -> Any:
     return ir.Call(dtypes.INT32, THREAD_INDEX, (convert.to_expr(machine, axis, call.span),), span=call.span)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.source import Span
@@ -11,10 +11,8 @@ from minitir.ir import LoopKind, build, dtypes
 from minitir.parser.host.values import Invocation
 from minitir.parser.lower.api import construct
 from minitir.parser.lower.convert import to_expr, to_exprs, to_pairs, to_text
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.recorder import Construct
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 _KINDS = {
     "serial": LoopKind.SERIAL, "Serial": LoopKind.SERIAL, "parallel": LoopKind.PARALLEL,
@@ -23,7 +21,7 @@ _KINDS = {
 }  # fmt: skip
 
 
-def index_var(machine: Tracing, at: Span, *bounds: ir.Expr) -> ir.Var:
+def index_var(machine: Lowerer, at: Span, *bounds: ir.Expr) -> ir.Var:
     dtype = dtypes.INT32
     for bound in bounds:
         if bound.dtype.is_integer or bound.dtype.kind == "unknown":
@@ -34,7 +32,7 @@ def index_var(machine: Tracing, at: Span, *bounds: ir.Expr) -> ir.Var:
 
 
 def loop_nest(
-    machine: Tracing,
+    machine: Lowerer,
     at: Span,
     kind: LoopKind,
     ranges: Sequence[tuple[Any, Any]],
@@ -67,7 +65,7 @@ def _ends(start: Any, stop: Any) -> list[tuple[Any, Any]]:
     return [(None, start) if stop is None else (start, stop)]
 
 
-def python_range(machine: Tracing, args: Sequence[Any], keywords: dict[str, Any], at: Span) -> Any:
+def python_range(machine: Lowerer, args: Sequence[Any], keywords: dict[str, Any], at: Span) -> Any:
     """`range(...)` in a kernel's `for`."""
     if not 1 <= len(args) <= 3:
         help = "write `range(stop)` or `range(start, stop)`"
@@ -82,27 +80,27 @@ def python_range(machine: Tracing, args: Sequence[Any], keywords: dict[str, Any]
 
 
 @construct(*_KINDS)
-def _simple(machine: Tracing, call: Invocation, start: Any, stop: Any = None, step: Any = None, **options: Any) -> Any:
-    kind = _KINDS[machine.called.path[2:]]
+def _simple(machine: Lowerer, call: Invocation, start: Any, stop: Any = None, step: Any = None, **options: Any) -> Any:
+    kind = _KINDS[machine.called[2:]]
     return loop_nest(machine, call.span, kind, _ends(start, stop), step=step, keywords=options)
 
 
 @construct("Pipelined")
-def _pipelined(machine: Tracing, call: Invocation, start: Any, stop: Any = None, *more: Any, **options: Any) -> Any:
+def _pipelined(machine: Lowerer, call: Invocation, start: Any, stop: Any = None, *more: Any, **options: Any) -> Any:
     options = {**dict(zip(("num_stages", "order", "stage"), more, strict=False)), **options}
     return loop_nest(machine, call.span, LoopKind.PIPELINED, _ends(start, stop), keywords=options)
 
 
 @construct("grid", "Parallel")
-def _grid(machine: Tracing, call: Invocation, *extents: Any, **options: Any) -> Any:
-    kind = LoopKind.SERIAL if machine.called.path == "T.grid" else LoopKind.TILE
+def _grid(machine: Lowerer, call: Invocation, *extents: Any, **options: Any) -> Any:
+    kind = LoopKind.SERIAL if machine.called == "T.grid" else LoopKind.TILE
     ranges = [extent if isinstance(extent, tuple) and len(extent) == 2 else (None, extent) for extent in extents]
     return loop_nest(machine, call.span, kind, ranges, keywords=options)
 
 
 @construct("thread_binding")
 def _thread_binding(
-    machine: Tracing, call: Invocation, start: Any, stop: Any = None, thread: Any = None, **options: Any
+    machine: Lowerer, call: Invocation, start: Any, stop: Any = None, thread: Any = None, **options: Any
 ) -> Any:
     if thread is None:
         stop, thread = None, stop
@@ -113,14 +111,14 @@ def _thread_binding(
 
 
 @construct("env_thread")
-def _env_thread(machine: Tracing, call: Invocation, thread_tag: Any, dtype: Any = "int32") -> Any:
+def _env_thread(machine: Lowerer, call: Invocation, thread_tag: Any, dtype: Any = "int32") -> Any:
     var = machine.new_var(dtypes.parse_dtype(to_text(dtype)) or dtypes.INT32, call.span)
     machine.builder.thread_tags[var.id] = to_text(thread_tag)
     return var
 
 
 @construct("launch_thread")
-def _launch_thread(machine: Tracing, call: Invocation, thread: Any, extent: Any) -> Any:
+def _launch_thread(machine: Lowerer, call: Invocation, thread: Any, extent: Any) -> Any:
     var = thread if isinstance(thread, ir.Var) else None
     tag = machine.builder.thread_tags.get(var.id, var.name) if var else to_text(thread)
     loop = loop_nest(machine, call.span, LoopKind.LAUNCH, [(None, extent)], thread=tag, var=var)
@@ -130,7 +128,7 @@ def _launch_thread(machine: Tracing, call: Invocation, thread: Any, extent: Any)
 
 @construct("Persistent")
 def _persistent(
-    machine: Tracing, call: Invocation, domain: Any, wave_size: Any, index: Any, *more: Any, **rest: Any
+    machine: Lowerer, call: Invocation, domain: Any, wave_size: Any, index: Any, *more: Any, **rest: Any
 ) -> Any:
     at = call.span
     extents = to_exprs(machine, domain, at)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.ir import build, dtypes
@@ -13,9 +13,7 @@ from minitir.parser.host.values import DTypeName, Invocation, Unknown, Value, ho
 from minitir.parser.lower import convert
 from minitir.parser.lower.api import construct
 from minitir.parser.lower.convert import MetaVar, to_dtype, to_expr, to_text
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.lowerer import Lowerer
 
 _OPERATORS = {
     "+": "Add", "-": "Sub", "*": "Mul", "//": "floordiv FloorDiv indexdiv", "%": "floormod FloorMod indexmod",
@@ -32,7 +30,7 @@ class LetAnnotation(Value):
         self.annotation = annotation
 
 
-def call_dtype(machine: Tracing, dtype: ir.DType, call: Invocation) -> Any:
+def call_dtype(machine: Lowerer, dtype: ir.DType, call: Invocation) -> Any:
     """`T.int32()` declares a variable, and `T.int32(x)` converts."""
     if dtype == dtypes.HANDLE or not call.args or call.args[0] is None:
         return machine.new_var(dtype, call.span)
@@ -46,19 +44,19 @@ def call_dtype(machine: Tracing, dtype: ir.DType, call: Invocation) -> Any:
     return build.cast(to_expr(machine, value, call.span), dtype, call.span)
 
 
-def _folded(machine: Tracing, call: Invocation, result: ir.Expr) -> Any:
+def _folded(machine: Lowerer, call: Invocation, result: ir.Expr) -> Any:
     """Arithmetic on host values alone is a constant to the compiler, so it stays a host value."""
     if holds_unknown(call.operands) and not holds_ir(call.operands):
-        return convert.as_host(machine, result, library.unknown_result(machine.called.path, call.operands).text)
+        return convert.as_host(machine, result, library.unknown_result(machine.called, call.operands).text)
     return result
 
 
 def _operator(op: str, names: str) -> None:
     @construct(*names.split(), in_kernel=False)
-    def apply(machine: Tracing, call: Invocation, *operands: Any, **named: Any) -> Any:
+    def apply(machine: Lowerer, call: Invocation, *operands: Any, **named: Any) -> Any:
         values = [*operands, *(value for name, value in named.items() if name not in ("span", "dtype"))]
         if len(values) != 2:
-            return machine.not_understood(f"this use of `{machine.called.path}` is not modelled", call.span, *values)
+            return machine.not_understood(f"this use of `{machine.called}` is not modelled", call.span, *values)
         return _folded(machine, call, machine.ir_operate(op, tuple(values), call.span))
 
 
@@ -67,40 +65,40 @@ for _op, _names in _OPERATORS.items():
 
 
 @construct("ceildiv", "cdiv", in_kernel=False)
-def _ceildiv(machine: Tracing, call: Invocation, lhs: Any, rhs: Any, span: Any = None) -> Any:
+def _ceildiv(machine: Lowerer, call: Invocation, lhs: Any, rhs: Any, span: Any = None) -> Any:
     at = call.span
     return _folded(machine, call, build.ceildiv(to_expr(machine, lhs, at), to_expr(machine, rhs, at), at))
 
 
 @construct("align_up", in_kernel=False)
-def _align_up(machine: Tracing, call: Invocation, x: Any, y: Any) -> Any:
+def _align_up(machine: Lowerer, call: Invocation, x: Any, y: Any) -> Any:
     return operations.binary(machine, "*", _ceildiv(machine, call, x, y), y, call.span)
 
 
 @construct("Div", "div", "tvm.tir.div", in_kernel=False)
-def _divide(machine: Tracing, call: Invocation, a: Any, b: Any, span: Any = None) -> Any:
+def _divide(machine: Lowerer, call: Invocation, a: Any, b: Any, span: Any = None) -> Any:
     left, right = to_expr(machine, a, call.span), to_expr(machine, b, call.span)
     return build.binary("truncdiv" if left.dtype.is_integer and right.dtype.is_integer else "/", left, right, call.span)
 
 
 @construct("Not", in_kernel=False)
-def _not(machine: Tracing, call: Invocation, a: Any, span: Any = None) -> Any:
+def _not(machine: Lowerer, call: Invocation, a: Any, span: Any = None) -> Any:
     return machine.ir_operate("not", (a,), call.span)
 
 
 @construct("bitwise_not", "BitwiseNot", in_kernel=False)
-def _invert(machine: Tracing, call: Invocation, x: Any, span: Any = None) -> Any:
+def _invert(machine: Lowerer, call: Invocation, x: Any, span: Any = None) -> Any:
     return machine.ir_operate("~", (x,), call.span)
 
 
 @construct("tvm.tir.all", "tvm.tir.any", in_kernel=False)
-def _connect(machine: Tracing, call: Invocation, first: Any, *rest: Any) -> Any:
-    op = "and" if machine.called.path.endswith("all") else "or"
+def _connect(machine: Lowerer, call: Invocation, first: Any, *rest: Any) -> Any:
+    op = "and" if machine.called.endswith("all") else "or"
     return reduce(lambda left, right: machine.ir_operate(op, (left, right), call.span), rest, first)
 
 
 @construct("if_then_else", in_kernel=False)
-def _if_then_else(machine: Tracing, call: Invocation, cond: Any, t: Any, f: Any, span: Any = None, **_: Any) -> Any:
+def _if_then_else(machine: Lowerer, call: Invocation, cond: Any, t: Any, f: Any, span: Any = None, **_: Any) -> Any:
     condition, then, otherwise = (to_expr(machine, value, call.span) for value in (cond, t, f))
     if isinstance(condition, ir.Const):
         return build.cast(then if condition.value else otherwise, dtypes.promote(then.dtype, otherwise.dtype))
@@ -108,13 +106,13 @@ def _if_then_else(machine: Tracing, call: Invocation, cond: Any, t: Any, f: Any,
 
 
 @construct("Select", in_kernel=False)
-def _select(machine: Tracing, call: Invocation, condition: Any, true_value: Any, false_value: Any) -> Any:
+def _select(machine: Lowerer, call: Invocation, condition: Any, true_value: Any, false_value: Any) -> Any:
     test, then, otherwise = (to_expr(machine, value, call.span) for value in (condition, true_value, false_value))
     return build.select(test, then, otherwise, call.span, lazy=False)
 
 
 @construct("cast", "tvm.tir.const", "tvm.runtime.const", in_kernel=False)
-def _cast(machine: Tracing, call: Invocation, value: Any, dtype: Any = None, *_: Any, **options: Any) -> Any:
+def _cast(machine: Lowerer, call: Invocation, value: Any, dtype: Any = None, *_: Any, **options: Any) -> Any:
     expr = to_expr(machine, value, call.span)
     if options.keys() - {"span"}:  # A rounding mode or the like, which a plain `Cast` would lose.
         target = to_dtype(machine, dtype, call.span)
@@ -123,23 +121,23 @@ def _cast(machine: Tracing, call: Invocation, value: Any, dtype: Any = None, *_:
 
 
 @construct("Cast", "IntImm", "FloatImm", in_kernel=False)
-def _cast_to(machine: Tracing, call: Invocation, dtype: Any, value: Any, span: Any = None) -> Any:
+def _cast_to(machine: Lowerer, call: Invocation, dtype: Any, value: Any, span: Any = None) -> Any:
     return _cast(machine, call, value, dtype)
 
 
 @construct("Var", "SizeVar", "tvm.tir.var", "tvm.tir.size_var", in_kernel=False)
-def _var(machine: Tracing, call: Invocation, name: Any = "", dtype: Any = "int32", span: Any = None) -> Any:
+def _var(machine: Lowerer, call: Invocation, name: Any = "", dtype: Any = "int32", span: Any = None) -> Any:
     is_type = not isinstance(dtype, str) and "Type(" in to_text(dtype)
     return machine.new_var(dtypes.HANDLE if is_type else to_dtype(machine, dtype, call.span), call.span, to_text(name))
 
 
 @construct("var", in_kernel=False)
-def _var_of_type(machine: Tracing, call: Invocation, dtype: Any, name: Any = "") -> Any:
+def _var_of_type(machine: Lowerer, call: Invocation, dtype: Any, name: Any = "") -> Any:
     return _var(machine, call, name, dtype)
 
 
 @construct("ptr", "Ptr", "Ptr[]", "TensorMap", in_kernel=False)
-def _pointer(machine: Tracing, call: Invocation, *_: Any, **options: Any) -> Any:
+def _pointer(machine: Lowerer, call: Invocation, *_: Any, **options: Any) -> Any:
     return machine.new_var(dtypes.HANDLE, call.span)
 
 
@@ -148,13 +146,13 @@ def _split_names(names: Any) -> list[str]:
 
 
 @construct("dynamic", "symbolic", in_kernel=False)
-def _dynamic(machine: Tracing, call: Invocation, name: Any, dtype: Any = "int32") -> Any:
+def _dynamic(machine: Lowerer, call: Invocation, name: Any, dtype: Any = "int32") -> Any:
     sizes = tuple(_var(machine, call, each, dtype) for each in _split_names(name))
     return sizes[0] if len(sizes) == 1 else sizes
 
 
 @construct("const")
-def _const(machine: Tracing, call: Invocation, name: Any, dtype: Any = "int32") -> Any:
+def _const(machine: Lowerer, call: Invocation, name: Any, dtype: Any = "int32") -> Any:
     names, given = _split_names(name), machine.builder.constants
     machine.settable.update(names)
     sizes = tuple(
@@ -167,7 +165,7 @@ def _const(machine: Tracing, call: Invocation, name: Any, dtype: Any = "int32") 
     "dtype", "get_tvm_dtype", "tvm.DataType", "tvm.runtime.DataType", "tvm.runtime.dtype", "tilelang.DataType",
     in_kernel=False,
 )  # fmt: skip
-def _dtype(machine: Tracing, call: Invocation, value: Any) -> Any:
+def _dtype(machine: Lowerer, call: Invocation, value: Any) -> Any:
     if isinstance(value, Unknown):
         machine.path.dtypes.add(value.text)
         return value
@@ -176,17 +174,17 @@ def _dtype(machine: Tracing, call: Invocation, value: Any) -> Any:
 
 
 @construct("meta_var", in_kernel=False)
-def _meta_var(machine: Tracing, call: Invocation, value: Any) -> Any:
+def _meta_var(machine: Lowerer, call: Invocation, value: Any) -> Any:
     return MetaVar(value) if machine.in_kernel else value
 
 
 @construct("let[]", in_kernel=False)
-def _typed_let(machine: Tracing, call: Invocation, annotation: Any) -> Any:
+def _typed_let(machine: Lowerer, call: Invocation, annotation: Any) -> Any:
     return LetAnnotation(annotation)
 
 
 @construct("index_to_coordinates", "tilelang.language.utils.index_to_coordinates", in_kernel=False)
-def _coordinates(machine: Tracing, call: Invocation, index: Any, shape: Any) -> Any:
+def _coordinates(machine: Lowerer, call: Invocation, index: Any, shape: Any) -> Any:
     sizes = operations.elements(machine, shape, call.span)
     if sizes is None:
         return machine.not_understood("the shape of `T.index_to_coordinates` is not known", call.span, index, shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.source import Span
@@ -14,9 +14,7 @@ from minitir.parser.host.values import Builtin, Invocation, Unknown, Value
 from minitir.parser.lower.api import construct
 from minitir.parser.lower.constructs.buffers import mutable_scalar
 from minitir.parser.lower.convert import ONE, ZERO, to_expr, to_text
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.lowerer import Lowerer
 
 _STATE = ("m_idx", "n_idx", "linear_idx", "current_iter")
 
@@ -25,7 +23,7 @@ class TileScheduler(Value):
     """Numbers the tiles of a grid in panels `panel` tiles wide, and deals them out to `workers` in turn."""
 
     def __init__(
-        self, machine: Tracing, tiles: tuple[ir.Expr, ir.Expr], workers: ir.Expr, panel: ir.Expr, m_first: bool
+        self, machine: Lowerer, tiles: tuple[ir.Expr, ir.Expr], workers: ir.Expr, panel: ir.Expr, m_first: bool
     ) -> None:
         self.machine = machine
         self.tiles = tiles
@@ -87,7 +85,7 @@ class TileScheduler(Value):
 
 @construct("PersistentTileScheduler")
 def _scheduler(
-    machine: Tracing,
+    machine: Lowerer,
     call: Invocation,
     num_m_tiles: Any,
     num_n_tiles: Any,

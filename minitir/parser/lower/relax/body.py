@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.findings import Label
@@ -15,21 +15,20 @@ from minitir.intrinsics.relax.types import conflict, join, kind_of, map_sizes, s
 from minitir.ir import dtypes, relax
 from minitir.parser.host import bindings
 from minitir.parser.host.budget import OverBudget
-from minitir.parser.host.functions import ArgumentMismatch, Closure, Wrapper
+from minitir.parser.host.functions import ArgumentMismatch
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Invocation, Unknown, Value
 from minitir.parser.lower import convert
 from minitir.parser.lower.convert import MetaVar
 from minitir.parser.lower.kernels import Definition, GlobalFunction
+from minitir.parser.lower.lowerer import Lowerer
+from minitir.parser.lower.macros import Macro
 from minitir.parser.lower.relax import forms, values
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
 from minitir.parser.lower.relax.scopes import RelaxEnv
 from minitir.parser.lower.relax.signature import declare, read_signature
 from minitir.parser.lower.relax.values import Held, PendingCast, to_value
 from minitir.parser.syntax import tree
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 DATAFLOW = Value()
 
@@ -42,7 +41,7 @@ _REJECTED: dict[type, tuple[str, str]] = {
 }
 
 
-def lower_function(machine: Tracing, definition: Definition) -> relax.RelaxFunction:
+def lower_function(machine: Lowerer, definition: Definition) -> relax.RelaxFunction:
     graph, outer = Graph(machine.reading(definition.package)), definition.closure.env
     with machine.recording(graph):
         env = RelaxEnv(machine, definition.node, outer.source, outer, None)
@@ -50,34 +49,29 @@ def lower_function(machine: Tracing, definition: Definition) -> relax.RelaxFunct
     return replace(function, faults=graph.faults, gaps=graph.gaps)
 
 
-class Macro(Wrapper):
+class RelaxMacro(Macro):
     """`@R.macro`: its bindings join the block that calls it."""
 
-    def __init__(self, closure: Closure, hygienic: bool) -> None:
-        super().__init__(closure)
-        self.hygienic = hygienic
-
     def call(self, machine: Machine, call: Invocation) -> Any:
-        tracing, closure = cast("Tracing", machine), self.closure
-        graph = tracing.recorder
+        lowerer, closure = self.machine, self.closure
+        graph = lowerer.recorder
         if not isinstance(graph, Graph) or not graph.frames or not isinstance(closure.node, tree.FunctionDef):
             return machine.call_unknown(self, call)
-        outer = closure.env if self.hygienic or call.env is None else call.env
-        env = RelaxEnv(tracing, closure.node, closure.env.source, outer, call.span)
+        env = RelaxEnv(lowerer, closure.node, closure.env.source, self.parent_env(call), call.span)
         try:
             env.names.update(closure.bind(machine, call))
         except ArgumentMismatch as mismatch:
-            return tracing.mismatch(closure, call, mismatch)
+            return lowerer.mismatch(closure, call, mismatch)
         *leading, last = closure.node.body
         if not isinstance(last, tree.Return) or last.value is None:
             message = f"the macro `{closure.name}` does not end with a `return`"
             cause = Label(closure.name_span, "defined here")
-            return tracing.reject(UNSUPPORTED, call.span, message, "return a value in its last statement", cause)
+            return lowerer.reject(UNSUPPORTED, call.span, message, "return a value in its last statement", cause)
         lowering = _Lowering(env, graph)
-        with tracing.calling(), lowering.as_current():
-            tracing.spend(len(leading))
+        with lowerer.calling(), lowering.as_current():
+            lowerer.spend(len(leading))
             lowering.lower(leading)
-            return Held(tracing, lowering.value(last.value))
+            return Held(lowerer, lowering.value(last.value))
 
 
 class _Lowering:

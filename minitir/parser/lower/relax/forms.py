@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.phrases import counted
@@ -19,13 +19,10 @@ from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import DTypeName, Invocation, Unknown, Value, text_of, unwrap
 from minitir.parser.lower import convert
-from minitir.parser.lower.api import Api
-from minitir.parser.lower.relax import values
-from minitir.parser.lower.relax.graph import UNSUPPORTED
+from minitir.parser.lower.api import Api, named
+from minitir.parser.lower.lowerer import Lowerer
+from minitir.parser.lower.relax.graph import UNSUPPORTED, Wrapped
 from minitir.parser.syntax import tree
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 _DTYPE_FAMILY = re.compile(r"u?int|b?float|t(ensor)?float|custom|bool|e\dm\d")
 _COMMON_DTYPES = ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64", "uint8", "uint32", "bool")
@@ -34,7 +31,8 @@ _COMMON_DTYPES = ("float16", "bfloat16", "float32", "float64", "int8", "int32", 
 class Annotation(convert.Convertible):
     """A call such as `R.Tensor(("n", 4))`. Its strings name the sizes of whichever function it is used in."""
 
-    def __init__(self, path: str, call: Invocation) -> None:
+    def __init__(self, machine: Lowerer, path: str, call: Invocation) -> None:
+        self.machine = machine
         self.path = path
         self.arguments = call
 
@@ -42,39 +40,46 @@ class Annotation(convert.Convertible):
     def text(self) -> str:
         return self.arguments.span.text
 
-    def as_argument(self, machine: Tracing, at: Span) -> ir.Argument:
+    def as_argument(self, machine: Lowerer, at: Span) -> ir.Argument:
         return to_type(machine, self, at)
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
-        return Inferred(to_type(cast("Tracing", machine), self, at, in_signature=True)).attribute(machine, name, at)
+        return Inferred(self.machine, to_type(self.machine, self, at, in_signature=True)).attribute(machine, name, at)
 
 
 class Inferred(convert.Convertible):
     """`x.struct_info`."""
 
-    def __init__(self, found: relax.Type) -> None:
+    def __init__(self, machine: Lowerer, found: relax.Type) -> None:
+        self.machine = machine
         self.type = found
 
     @property
     def text(self) -> str:
         return str(self.type)
 
-    def as_argument(self, machine: Tracing, at: Span) -> ir.Argument:
+    def as_argument(self, machine: Lowerer, at: Span) -> ir.Argument:
         return replace(self.type, span=at)
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
         match self.type, name:
             case relax.TensorType(shape=tuple() as shape), "shape":
-                return values.operation(cast("Tracing", machine), "R.shape", Invocation((shape,), {}, at))
+                return named(self.machine, "R.shape").call(machine, Invocation((shape,), {}, at))
             case relax.ShapeType(shape=tuple() as shape), "values":
                 return list(shape)
             case (relax.TensorType(ndim=int(ndim)) | relax.ShapeType(ndim=int(ndim)), "ndim"):
                 return ndim
             case (relax.TensorType(dtype=dtype) | relax.PrimType(dtype=dtype), "dtype"):
-                return convert.dtype_value(cast("Tracing", machine), dtype)
+                return convert.dtype_value(self.machine, dtype)
             case relax.TupleType(fields=fields), "fields":
-                return list(map(Inferred, fields))
+                return [Inferred(self.machine, field) for field in fields]
         return machine.not_understood(f"`{at.text}` is not known", at)
+
+
+def literal(number: float, at: Span) -> ir.Const:
+    """Relax gives a Python number 64 bits."""
+    dtype = dtypes.BOOL if isinstance(number, bool) else dtypes.INT64 if isinstance(number, int) else dtypes.FLOAT64
+    return ir.Const(dtype, number, span=at)
 
 
 def is_type(api: Api) -> bool:
@@ -107,9 +112,9 @@ def _place(text: str, within: Span) -> Span:
     return within._replace(start=within.start + found.start(), end=within.start + found.end()) if found else within
 
 
-def to_type(machine: Tracing, value: Any, at: Span, in_signature: bool = False) -> relax.Type:
+def to_type(machine: Lowerer, value: Any, at: Span, in_signature: bool = False) -> relax.Type:
     if isinstance(value, Api) and is_type(value):
-        value = Annotation(value.path, Invocation((), {}, at))
+        value = Annotation(machine, value.path, Invocation((), {}, at))
     match value:
         case Annotation(path=path, arguments=call) if library.fits(_BUILDERS[path], 1, call):
             found = _BUILDERS[path](_Reader(machine, call.span, in_signature), *call.args, **call.keywords)
@@ -124,7 +129,7 @@ def to_type(machine: Tracing, value: Any, at: Span, in_signature: bool = False) 
     return relax.Type(span=at)
 
 
-def to_dtype(machine: Tracing, value: Any, at: Span) -> ir.DType:
+def to_dtype(machine: Lowerer, value: Any, at: Span) -> ir.DType:
     if value is None or value in ("", "void"):
         return dtypes.UNKNOWN
     if isinstance(value, str) and not dtypes.parse_dtype(value) and not _DTYPE_FAMILY.match(value):
@@ -137,7 +142,7 @@ def to_dtype(machine: Tracing, value: Any, at: Span) -> ir.DType:
 class _Reader:
     """Builds a type from the arguments of one annotation."""
 
-    def __init__(self, machine: Tracing, at: Span, in_signature: bool) -> None:
+    def __init__(self, machine: Lowerer, at: Span, in_signature: bool) -> None:
         self.machine = machine
         self.at = at
         self.in_signature = in_signature
@@ -149,7 +154,7 @@ class _Reader:
         if isinstance(shape, str) and dtype is None:
             shape, dtype = None, shape or None
         sizes = self.shape(shape, ndim)
-        source = shape.node if isinstance(shape, values.Held) and isinstance(shape.node, relax.Variable) else None
+        source = shape.node if isinstance(shape, Wrapped) and isinstance(shape.node, relax.Variable) else None
         element = to_dtype(self.machine, dtype, self.at)
         device = "" if vdevice is None else convert.to_text(vdevice)
         return relax.TensorType(sizes.shape, element, sizes.ndim, source, device)
@@ -166,9 +171,7 @@ class _Reader:
     def prim(self, dtype: Any = None, value: Any = None) -> relax.Type:
         if value is None:
             return relax.PrimType(to_dtype(self.machine, dtype, self.at))
-        scalar = (
-            values.to_argument(self.machine, value, self.at) if isinstance(value, (int, float)) else self.size(value)
-        )
+        scalar = literal(value, self.at) if isinstance(value, (int, float)) else self.size(value)
         if not isinstance(scalar, ir.Expr):
             return relax.PrimType(dtypes.UNKNOWN)
         return relax.PrimType(scalar.dtype if dtype is None else to_dtype(self.machine, dtype, self.at), scalar)
@@ -190,7 +193,7 @@ class _Reader:
 
     def shape(self, value: Any, ndim: Any) -> relax.ShapeType:
         rank = unwrap(ndim) if isinstance(unwrap(ndim), int) and unwrap(ndim) >= 0 else None
-        if isinstance(value, values.Held) and isinstance(value.node.type, relax.ShapeType):
+        if isinstance(value, Wrapped) and isinstance(value.node.type, relax.ShapeType):
             return relax.shape_type(value.node.type.shape, value.node.type.ndim if rank is None else rank)
         if isinstance(value, (int, ir.Var)):
             message = f"a shape is a tuple, but `{text_of(value)}` is one size"
@@ -217,7 +220,7 @@ class _Reader:
                 return None if any(isinstance(node, ir.Opaque) for node in ir.walk(value)) else value
             case Unknown() if symbolic.is_numeric(value):
                 return convert.to_expr(machine, value, self.at)
-            case values.Held(node=relax.Value(type=relax.TensorType() | relax.TupleType() as found)):
+            case Wrapped(node=relax.Value(type=relax.TensorType() | relax.TupleType() as found)):
                 message = f"a dimension is an integer or a symbolic size, but `{value.text}` is {kind_of(found)}"
                 help = "in a Relax function even `k = 2` makes a tensor: write the number in place, or bind it outside"
                 machine.fault("bad-arguments", value.node.span, message, help)

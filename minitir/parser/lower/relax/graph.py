@@ -11,10 +11,17 @@ from minitir.diagnostics.findings import Label
 from minitir.diagnostics.source import Span
 from minitir.ir import relax
 from minitir.parser.lower.compiler_detection import Reading
+from minitir.parser.lower.convert import Convertible
 from minitir.parser.lower.recorder import Recorder
 
 UNSUPPORTED = "unsupported-construct"
 FrameKind = Literal["function", "dataflow", "arm"]
+
+
+class Wrapped(Convertible):
+    """A node of Relax, as the evaluator holds it. `values.py` gives it Python's operators."""
+
+    node: relax.Value
 
 
 class Frame:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.findings import Label
@@ -13,18 +13,15 @@ from minitir.intrinsics.relax import OPERATORS
 from minitir.intrinsics.relax.types import function_type
 from minitir.ir import dtypes, relax
 from minitir.parser.host import library, operations
-from minitir.parser.host.functions import Closure
 from minitir.parser.host.values import Builtin, Invocation, text_of
 from minitir.parser.lower import convert
 from minitir.parser.lower.api import Api
 from minitir.parser.lower.convert import MetaVar
 from minitir.parser.lower.kernels import GlobalFunction
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.relax import body, forms, values
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
 from minitir.parser.lower.relax.values import Held, to_value
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 Handler = Callable[..., Any]
 _HANDLERS: dict[str, Handler] = {}  # `handler(machine, call, *args, **keywords)`
@@ -38,10 +35,10 @@ _DESCRIPTIONS = frozenset(
 )  # fmt: skip
 
 
-def call(machine: Tracing, api: Api, call: Invocation) -> Any:
+def call(machine: Lowerer, api: Api, call: Invocation) -> Any:
     path, at = api.path.replace("R.distributed.", "R.dist."), call.span
-    if forms.is_type(Api(path, api.package)):
-        return forms.Annotation(path, call)
+    if forms.is_type(Api(machine, path, api.package)):
+        return forms.Annotation(machine, path, call)
     if path in OPERATORS:
         return values.operation(machine, path, call)
     if path in _DESCRIPTIONS:
@@ -54,14 +51,14 @@ def call(machine: Tracing, api: Api, call: Invocation) -> Any:
     return handler(machine, call, *call.args, **call.keywords)
 
 
-def subscript(machine: Tracing, api: Api, index: Any, at: Span) -> Any:
+def subscript(machine: Lowerer, api: Api, index: Any, at: Span) -> Any:
     if not forms.is_type(api):
         return machine.not_understood(f"`{at.text}` is not modelled", at, index)
     machine.fault(UNSUPPORTED, at, f"`{api.path}` cannot be subscripted", f"call it, as in `{api.path}(...)`")
-    return forms.Annotation(api.path, Invocation(index if isinstance(index, tuple) else (index,), {}, at))
+    return forms.Annotation(machine, api.path, Invocation(index if isinstance(index, tuple) else (index,), {}, at))
 
 
-def call_global(machine: Tracing, function: GlobalFunction, call: Invocation) -> Any:
+def call_global(machine: Lowerer, function: GlobalFunction, call: Invocation) -> Any:
     callee = to_value(machine, function, call.env.span(call.node.func) if call.env and call.node else call.span)
     definition = function.module.function(function.name)
     if definition is None:  # It is still being lowered, since it calls itself.
@@ -80,28 +77,28 @@ def _handles(*paths: str, in_function: bool = False) -> Callable[[Handler], Hand
     return register
 
 
-def _graph(machine: Tracing) -> Graph:
+def _graph(machine: Lowerer) -> Graph:
     assert isinstance(machine.recorder, Graph)
     return machine.recorder
 
 
 @_handles("R.tuple")
-def _tuple(machine: Tracing, call: Invocation, *fields: Any) -> Any:
+def _tuple(machine: Lowerer, call: Invocation, *fields: Any) -> Any:
     return Held(machine, to_value(machine, fields, call.span))
 
 
 @_handles("R.tuple_of")
-def _tuple_of(machine: Tracing, call: Invocation, fields: Any) -> Any:
+def _tuple_of(machine: Lowerer, call: Invocation, fields: Any) -> Any:
     return Held(machine, to_value(machine, fields, call.span))
 
 
 @_handles("R.TupleGetItem")
-def _item(machine: Tracing, call: Invocation, tuple_value: Any, index: Any) -> Any:
+def _item(machine: Lowerer, call: Invocation, tuple_value: Any, index: Any) -> Any:
     return Held(machine, to_value(machine, tuple_value, call.span)).subscript(machine, index, call.span)
 
 
 @_handles("R.Call")
-def _call(machine: Tracing, call: Invocation, op: Any, args: Any) -> Any:
+def _call(machine: Lowerer, call: Invocation, op: Any, args: Any) -> Any:
     """`relax.Call`, of a function."""
     if not isinstance(op, (Held, GlobalFunction)) or not isinstance(args, (list, tuple)):
         return machine.not_understood(f"a `relax.Call` of `{text_of(op)}` is not modelled", call.span, op, args)
@@ -109,13 +106,13 @@ def _call(machine: Tracing, call: Invocation, op: Any, args: Any) -> Any:
 
 
 @_handles("R.match_cast")
-def _match_cast(machine: Tracing, call: Invocation, value: Any, ty: Any = None, struct_info: Any = None) -> Any:
+def _match_cast(machine: Lowerer, call: Invocation, value: Any, ty: Any = None, struct_info: Any = None) -> Any:
     target = forms.to_type(machine, struct_info if ty is None else ty, call.span)
     return values.PendingCast(to_value(machine, value, call.span), target)
 
 
 @_handles("R.emit", in_function=True)
-def _emit(machine: Tracing, call: Invocation, value: Any) -> Any:
+def _emit(machine: Lowerer, call: Invocation, value: Any) -> Any:
     node = to_value(machine, value, call.span)
     variable = relax.Variable(node.type, "emitted", declared=call.span, span=call.span)
     _graph(machine).add(relax.Bind(variable, node, span=call.span))
@@ -123,12 +120,12 @@ def _emit(machine: Tracing, call: Invocation, value: Any) -> Any:
 
 
 @_handles("R.dataflow")
-def _dataflow(machine: Tracing, call: Invocation) -> Any:
+def _dataflow(machine: Lowerer, call: Invocation) -> Any:
     return body.DATAFLOW
 
 
 @_handles("R.output", in_function=True)
-def _output(machine: Tracing, call: Invocation, *exported: Any) -> None:
+def _output(machine: Lowerer, call: Invocation, *exported: Any) -> None:
     frame, at = _graph(machine).frame, call.span
     if frame.kind != "dataflow":
         machine.fault(
@@ -149,7 +146,7 @@ def _output(machine: Tracing, call: Invocation, *exported: Any) -> None:
 
 
 @_handles("R.func_attr", in_function=True)
-def _func_attr(machine: Tracing, call: Invocation, attrs: Any) -> None:
+def _func_attr(machine: Lowerer, call: Invocation, attrs: Any) -> None:
     if not isinstance(attrs, dict):
         machine.not_understood(f"the attributes `{text_of(attrs)}` are not known", call.span, attrs)
         attrs = {"**": attrs}
@@ -158,21 +155,17 @@ def _func_attr(machine: Tracing, call: Invocation, attrs: Any) -> None:
 
 
 @_handles("R.macro")
-def _macro(machine: Tracing, call: Invocation, *function: Any, hygienic: Any = True) -> Any:
-    def decorate(machine: object, call: Invocation) -> Any:
-        closure = call.args[0] if call.args else None
-        return body.Macro(closure, hygienic is not False) if isinstance(closure, Closure) else closure
-
-    return decorate(machine, call) if function else Builtin("R.macro", decorate)
+def _macro(machine: Lowerer, call: Invocation, *function: Any, hygienic: Any = True) -> Any:
+    return body.RelaxMacro.decorator(machine, call, function, hygienic)
 
 
 @_handles("R.function", "R.rewriter", "I.ir_module", "I.pyfunc")
-def _defined_elsewhere(machine: Tracing, call: Invocation, *definition: Any, **options: Any) -> Any:
+def _defined_elsewhere(machine: Lowerer, call: Invocation, *definition: Any, **options: Any) -> Any:
     """A function or module that is checked where it is written, if at all."""
     made = machine.path.fresh(text_of(definition[0]) if definition else "function", "object")
     return made if definition else Builtin("decorator", lambda machine, call: made)
 
 
 @_handles("I.meta_var")
-def _meta_var(machine: Tracing, call: Invocation, value: Any) -> Any:
+def _meta_var(machine: Lowerer, call: Invocation, value: Any) -> Any:
     return MetaVar(value)

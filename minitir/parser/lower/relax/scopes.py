@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.findings import Label
@@ -17,11 +17,9 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Builtin, External, Invocation, Unknown, Value
 from minitir.parser.lower.api import Api
 from minitir.parser.lower.kernels import ModuleValue
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.relax.values import Held
 from minitir.parser.syntax import tree
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
 
 _PACKAGES = ("tvm", "tvm.relax", "tvm.relax.op", "tvm.relax.op.nn")
 _BUILDERS = {"Call": "R.Call", "Tuple": "R.tuple_of", "TensorStructInfo": "R.Tensor", "TensorType": "R.Tensor"}
@@ -30,18 +28,21 @@ _BUILDERS = {"Call": "R.Call", "Tuple": "R.tuple_of", "TensorStructInfo": "R.Ten
 class _Package(External):
     """`tvm` or a part of `tvm.relax`, whose devices and operators are those of `R`."""
 
-    __slots__ = ()
+    def __init__(self, machine: Lowerer, dotted: str) -> None:
+        super().__init__(dotted)
+        self.machine = machine
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
         dotted = f"{self.text}.{name}"
         if dotted in _PACKAGES:
-            return _Package(dotted)
+            return _Package(self.machine, dotted)
         if self.text == "tvm":
-            return Api(f"R.{name}", "tvm") if name in ("cpu", "cuda") else super().attribute(machine, name, at)
+            is_device = name in ("cpu", "cuda")
+            return Api(self.machine, f"R.{name}", "tvm") if is_device else super().attribute(machine, name, at)
         inner = dotted.removeprefix("tvm.relax.")
         path = f"R.{inner.removeprefix('op.')}"
         if inner in _BUILDERS or (path in OPERATORS and name.islower()):
-            return Api(_BUILDERS.get(inner, path), "tvm", checked=False)
+            return Api(self.machine, _BUILDERS.get(inner, path), "tvm", checked=False)
         return super().attribute(machine, name, at)
 
 
@@ -67,7 +68,7 @@ class _Module(Value):
 
 class RelaxEnv(Env):
     def __init__(
-        self, machine: Tracing, node: tree.FunctionDef, source: Source, parent: Env, call: Span | None
+        self, machine: Lowerer, node: tree.FunctionDef, source: Source, parent: Env, call: Span | None
     ) -> None:
         super().__init__(source, parent, call)
         self.scripted = self.has_other_names = True
@@ -89,7 +90,7 @@ class RelaxEnv(Env):
     def _from_outside(self, name: str, at: Span | None) -> Any:
         value = self._outer(name, at)
         if isinstance(value, External) and value.text in _PACKAGES:
-            return _Package(value.text)
+            return _Package(self.machine, value.text)
         if isinstance(value, ModuleValue):
             return _Module(value)
         if at and value is MISSING and name not in library.BUILTINS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.source import Span
@@ -19,11 +19,9 @@ from minitir.parser.host.values import Builtin, Invocation, Unknown, Value, text
 from minitir.parser.lower import convert
 from minitir.parser.lower.api import Api
 from minitir.parser.lower.kernels import GlobalFunction
+from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.relax import forms
-from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
-
-if TYPE_CHECKING:
-    from minitir.parser.lower.tracing import Tracing
+from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph, Wrapped
 
 _BINARY = {
     "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "floor_divide", "%": "mod", "**": "power",
@@ -37,10 +35,8 @@ _TWO_OPERANDS = ["Operand", "Operand"]
 _CONSTANT = re.compile(r"metadata\[|(?:tvm\.)?relax\.(?:const|Constant)\(")
 
 
-class Held(convert.Convertible):
-    """A Relax value."""
-
-    def __init__(self, machine: Tracing, node: relax.Value) -> None:
+class Held(Wrapped):
+    def __init__(self, machine: Lowerer, node: relax.Value) -> None:
         self.machine = machine
         self.node = node
 
@@ -48,7 +44,7 @@ class Held(convert.Convertible):
     def text(self) -> str:
         return quoted(self.node)[1:-1]
 
-    def as_argument(self, machine: Tracing, at: Span) -> ir.Argument:
+    def as_argument(self, machine: Lowerer, at: Span) -> ir.Argument:
         return self.node
 
     def truth(self, machine: Machine, at: Span) -> bool:
@@ -95,7 +91,7 @@ class Held(convert.Convertible):
                 name, lambda _, call: operation(self.machine, "R.astype", call._replace(args=(self, *call.args)))
             )
         if name in ("struct_info", "ty"):
-            return forms.Inferred(self.node.type)
+            return forms.Inferred(self.machine, self.node.type)
         if name == "values" and (sizes := self._sizes) is not None:
             return sizes
         return _Header(self, "").attribute(machine, name, at)
@@ -152,7 +148,7 @@ class PendingCast(Value):
         self.target = target
 
 
-def operation(machine: Tracing, op: str, call: Invocation, is_infix: bool = False) -> Any:
+def operation(machine: Lowerer, op: str, call: Invocation, is_infix: bool = False) -> Any:
     operator, at = OPERATORS[op], call.span
     kinds = operator.kinds(len(call.args), list(call.keywords))
     takes_numbers = machine.semantics.takes_number_operands and kinds == _TWO_OPERANDS and not is_infix
@@ -190,7 +186,7 @@ def _may_combine(number: ir.DType, tensor: ir.DType | None) -> bool:
     return tensor is not None and (number == tensor or not tensor.is_certain or dtypes.BOOL in (number, tensor))
 
 
-def apply(machine: Tracing, callee: relax.Value, signature: relax.Type, call: Invocation) -> Any:
+def apply(machine: Lowerer, callee: relax.Value, signature: relax.Type, call: Invocation) -> Any:
     if call.keywords.keys() - {"attrs"} and signature != relax.OBJECT:
         message = "a Relax function is called with positional arguments only"
         at = call.keyword_span(next(iter(call.keywords)))
@@ -207,12 +203,10 @@ def is_constant(value: Any) -> bool:
     return isinstance(value, Unknown) and _CONSTANT.match(value.text) is not None
 
 
-def to_argument(machine: Tracing, value: Any, at: Span, kind: str = "object") -> ir.Argument:
+def to_argument(machine: Lowerer, value: Any, at: Span, kind: str = "object") -> ir.Argument:
     """An argument of an operator, for a parameter that is read as `kind`."""
-    if isinstance(value, bool) or value is None:
-        return convert.to_argument(machine, value, at)
     if isinstance(value, (int, float)):
-        return ir.Const(dtypes.INT64 if isinstance(value, int) else dtypes.FLOAT64, value, span=at)
+        return forms.literal(value, at)
     if isinstance(value, (list, tuple)):
         machine.spend()
         return tuple(to_argument(machine, item, at, kind) for item in value)
@@ -231,7 +225,7 @@ def to_argument(machine: Tracing, value: Any, at: Span, kind: str = "object") ->
     return convert.to_argument(machine, value, at)
 
 
-def to_value(machine: Tracing, value: Any, at: Span) -> relax.Value:
+def to_value(machine: Lowerer, value: Any, at: Span) -> relax.Value:
     """What Relax makes of a Python value that is returned, passed to a function or put in a tuple."""
     match value:
         case Held():
@@ -271,7 +265,7 @@ def _is_pure(function: GlobalFunction) -> bool | None:
     return pure if isinstance(pure, bool) else None
 
 
-def _mentioned(machine: Tracing, opaque: ir.Opaque) -> tuple[ir.Argument, ...]:
+def _mentioned(machine: Lowerer, opaque: ir.Opaque) -> tuple[ir.Argument, ...]:
     """What text that was not understood may use."""
     names = dict.fromkeys(re.findall(r"(?<![\w.])[^\W\d]\w*", opaque.text))
     values = (machine.scripted_env.peek(name) for name in names)

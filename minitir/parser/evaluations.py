@@ -13,7 +13,7 @@ from minitir.parser.factories import Given
 from minitir.parser.host.exploration import Exploration
 from minitir.parser.host.paths import Path, Visit
 from minitir.parser.host.values import text_of
-from minitir.parser.kernel_discovery import Site
+from minitir.parser.kernel_discovery import KernelSite
 from minitir.parser.program import Choice, Evaluation, Instance, Kernel
 from minitir.targets.compilers import Dialect
 
@@ -22,7 +22,7 @@ MIN_EVALUATIONS = 64  # That a large kernel gets.
 MAX_NODES = 256_000  # In all the evaluations of one kernel.
 
 
-class Context(NamedTuple):
+class InstanceKey(NamedTuple):
     """The arguments of the factories around the code being evaluated."""
 
     arguments: tuple[tuple[str, str], ...] = ()
@@ -32,10 +32,10 @@ class Context(NamedTuple):
     is_candidate: bool = False
     scope: str = ""  # Tells apart calls with the same arguments, between which an outer variable changed.
 
-    def entering(self, names: Sequence[str], given: Given, is_general: bool) -> Context:
+    def entering(self, names: Sequence[str], given: Given, is_general: bool) -> InstanceKey:
         order = {name: number for number, name in enumerate(names)}
         pairs = sorted(given.arguments.items(), key=lambda pair: order.get(pair[0], len(order)))
-        return Context(
+        return InstanceKey(
             (*self.arguments, *((name, text_of(value)) for name, value in pairs)),
             (*self.names, *names),
             self.is_general and is_general,
@@ -52,47 +52,47 @@ class _Entry:
 
 
 class KernelEvaluations:
-    def __init__(self, site: Site, source: Source) -> None:
+    def __init__(self, site: KernelSite, source: Source) -> None:
         self.site = site
         self.span = Span(source, site.node.name_start, site.node.name_start + len(site.node.name))
         self.obstacle = "no path through the host code reaches it"
         self.is_behind_raise = False
         self.attempts = 0  # To lower it, with those that raised or only repeated an evaluation.
         self._crash: str | None = None
-        self._entries: dict[Context, _Entry] = {}
+        self._entries: dict[InstanceKey, _Entry] = {}
         self._one_way: set[str] = set()
         self._untaken: list[Visit] = []
         self._limit = MAX_EVALUATIONS
-        self._skipped: set[Context] = set()
+        self._skipped: set[InstanceKey] = set()
         self.gaps: list[Gap] = []  # Why the file may show instances that are not here.
-        self._choices: dict[tuple[Context, tuple[Choice, ...]], Path] = {}
+        self._choices: dict[tuple[InstanceKey, tuple[Choice, ...]], Path] = {}
 
     @property
     def was_reached(self) -> bool:
         return bool(self._entries)
 
-    def admits(self, context: Context) -> bool:
+    def admits(self, key: InstanceKey) -> bool:
         """Whether there is room for another evaluation. If not, the kernel is partial."""
         if len(self._choices) >= self._limit or self.attempts >= 3 * self._limit:
-            self._skipped.add(context)
-        return not self._crash and context not in self._skipped
+            self._skipped.add(key)
+        return not self._crash and key not in self._skipped
 
-    def add(self, context: Context, evaluation: Evaluation, path: Path, gaps: Sequence[Gap]) -> None:
+    def add(self, key: InstanceKey, evaluation: Evaluation, path: Path, gaps: Sequence[Gap]) -> None:
         # A replay for the sake of a later kernel comes by again with the same choices.
-        if not self.admits(context) or self._choices.setdefault((context, evaluation.choices), path) is not path:
+        if not self.admits(key) or self._choices.setdefault((key, evaluation.choices), path) is not path:
             return
         if len(self._choices) == MIN_EVALUATIONS:
             size = sum(1 for _ in ir.walk(evaluation.function))
             self._limit = min(max(MAX_NODES // size, MIN_EVALUATIONS), MAX_EVALUATIONS)
-        entry = self._entries.setdefault(context, _Entry())
+        entry = self._entries.setdefault(key, _Entry())
         entry.evaluations.append(evaluation)
         entry.gaps += (*gaps, *evaluation.function.gaps)
         self._one_way.update(guard.condition for guard in path.guards)
 
-    def close(self, context: Context, exploration: Exploration) -> None:
+    def close(self, key: InstanceKey, exploration: Exploration) -> None:
         """End an exploration of a function around the kernel."""
         self._one_way |= exploration.one_way
-        if context not in self._skipped:
+        if key not in self._skipped:
             self._untaken += (visit for visit in exploration.untaken if not visit.in_kernel or self._holds(visit.span))
 
     def _is_exhaustive(self, entry: _Entry) -> bool:
@@ -109,7 +109,7 @@ class KernelEvaluations:
         self._crash = describe_crash(error)
 
     def kernel(self, dialect: Dialect, is_tuned: bool) -> Kernel:
-        instances = [self._instance(context, entry) for context, entry in self._entries.items()]
+        instances = [self._instance(key, entry) for key, entry in self._entries.items()]
         instances.sort(key=lambda instance: (len(instance.symbolic), not instance.arguments))
         if instances and dialect != "relax":
             dialect = instances[0].evaluations[0].function.compiler.dialect
@@ -118,19 +118,19 @@ class KernelEvaluations:
             self.site.node.name, owners, self.span, dialect, tuple(instances), self._gaps(), self._crash, is_tuned
         )
 
-    def _instance(self, context: Context, entry: _Entry) -> Instance:
-        given = dict(context.arguments)
+    def _instance(self, key: InstanceKey, entry: _Entry) -> Instance:
+        given = dict(key.arguments)
         params = {getattr(param, "name", "") for param in getattr(entry.evaluations[0].function, "params", ())}
-        symbolic = [name for name in context.names if name not in given]
+        symbolic = [name for name in key.names if name not in given]
         if self.site.kind == "eager":
             symbolic = [name for name in symbolic if name not in params]
         return Instance(
-            context.arguments,
+            key.arguments,
             tuple(symbolic),
             tuple(entry.evaluations),
             self._is_exhaustive(entry),
-            context.is_placeholder,
-            context.is_candidate,
+            key.is_placeholder,
+            key.is_candidate,
         )
 
     def _gaps(self) -> tuple[Gap, ...]:
@@ -138,8 +138,8 @@ class KernelEvaluations:
         if not self._entries:
             return () if self._crash else (Gap(self.span, self.obstacle),)
         gaps = [gap for entry in self._entries.values() for gap in entry.gaps if not gap.from_parameter]
-        general = [entry for context, entry in self._entries.items() if context.is_general]
-        shown = [entry for context, entry in self._entries.items() if not context.is_general]
+        general = [entry for key, entry in self._entries.items() if key.is_general]
+        shown = [entry for key, entry in self._entries.items() if not key.is_general]
         wanting = [gap for entry in general for gap in entry.gaps if gap.from_parameter]
         if shown and (wanting or not general):
             wanting = min((entry.gaps for entry in shown), key=len)

@@ -1,0 +1,74 @@
+"""Runs the front end on one text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from minitir.diagnostics.findings import Fault
+from minitir.diagnostics.source import Source, Span, may_hold_kernel
+from minitir.parser import syntax
+from minitir.parser.evaluator import FileEvaluator
+from minitir.parser.explorer import Explorer
+from minitir.parser.hooks import Hooks
+from minitir.parser.kernel_discovery import FileIndex
+from minitir.parser.lower.lowerer import Options
+from minitir.parser.program import Program
+from minitir.parser.syntax import tree
+from minitir.project.settings import Settings
+from minitir.system.disk import Disk
+from minitir.system.recursion import deep_recursion
+
+
+class Reader:
+    """Reads a text in full. An editor's readers override the steps that they can cut short."""
+
+    def __init__(self, checkpoint: Callable[[], None] = lambda: None) -> None:
+        self.checkpoint = checkpoint  # Called between the steps of a check. It may raise, to cancel that.
+
+    def read(self, source: Source, settings: Settings, disk: Disk, pasted: bool = False) -> Program:
+        if not may_hold_kernel(source.text):
+            return Program((), (), frozenset())
+        with deep_recursion():
+            parsed = self.parse(source, pasted)
+            if not (index := FileIndex(source, parsed.module)).sites:
+                return Program((), tuple(parsed.faults), frozenset())
+            return self.evaluate(index, tuple(parsed.faults), settings, disk)
+
+    def parse(self, source: Source, pasted: bool) -> syntax.Parsed:
+        return syntax.parse(source, pasted)
+
+    def evaluate(self, index: FileIndex, faults: tuple[Fault, ...], settings: Settings, disk: Disk) -> Program:
+        """The kernels of a text, beside its syntax errors, `faults`."""
+        return Explorer(evaluator(index, settings, disk, Hooks(self.checkpoint))).program(faults)
+
+    def note_clean(self, kernels: Collection[Span]) -> None:
+        """Called with the kernels of the last program in which the rules found nothing."""
+
+
+def evaluator(index: FileIndex, settings: Settings, disk: Disk, hooks: Hooks) -> FileEvaluator:
+    options = Options._make(getattr(settings, name) for name in Options._fields)
+    return FileEvaluator(index, options, disk, hooks)
+
+
+def parse_value(text: str) -> object:
+    """The Python literal that `text` spells, or else `text` itself, as for `float16`."""
+    node = syntax.parse_expression(Source("<value>", text), 0, len(text))
+    try:
+        return _literal(node)
+    except ValueError:
+        return {"true": True, "false": False}.get(text, text.removeprefix("T."))
+
+
+def _literal(node: tree.Expr | None) -> object:
+    match node:
+        case tree.Constant():
+            return node.value
+        case tree.UnaryOp(op="-", operand=tree.Constant(value=int() | float() as number)):
+            return -number
+        case tree.Tuple():
+            return tuple(map(_literal, node.elts))
+        case tree.List():
+            return list(map(_literal, node.elts))
+        case tree.Dict() if all(isinstance(key, tree.Constant) for key in node.keys):
+            return {_literal(key): _literal(value) for key, value in zip(node.keys, node.values, strict=True)}
+    raise ValueError

@@ -1,0 +1,181 @@
+"""Symbolic execution of a file: chooses the instances of each factory, and the paths through each instance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from minitir.diagnostics.findings import Fault, Gap
+from minitir.diagnostics.source import Source
+from minitir.parser import factories
+from minitir.parser.evaluations import InstanceKey, KernelEvaluations
+from minitir.parser.evaluator import FileEvaluator
+from minitir.parser.factories import Given
+from minitir.parser.host import bindings
+from minitir.parser.host.environment import Env
+from minitir.parser.host.exploration import Goal, explore
+from minitir.parser.host.functions import Closure
+from minitir.parser.host.merging import Merger
+from minitir.parser.host.modules import ModuleEnv
+from minitir.parser.host.paths import Path
+from minitir.parser.host.statements import Leniency
+from minitir.parser.host.values import Unknown
+from minitir.parser.program import Kernel, Program
+from minitir.parser.syntax import tree
+
+_LIBRARY_PATHS = 8
+
+
+class Explorer:
+    def __init__(self, machine: FileEvaluator) -> None:
+        self._machine = machine
+        self._index = machine.index
+        self._hooks = machine.hooks
+
+    def program(self, syntax_errors: tuple[Fault, ...]) -> Program:
+        machine = self._machine
+        self._explore_module()
+        for key, calls in machine.calls.items():
+            machine.blame(key.node if isinstance(key, Closure) else key, *calls.gaps)
+        kernels = map(self._finished, self._kernels_in(self._index.module))
+        return Program(tuple(kernels), syntax_errors, frozenset(machine.settable), self._index.module)
+
+    def _finished(self, kernel: KernelEvaluations) -> Kernel:
+        dialect = "relax" if kernel.site.kind == "relax" else self._machine.compiler.dialect
+        return kernel.kernel(dialect, self._index.is_tuned(kernel.site))
+
+    def _explore_module(self) -> None:
+        machine, paths = self._machine, list[Path]()
+        merger = Merger[ModuleEnv](machine, machine.importer.loaded)
+        functions: dict[tuple[tree.Node, str], Closure] = {}  # The first stands for all that are defined alike.
+        defined: list[Closure] = []
+
+        def run(path: Path) -> bool:
+            done = machine.run_module(path, merger)
+            paths.append(path)
+            defined.extend(done.defined)
+            return done.is_complete
+
+        self._explore(Path(), run, self._index.module)
+        env = machine.importer.main = merger.merged()
+        if self._index.script:
+            self._explore_script(self._index.script, env, paths[0].without_choices())
+        for closure in defined:
+            functions.setdefault((closure.node, factories.header_text(closure)), closure)
+        self._explore_functions(list(functions.values()), paths[0].without_choices())
+
+    def _explore_script(self, guard: tree.If, env: Env, start: Path) -> None:
+        """What the script changes is undone: each call of a factory has noted the variables that it saw."""
+        machine, overrun = self._machine, self._machine.overrun
+
+        @machine.journal.undone_afterwards()
+        def run(path: Path) -> bool:
+            done = machine.run_script(guard, env, path)
+            self._explore_functions(done.defined, path)
+            return done.is_complete
+
+        self._explore(start, run, guard)
+        machine.overrun = overrun
+        for name, _ in bindings.bound_names(guard.body):  # A function that is not seen to be called may use them.
+            env.names.setdefault(name, Unknown(name, from_parameter=True))
+
+    def _explore_functions(self, defined: list[Closure], path: Path) -> None:
+        """Those that one run defined. The callers come first, since they show the factories' arguments."""
+        machine, overrun, outer = self._machine, self._machine.overrun, self._machine.instance
+        builders = [closure for closure in defined if closure.node in self._index.factories]
+        done: set[tuple[Closure, str]] = set()
+        calls_seen: dict[Closure, int] = {}
+        pending = sorted(defined, key=lambda closure: closure.node in self._index.factories)
+        while pending:
+            for closure in pending:
+                calls_seen[closure] = len(machine.calls_of(closure))
+                machine.overrun = overrun if overrun and overrun.span.start < closure.node.start else None
+                machine.path, machine.instance = path.branch({}, set(), set()), outer
+                machine.refill_budget()
+                instances: dict[str, Given] = {}
+                for given in self._instances(closure, outer):
+                    if (closure, key := given.key) not in done:
+                        done.add((closure, key))
+                        instances[key] = given
+                explore_all = partial(self._explore_instances, closure, instances, path, outer)
+                self._hooks.around_function(closure.node, instances, explore_all)
+            # A factory may have called one above it.
+            pending = [closure for closure in builders if len(machine.calls_of(closure)) > calls_seen[closure]]
+        machine.overrun, machine.instance = overrun, outer
+
+    def _instances(self, closure: Closure, outer: InstanceKey) -> list[Given]:
+        machine, focus = self._machine, self._hooks.focus
+        if focus and closure.node not in (*focus.owners, focus.node):
+            return []
+        names, calls = [parameter.arg for parameter in closure.parameters], machine.calls_of(closure)
+        general = factories.general(calls)
+        shown = factories.shown(machine, closure, calls)
+        if closure.node not in self._index.factories:
+            return shown or [general]
+        machine.settable.update(names)
+        chosen = {name: machine.options.values[name] for name in names if name in machine.options.values}
+        first = (*shown, general)[0]  # It supplies the arguments that the settings leave out.
+        configured = [
+            Given({**first.arguments, **arguments}, first.scope, first.scope_text)
+            for name, arguments in machine.options.instances
+            if name == closure.name
+        ]
+        # Inside a factory, the symbolic instance has been checked along with that of the factory itself.
+        instances = (*configured, *shown) if shown and not outer.is_general else (general, *configured, *shown)
+        return [each._replace(arguments={**each.arguments, **chosen}) for each in instances[: 1 if focus else None]]
+
+    def _explore_instances(
+        self, closure: Closure, instances: dict[str, Given], start: Path, outer: InstanceKey
+    ) -> None:
+        machine, names = self._machine, [parameter.arg for parameter in closure.parameters]
+
+        @machine.journal.undone_afterwards()
+        def run(given: Given, key: InstanceKey, overrun: Gap | None, path: Path) -> bool:
+            machine.instance, machine.overrun = key, overrun
+            done = machine.run_instance(closure, given, path)
+            if done.is_complete:
+                self._explore_functions(done.defined, path)
+            return done.is_complete
+
+        for given in instances.values():
+            key = outer.entering(names, given, is_general=given.arguments.keys() <= machine.options.values.keys())
+            if _has_room(self._kernels_in(closure.node), key):
+                machine.instance = key
+                self._explore(start, partial(run, given, key, machine.overrun), closure.node)
+
+    def _explore(self, start: Path, run: Callable[[Path], bool], node: tree.Node) -> None:
+        """Take the paths through `node`, for the present instance."""
+        machine, key, kernels = self._machine, self._machine.instance, self._kernels_in(node)
+        libraries = machine.importer.compiler_sources
+        # The symbolic instance shows what two arms do together, and the arms of a compiler's own helpers.
+        is_thorough = key.is_general and bool(kernels)
+
+        def is_paired(source: Source) -> bool:
+            is_setting = isinstance(node, tree.Module) and source not in libraries
+            return is_thorough and (source is machine.source or is_setting)
+
+        goal = Goal(is_paired, self._hooks.max_paths, libraries, _LIBRARY_PATHS * is_thorough)
+        search = partial(explore, start, run, goal, partial(_has_room, kernels, key))
+        found = search()
+        for leniency in (Leniency.HOST, Leniency.KERNELS):
+            # An exception that keeps every path from a kernel is often an artefact of unknown values.
+            is_blocked = any(kernel.is_behind_raise and not kernel.was_reached for kernel in kernels)
+            if is_blocked and key.is_general and machine.leniency is Leniency.NONE:
+                machine.leniency = leniency
+                try:
+                    found = search()
+                finally:
+                    machine.leniency = Leniency.NONE
+        for kernel in kernels:
+            kernel.close(key, found)
+        if not kernels:
+            machine.blame(node, *(visit.gap for visit in found.untaken))
+
+    def _kernels_in(self, node: tree.Node) -> list[KernelEvaluations]:
+        sites = self._index.sites_in(node)
+        return [self._machine.kernels[site.node] for site in sites if self._hooks.focus in (None, site)]
+
+
+def _has_room(kernels: list[KernelEvaluations], key: InstanceKey) -> bool:
+    answers = [kernel.admits(key) for kernel in kernels]  # Each notes its own refusal.
+    return not answers or any(answers)
