@@ -6,6 +6,7 @@ import pytest
 from frontend_helpers import HEADERS, findings, only_kernel, read, shapes
 
 import minitir
+from minitir import ir
 from minitir.cli import main
 from minitir.parser.evaluations import MAX_EVALUATIONS
 
@@ -83,6 +84,9 @@ def test_an_eager_kernel_takes_its_constants_from_compile():
 
 TILED = """
 import pytest
+
+import minitir
+from minitir import ir
 {decorator}
 def make(n, tile=16):
     @T.prim_func
@@ -380,3 +384,21 @@ def test_configurations_that_differ_only_in_their_stages_are_each_judged_for_sha
         arch="sm_80",
     )
     assert "(with stages=6; the tuner will skip 3 of 8 configurations" in found.message
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_parameter_keeps_its_type_whatever_another_factory_calls_so(order, tmp_path):
+    template = """
+def {name}(step: {kind}):
+    @T.prim_func
+    def main(A: T.Buffer((8,), "float32")):
+        {statement}
+    return main
+"""
+    scaled = template.format(name="scaled", kind="float", statement="A[0] = A[1] * step")
+    strided = template.format(name="strided", kind="int", statement="A[step] = A[1]")
+    (path := tmp_path / "k.py").write_text("from tvm.script import tir as T\n" + "".join([scaled, strided][::order]))
+    for name, kind in (("scaled", "float"), ("strided", "int")):
+        nodes = ir.walk(minitir.load(path, name))
+        assert {node.dtype.kind for node in nodes if isinstance(node, ir.Var) and node.name == "step"} == {kind}
+    assert minitir.check(path).diagnostics == ()

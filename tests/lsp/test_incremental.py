@@ -122,7 +122,7 @@ def test_a_name_that_only_another_factory_binds(typist):
 def test_a_parameter_whose_namesake_in_another_factory_is_a_float(typist):
     typist.replace("A[first_i * scale]", "A[first_i]")
     assert typist.replace("first(n, scale=1)", "first(n, scale: float = 1.0)")[1] == set()
-    assert typist.replace("A[first_i]", "A[first_i] * scale") == ([], set())
+    assert typist.replace("A[first_i]", "A[first_i] * scale") == (["second", "third"], set())
     assert typist.replace("A[first_i] * scale", "A[first_i]")[1] == set()
 
 
