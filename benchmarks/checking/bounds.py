@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.support.corpus_files import OUT_OF_SCOPE, fetched, files_of
 from minitir import api
 from minitir.analysis import Facts
-from minitir.analysis.bounds import Verdict, countable, verdict
+from minitir.analysis.bounds import BoundsStatus, countable, status
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Buffer, PrimFunc, Var, walk
 from minitir.ir.quoting import written
@@ -31,8 +31,8 @@ def is_concrete(facts: Facts) -> bool:
     return isinstance(facts.function, PrimFunc) and None not in shapes and not has_symbols
 
 
-def judge(path: str) -> tuple[Counter[Verdict | str], list[str]]:
-    counts: Counter[Verdict | str] = Counter()
+def judge(path: str) -> tuple[Counter[BoundsStatus | str], list[str]]:
+    counts: Counter[BoundsStatus | str] = Counter()
     left_open = []
     if OUT_OF_SCOPE.search(Path(path).read_bytes()):
         return counts, left_open
@@ -46,17 +46,19 @@ def judge(path: str) -> tuple[Counter[Verdict | str], list[str]]:
             if facts := next(filter(is_concrete, evaluations), None):
                 counts["kernels"] += 1
                 for access in countable(facts):
-                    counts[found := verdict(access, facts)] += 1
-                    if found is Verdict.OPEN:
+                    counts[found := status(access, facts)] += 1
+                    if found is BoundsStatus.OPEN:
                         span = access.site.node.span
                         left_open.append(f"{path}:{span.line}: {access.reach.value}: {written(access.site.node)}")
     return counts, left_open
 
 
-def print_row(name: str, counts: Counter[Verdict | str]) -> None:
-    judged = sum(counts[kind] for kind in Verdict) - counts[Verdict.LOADED]
-    share = (counts[Verdict.PROVED] + counts[Verdict.GUARDED]) / (judged or 1)
-    print(f"{name:>14}", *(f"{counts[column]:>8}" for column in ("kernels", *Verdict)), f"{share:>8.1%}", flush=True)
+def print_row(name: str, counts: Counter[BoundsStatus | str]) -> None:
+    judged = sum(counts[kind] for kind in BoundsStatus) - counts[BoundsStatus.LOADED]
+    share = (counts[BoundsStatus.PROVED] + counts[BoundsStatus.GUARDED]) / (judged or 1)
+    print(
+        f"{name:>14}", *(f"{counts[column]:>8}" for column in ("kernels", *BoundsStatus)), f"{share:>8.1%}", flush=True
+    )
 
 
 def main() -> None:
@@ -67,8 +69,8 @@ def main() -> None:
     options = parser.parse_args()
     groups = {folder.name: folder for folder in options.folders} or fetched()
 
-    print(" " * 14, *(f"{column:>8}" for column in ("kernels", *(kind.name.lower() for kind in Verdict), "share")))
-    total: Counter[Verdict | str] = Counter()
+    print(" " * 14, *(f"{column:>8}" for column in ("kernels", *(kind.name.lower() for kind in BoundsStatus), "share")))
+    total: Counter[BoundsStatus | str] = Counter()
     left_open = []
     with ProcessPoolExecutor() as pool:
         for name, folder in groups.items():

@@ -7,27 +7,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from minitir.analysis.data_guards import DataGuards, has_data_guard
+from minitir.analysis.facts import Facts
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import TRUE, Condition, Kind, Symbol, Term, all_of, as_term
 from minitir.arith.witnesses import Witness
 from minitir.intrinsics import Reach
-from minitir.intrinsics.tile_ops import Copy
-from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Buffer, Call, Expr, For, Load, Slice, Store, Var, walk
+from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Buffer, Call, Expr, Load, Slice, Store, Var, walk
 from minitir.model.accesses import MemoryAccess, Mode, flat_offset, shape_of
+from minitir.model.guards import clips_axis, guards_accesses
 from minitir.model.places import Level
-
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
+from minitir.model.scopes import GLOBAL
 
 # A fault that needs a run-time size below this is the caller's: a kernel may expect a few elements without saying so.
 _ORDINARY_SIZE = 64
 
 
-class Verdict(Enum):
+class BoundsStatus(Enum):
     PROVED = "proved in bounds"
     GUARDED = "guarded by the compiler"
     LOADED = "with an index loaded from memory"
@@ -44,7 +43,8 @@ class Limit(NamedTuple):
     size: Term
     subscript: tuple[Term, ...]
     context: Context
-    is_guarded: bool
+    is_guarded: bool  # The compiler tests this index into global memory, which kernels rely on.
+    is_clipped: bool  # The tile operation has a test of its own.
 
     @property
     def sides(self) -> tuple[Condition, Condition]:
@@ -58,7 +58,7 @@ def sizes_in(value: Term | Condition) -> list[Symbol]:
 
 
 def failure(context: Context, claim: Condition, facts: Facts, choose_sizes: bool = True) -> Witness | None:
-    """A visit on which `claim` is false: for all sizes, or else for run-time sizes of an ordinary magnitude."""
+    """An execution in which `claim` is false: for all sizes, or else for run-time sizes of an ordinary magnitude."""
     if claim is TRUE:
         return None
     if not claim.is_opaque and has_data_guard(context):
@@ -86,14 +86,16 @@ def limits(access: MemoryAccess, facts: Facts) -> Iterator[Limit]:
         for axis, (position, size) in enumerate(zip(subscript, shape, strict=True)):
             if position.low >= 0 and position.high < size.low:
                 continue
-            is_guarded = _is_guarded(access, position, facts)
+            is_unit = holder is buffer and access.region is not None and access.region[axis].length.value == 1
+            clipped = access.reach is not Reach.ELEMENT and clips_axis(access.operation, is_unit)
+            is_guarded = (clipped and holder.scope == GLOBAL) or _is_guarded(access, position, facts)
             may_wrap = position.low < 0 and facts.semantics.wraps_negative_indices
             if may_wrap and (position.high < 0 or (not is_guarded and context.proves(position < 0))):
                 position += size
             if is_vector and axis == len(shape) - 1 and not holder.strides:
                 # A vector may run on into the next rows, as the operands of dot product instructions do.
                 size *= prod(shape[:-1], start=as_term(1)) - flat_offset(subscript[:-1], shape[:-1])
-            yield Limit(holder, axis, position, size, subscript, context, is_guarded)
+            yield Limit(holder, axis, position, size, subscript, context, is_guarded, clipped)
 
 
 def _is_plainly_inside(access: MemoryAccess) -> bool:
@@ -107,33 +109,16 @@ def _is_plainly_inside(access: MemoryAccess) -> bool:
     return True
 
 
-def is_tile_copy(access: MemoryAccess) -> bool:
-    """A copy of tiles tests every index on both sides, in whatever memory."""
-    return isinstance(access.operation, Copy) and access.reach in (Reach.REGION, Reach.CORNER)
-
-
-def is_clipped(access: MemoryAccess) -> bool:
-    """Whether the iterations outside the buffer are dropped: a `T.Parallel` takes its shape from its fragments."""
+def is_clipped(access: MemoryAccess, limit: Limit) -> bool:
+    """Whether the iterations outside the buffer are dropped. A `T.Parallel` takes its shape from its fragments."""
     in_tile_loop = any(axis.level is Level.TILE for axis in access.place.axes)
-    return is_tile_copy(access) or (in_tile_loop and access.buffer is not None and access.buffer.scope == FRAGMENT)
-
-
-def _is_tested(access: MemoryAccess, facts: Facts) -> bool:
-    return facts.semantics.guards_global_accesses and access.buffer is not None and access.buffer.scope == "global"
-
-
-def is_guarded_throughout(access: MemoryAccess, facts: Facts) -> bool:
-    return access.reach is not Reach.ELEMENT and _is_tested(access, facts)
+    is_fragment = access.buffer is not None and access.buffer.scope == FRAGMENT
+    return limit.is_clipped or (in_tile_loop and is_fragment)
 
 
 def _is_guarded(access: MemoryAccess, position: Term, facts: Facts) -> bool:
-    """TileLang tests each index into global memory, unless it is a constant."""
-    if access.reach is not Reach.ELEMENT or not _is_tested(access, facts):
-        return is_guarded_throughout(access, facts)
-    if facts.semantics.guards_innermost_loops_only:
-        loop = next(access.site.inside(For), None)
-        if loop is None or any(type(site.node) is For for site in facts.index.below(loop)):
-            return False
+    if access.buffer is None or not guards_accesses(access.site, access.buffer, facts):
+        return False
     return any(leaf.kind is not Kind.HOST for leaf in position.leaves) or not _is_constant(access, facts)
 
 
@@ -161,18 +146,18 @@ def _sources(access: MemoryAccess, facts: Facts) -> Iterator[Load | Var]:
                 pending.append((loop.node.start, loop.node.stop) if loop else bindings.values.get(node))
 
 
-def verdict(access: MemoryAccess, facts: Facts) -> Verdict:
+def status(access: MemoryAccess, facts: Facts) -> BoundsStatus:
     doubtful = [limit for limit in limits(access, facts) if not limit.context.proves(all_of(limit.sides))]
     if access.element is not None and not doubtful:
-        return Verdict.PROVED
-    unguarded = [limit for limit in doubtful if not limit.is_guarded]
-    if is_tile_copy(access) or (doubtful and not unguarded):
-        return Verdict.GUARDED
+        return BoundsStatus.PROVED
+    unguarded = [limit for limit in doubtful if not (limit.is_guarded or limit.is_clipped)]
+    if not unguarded and (doubtful or clips_axis(access.operation, is_unit=False)):
+        return BoundsStatus.GUARDED
     with suppress(Exhausted):
         if any(failure(limit.context, side, facts) for limit in unguarded for side in limit.sides):
-            return Verdict.OUTSIDE
+            return BoundsStatus.OUTSIDE
     is_loaded = any(isinstance(x, Load) and x.buffer.scope != MUTABLE_SCALAR for x in _sources(access, facts))
-    return Verdict.LOADED if is_loaded else Verdict.OPEN
+    return BoundsStatus.LOADED if is_loaded else BoundsStatus.OPEN
 
 
 def countable(facts: Facts) -> Iterator[MemoryAccess]:
@@ -185,5 +170,5 @@ def countable(facts: Facts) -> Iterator[MemoryAccess]:
             yield access
 
 
-def tally(facts: Facts) -> Counter[Verdict]:
-    return Counter(verdict(access, facts) for access in countable(facts))
+def tally(facts: Facts) -> Counter[BoundsStatus]:
+    return Counter(status(access, facts) for access in countable(facts))

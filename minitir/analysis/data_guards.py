@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 from itertools import combinations
-from typing import TYPE_CHECKING
 
+from minitir.analysis.facts import Facts
 from minitir.analysis.footprints import is_inside
 from minitir.analysis.provenance import Provenance
-from minitir.analysis.races.synchronization import by_root
 from minitir.arith.context import Context
 from minitir.arith.terms import FALSE, Kind, Substitution, Symbol, Term, all_of, any_of, opaque
 from minitir.ir import Call, Expr, Load, PrimFunc, Select, Unary, children
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.sites import statement_of
 
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
-
 
 class DataGuards:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._accesses = by_root(facts)
-        self._origins = Provenance(facts, self._accesses)
+        self._accesses = facts.accesses_by_root
+        self._provenance = facts.get(Provenance)
         self._from_caller: dict[MemoryAccess, bool] = {}
         self._loads: dict[Symbol, tuple[MemoryAccess, list[Term]]] = {}  # By the value that stands for each.
         self._free = Substitution({})
@@ -32,7 +28,7 @@ class DataGuards:
             node = site.node
             if site in loads:
                 self._free_load(loads[site])
-            elif isinstance(node, Expr) and (not isinstance(node, Call) or self._origins.is_plain(node)):
+            elif isinstance(node, Expr) and (not isinstance(node, Call) or self._provenance.is_plain(node)):
                 self._free_function(node, facts.flow.place_of(statement_of(site)).context)
 
     def freed(self, context: Context) -> Context:
@@ -82,7 +78,7 @@ class DataGuards:
         return self._from_caller[read]
 
     def _passes_on(self, write: MemoryAccess) -> bool:
-        sources = [x for x in self._origins.sources(write) if not isinstance(x, Term) or x.parts]
+        sources = [x for x in self._provenance.sources(write) if not isinstance(x, Term) or x.parts]
         return bool(sources) and all(
             isinstance(x, MemoryAccess) and self._is_from_caller(x) and _stays_inside(x) for x in sources
         )

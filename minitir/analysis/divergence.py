@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from minitir.analysis.facts import Facts
 from minitir.analysis.provenance import DataTest, Provenance
 from minitir.analysis.races.dependence import rename_iterations, symbol_of
-from minitir.analysis.races.synchronization import by_root, gpu_axes
 from minitir.arith.context import Context
 from minitir.arith.terms import Condition, Kind, Substitution, Symbol, Term, all_of, variable
 from minitir.arith.witnesses import Witness
 from minitir.model.accesses import Barrier
-from minitir.model.places import Level
+from minitir.model.places import Level, gpu_axes
 from minitir.targets.architectures import WARP
-
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
 
 
 class Divergence(NamedTuple):
@@ -32,7 +29,7 @@ def divergence(barrier: Barrier, facts: Facts) -> Divergence | None:
     threads = [symbol_of(axis, context) for axis in gpu_axes(place.axes) if axis.level is Level.THREAD]
     if not any(fact.role != "assumption" and fact.condition.leaves.intersection(threads) for fact in context.facts):
         return None
-    tests = list(Provenance(facts, by_root(facts)).data_tests(barrier.site))
+    tests = list(facts.get(Provenance).data_tests(barrier.site))
     tested = all_of(fact.condition for fact in context.facts).leaves
     data = [leaf for test in tests for leaf in test.unknowns if leaf in tested and leaf.op == "opaque"]
     arguments = [leaf for leaf in tested if leaf.kind is Kind.HOST and leaf.var and not leaf.var.host]
@@ -69,7 +66,7 @@ def _choice(leaf: Symbol) -> Term:
 
 
 def _other_thread(context: Context, threads: list[Symbol], choices: dict[Symbol, Term]) -> Substitution:
-    """The same turn of each loop, as another thread of the block sees it."""
+    """The same iteration of each loop, as another thread of the block sees it."""
     values = choices | {thread: rename_iterations([thread])(thread.term) for thread in threads}
     for loop in context.counters:
         if loop not in threads and not loop.first.leaves.isdisjoint(threads):

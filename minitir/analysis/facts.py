@@ -58,7 +58,7 @@ class Facts(Model):
         self.gaps.append(Gap(span, f"the search for `{rule_name}` was cut short: {why}"))
 
     def first_shown(self, rule_name: str, findings: Iterable[Finding]) -> Iterator[Finding]:
-        """As `once_per_cause`, where all have one cause. The search ends with the first error that is shown."""
+        """For findings with one cause: yields up to the first error that is not suppressed."""
         for finding in self.once_per_cause(rule_name, ((finding, [rule_name]) for finding in findings)):
             yield finding
             if self.is_shown_error(rule_name, finding):
@@ -68,7 +68,7 @@ class Facts(Model):
         return finding.severity is not Severity.WARNING and not self.hides(rule_name, finding.span)
 
     def once_per_cause(self, rule_name: str, findings: Iterable[Caused]) -> Iterator[Finding]:
-        """The first finding of each cause. A hidden one stands for no other, and a warning for no error."""
+        """The first finding of each cause. A suppressed finding does not count, and a warning hides no error."""
         errors: set[Hashable] = set()
         reported: set[Hashable] = set()
         for finding, causes in findings:

@@ -1,4 +1,4 @@
-"""Whether some visit of an access touches a given element, as a condition on that element alone."""
+"""The footprint of an access: the condition on an element under which some iteration touches it."""
 
 from __future__ import annotations
 

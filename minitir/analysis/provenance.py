@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from operator import add, mul, sub, truediv
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from minitir.analysis.facts import Facts
 from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Symbol, Term
 from minitir.intrinsics import Reach, describe
@@ -34,9 +35,6 @@ from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.scopes import GLOBAL, REGISTERS
 from minitir.model.sites import Site
 
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
-
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {"+": add, "-": sub, "*": mul, "/": truediv}
 IDEMPOTENT = frozenset({"min", "max", "&", "|", "and", "or"})
 _SAMPLES = 1_000_003
@@ -57,9 +55,9 @@ class Origin(NamedTuple):
 
 
 class Provenance:
-    def __init__(self, facts: Facts, accesses: dict[Buffer, list[MemoryAccess]]) -> None:
+    def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._accesses = accesses
+        self._accesses = facts.accesses_by_root
         self._contents: dict[tuple[MemoryAccess, bool], frozenset[Term]] = {}
 
     def is_input(self, buffer: Buffer) -> bool:
@@ -169,7 +167,7 @@ class Provenance:
         return set(filter(self.is_input, roots))
 
     def sample(self, write: MemoryAccess, value_of: Callable[[Term], int]) -> float | None:
-        """What one visit stores for made-up inputs and made-up functions. None unless inputs alone decide it."""
+        """The value stored for pseudo-random inputs and uninterpreted functions. None if more decides it."""
         context, known = write.context, dict[int, float]()
 
         def number(expr: Expr) -> float:

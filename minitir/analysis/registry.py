@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from minitir.analysis.facts import Facts
 from minitir.diagnostics.findings import Finding, Severity
-
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
 
 Check = Callable[["Facts"], Iterable[Finding]]
 

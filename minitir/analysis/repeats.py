@@ -18,7 +18,8 @@ def fingerprint(function: ir.PrimFunc) -> Hashable:
     plain = ir.rewrite(function, _without_schedule)
     places = tuple(node.span for node in ir.walk(function) if isinstance(node, (ir.Stmt, ir.Load, ir.Region)))
     recorded = [(rule, finding.span, finding.message) for rule, finding in function.faults]
-    return str(plain), places, tuple(map(str, function.assumptions)), tuple(recorded), function.rebindings
+    assumptions = tuple(map(str, function.assumptions))
+    return str(plain), places, assumptions, tuple(recorded), function.rebindings, function.semantics
 
 
 def _without_schedule(node: ir.Node) -> ir.Node:

@@ -1,6 +1,6 @@
 """How much shared memory a block needs: an estimate, and a lower bound on which an error can rest.
 
-A compiler reuses the memory of a buffer that is no longer needed, TVM shrinks a buffer to the part that a block uses,
+A compiler reuses memory by liveness, TVM shrinks a buffer to the part that a block uses,
 and TileLang keeps a copy of a pipelined tile for each stage.
 """
 
@@ -10,20 +10,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import accumulate, dropwhile
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from minitir.analysis.facts import Facts
 from minitir.arith.terms import FALSE, Term, all_of
-from minitir.ir import Alloc, Buffer, Call, Expr, For, If, Launch, Load, Node, Persistent, PrimFunc, Region, Store, View
+from minitir.intrinsics.tile_ops import Copy
+from minitir.ir import Alloc, Buffer, Expr, For, If, Launch, Load, Node, Persistent, PrimFunc, Region, Store, View
 from minitir.ir.build import integer_value
 from minitir.model.accesses import Extents, MemoryAccess, Mode, extents_of, shape_of
 from minitir.model.launches import GpuLaunch
 from minitir.model.loops import has_stages
 from minitir.model.places import Level
-from minitir.model.scopes import SHARED
+from minitir.model.scopes import GLOBAL, SHARED
 from minitir.model.sites import Site
-
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
 
 
 class Amount(NamedTuple):
@@ -49,7 +48,7 @@ class Claim(NamedTuple):
     size: Amount  # In bytes, of one copy.
     copies: Amount
     pipeline: Site[For] | None  # The loop that wants the copies.
-    used: range  # The sites from its first use to its last.
+    used: range  # Its live range: the sites from its first use to its last.
     kept: range  # The same, widened to the statements for which compilers usually keep it.
 
     @property
@@ -67,7 +66,7 @@ def size_in_bytes(buffer: Buffer, lengths: list[Amount]) -> Amount:
 
 
 def claims(launch: GpuLaunch, facts: Facts, roughly: bool = False) -> list[Claim]:
-    """`roughly` spares the proofs that a use is never reached, and so may claim too much."""
+    """With `roughly`, uses are not tested for reachability, so live ranges may be too long."""
     allocations = {site.node.buffer: site for site in facts.sites(Alloc) if site.node.buffer.scope in SHARED}
     uses: defaultdict[Buffer, list[MemoryAccess]] = defaultdict(list)
     for access in facts.accesses if allocations else ():
@@ -100,7 +99,7 @@ def _is_a_use(access: MemoryAccess) -> bool:
 
 
 def _without_dead_ends(accesses: list[MemoryAccess]) -> list[MemoryAccess]:
-    """From the first that may be reached to the last. Proofs are too slow to try on those in between."""
+    """Drops the unreachable uses at both ends of a live range. Those in between do not change it."""
     rest = list(dropwhile(_is_unreachable, accesses))
     return list(dropwhile(_is_unreachable, reversed(rest)))[::-1]
 
@@ -120,7 +119,7 @@ def _may_be_in_place(first_use: Site[Node], facts: Facts) -> bool:
 
 
 def _outermost(site: Site[Node], launch: Site[Node]) -> Site[Node]:
-    """The statement of the launch's body that holds `site`. A loop of one turn is no statement once compiled."""
+    """The statement of the launch's body that holds `site`. A loop of one iteration is no statement once compiled."""
     around = [outer for outer, _ in site.ancestors() if outer is not launch and launch.holds(outer)]
     return next((outer for outer in reversed(around) if not _has_one_turn(outer.node)), site)
 
@@ -147,10 +146,10 @@ def _stagings(accesses: list[MemoryAccess], facts: Facts) -> Iterator[tuple[Amou
 
 def _is_surely_staged(write: MemoryAccess, others: list[MemoryAccess], loop: Site[For]) -> bool:
     """On sm_90, TileLang drops the stages of a loop that it cannot split between warps, such as one in a `while`."""
-    call, statement = write.site.node, write.site.parent
+    statement = write.site.parent
     return (
-        isinstance(call, Call)
-        and call.op == "T.copy"
+        isinstance(copy := write.operation, Copy)
+        and not (copy.is_async or copy.is_atomic)
         and statement is not None
         and statement.parent is loop
         and len(loop.node.keywords) == 1
@@ -164,7 +163,7 @@ def _is_fetch(write: MemoryAccess, loop: Site[For], facts: Facts) -> bool:
     ancestors = [site for site, _ in write.site.ancestors() if loop.holds(site) and site is not loop]
     statement = next((site for site in reversed(ancestors) if not isinstance(site.node, If)), write.site)
     operands = (site.node for site in facts.index.below(statement))
-    return any(isinstance(node, (Load, Region)) and node.buffer.scope == "global" for node in operands)
+    return any(isinstance(node, (Load, Region)) and node.buffer.scope == GLOBAL for node in operands)
 
 
 def _compacted(shape: list[Amount], accesses: list[MemoryAccess], facts: Facts) -> list[Amount]:

@@ -22,9 +22,9 @@ def varying_input(stop: Expr, bindings: Bindings, start: Expr | None = None) -> 
     length = normal(stop) if start is None else normal.difference(stop, start)
     lengths = set()
     for size in _SAMPLE_SIZES:
-        for last_turn in False, True:
+        for is_last in False, True:
             try:
-                lengths.add(value_at(length, _Sample(bindings, size, last_turn).value_of))
+                lengths.add(value_at(length, _Sample(bindings, size, is_last).value_of))
             except (_NoValue, ZeroDivisionError):
                 continue
     causes = [leaf for leaf in atoms(length) if not (isinstance(leaf, Var) and leaf.host)]
@@ -37,12 +37,12 @@ class _NoValue(Exception):
 
 
 class _Sample:
-    """One run of a kernel, in the first or the last turn of every loop."""
+    """One run of a kernel, in the first or the last iteration of every loop."""
 
-    def __init__(self, bindings: Bindings, size: int, last_turn: bool) -> None:
+    def __init__(self, bindings: Bindings, size: int, is_last: bool) -> None:
         self._bindings = bindings
         self._size = size
-        self._last_turn = last_turn
+        self._is_last = is_last
         self._values: dict[Expr, int] = {}
 
     def value_of(self, leaf: Expr) -> int:
@@ -61,16 +61,18 @@ class _Sample:
             binder = self._bindings.binder(leaf)
             match binder and binder.node:
                 case For(start=start, stop=stop, step=step):
-                    return self._turn(self._evaluate(start), self._evaluate(stop), self._evaluate(step) if step else 1)
+                    return self._iteration(
+                        self._evaluate(start), self._evaluate(stop), self._evaluate(step) if step else 1
+                    )
                 case Launch(block_vars=block_vars, grid=grid, thread_vars=thread_vars, threads=threads):
                     extents = dict((*zip(block_vars, grid, strict=False), *zip(thread_vars, threads, strict=False)))
-                    return self._turn(0, self._evaluate(extents[leaf]), 1) if leaf in extents else 0
+                    return self._iteration(0, self._evaluate(extents[leaf]), 1) if leaf in extents else 0
         return self._size * (len(self._values) + 1)
 
-    def _turn(self, start: int, stop: int, step: int) -> int:
-        if not step or not (turns := range(start, stop, step)):
+    def _iteration(self, start: int, stop: int, step: int) -> int:
+        if not step or not (values := range(start, stop, step)):
             raise _NoValue
-        return turns[-1 if self._last_turn else 0]
+        return values[-1 if self._is_last else 0]
 
     def _evaluate(self, expr: Expr) -> int:
         return value_at(linear(expr, self._bindings.values), self.value_of)

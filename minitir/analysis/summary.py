@@ -1,11 +1,11 @@
-"""A kernel's fact sheet: its launches, buffers and blocks, and what is known of its accesses."""
+"""A kernel's summary: its launches, buffers and blocks, and what is known of its accesses."""
 
 from __future__ import annotations
 
 from collections import Counter
 from typing import Literal, NamedTuple
 
-from minitir.analysis.bounds import Verdict, countable, verdict
+from minitir.analysis.bounds import BoundsStatus, countable, status
 from minitir.analysis.facts import Facts
 from minitir.analysis.shared_memory import Amount, Claim, claims, peak, size_in_bytes
 from minitir.arith import simplify
@@ -77,15 +77,19 @@ def fact_sheet(facts: Facts) -> FactSheet:
         grid, threads = (_from_x_on(index, extents) for index in ("blockIdx", "threadIdx"))
         launched.append(LaunchFacts(launch.site.node.span, grid, threads, peak(shared)))
     declarations = {site.node: site for site in facts.sites(Buffer) if site.node.scope != MUTABLE_SCALAR}
-    judged = [(access, verdict(access, facts)) for access in countable(facts)]
+    judged = [(access, status(access, facts)) for access in countable(facts)]
     counts = Counter(result for _, result in judged)
     return FactSheet(
         tuple(launched),
         facts.architecture.shared_memory if facts.is_for_nvidia else None,
         tuple(_buffer(site, claimed.get(buffer), facts) for buffer, site in declarations.items()),
         tuple(_block(site, facts) for site in facts.sites(Block) if site.node.axes),
-        {result.value: counts[result] for result in Verdict if counts[result]},
-        tuple(_doubt(access, result) for access, result in judged if result not in (Verdict.PROVED, Verdict.GUARDED)),
+        {result.value: counts[result] for result in BoundsStatus if counts[result]},
+        tuple(
+            _doubt(access, result)
+            for access, result in judged
+            if result not in (BoundsStatus.PROVED, BoundsStatus.GUARDED)
+        ),
     )
 
 
@@ -142,7 +146,7 @@ def _reduction(site: Site[Block], facts: Facts) -> Literal["inner", "outer"] | N
     return "inner" if kinds[axes_in(main.indices)[-1]] == "reduce" else "outer"
 
 
-def _doubt(access: MemoryAccess, result: Verdict) -> Doubt:
+def _doubt(access: MemoryAccess, result: BoundsStatus) -> Doubt:
     operand = access.operand
     if isinstance(operand, Store):
         text = f"{operand.buffer.name}[{', '.join(map(written, operand.indices))}]"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.initialization.search import History
+from minitir.analysis.initialization.history import History
 from minitir.analysis.rules.initialization import uninitialized_read
 from minitir.diagnostics.phrases import listed
 from minitir.diagnostics.reports import Fix
@@ -44,6 +44,7 @@ from minitir.model.accesses import MemoryAccess
 from minitir.model.bindings import inputs
 from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS
 from minitir.model.participants import gpu_indices
+from minitir.model.scopes import LOCAL
 from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 
@@ -185,7 +186,7 @@ def _start_before(case: Case, facts: Facts, accumulation: _Accumulation, read: M
     is_one_element = all(isinstance(x.site.node, Load | Store) and x.indices == update.indices for x in stretch)
     in_parallel = any(_is_concurrent(loop) for loop in accumulation.loops_around(anchor))
     lines = None
-    if is_one_element and (not facts.semantics.has_tile_loops or buffer.scope == "local" or in_parallel):
+    if is_one_element and (not facts.semantics.has_tile_loops or buffer.scope == LOCAL or in_parallel):
         with suppress(NoFix):
             place = _statement(document, accumulation, anchor)
             lines = [f"{_target(document, update, place)} = {accumulation.start_value(case, place)}"]

@@ -7,6 +7,7 @@ from minitir.diagnostics.reports import Fix
 from minitir.fixes.document import NoFix, require
 from minitir.fixes.planning import Case, make_fix
 from minitir.ir import FRAGMENT, For, Launch, Store
+from minitir.model.scopes import Group, shared_by
 from minitir.model.sites import Site
 from minitir.parser.syntax import tree
 from minitir.transform.wrap_stores import obstacle_to_wrapping
@@ -35,6 +36,6 @@ def wrap_store(case: Case, facts: Facts, site: Site[Store]) -> Fix:
             raise NoFix
     edits = document.wrap([statement], f"for {name} in {document.namespace(statement)}.Parallel(1):")
     # Each thread has its own local memory, and needs its own store. One to a fragment goes to all that hold it.
-    require(buffer.scope == FRAGMENT or not buffer.scope.startswith("local"))
+    require(shared_by(buffer) is not Group.THREAD)
     assumption = None if buffer.scope == FRAGMENT else "the store is meant to happen once, not in every thread"
     return make_fix("wrap the store in `T.Parallel(1)`", edits, assumption)

@@ -40,6 +40,16 @@ class Sync(Enum):
     FENCE = "fence"  # None: it orders or awaits the calling thread's own accesses.
 
 
+class SyncEvent(Enum):
+    """The part that a call plays in a protocol with several steps."""
+
+    ARRIVE = "arrive"  # At an mbarrier, without waiting.
+    WAIT = "wait"  # For a phase of an mbarrier.
+    COMMIT = "commit"  # Closes a group of asynchronous operations.
+    WAIT_GROUP = "wait group"  # For committed groups.
+    FENCE = "fence"
+
+
 class OperandFault(NamedTuple):
     rule: Literal["dtype-mismatch", "bad-arguments"]
     operand: Argument
@@ -64,6 +74,7 @@ class Effects(NamedTuple):
     leaves_thread: bool = False  # Nothing after it runs in the calling thread.
     is_unguarded: bool = False  # TileLang adds no bounds test to its operands.
     sync: Sync | None = None
+    event: SyncEvent | None = None
     operation: TileOp | None = None
     faults: tuple[OperandFault, ...] = ()
 

@@ -1,8 +1,8 @@
-"""One run through a kernel's text, which gives each statement its place, and lists the accesses and barriers.
+"""Symbolic execution of a kernel, in one pass. It gives each statement its place, and lists accesses and barriers.
 
 A place knows the loop ranges, block axes, launch variables, lets, guards, assertions and assumptions around it, the
 exits before it, and the scalars whose value is known. Where it is not certain that a place is reached, as in the later
-turns of a loop with a `break`, its context has an opaque guard: proofs still hold there, and there is no witness.
+iterations of a loop with a `break`, the path condition is opaque: proofs still hold there, and there is no witness.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ from minitir.arith.context import Context
 from minitir.arith.terms import FALSE, TRUE, Condition, all_of, any_of, select
 from minitir.intrinsics import Effects, Reach
 from minitir.ir import (
-    MUTABLE_SCALAR,
     Alloc,
     Assert,
     Binary,
@@ -55,12 +54,13 @@ from minitir.model import places
 from minitir.model.accesses import Barrier, Indices, MemoryAccess, Mode, flat_offset
 from minitir.model.aliases import Aliases
 from minitir.model.places import Place
+from minitir.model.scopes import REGISTERS
 from minitir.model.sites import Index, Site
 from minitir.targets.architectures import WARP, WARPS_IN_GROUP
 
 _PROMISES = frozenset({"T.assume", "T.device_assert", "T.Assert"})
 _INERT = frozenset({Var, Cast, Unary, Slice, Region})
-_MAX_DOUBTS_IN_A_ROW = 100
+_MAX_OPAQUE_GUARDS = 100
 
 
 class _After(NamedTuple):
@@ -84,7 +84,7 @@ class Flow:
         self._places: dict[Site[Node], Place] = {}
         self._escaped: set[Buffer] = set()
         self._writes = sorted(self._all_writes(), key=lambda write: write[0])
-        self._leavings = [site for site, effect in effects.items() if effect.leaves_thread] + index.of_type(Return)
+        self._exits = [site for site, effect in effects.items() if effect.leaves_thread] + index.of_type(Return)
         root = index.in_order[0]
         self._places[root] = places.entry(function, index)
         self._body(root, "body", self._places[root])
@@ -252,14 +252,14 @@ class Flow:
 
     def _is_tracked(self, buffer: Buffer) -> bool:
         """Whether it is one integer that only this thread's plain stores can change."""
-        if buffer.scope not in (MUTABLE_SCALAR, "local") or buffer.dtype.is_float or buffer in self._escaped:
+        if buffer.scope not in REGISTERS or buffer.dtype.is_float or buffer in self._escaped:
             return False
         is_scalar = buffer.shape is not None and all(isinstance(x, Const) and x.value == 1 for x in buffer.shape)
         return is_scalar and len(self.aliases.sharing(buffer)) == 1
 
     def _call(self, site: Site[Evaluate], place: Place) -> _After:
         self._evaluate(site, place)
-        if any(site.holds(leaving) for leaving in self._leavings):
+        if any(site.holds(each) for each in self._exits):
             return _After(place, FALSE)
         after = self._past(site, _promised(site.node.value, place))
         # What was not understood may be an exit, or an assertion.
@@ -290,13 +290,13 @@ class Flow:
         return _After(place.within(context), (condition & then.goes_on) | (~condition & otherwise.goes_on))
 
     def _repeat(self, site: Site[Node], outside: Place, inside: Place) -> _After:
-        """The body of a loop, whose turns see what earlier ones did."""
-        leaves = any(site.holds(leaving) for leaving in self._leavings)
+        """The body of a loop, whose iterations see what earlier ones did."""
+        leaves = any(site.holds(each) for each in self._exits)
         context = self._past(site, inside).context
         if leaves or any(self._ends(jump, site) for jump in self._index.of_type(Jump)):
-            turns = [turn for term in context.iterations[len(outside.context.iterations) :] for turn in term.parts]
-            is_counted = bool(turns) and isinstance(site.node, For)
-            is_first = all_of(turn.term.equals(turn.first) for turn in turns) if is_counted else FALSE
+            counters = [x for term in context.iterations[len(outside.context.iterations) :] for x in term.parts]
+            is_counted = bool(counters) and isinstance(site.node, For)
+            is_first = all_of(x.term.equals(x.first) for x in counters) if is_counted else FALSE
             context = context.guard(is_first | (context.unknown() > 0))
         if isinstance(site.node, While):
             self._evaluate(site, inside.within(context), "condition")
@@ -312,15 +312,15 @@ class Flow:
 
     def _for(self, site: Site[For], place: Place) -> _After:
         self._evaluate(site, place, "start", "stop", "step")
-        # A bound that reads what the body writes may be evaluated again on each turn.
+        # A bound that reads what the body writes may be evaluated again in each iteration.
         return self._repeat(site, place, self._past(site, place).loop(site, self._semantics))
 
     def _while(self, site: Site[While], place: Place) -> _After:
-        turns, _ = place.context.offset(place.context.unknown())
-        return self._repeat(site, place, place.within(turns))
+        inside, _ = place.context.offset(place.context.unknown())
+        return self._repeat(site, place, place.within(inside))
 
     def _persistent(self, site: Site[Persistent], place: Place) -> _After:
-        """The points are dealt out to the blocks in turn. The compiler's own order differs only in which gets which."""
+        """The points go round-robin to the blocks. The compiler's own order differs only in which gets which."""
         loop, context = site.node, place.context
         self._evaluate(site, place, "domain", "wave_size", "index")
         for var, extent in zip(loop.vars, loop.domain, strict=True):
@@ -384,8 +384,8 @@ class Flow:
 
 def _uncertain(context: Context) -> Context:
     """Under a test that cannot be decided. A long row of those shares the last, since each place lists them all."""
-    latest = context.facts[-_MAX_DOUBTS_IN_A_ROW:]
-    if sum(fact.role == "guard" and fact.condition.is_opaque for fact in latest) == _MAX_DOUBTS_IN_A_ROW:
+    latest = context.facts[-_MAX_OPAQUE_GUARDS:]
+    if sum(fact.role == "guard" and fact.condition.is_opaque for fact in latest) == _MAX_OPAQUE_GUARDS:
         return context
     return context.guard(context.unknown() > 0)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from minitir.intrinsics import Effects, describe
-from minitir.ir import Argument, Call, Function, Load, Node, PrimFunc, Var
+from minitir.ir import Argument, Buffer, Call, Function, Load, Node, PrimFunc, Var
 from minitir.model.accesses import MemoryAccess
 from minitir.model.bindings import Bindings
 from minitir.model.flow import Flow
@@ -84,9 +84,10 @@ class Model:
     def flow(self) -> Flow:
         """The program points, accesses and barriers of a loop-level kernel."""
         assert isinstance(self.function, PrimFunc)
-        return Flow(self.function, self.index, self.effects, self._operand_names())
+        return Flow(self.function, self.index, self.effects, self.operand_names)
 
-    def _operand_names(self) -> set[Var]:
+    @cached_property
+    def operand_names(self) -> set[Var]:
         """The lets that only name the corner of a tile, so that nothing is loaded."""
         calls = [(site, each.reads + each.writes) for site, each in self.effects.items() if each.operation]
         corners = {
@@ -104,3 +105,12 @@ class Model:
     def accesses(self) -> list[MemoryAccess]:
         """In program order."""
         return self.flow.accesses if isinstance(self.function, PrimFunc) else []
+
+    @cached_property
+    def accesses_by_root(self) -> dict[Buffer, list[MemoryAccess]]:
+        """The accesses to each parameter and allocation, in program order."""
+        groups: dict[Buffer, list[MemoryAccess]] = {}
+        for access in self.accesses:
+            if access.root is not None:
+                groups.setdefault(access.root, []).append(access)
+        return groups

@@ -29,13 +29,13 @@ from minitir.ir import (
     walk,
 )
 from minitir.ir.build import integer_value
-from minitir.model.accesses import Mode
+from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.bindings import inputs
 from minitir.model.kernel import Model
 from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS, has_stages, is_tile_loop
-from minitir.model.places import Level
+from minitir.model.places import Level, ParallelAxis
 from minitir.model.scopes import REGISTERS
-from minitir.model.sites import Site
+from minitir.model.sites import Site, statement_of
 
 
 def is_gpu_index(var: Var, model: Model) -> bool:
@@ -76,6 +76,14 @@ def reduced_threads(block: Block, model: Model) -> list[Var]:
         if (loop := model.bindings.loop_of(var)) and loop.node.thread.startswith("threadIdx")
         if integer_value(loop.node.stop) != 1
     ]
+
+
+def is_per_thread(access: MemoryAccess, thread: ParallelAxis, model: Model) -> bool:
+    """Whether each thread makes the access as it is written, so that the compiler does not distribute the work."""
+    if access.effects is not None or access.place.variables(Level.TILE):
+        return False
+    is_all_reduced = any(thread.var in reduced_threads(block.node, model) for block in access.site.inside(Block))
+    return not (is_all_reduced or is_single_threaded(statement_of(access.site), model))
 
 
 def all_reduced(model: Model) -> set[Buffer]:

@@ -1,4 +1,4 @@
-"""What holds where a statement or an expression runs: the reasoner's context, and the parallel axes around it."""
+"""Program points: the path condition of a statement or an expression, and the parallel axes around it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Level(Enum):
     BLOCK = "block"
     THREAD = "thread"
     VIRTUAL_THREAD = "virtual thread"
-    TILE = "tile"  # `T.Parallel`: the compiler deals the iterations out to the threads.
+    TILE = "tile"  # `T.Parallel`: the compiler distributes the iterations over the threads.
     CPU = "CPU thread"
     VECTOR = "vector lane"
 
@@ -93,6 +93,12 @@ class Place(NamedTuple):
         for axis in sorted((axis for axis in self.axes if axis.level is Level.THREAD), key=lambda axis: axis.tag)[::-1]:
             number = number * axis.extent + self.context.term(axis.var)
         return number
+
+
+def gpu_axes(axes: tuple[ParallelAxis, ...]) -> list[ParallelAxis]:
+    """The block and thread indices among `axes`."""
+    indices = (axis for axis in axes if axis.tag.startswith(("blockIdx", "threadIdx")))
+    return [axis for axis in indices if not (isinstance(axis.site.node, Launch) and axis.site.node.on_cpu)]
 
 
 _LEVELS = {LoopKind.PARALLEL: Level.CPU, LoopKind.TILE: Level.TILE, LoopKind.VECTORIZED: Level.VECTOR}

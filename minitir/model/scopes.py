@@ -14,6 +14,13 @@ MBARRIER, CLUSTER_MBARRIER = "shared.barrier", "shared.cluster_barrier"
 LOCAL = "local"
 SHARED = frozenset({STATIC_SHARED, DYNAMIC_SHARED})
 REGISTERS = frozenset({LOCAL, MUTABLE_SCALAR})
+# The GPU memories whose size is part of the compiled code, as messages name them.
+STATIC_MEMORIES = {
+    LOCAL: "registers",
+    FRAGMENT: "registers",
+    "warp": "registers",
+    STATIC_SHARED: "static shared memory",
+}
 
 
 class Group(Enum):

@@ -20,7 +20,6 @@ from minitir.arith.context import Context
 from minitir.arith.extremes import extreme, iterations_in
 from minitir.arith.terms import OPERATORS, Kind, Substitution, Term, as_term, iteration
 from minitir.ir import (
-    FRAGMENT,
     Alloc,
     Buffer,
     Const,
@@ -43,9 +42,8 @@ from minitir.ir.quoting import quote
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.bindings import inputs
 from minitir.model.loops import CONCURRENT_LOOPS, THREAD_LOOPS, runs_on_gpu
+from minitir.model.scopes import GLOBAL, LOCAL, STATIC_MEMORIES
 from minitir.model.sites import Site
-
-_STATIC_SCOPES = frozenset({"local", FRAGMENT, "warp", "shared"})
 
 
 class OwnSlice(NamedTuple):
@@ -97,7 +95,7 @@ def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | N
     buffer = site.node.buffer
     if buffer.shape is None:
         return NoBound(f"the rank of `{buffer.name}` is not known")
-    needs_constant = buffer.scope in _STATIC_SCOPES and runs_on_gpu(site)
+    needs_constant = buffer.scope in STATIC_MEMORIES and runs_on_gpu(site)
     bounds = []
     for axis, size in enumerate(buffer.shape):
         if given and axis in given:
@@ -125,7 +123,7 @@ def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | N
 
 def _loops_to_leave(site: Site[Alloc]) -> Iterator[Site[Node]]:
     """Innermost first. On-chip memory stays with the GPU threads that own it, and nothing leaves a `T.Kernel`."""
-    is_on_chip = site.node.buffer.scope != "global"
+    is_on_chip = site.node.buffer.scope != GLOBAL
     for outer, _ in site.ancestors():
         node = outer.node
         if isinstance(node, Launch) or (is_on_chip and isinstance(node, For) and node.kind in THREAD_LOOPS):
@@ -136,7 +134,7 @@ def _loops_to_leave(site: Site[Alloc]) -> Iterator[Site[Node]]:
 
 def _needs_own_slice(loop: For, alloc: Alloc) -> bool:
     # A thread runs its share of a `T.Parallel` in turn, and has its own local memory.
-    return loop.kind in CONCURRENT_LOOPS and not (loop.kind is LoopKind.TILE and alloc.buffer.scope == "local")
+    return loop.kind in CONCURRENT_LOOPS and not (loop.kind is LoopKind.TILE and alloc.buffer.scope == LOCAL)
 
 
 def _turns(loop: For) -> tuple[Expr, Expr]:

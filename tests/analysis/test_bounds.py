@@ -6,7 +6,7 @@ import pytest
 
 import minitir
 from minitir.analysis import Facts
-from minitir.analysis.bounds import Verdict, tally
+from minitir.analysis.bounds import BoundsStatus, tally
 
 RULES = "out-of-bounds,division-by-zero,index-overflow"
 TIR = """
@@ -179,11 +179,11 @@ def test_each_access_gets_one_verdict(tmp_path):
     path = tmp_path / "kernel.py"
     path.write_text(tilelang("V[tx % 128] = G[tx]\nV[A[0]] = S[tx, 0]\nV[tx] = 0"))
     assert tally(Facts(minitir.load(path))) == {
-        Verdict.PROVED: 2,
-        Verdict.GUARDED: 1,
-        Verdict.LOADED: 1,
-        Verdict.OPEN: 1,
-        Verdict.OUTSIDE: 1,
+        BoundsStatus.PROVED: 2,
+        BoundsStatus.GUARDED: 1,
+        BoundsStatus.LOADED: 1,
+        BoundsStatus.OPEN: 1,
+        BoundsStatus.OUTSIDE: 1,
     }
 
 

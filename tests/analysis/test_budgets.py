@@ -6,7 +6,7 @@ from textwrap import indent
 import pytest
 
 import minitir
-from minitir.analysis import uses
+from minitir.analysis.initialization import uses
 from minitir.analysis.races import search as races
 from minitir.arith import backtracking, search
 

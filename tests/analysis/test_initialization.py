@@ -7,8 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minitir
-from minitir.analysis.footprints import may_touch
-from minitir.analysis.initialization import search
 
 TIR = """from tvm.script import tir as T
 @T.prim_func
@@ -80,7 +78,7 @@ FAULTY = {
     "carried": (
         TIR,
         "for i in range(8):\n    out[i] = S[0]\n    S[0] = A[i]",
-        "error: this reads `S[0]`, on the first turn of the loop",
+        "error: this reads `S[0]`, in the first iteration of the loop",
     ),
     "updated from the second turn": (
         TIR,
@@ -142,8 +140,8 @@ CORRECT = {
         "else:\n    S[tx - 64] = 1.0\n    T.sync_threads(1, 128)",
     ),
     "earlier turn": (TIR, "S[0] = A[0]\nfor i in range(1, 8):\n    S[i] = S[i - 1] + A[i]"),
-    "cleared on the first turn": (TIR, "for k in range(8):\n    if k == 0:\n        S[0] = 0.0\n    S[0] += A[k]"),
-    "skipped on the first turn": (TIR, "for k in range(8):\n    S[0] = T.if_then_else(k == 0, 0.0, S[0]) + A[k]"),
+    "cleared in the first iteration": (TIR, "for k in range(8):\n    if k == 0:\n        S[0] = 0.0\n    S[0] += A[k]"),
+    "skipped in the first iteration": (TIR, "for k in range(8):\n    S[0] = T.if_then_else(k == 0, 0.0, S[0]) + A[k]"),
     "both branches": (TIR, "if flags[0] > 0:\n    S[0] = A[0]\nelse:\n    S[0] = A[1]\nout[0] = S[0]"),
     "loaded guard": (TIR, "for i in range(8):\n    if flags[i] > 0:\n        out[i] = S[0]\n    S[0] = A[i]"),
     "the caller may skip the first turn": (
@@ -191,11 +189,10 @@ def test_a_running_extreme_is_to_start_from_the_far_end(op, dtype, start):
     assert f'`T.fill(m, {start}("{dtype}"))`' in found.help
 
 
-def test_an_unrolled_kernel_is_not_compared_store_by_store(monkeypatch):
-    calls = []
-    monkeypatch.setattr(search, "may_touch", lambda *args: calls.append(args) or may_touch(*args))
-    assert findings(TIR, "S[0] = A[0]\n" + "".join(f"S[{i}] = S[{i // 2}]\n" for i in range(1, 64))) == []
-    assert len(calls) == 63
+def test_an_unrolled_kernel_is_analysed_in_full():
+    body = "S[0] = A[0]\n" + "".join(f"S[{i}] = S[{i // 2}]\n" for i in range(1, 64))
+    report = minitir.check_source(TIR + indent(body, " " * 4))
+    assert (report.diagnostics, [kernel.analysis for kernel in report.kernels]) == ((), ["full"])
 
 
 INDICES = st.sampled_from(["0", "1", "i", "j", "i + 1", "2 * j", "3 - j", "4 * i + j", "j // 2", "(i + j) % 4"])

@@ -1,37 +1,35 @@
-"""Reads that no write can precede.
+"""Reads that no definition reaches.
 
-Whatever is in doubt counts as a write, of as much as it could reach and as early as it could happen. An update, such
+Any possible write counts as one, of as much as it could reach and as early as it could happen. An update, such
 as `x[i] += 1` or `T.gemm`, does not count: it passes on what the element held.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.footprints import is_inside, iterations, may_touch
-from minitir.analysis.uses import Consumers, Trail, is_shuffle
+from minitir.analysis.initialization.history import History, is_warp_instruction
+from minitir.analysis.initialization.uses import UseChain, Uses
 from minitir.arith import witnesses
 from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symbol, Term, any_of
 from minitir.arith.witnesses import Fact, Witness
-from minitir.intrinsics import Reach, Sync
+from minitir.intrinsics import Reach
+from minitir.intrinsics.tile_ops import Gemm
 from minitir.ir import (
     Alloc,
     Buffer,
     BufferField,
-    Call,
     Expr,
     For,
-    FunctionCall,
     Node,
     Opaque,
     Persistent,
     Table,
-    Var,
     While,
 )
 from minitir.model.accesses import Element, MemoryAccess, Mode
@@ -49,109 +47,53 @@ class UnwrittenRead(NamedTuple):
     witness: Witness
     element: tuple[int, ...] | None  # In the axes of the root, where the witness fixes it.
     earlier: MemoryAccess | None  # A write that comes first, but misses the element.
-    later: MemoryAccess | None  # A write that only the next turn of a loop would see.
+    later: MemoryAccess | None  # A write that only the next iteration of a loop would see.
     is_certain: bool  # Whether the value is sure to do harm.
 
 
-class History:
-    """The accesses of one kernel, by the memory that they touch."""
-
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        self.order = {access: number for number, access in enumerate(facts.accesses)}
-        self._reads: defaultdict[Buffer | None, list[MemoryAccess]] = defaultdict(list)
-        self._writes: defaultdict[Buffer | None, list[MemoryAccess]] = defaultdict(list)
-        for access in facts.accesses:
-            (self._reads if access.mode is Mode.READ else self._writes)[access.root].append(access)
-        self._stores = {access.site: access for access in facts.accesses if access.mode is Mode.WRITE}
-
-    def reads(self, buffer: Buffer) -> list[MemoryAccess]:
-        return self._reads[buffer]
-
-    def writes(self, buffer: Buffer) -> list[MemoryAccess]:
-        """With the places where its address is taken."""
-        return self._writes[buffer]
-
-    def write_at(self, store: Site[Node]) -> MemoryAccess | None:
-        return self._stores.get(store)
-
-    def sharers(self, access: MemoryAccess) -> set[Var]:
-        """The parallel axes around it whose values all see the same memory."""
-        return {axis.var for axis in access.place.axes if not (access.root and is_private(access.root, axis.level))}
-
-    @cached_property
-    def waits(self) -> list[Site[Node]]:
-        """Where some threads may be held up while others go on."""
-        facts = self._facts
-        found: list[Site[Node]] = [*facts.sites(While), *facts.sites(Opaque), *facts.sites(FunctionCall)]
-        for site in facts.sites(Call):
-            effects = facts.effects.get(site)
-            if effects and effects.sync is Sync.BLOCK:
-                may_wait = any(fact.role == "guard" for fact in facts.flow.place_of(site).context.facts)
-            else:
-                may_wait = effects is None or bool(effects.sync) or effects.has_hidden_state
-            found += [site] * may_wait
-        return found
-
-    def source_of(self, write: MemoryAccess) -> MemoryAccess | None:
-        """The read that makes a write an update: of the same elements, in the same statement, under no other guard."""
-        if (write.reach is Reach.UNKNOWN and not _is_warp_instruction(write)) or write.mode is not Mode.WRITE:
-            return None
-        for read in write.siblings or self._operands(write):
-            is_beside = read.mode is Mode.READ and write.site.holds(read.site) and read.context is write.context
-            if is_beside and (read.buffer, read.reach, read.indices) == (write.buffer, write.reach, write.indices):
-                return read
-        return None
-
-    def _operands(self, write: MemoryAccess) -> list[MemoryAccess]:
-        """The accesses in its statement, but for those whose value goes to another lane."""
-        accesses, stop = self._facts.accesses, self.order[write]
-        start = stop
-        while start and write.site.holds(accesses[start - 1].site):
-            start -= 1
-        return [x for x in accesses[start:stop] if not any(is_shuffle(outer.node) for outer, _ in x.site.ancestors())]
-
-    def unwritten(self, buffer: Buffer, reads: Sequence[MemoryAccess]) -> Iterator[UnwrittenRead]:
-        """An update that is among them counts as a write for the reads after it, which have no fault of their own."""
-        instructions = [read.site for read in reads if _is_warp_instruction(read)]
-        writes = [
-            write
-            for write in self._writes[buffer]
-            if not self.source_of(write)
-            and not (write.mode is Mode.ADDRESS and any(call.holds(write.site) for call in instructions))
-        ]
-        filled = min((self.order[write] for write in writes if _may_fill(write)), default=len(self.order))
-        reads = [read for read in reads if self.order[read] < filled and not (read.effects and read.effects.is_hint)]
-        if not reads:
-            return
-        escapes = list(self._escapes(buffer))
-        # Of an unrolled kernel's many stores, the first with the same subscript or the latest mostly settles a read.
-        alike = {_subscript(write): write for write in reversed(writes)}
-        orders = [self.order[write] for write in writes]
-        for read in reads:
-            question = _Question(read, buffer, self._facts, self)
-            if (write := alike.get(_subscript(read))) and question.is_settled_by(write):
-                continue
-            count = bisect_left(orders, self.order[read])
-            if count > _FEW_WRITES and question.is_settled_by(writes[count - 1]):
-                continue
-            with self._facts.searching("uninitialized-read", read.span):
-                if not any(map(question.may_follow, escapes)) and (found := question.answer(writes)):
-                    yield found
-                    writes += (write for write in self._writes[buffer] if self.source_of(write) is read)
-
-    def _escapes(self, buffer: Buffer) -> Iterator[Site[Node]]:
-        """Where it may be written without being an operand: through a saved pointer, or by text that has a fault."""
-        facts = self._facts
-        for alias in facts.flow.aliases.sharing(buffer):
-            for use in facts.bindings.buffer_uses.get(alias, ()):
-                if isinstance(use.node, BufferField) and not any(read.site.holds(use) for read in self._reads[buffer]):
-                    yield use
-        yield from (write.site for write in self._writes[None] if isinstance(write.operand, Opaque))
-        yield from facts.blind_spots
+def unwritten_reads(buffer: Buffer, reads: Sequence[MemoryAccess], facts: Facts) -> Iterator[UnwrittenRead]:
+    """An update that is among them counts as a write for the reads after it, which have no fault of their own."""
+    history = facts.get(History)
+    instructions = [read.site for read in reads if is_warp_instruction(read)]
+    writes = [
+        write
+        for write in history.writes(buffer)
+        if not history.source_of(write)
+        and not (write.mode is Mode.ADDRESS and any(call.holds(write.site) for call in instructions))
+    ]
+    filled = min((history.order[write] for write in writes if _may_fill(write)), default=len(history.order))
+    reads = [read for read in reads if history.order[read] < filled and not (read.effects and read.effects.is_hint)]
+    if not reads:
+        return
+    escapes = list(_escapes(buffer, facts))
+    # Of an unrolled kernel's many stores, the first with the same subscript or the latest mostly settles a read.
+    alike = {_subscript(write): write for write in reversed(writes)}
+    orders = [history.order[write] for write in writes]
+    for read in reads:
+        reaching = _ReachingWrites(read, buffer, facts, history)
+        if (write := alike.get(_subscript(read))) and reaching.is_settled_by(write):
+            continue
+        count = bisect_left(orders, history.order[read])
+        if count > _FEW_WRITES and reaching.is_settled_by(writes[count - 1]):
+            continue
+        with facts.searching("uninitialized-read", read.span):
+            if not any(map(reaching.may_follow, escapes)) and (found := reaching.answer(writes)):
+                yield found
+                writes += (write for write in history.writes(buffer) if history.source_of(write) is read)
 
 
-class _Question:
+def _escapes(buffer: Buffer, facts: Facts) -> Iterator[Site[Node]]:
+    """Where it may be written without being an operand: through a saved pointer, or by text that has a fault."""
+    history = facts.get(History)
+    for alias in facts.flow.aliases.sharing(buffer):
+        for use in facts.bindings.buffer_uses.get(alias, ()):
+            if isinstance(use.node, BufferField) and not any(read.site.holds(use) for read in history.reads(buffer)):
+                yield use
+    yield from (write.site for write in history.writes(None) if isinstance(write.operand, Opaque))
+    yield from facts.blind_spots
+
+
+class _ReachingWrites:
     """Whether one read can come before every write of some element that it touches."""
 
     def __init__(self, read: MemoryAccess, buffer: Buffer, facts: Facts, history: History) -> None:
@@ -165,48 +107,48 @@ class _Question:
         return site.order < self._read.site.end or any(loop.holds(site) for loop in self._loops())
 
     def is_settled_by(self, write: MemoryAccess) -> bool:
-        visit = self._read.element
-        if visit is None or not self._is_earlier(write):
+        touched = self._read.element
+        if touched is None or not self._is_earlier(write):
             return False
-        return self._covers(write, visit, set.union(*self._iterations())) is TRUE
+        return self._covers(write, touched, set.union(*self._iterations())) is TRUE
 
     def answer(self, writes: list[MemoryAccess]) -> UnwrittenRead | None:
         read = self._read
-        visit = _visit(read)
-        if visit is None:
+        touched = _element_read(read)
+        if touched is None:
             return None
         if any(_may_fill(write) and self._is_earlier(write) for write in writes):
             return None
         earlier = [write for write in writes if self._is_earlier(write)]
         lockstep, serial = self._iterations()
-        in_turn: Condition = FALSE
+        is_written: Condition = FALSE
         for write in reversed(earlier):
-            in_turn |= self._covers(write, visit, lockstep | serial)
-            if in_turn is TRUE:
+            is_written |= self._covers(write, touched, lockstep | serial)
+            if is_written is TRUE:
                 return None
         later = [write for write in writes if write not in earlier and self.may_follow(write.site)]
         if any(self._may_overtake(write) for write in earlier + later):
             serial = set()
-            in_turn = any_of(self._covers(write, visit, lockstep) for write in earlier + later)
-        goal = ~in_turn
-        if (earlier or later) and visit.root_indices is not None:
-            goal &= is_inside(visit.root_indices, self._buffer, visit.context)
+            is_written = any_of(self._covers(write, touched, lockstep) for write in earlier + later)
+        goal = ~is_written
+        if (earlier or later) and touched.root_indices is not None:
+            goal &= is_inside(touched.root_indices, self._buffer, touched.context)
         if goal is FALSE:
             return None
-        # On the first turn of the loops that it shares with a write, no other turn has run.
+        # In the first iteration of the loops that it shares with a write, no other has run.
         shared = {symbol for write in earlier + later for symbol in serial & iterations(write.context)}
         attempts = [(shared, goal)]
         if shared:
-            attempts.append((set(), goal & ~any_of(self._covers(x, visit, lockstep) for x in earlier + later)))
-        for first_turns, attempt in attempts:
-            if not (unused := _find(visit, visit.context.facts, attempt, first_turns, earlier + later)):
+            attempts.append((set(), goal & ~any_of(self._covers(x, touched, lockstep) for x in earlier + later)))
+        for first_iterations, attempt in attempts:
+            if not (unused := _find(touched, touched.context.facts, attempt, first_iterations, earlier + later)):
                 continue
-            missed, too_late = earlier[-1] if earlier else None, later[0] if later and first_turns else None
-            padding = bool(earlier) and not (first_turns and self._is_cleared_late(earlier, visit, lockstep))
-            for trail in Consumers(self._facts, self._history, padding).of(read, visit, Trail(())):
-                if found := _find(visit, trail.facts, attempt, first_turns, earlier + later):
+            missed, too_late = earlier[-1] if earlier else None, later[0] if later and first_iterations else None
+            padding = bool(earlier) and not (first_iterations and self._is_cleared_late(earlier, touched, lockstep))
+            for chain in Uses(self._facts, self._history, padding).of(read, touched, UseChain(())):
+                if found := _find(touched, chain.facts, attempt, first_iterations, earlier + later):
                     witness, _ = found
-                    is_plain = trail.is_intact and trail.is_result and not witness.is_example
+                    is_plain = chain.is_intact and chain.is_result and not witness.is_example
                     return UnwrittenRead(
                         read, *found, missed, too_late, witness.is_reached and (is_plain or not earlier)
                     )
@@ -214,10 +156,10 @@ class _Question:
                 return UnwrittenRead(read, *unused, None, None, is_certain=False)
         return None
 
-    def _is_cleared_late(self, earlier: list[MemoryAccess], visit: Element, lockstep: set[Symbol]) -> bool:
-        """Whether the read is of a running total that gets its starting value on some other turn."""
+    def _is_cleared_late(self, earlier: list[MemoryAccess], touched: Element, lockstep: set[Symbol]) -> bool:
+        """Whether the read is of a running total that gets its starting value in another iteration."""
         is_update = self._read in map(self._history.source_of, self._history.writes(self._buffer))
-        return is_update and any(self._covers(write, visit, lockstep) is TRUE for write in earlier)
+        return is_update and any(self._covers(write, touched, lockstep) is TRUE for write in earlier)
 
     def _loops(self) -> Iterator[Site[Node]]:
         """The loops around the read that one allocation outlives."""
@@ -274,36 +216,30 @@ class _Question:
                 serial.add(symbol)
         return lockstep, serial
 
-    def _covers(self, write: MemoryAccess, visit: Element, fixed: set[Symbol]) -> Condition:
-        """That the write may touch the visit's element, while the iterations `fixed` are the visit's."""
+    def _covers(self, write: MemoryAccess, touched: Element, fixed: set[Symbol]) -> Condition:
+        """That the write may touch the element that is read, for equal values of the loop counters `fixed`."""
         written = write.element
-        if written is None or written.root_indices is None or visit.root_indices is None:
+        if written is None or written.root_indices is None or touched.root_indices is None:
             return TRUE
-        # `T.init` is taken to run: whether its axes ever are at their start is a question about the axes.
+        # `T.init` is taken to run: whether its axes ever are at their start is a reaching about the axes.
         in_init = any(field == "init" for _, field in write.site.ancestors())
         facts = () if in_init else written.context.facts
         guards = [fact.condition for fact in facts if fact.role != "assumption"]
         moving = iterations(written.context) - fixed
-        ours = {fact.condition for fact in visit.context.facts}
+        ours = {fact.condition for fact in touched.context.facts}
         guards = [guard for guard in guards if guard not in ours or not guard.leaves.isdisjoint(moving)]
-        return may_touch(written.root_indices, guards, moving, visit.root_indices)
+        return may_touch(written.root_indices, guards, moving, touched.root_indices)
 
 
 def _subscript(access: MemoryAccess) -> tuple[Term, ...] | None:
     return access.element.root_indices if access.element else None
 
 
-def _is_warp_instruction(access: MemoryAccess) -> bool:
-    """One such as `T.ptx_mma` surely touches what its pointers point at, though it is not known which part."""
-    return access.effects is not None and access.effects.sync is Sync.WARP and not access.effects.has_hidden_state
-
-
-def _visit(read: MemoryAccess) -> Element | None:
+def _element_read(read: MemoryAccess) -> Element | None:
     """Any one element that is surely read. A run-time `clear_accum` says when the old value is."""
-    if read.reach is not Reach.UNKNOWN or _is_warp_instruction(read):
+    if read.reach is not Reach.UNKNOWN or is_warp_instruction(read):
         return read.element or Element(read.context, (), None)
-    call = read.site.node
-    flag = dict(call.keywords).get("clear_accum") if isinstance(call, Call) else None
+    flag = read.operation.clear if isinstance(read.operation, Gemm) else None
     element = next((x.element for x in read.siblings if x.operand is read.operand and x.mode is Mode.WRITE), None)
     if element is None or not isinstance(flag, Expr):
         return None
@@ -314,11 +250,11 @@ def _visit(read: MemoryAccess) -> Element | None:
 
 
 def _find(
-    visit: Element, known: Sequence[Fact], goal: Condition, first_turns: set[Symbol], writes: list[MemoryAccess]
+    touched: Element, known: Sequence[Fact], goal: Condition, first_iterations: set[Symbol], writes: list[MemoryAccess]
 ) -> tuple[Witness, tuple[int, ...] | None] | None:
-    """A visit that meets the goal on the first turn of these loops, and its element."""
+    """An execution that meets the goal in the first iteration of these loops, and its element."""
     pin = Substitution({})
-    for symbol in sorted(first_turns, key=lambda symbol: symbol.order):
+    for symbol in sorted(first_iterations, key=lambda symbol: symbol.order):
         if symbol.first.is_opaque:
             return None
         pin = Substitution(pin.values | {symbol: pin(symbol.first)})
@@ -328,14 +264,14 @@ def _find(
             # A test that cannot be followed is no obstacle if each write stands under it too: a read comes first.
             if fact.condition.is_opaque:
                 continue
-        elif not fact.condition.leaves.isdisjoint(first_turns) and not _is_range_of(fact, first_turns):
-            goal &= fact.condition  # The first turn has to get here whatever the parameters are.
+        elif not fact.condition.leaves.isdisjoint(first_iterations) and not _is_range_of(fact, first_iterations):
+            goal &= fact.condition  # The first iteration has to get here whatever the parameters are.
             continue
         facts.append(Fact(fact.condition.map(pin), fact.role))
-    witness = witnesses.find(facts, goal.map(pin), (Kind.HOST, Kind.SIZE), if_reached=not first_turns)
+    witness = witnesses.find(facts, goal.map(pin), (Kind.HOST, Kind.SIZE), if_reached=not first_iterations)
     if witness is None:
         return None
-    indices = visit.root_indices
+    indices = touched.root_indices
     try:
         is_known = indices is not None and not any(index.is_opaque for index in indices)
         return witness, tuple(witness.value_of(pin(index)) for index in indices or ()) if is_known else None

@@ -1,15 +1,16 @@
-"""A clash between two workers, and whether it does any harm at its witness."""
+"""Tells a benign race from a harmful one, at the witness that the search found."""
 
 from __future__ import annotations
 
 from enum import Enum
 from math import inf, isclose
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from minitir.analysis.facts import Facts
 from minitir.analysis.provenance import IDEMPOTENT, Provenance
 from minitir.analysis.races.dependence import (
     ResolvedAccess,
-    touch,
+    resolved,
 )
 from minitir.arith.context import Context
 from minitir.arith.terms import (
@@ -26,13 +27,10 @@ from minitir.arith.terms import (
     variable,
 )
 from minitir.arith.witnesses import Witness
-from minitir.ir import Alloc, Binary, Buffer, Cast, Expr, Load, Select, Store
-from minitir.model.accesses import MemoryAccess, Mode
+from minitir.ir import Alloc, Binary, Cast, Expr, Load, Select, Store
+from minitir.model.accesses import Mode
 from minitir.model.places import Level, ParallelAxis
 from minitir.model.sites import statement_of
-
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
 
 WITHIN_BLOCK = (Level.THREAD, Level.TILE)
 
@@ -44,7 +42,7 @@ class ConflictKind(Enum):
 
 
 class BenignReason(Enum):
-    """Why a collision may do no harm."""
+    """Why a race may be benign."""
 
     SAME_VALUE = "unless they store the same value"
     UNCHANGED = "unless the write leaves it as it is"
@@ -53,33 +51,33 @@ class BenignReason(Enum):
 
 
 class Race(NamedTuple):
-    clash: ConflictKind
+    conflict: ConflictKind
     axis: ParallelAxis
     write: ResolvedAccess
     other: ResolvedAccess
     witness: Witness
     second: Substitution  # Gives a term of `other` as the second worker sees it.
     needs_two: bool  # Whether a host value may leave the axis with one worker.
-    excuse: BenignReason | None = None
+    benign_reason: BenignReason | None = None
 
     def theirs(self, term: Term) -> int:
         return self.witness.value_of(self.second(term))
 
 
 class BenignRaceFilter:
-    def __init__(self, facts: Facts, origins: Provenance, accesses: dict[Buffer, list[MemoryAccess]]) -> None:
+    def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._origins = origins
-        self._accesses = accesses
+        self._provenance = facts.get(Provenance)
+        self._accesses = facts.accesses_by_root
 
     def harmless(self, race: Race, moving: set[Symbol]) -> Condition:
         """If the order does not matter at this witness, a condition that covers it and those like it."""
-        if race.clash is ConflictKind.READ:
+        if race.conflict is ConflictKind.READ:
             return _recomputed(race, moving)
-        if race.clash is ConflictKind.UPDATE or race.other is race.write or not self._samples_agree(race):
+        if race.conflict is ConflictKind.UPDATE or race.other is race.write or not self._samples_agree(race):
             return FALSE
-        ours = self._origins.ingredients(race.write.access)
-        theirs = [(x, list(map(race.second, terms))) for x, terms in self._origins.ingredients(race.other.access)]
+        ours = self._provenance.ingredients(race.write.access)
+        theirs = [(x, list(map(race.second, terms))) for x, terms in self._provenance.ingredients(race.other.access)]
         value_of, ties = race.witness.value_of, []
         for these, those in (ours, theirs), (theirs, ours):
             for buffer, terms in these:  # Each stays equal to its counterpart, or else to what it is now.
@@ -91,21 +89,21 @@ class BenignRaceFilter:
 
     def _samples_agree(self, race: Race) -> bool | None:
         """Whether the two writes store one value at the witness. None if that takes more than the inputs."""
-        ours = self._origins.sample(race.write.access, race.witness.value_of)
-        theirs = self._origins.sample(race.other.access, race.theirs)
+        ours = self._provenance.sample(race.write.access, race.witness.value_of)
+        theirs = self._provenance.sample(race.other.access, race.theirs)
         return None if ours is None or theirs is None else ours == theirs or isclose(ours, theirs, rel_tol=1e-13)
 
-    def excuse(self, race: Race) -> BenignReason | None:
-        if race.clash is ConflictKind.READ:
+    def benign_reason(self, race: Race) -> BenignReason | None:
+        if race.conflict is ConflictKind.READ:
             return BenignReason.UNCHANGED if self._may_keep(race.write) else None
-        if race.clash is ConflictKind.UPDATE or race.other is race.write or self._samples_agree(race) is not None:
+        if race.conflict is ConflictKind.UPDATE or race.other is race.write or self._samples_agree(race) is not None:
             return None
         first, last, value_of = race.write.access, race.other.access, race.witness.value_of
-        if self._origins.inputs_of(first) != self._origins.inputs_of(last):
+        if self._provenance.inputs_of(first) != self._provenance.inputs_of(last):
             return None
         within_block = race.axis.level in WITHIN_BLOCK
-        ours = {value_of(x.term) for x in self._origins.of(first, within_block)}
-        theirs = {race.theirs(x.term) for x in self._origins.of(last, within_block)}
+        ours = {value_of(x.term) for x in self._provenance.of(first, within_block)}
+        theirs = {race.theirs(x.term) for x in self._provenance.of(last, within_block)}
         corners = zip(first.region or (), last.region or (), strict=False)
         shifts = {0, *(race.theirs(b.start) - value_of(a.start) for a, b in corners)}
         is_matched = all(any(x + shift in theirs for shift in shifts) for x in ours) or all(
@@ -117,13 +115,13 @@ class BenignRaceFilter:
         """If the element is a dump slot, in scratch of which only other parts are read: a condition that covers it."""
         write, root = race.write, race.write.access.root
         binder = self._facts.bindings.binder(root) if root else None
-        if root is None or race.clash is ConflictKind.READ or binder is None or not isinstance(binder.node, Alloc):
+        if root is None or race.conflict is ConflictKind.READ or binder is None or not isinstance(binder.node, Alloc):
             return FALSE
         statement, element = statement_of(write.access.site), list(map(race.witness.value_of, write.indices))
         uses = [x for x in self._accesses[root] if x.mode is not Mode.WRITE and not statement.holds(x.site)]
         spans = []
         for use in uses:
-            read = touch(use) if use.mode is Mode.READ else None
+            read = resolved(use) if use.mode is Mode.READ else None
             if read is None or not read.context.proves(any_of(map(Term.differs, read.indices, element))):
                 return FALSE
             spans.append(all_of(map(_within, write.indices, read.indices)))
@@ -132,16 +130,16 @@ class BenignRaceFilter:
         return all_of(map(Term.equals, write.indices, element)) | ~any_of(spans)
 
     def _is_old_value(self, value: Expr, write: ResolvedAccess) -> bool:
-        value = self._origins.behind(value)
-        access = self._origins.read_of(value, write.access) if isinstance(value, Load) else None
-        read = touch(access) if access and access.root == write.access.root else None
+        value = self._provenance.behind(value)
+        access = self._provenance.read_of(value, write.access) if isinstance(value, Load) else None
+        read = resolved(access) if access and access.root == write.access.root else None
         return read is not None and is_same_place(read, write)
 
     def changes(self, write: ResolvedAccess, value: Expr | None = None) -> Condition:
         """When a store does more than put back what the element holds, as a masked one does for the rest."""
         if not isinstance(store := write.access.operand, Store):
             return TRUE
-        if not isinstance(value := self._origins.behind(value or store.value), Select):
+        if not isinstance(value := self._provenance.behind(value or store.value), Select):
             return FALSE if self._is_old_value(value, write) else TRUE
         test = write.context.condition(value.condition)
         then, otherwise = self.changes(write, value.then), self.changes(write, value.otherwise)
@@ -150,7 +148,7 @@ class BenignRaceFilter:
     def _may_keep(self, write: ResolvedAccess) -> bool:
         """Whether the data decides if the element changes, as in a running minimum."""
         store = write.access.operand
-        match self._origins.behind(store.value) if isinstance(store, Store) else None:
+        match self._provenance.behind(store.value) if isinstance(store, Store) else None:
             case Binary(op=op, left=left, right=right) if op in IDEMPOTENT:
                 return self._is_old_value(left, write) or self._is_old_value(right, write)
             case Select(condition=test, then=then, otherwise=otherwise) if write.context.condition(test).is_opaque:
@@ -168,9 +166,9 @@ def is_same_place(a: ResolvedAccess, b: ResolvedAccess) -> bool:
     return a.indices == b.indices or (a.access.buffer == b.access.buffer and a.access.region == b.access.region)
 
 
-def repeats(write: ResolvedAccess, as_rival: Substitution) -> Condition:
-    guards = all_of(x.condition.map(as_rival) for x in write.context.facts if not x.condition.is_opaque)
-    return guards & all_of(index.equals(as_rival(index)) for index in write.indices)
+def repeats(write: ResolvedAccess, as_other: Substitution) -> Condition:
+    guards = all_of(x.condition.map(as_other) for x in write.context.facts if not x.condition.is_opaque)
+    return guards & all_of(index.equals(as_other(index)) for index in write.indices)
 
 
 def _recomputed(race: Race, moving: set[Symbol]) -> Condition:
@@ -183,19 +181,19 @@ def _recomputed(race: Race, moving: set[Symbol]) -> Condition:
     if not own or other.access.site.order < write.access.site.end or any(x.is_opaque for x in write.indices):
         return FALSE
     shared = {x: race.second(x.term) for x in write.iterations if x in moving and x not in own}
-    turns = {x: variable(None, Kind.SIZE).term for x in own}
+    shifts = {x: variable(None, Kind.SIZE).term for x in own}
 
     def covered(values: dict[Symbol, Term]) -> Condition:
         as_reader = Substitution(shared | values)
         ranges = all_of((values[x] >= as_reader(x.first)) & (values[x] <= as_reader(x.last)) for x in own)
         return ranges & repeats(write, as_reader)
 
-    if (wanted := covered(turns)).is_opaque:
+    if (wanted := covered(shifts)).is_opaque:
         return FALSE
-    fixed = Substitution({x: as_term(value_of(x.term)) for x in wanted.leaves if x.term not in turns.values()})
+    fixed = Substitution({x: as_term(value_of(x.term)) for x in wanted.leaves if x.term not in shifts.values()})
     if not (found := Context().find(wanted.map(fixed))):
         return FALSE
-    return covered({x: x.term + (found.value_of(turn) - value_of(x.term)) for x, turn in turns.items()})
+    return covered({x: x.term + (found.value_of(shift) - value_of(x.term)) for x, shift in shifts.items()})
 
 
 def _within(index: Term, span: Term) -> Condition:

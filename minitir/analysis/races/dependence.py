@@ -1,4 +1,4 @@
-"""Whether two workers of a parallel axis can meet on one element."""
+"""Dependence tests: whether two workers of a parallel axis can access the same element."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class ResolvedAccess(NamedTuple):
         return frozenset().union(*[index.leaves for index in self.indices])
 
 
-def touch(access: MemoryAccess) -> ResolvedAccess | None:
+def resolved(access: MemoryAccess) -> ResolvedAccess | None:
     element = access.element
     if element is None or element.root_indices is None:
         return None
@@ -38,9 +38,9 @@ def touch(access: MemoryAccess) -> ResolvedAccess | None:
     return None if any(leaf.kind is Kind.OPAQUE and leaf.var for leaf in found.leaves) else found
 
 
-def family_of(visit: ResolvedAccess) -> Hashable:
+def family_of(each: ResolvedAccess) -> Hashable:
     """Equal for accesses in the same loops whose indices differ by constants, as those of an unrolled loop do."""
-    return visit.context.iterations, visit.access.place.axes, tuple(index - index.constant for index in visit.indices)
+    return each.context.iterations, each.access.place.axes, tuple(index - index.constant for index in each.indices)
 
 
 def hull(family: Sequence[ResolvedAccess]) -> ResolvedAccess:
@@ -94,7 +94,7 @@ def are_apart(first: Sequence[Term], second: Sequence[Term], worker: Symbol, mov
 
 
 def has_open_stride(indices: Sequence[Term], worker: Symbol) -> bool:
-    """Whether a parameter scales or divides `worker`, so that some value of it is all but sure to part the workers."""
+    """Whether a parameter scales or divides `worker`, so that some value of it is likely to separate the workers."""
     parts = (part for index in indices for part in index.parts if worker in part.leaves)
     return any(leaf.kind in (Kind.HOST, Kind.SIZE) for part in parts for leaf in part.leaves)
 

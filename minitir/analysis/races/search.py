@@ -1,4 +1,7 @@
-"""The search for two workers that touch one element in no fixed order, one of them to write it."""
+"""The search for a data race: two unordered accesses to one element, of which one is a write.
+
+A worker is one value of a parallel axis: a block, a thread, an iteration of `T.Parallel`, or a vector lane.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,9 @@ from collections.abc import Hashable, Iterator
 from functools import cache
 from itertools import chain
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from minitir.analysis.facts import Facts
 from minitir.analysis.provenance import IDEMPOTENT, Provenance
 from minitir.analysis.races.benign import (
     WITHIN_BLOCK,
@@ -19,6 +23,7 @@ from minitir.analysis.races.benign import (
     repeats,
     stored,
 )
+from minitir.analysis.races.concurrency import concurrent_axes, with_idle_threads
 from minitir.analysis.races.dependence import (
     ResolvedAccess,
     are_apart,
@@ -29,23 +34,21 @@ from minitir.analysis.races.dependence import (
     inside,
     outside_loads,
     rename_iterations,
+    resolved,
     symbol_of,
-    touch,
 )
-from minitir.analysis.races.synchronization import Sharing, by_root, with_idle_threads
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symbol, all_of, any_of, require_expanded
 from minitir.arith.witnesses import on_first_turn
 from minitir.ir import FRAGMENT, Binary, Buffer, Const, Evaluate, Load, Node, Select, Store
 from minitir.model.accesses import MemoryAccess, Mode, shape_of
+from minitir.model.guards import guards_accesses
+from minitir.model.ordering import Ordering, has_implicit_barriers
+from minitir.model.participants import is_per_thread
 from minitir.model.places import Level, ParallelAxis
-from minitir.model.scopes import SHARED
 from minitir.model.sites import Site, statement_of
 from minitir.targets.architectures import WARP
-
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
 
 _MAX_PAIRS = 5_000  # Of two accesses in one nest; most are settled by a quick test.
 _MAX_QUESTIONS = 300  # To the reasoner, about those pairs.
@@ -69,18 +72,18 @@ class _Nest(NamedTuple):
 
     root: Buffer
     writes: list[tuple[ResolvedAccess, list[ParallelAxis]]]  # Each with the axes whose workers share the buffer.
-    touches: list[ResolvedAccess]
+    accesses: list[ResolvedAccess]
     updates: dict[MemoryAccess, ResolvedAccess | None]  # For each write, its read of the same element.
 
 
 class Search:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
-        self._accesses = by_root(facts)
-        self._sharing = Sharing(facts, self._accesses)
-        self._origins = Provenance(facts, self._accesses)
+        self._accesses = facts.accesses_by_root
+        self._ordering = facts.get(Ordering)
+        self._provenance = facts.get(Provenance)
         self._pairs = self._questions = 0
-        self._review = BenignRaceFilter(facts, self._origins, self._accesses)
+        self._benign = BenignRaceFilter(facts)
 
     def races(self) -> Iterator[Iterator[Race | Scatter]]:
         """For each buffer and outermost parallel loop, its races, the likeliest first."""
@@ -96,20 +99,20 @@ class Search:
             for access in plain:
                 groups.setdefault(access.place.axes[0].site, []).append(access)
             for group in (with_idle_threads(group, self._facts) for group in groups.values()):
-                contested = [(x, self._sharing.rivals(x, root)) for x in group if x.mode is Mode.WRITE]
-                if writes := [(write, axes) for access, axes in contested if axes and (write := touch(access))]:
-                    touches = [found for x in group if x.mode is not Mode.ADDRESS and (found := touch(x))]
+                contested = [(x, concurrent_axes(x, root, self._facts)) for x in group if x.mode is Mode.WRITE]
+                if writes := [(write, axes) for access, axes in contested if axes and (write := resolved(access))]:
+                    known = [found for x in group if x.mode is not Mode.ADDRESS and (found := resolved(x))]
                     reads: dict[int, list[ResolvedAccess]] = {}
-                    for read in (x for x in touches if x.access.mode is Mode.READ):
+                    for read in (x for x in known if x.access.mode is Mode.READ):
                         reads.setdefault(id(read.access.operand), []).append(read)
                     updates = {write.access: self._own_read(write, reads) for write, _ in writes}
-                    yield _Nest(root, writes, touches, updates)
+                    yield _Nest(root, writes, known, updates)
 
     def _updates(self, nest: _Nest) -> Iterator[Race | Scatter]:
         for write, axes in nest.writes:
             if read := nest.updates[write.access]:
                 yield from filter(
-                    None, (self._meet(ConflictKind.UPDATE, nest.root, axis, write, read) for axis in axes)
+                    None, (self._conflict(ConflictKind.UPDATE, nest.root, axis, write, read) for axis in axes)
                 )
                 with self._facts.searching("race", write.access.span):
                     yield from self._scatter(nest.root, write, axes)
@@ -118,7 +121,7 @@ class Search:
         for write, axes in nest.writes:
             if not nest.updates[write.access]:
                 yield from filter(
-                    None, (self._meet(ConflictKind.WRITES, nest.root, axis, write, write) for axis in axes)
+                    None, (self._conflict(ConflictKind.WRITES, nest.root, axis, write, write) for axis in axes)
                 )
 
     def _pairs_in(self, nest: _Nest) -> Iterator[Race | Scatter]:
@@ -127,7 +130,7 @@ class Search:
             return
         self._pairs = self._questions = 0
         with self._facts.searching("race", nest.writes[0][0].access.span):
-            for write, axes, others in self._suspects(nest):
+            for write, axes, others in self._candidates(nest):
                 for other in others:
                     if other is not nest.updates[write.access]:
                         yield from self._between(nest.root, write, axes, other)
@@ -137,13 +140,13 @@ class Search:
         if self._pairs > _MAX_PAIRS or self._questions > _MAX_QUESTIONS:
             raise Exhausted(f"there are too many pairs of accesses to `{root.name}` to compare")
 
-    def _suspects(self, nest: _Nest) -> Iterator[tuple[ResolvedAccess, list[ParallelAxis], list[ResolvedAccess]]]:
-        """Each write with the accesses that it may meet. Those of an unrolled loop are ruled out all at once."""
+    def _candidates(self, nest: _Nest) -> Iterator[tuple[ResolvedAccess, list[ParallelAxis], list[ResolvedAccess]]]:
+        """Each write with the accesses that it may conflict with. An unrolled loop's are ruled out at once."""
         by_statement: dict[Site[Node], list[ResolvedAccess]] = {}
-        for other in nest.touches if nest.root.scope in SHARED else ():
+        for other in nest.accesses if has_implicit_barriers(nest.root, self._facts) else ():
             by_statement.setdefault(statement_of(other.access.site), []).append(other)
         families: dict[Hashable, list[ResolvedAccess]] = {}
-        for other in nest.touches:
+        for other in nest.accesses:
             families.setdefault(family_of(other), []).append(other)
         hulls = cache(lambda family: hull(families[family]))
 
@@ -159,7 +162,9 @@ class Search:
 
         for write, axes in nest.writes:
             statement = statement_of(write.access.site)
-            is_fenced = nest.root.scope in SHARED and not any(_is_out_of_step(axis, write) for axis in axes)
+            is_fenced = has_implicit_barriers(nest.root, self._facts) and not any(
+                _is_out_of_step(axis, write) for axis in axes
+            )
             if is_fenced and isinstance(statement.node, (Store, Evaluate)):
                 yield write, axes, by_statement[statement]
             else:
@@ -175,33 +180,33 @@ class Search:
     def _between(
         self, root: Buffer, write: ResolvedAccess, axes: list[ParallelAxis], other: ResolvedAccess
     ) -> Iterator[Race]:
-        clash = ConflictKind.WRITES if other.access.mode is Mode.WRITE else ConflictKind.READ
-        if clash is ConflictKind.WRITES and other.access.site.order <= write.access.site.order:
+        conflict = ConflictKind.WRITES if other.access.mode is Mode.WRITE else ConflictKind.READ
+        if conflict is ConflictKind.WRITES and other.access.site.order <= write.access.site.order:
             return
-        if root.scope not in SHARED or statement_of(write.access.site).holds(other.access.site):
-            yield from filter(None, (self._meet(clash, root, axis, write, other) for axis in axes))
-        elif clash is ConflictKind.READ:  # The compiler puts a barrier between statements, which may not be enough.
-            races = (self._meet(clash, root, x, write, other) for x in axes if _is_out_of_step(x, write))
-            yield from (race._replace(excuse=BenignReason.IN_STEP) for race in races if race)
+        if not has_implicit_barriers(root, self._facts) or statement_of(write.access.site).holds(other.access.site):
+            yield from filter(None, (self._conflict(conflict, root, axis, write, other) for axis in axes))
+        elif conflict is ConflictKind.READ:  # The compiler puts a barrier between statements, which may not be enough.
+            races = (self._conflict(conflict, root, x, write, other) for x in axes if _is_out_of_step(x, write))
+            yield from (race._replace(benign_reason=BenignReason.IN_STEP) for race in races if race)
 
     def _own_read(self, write: ResolvedAccess, reads: dict[int, list[ResolvedAccess]]) -> ResolvedAccess | None:
         """The read of the same element from which the stored value is computed. `reads` go by their operands' ids."""
-        sources = self._origins.reads_for(write.access) if reads else ()
+        sources = self._provenance.reads_for(write.access) if reads else ()
         alike = (x for source in sources for x in reads.get(id(source.operand), ()) if is_same_place(x, write))
         return min(alike, key=lambda read: read.access.site.order, default=None)
 
-    def _meet(
-        self, clash: ConflictKind, root: Buffer, axis: ParallelAxis, write: ResolvedAccess, other: ResolvedAccess
+    def _conflict(
+        self, conflict: ConflictKind, root: Buffer, axis: ParallelAxis, write: ResolvedAccess, other: ResolvedAccess
     ) -> Race | None:
         if axis not in other.access.place.axes:
             return None
-        if root.scope == FRAGMENT and not (clash is ConflictKind.UPDATE and self._is_spread(write, axis)):
+        if root.scope == FRAGMENT and not (conflict is ConflictKind.UPDATE and self._is_distributed(write, axis)):
             return None
         self._pairs += 1
         worker = symbol_of(axis, write.context)
         if (
             has_open_stride(write.indices, worker)
-            and clash is not ConflictKind.READ
+            and conflict is not ConflictKind.READ
             and not groups_of(write.indices, worker)
         ):
             return None
@@ -212,55 +217,64 @@ class Search:
             return None
         self._questions += 1
         with self._facts.searching("race", write.access.span):
-            return self._witness(clash, axis, write, other, moving)
+            return self._witness(conflict, axis, write, other, moving)
         return None
 
     def _witness(
-        self, clash: ConflictKind, axis: ParallelAxis, write: ResolvedAccess, other: ResolvedAccess, moving: set[Symbol]
+        self,
+        conflict: ConflictKind,
+        axis: ParallelAxis,
+        write: ResolvedAccess,
+        other: ResolvedAccess,
+        moving: set[Symbol],
     ) -> Race | None:
         worker = symbol_of(axis, write.context)
-        ours, theirs = (self._reaching(x, clash, worker, moving) for x in (write, other))
+        ours, theirs = (self._path_condition(x, conflict, worker, moving) for x in (write, other))
         if ours is None or theirs is None:
             return None
         threads = _guarded_threads(write) if axis.level is Level.TILE else []
         second = rename_iterations(x for x in other.iterations if x in moving or x in threads)
         same = all_of(a.equals(second(b)) for a, b in zip(write.indices, other.indices, strict=True))
         require_expanded(same)
-        if same is FALSE or same.is_opaque or (harm := self._harm(clash, axis, worker, write, other, second)) is FALSE:
+        if (
+            same is FALSE
+            or same.is_opaque
+            or (harm := self._harm(conflict, axis, worker, write, other, second)) is FALSE
+        ):
             return None
-        if clash is ConflictKind.READ:
-            harm &= self._review.changes(write)
-        is_symmetric, rival = clash is ConflictKind.UPDATE or other is write, second(worker.term)
-        two = worker.term < rival if is_symmetric else worker.term.differs(rival)
+        if conflict is ConflictKind.READ:
+            harm &= self._benign.changes(write)
+        is_symmetric, other_worker = conflict is ConflictKind.UPDATE or other is write, second(worker.term)
+        two = worker.term < other_worker if is_symmetric else worker.term.differs(other_worker)
         if threads:
             two &= any_of(thread.term.differs(second(thread.term)) for thread in threads)
         assert write.access.root is not None
         shape = shape_of(write.access.root, write.context)
         both = Context().guard(ours & theirs.map(second) & two & inside(write.indices, shape))
         if is_symmetric and worker not in write.leaves:
-            # The sizes at which all workers store one value, as split-K does with an empty share, excuse nothing.
+            # It is a race even if all workers store one value at some sizes, as split-K does with an empty share.
             both, harm = both.guard(harm), TRUE
         guards = [x.condition for x in write.context.facts if x.role == "guard" and worker in x.condition.leaves]
         deciding = all_of(guards).leaves | (axis.extent.leaves if axis.extent.low < 2 else frozenset())
-        needs_two, excused = any(leaf.kind is Kind.HOST for leaf in deciding), None
+        needs_two, benign = any(leaf.kind is Kind.HOST for leaf in deciding), None
         for _ in range(_MAX_WITNESSES):
             if not (witness := both.find(same & harm, (Kind.HOST, Kind.SIZE), or_typical=is_symmetric)):
-                return excused
-            race = Race(clash, axis, write, other, witness, second, needs_two)
-            if (harmless := self._review.harmless(race, moving)) is not FALSE:
+                return benign
+            race = Race(conflict, axis, write, other, witness, second, needs_two)
+            if (harmless := self._benign.harmless(race, moving)) is not FALSE:
                 harm &= ~harmless
-            elif (unread := self._review.unread(race)) is not FALSE:
-                harm, excused = harm & ~unread, excused or race._replace(excuse=BenignReason.UNREAD)
+            elif (unread := self._benign.unread(race)) is not FALSE:
+                harm, benign = harm & ~unread, benign or race._replace(benign_reason=BenignReason.UNREAD)
             else:
-                return race._replace(excuse=self._review.excuse(race))
+                return race._replace(benign_reason=self._benign.benign_reason(race))
         why = f"{_MAX_WITNESSES} collisions in `{write.access.root.name}` do no harm, but there may be more"
         self._facts.cut_short("race", write.access.span, why)
-        return excused
+        return benign
 
     def _moving(self, axis: ParallelAxis, worker: Symbol, write: ResolvedAccess, other: ResolvedAccess) -> set[Symbol]:
-        """The iterations in which the two visits may differ. In all others they are taken to keep step."""
+        """The loop counters in which the two accesses may differ. All others are taken to be equal."""
         parallel = {x.var: x for each in (write, other) for x in each.access.place.axes}
-        barriers, used = self._sharing.barriers(axis.level), write.leaves | other.leaves
+        barriers, used = self._ordering.barriers(axis.level), write.leaves | other.leaves
         common = set(write.iterations).intersection(other.iterations)
         is_unused = not any(worker in x.condition.leaves for x in write.context.facts if x.role == "guard")
         if is_unused and worker not in used and write.indices == other.indices:
@@ -283,30 +297,33 @@ class Search:
         first, last = sorted((statement_of(x.access.site) for x in (write, other)), key=lambda site: site.order)
         if first is last:
             return False
-        if write.access.root and write.access.root.scope in SHARED and _is_out_of_step(axis, write):
+        if (root := write.access.root) and has_implicit_barriers(root, self._facts) and _is_out_of_step(axis, write):
             return any(axis.site.holds(barrier.site) for barrier in self._facts.flow.barriers)
-        if axis.level is Level.THREAD and not self._sharing.is_run_by_each(axis, other.access):
+        if axis.level is Level.THREAD and not is_per_thread(other.access, axis, self._facts):
             return True
-        return self._sharing.barriers(axis.level).any_in(first, last)
+        return self._ordering.barriers(axis.level).any_in(first, last)
 
-    def _reaching(
-        self, visit: ResolvedAccess, clash: ConflictKind, worker: Symbol, moving: set[Symbol]
+    def _path_condition(
+        self, each: ResolvedAccess, conflict: ConflictKind, worker: Symbol, moving: set[Symbol]
     ) -> Condition | None:
-        """What a visit has to meet, apart from the tests that some input lets both workers pass. None: unknown."""
-        facts = [fact for fact in visit.context.facts if not (fact.role == "assumption" and fact.condition.is_opaque)]
+        """The path condition of an access, without data-dependent guards that both workers could satisfy.
+
+        None if it is not known.
+        """
+        facts = [fact for fact in each.context.facts if not (fact.role == "assumption" and fact.condition.is_opaque)]
         facts = list(map(on_first_turn, facts))
         doubtful = all_of(fact.condition for fact in facts if fact.condition.is_opaque)
         if doubtful is not TRUE:
-            tests = list(self._origins.data_tests(visit.access.site))
+            tests = list(self._provenance.data_tests(each.access.site))
             chosen = {leaf for test in tests if test.plain.isdisjoint(moving) for leaf in test.unknowns}
             # A store under a test of each worker's own data may be meant for the one worker that passes it.
-            allowed = chosen if clash is ConflictKind.UPDATE else {x for x in chosen if x.leaves.isdisjoint(moving)}
+            allowed = chosen if conflict is ConflictKind.UPDATE else {x for x in chosen if x.leaves.isdisjoint(moving)}
             if any(leaf.kind is Kind.OPAQUE and leaf not in allowed for leaf in doubtful.leaves):
                 return None
             loops = {
                 leaf for leaf in doubtful.leaves if (leaf.first - leaf.last).is_opaque and leaf.kind is Kind.ITERATION
             }
-            if any(leaf in visit.leaves or leaf is worker for leaf in loops):
+            if any(leaf in each.leaves or leaf is worker for leaf in loops):
                 return None
             if any(leaf in moving and leaf not in loops for term in doubtful.terms() for leaf in outside_loads(term)):
                 return None  # The data may single out one worker.
@@ -314,25 +331,28 @@ class Search:
 
     def _harm(
         self,
-        clash: ConflictKind,
+        conflict: ConflictKind,
         axis: ParallelAxis,
         worker: Symbol,
         write: ResolvedAccess,
         other: ResolvedAccess,
         second: Substitution,
     ) -> Condition:
-        """When the order of the two visits changes the result."""
-        rival = second(worker.term)
-        as_rival = Substitution({worker: rival})
+        """The condition under which the order of the two accesses changes the result."""
+        other_worker = second(worker.term)
+        as_other = Substitution({worker: other_worker})
         if axis.level is Level.VECTOR:
             if any(worker in fact.condition.leaves and fact.role != "range" for fact in write.context.facts):
                 return FALSE  # The compiler makes the loop serial.
-            if (
-                clash is ConflictKind.READ
-            ):  # Each statement runs for all lanes before the next, and reads before it writes.
-                return rival > worker.term if other.access.site.order < write.access.site.end else rival < worker.term
-        if clash is ConflictKind.UPDATE:
-            differs = self._values_differ(axis, write, second, as_rival)
+            # Each statement runs for all lanes before the next, and reads before it writes.
+            if conflict is ConflictKind.READ:
+                return (
+                    other_worker > worker.term
+                    if other.access.site.order < write.access.site.end
+                    else other_worker < worker.term
+                )
+        if conflict is ConflictKind.UPDATE:
+            differs = self._values_differ(axis, write, second, as_other)
             if _is_idempotent(write, other):
                 return differs
             if axis.level is not Level.THREAD:
@@ -340,39 +360,39 @@ class Search:
             number = write.access.place.thread_number()  # A warp that keeps step reads once and stores one value.
             return differs | (number // WARP).differs(second(number) // WARP)
         if other is write:
-            return self._values_differ(axis, write, second, as_rival)
-        if clash is ConflictKind.READ and other.access.site.order < write.access.site.end:
+            return self._values_differ(axis, write, second, as_other)
+        if conflict is ConflictKind.READ and other.access.site.order < write.access.site.end:
             if axis.level is not Level.THREAD:
                 return TRUE
             number = write.access.place.thread_number()
             return (number // WARP).differs(second(number) // WARP)
-        if clash is ConflictKind.WRITES and _stores_one_constant(write, other):
+        if conflict is ConflictKind.WRITES and _stores_one_constant(write, other):
             return FALSE
         # A worker that makes the same write itself does not depend on the other's.
-        return ~repeats(write, as_rival)
+        return ~repeats(write, as_other)
 
     def _values_differ(
-        self, axis: ParallelAxis, write: ResolvedAccess, second: Substitution, as_rival: Substitution
+        self, axis: ParallelAxis, write: ResolvedAccess, second: Substitution, as_other: Substitution
     ) -> Condition:
-        """Data that moves along with its destination is the same data, as where the tiles of a copy overlap."""
-        shifts = [as_rival(index) - index for index in write.indices if not index.is_opaque]
+        """When the two store different values. A source that is offset as its destination is gives the same data."""
+        shifts = [as_other(index) - index for index in write.indices if not index.is_opaque]
         cases = []
-        for term, is_direct in dict.fromkeys(self._origins.of(write.access, axis.level in WITHIN_BLOCK)):
-            change = (second if is_direct else as_rival)(term) - term
+        for term, is_direct in dict.fromkeys(self._provenance.of(write.access, axis.level in WITHIN_BLOCK)):
+            change = (second if is_direct else as_other)(term) - term
             if change.parts:
                 cases.append(all_of(change.differs(shift) for shift in (0, *(() if is_direct else shifts))))
         return any_of(cases)
 
-    def _is_spread(self, write: ResolvedAccess, axis: ParallelAxis) -> bool:
+    def _is_distributed(self, write: ResolvedAccess, axis: ParallelAxis) -> bool:
         """Whether the statement reads another fragment along the axis. If not, each thread can run the whole axis."""
         worker = symbol_of(axis, write.context)
-        reads = (touch(x) for x in self._origins.reads_for(write.access) if x.root and x.root.scope == FRAGMENT)
+        reads = (resolved(x) for x in self._provenance.reads_for(write.access) if x.root and x.root.scope == FRAGMENT)
         return worker not in write.leaves and any(read and worker in read.leaves for read in reads)
 
     def _scatter(self, root: Buffer, write: ResolvedAccess, axes: list[ParallelAxis]) -> Iterator[Scatter]:
-        """No collision is proved, as the data may hold each index once. But not if it is too long, or is counted."""
+        """Updates at a loaded index collide if they outnumber the elements, and are likely to if they count."""
         loaded = [number for number, index in enumerate(write.indices) if index.is_opaque]
-        if not loaded or root.scope == FRAGMENT or not self._origins.indexes_by_input(write.access):
+        if not loaded or root.scope == FRAGMENT or not self._provenance.indexes_by_input(write.access):
             return
         hidden = write.leaves.difference(*map(outside_loads, write.indices))
         workers = [axis for axis in axes if (x := symbol_of(axis, write.context)) in hidden and _has_two(write, x)]
@@ -381,7 +401,7 @@ class Search:
         shape = shape_of(root, write.context)
         updates, places = prod(x.extent.low for x in workers), prod(shape[number].high for number in loaded)
         # An index that may leave a guarded buffer can mark a worker that has nothing to store.
-        may_skip = root.scope == "global" and self._facts.semantics.guards_global_accesses
+        may_skip = guards_accesses(write.access.site, root, self._facts)
         may_skip &= any(write.indices[n].low < 0 or write.indices[n].high >= shape[n].high for n in loaded)
         if updates > places * (_MAX_PADDING if may_skip else 1) and all(
             fact.role != "guard" for fact in write.context.facts
@@ -397,37 +417,37 @@ def _may_exclude_each_other(a: ResolvedAccess, b: ResolvedAccess) -> bool:
     return not (ours <= theirs or theirs <= ours)
 
 
-def _is_out_of_step(axis: ParallelAxis, visit: ResolvedAccess) -> bool:
-    """Whether a `T.Parallel` is other than one turn of whole warps, so that no barrier in it reaches all iterations."""
-    axes = visit.access.place.axes
+def _is_out_of_step(axis: ParallelAxis, each: ResolvedAccess) -> bool:
+    """Whether a `T.Parallel` is other than one step of whole warps, so that no barrier in it reaches all iterations."""
+    axes = each.access.place.axes
     iterations = prod(x.extent.value or 0 for x in axes if x.level is Level.TILE)
     threads = prod(x.extent.high for x in axes if x.level is Level.THREAD)
     return axis.level is Level.TILE and (iterations > threads or iterations % WARP != 0)
 
 
-def _has_two(visit: ResolvedAccess, worker: Symbol) -> bool:
+def _has_two(each: ResolvedAccess, worker: Symbol) -> bool:
     """Whether the guards that do not read data let two workers through."""
-    known = all_of(fact.condition for fact in visit.context.facts if not fact.condition.is_opaque)
+    known = all_of(fact.condition for fact in each.context.facts if not fact.condition.is_opaque)
     second = rename_iterations([worker])
     return Context().guard(known & known.map(second) & (worker.term < second(worker.term))).find(TRUE) is not None
 
 
-def _guarded_threads(visit: ResolvedAccess) -> list[Symbol]:
-    """The thread indices, if only some threads get here: a `T.Parallel` is then dealt out to those alone."""
-    threads = [symbol_of(axis, visit.context) for axis in visit.access.place.axes if axis.level is Level.THREAD]
+def _guarded_threads(each: ResolvedAccess) -> list[Symbol]:
+    """The thread indices, if only some threads get here: a `T.Parallel` is then distributed over those alone."""
+    threads = [symbol_of(axis, each.context) for axis in each.access.place.axes if axis.level is Level.THREAD]
     is_guarded = any(
-        not fact.condition.leaves.isdisjoint(threads) for fact in visit.context.facts if fact.role == "guard"
+        not fact.condition.leaves.isdisjoint(threads) for fact in each.context.facts if fact.role == "guard"
     )
     return threads if is_guarded else []
 
 
-def _is_tied_to_threads(visit: ResolvedAccess) -> bool:
+def _is_tied_to_threads(each: ResolvedAccess) -> bool:
     """Whether it uses a thread index in a `T.Parallel`, where the compiler decides which goes with which iteration."""
-    place = visit.access.place
+    place = each.access.place
     if not place.variables(Level.TILE):
         return False
     threads = place.variables(Level.THREAD)
-    return any(leaf.var in threads for leaf in visit.leaves)
+    return any(leaf.var in threads for leaf in each.leaves)
 
 
 def _is_idempotent(write: ResolvedAccess, read: ResolvedAccess) -> bool:

@@ -1,4 +1,4 @@
-"""The checks behind the Relax rules, which load only for a Relax function."""
+"""Scopes, purity and shapes in a Relax function."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ from minitir.ir.relax import (
 _PURE_FORMS = {"R.call_packed": "R.call_pure_packed", "R.invoke_closure": "R.invoke_pure_closure"}
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A binding or a value, with the innermost function and dataflow block around it."""
 
     node: Binding | Value
@@ -44,13 +44,13 @@ class Place(NamedTuple):
     block: Dataflow | None
 
 
-def places(function: RelaxFunction) -> Iterator[Place]:
+def places(function: RelaxFunction) -> Iterator[Position]:
     """Every binding, and every use of a value, in the order of evaluation."""
     yield from _in_body(function.body, function, None)
     yield from _in_value(function.result, function, None)
 
 
-def _in_body(body: Bindings, function: RelaxFunction, block: Dataflow | None) -> Iterator[Place]:
+def _in_body(body: Bindings, function: RelaxFunction, block: Dataflow | None) -> Iterator[Position]:
     for binding in body:
         match binding:
             case Bind() | MatchCast():
@@ -62,14 +62,14 @@ def _in_body(body: Bindings, function: RelaxFunction, block: Dataflow | None) ->
                 yield from _in_body(binding.then + binding.otherwise, function, block)
             case Define():
                 yield from places(binding.function)
-        yield Place(binding, function, block)
+        yield Position(binding, function, block)
 
 
-def _in_value(node: Node, function: RelaxFunction, block: Dataflow | None) -> Iterator[Place]:
+def _in_value(node: Node, function: RelaxFunction, block: Dataflow | None) -> Iterator[Position]:
     if isinstance(node, Value):
         for child in children(node):
             yield from _in_value(child, function, block)
-        yield Place(node, function, block)
+        yield Position(node, function, block)
 
 
 def dataflow_escapes(facts: Facts) -> Iterator[Finding]:

@@ -17,10 +17,9 @@ from minitir.ir import FRAGMENT, Alloc, Expr, For, Let, Load, LoopKind, Node, Re
 from minitir.ir.quoting import quote
 from minitir.model.bindings import BufferUse, hoisting_target, inputs
 from minitir.model.loops import THREAD_LOOPS, runs_on_gpu
+from minitir.model.scopes import STATIC_MEMORIES, STATIC_SHARED
 from minitir.model.sites import Site
 
-# The GPU memories whose size is part of the compiled code.
-_STATIC_MEMORIES = {"local": "registers", FRAGMENT: "registers", "warp": "registers", "shared": "static shared memory"}
 _WORKER_LOOPS = THREAD_LOOPS | {LoopKind.PARALLEL}
 
 
@@ -119,11 +118,11 @@ def unallocatable(site: Site[Alloc], facts: Facts) -> Finding | None:
     fix = FixRequest("bound-allocation", (facts, site))
     for axis, size in enumerate(buffer.shape or ()):
         varying = varying_input(size, facts.bindings)
-        span, memory = first_span(site.node.span, buffer.span), _STATIC_MEMORIES.get(buffer.scope)
+        span, memory = first_span(site.node.span, buffer.span), STATIC_MEMORIES.get(buffer.scope)
         if varying and memory and any(map(runs_on_gpu, uses)) and _stays_dynamic(site, axis, uses, facts):
             message = f"`{buffer.name}` lives in {memory}, so its size must be a constant, but {quote(size)} is not"
             cure = "allocate a tile of constant size, and loop over the data one tile at a time"
-            if buffer.scope == "shared":
+            if buffer.scope == STATIC_SHARED:
                 cure += ', or use `scope="shared.dyn"`'
             return Finding(span, message, cure, explain_input(varying, facts.bindings), fix=fix)
         cure = f"size `{buffer.name}` by an upper bound made of constants and the sizes in the signature"

@@ -119,7 +119,7 @@ def _results(block: Site[Block], accesses: list[MemoryAccess]) -> Iterator[Memor
 
 
 def _variables_in_subscript(access: MemoryAccess, block: Site[Block], facts: Facts) -> set[Var]:
-    """Through the lets, inner axes, loop bounds and views in the block."""
+    """The variables that a subscript depends on, through the lets, inner axes, loop bounds and views in the block."""
     binders = [facts.bindings.binder(view) for view, _ in access.views()]
     pending: list[object] = [access.indices, *(x.node.source for x in binders if x and isinstance(x.node, View))]
     found: set[Var] = set()
@@ -161,11 +161,11 @@ def _summed(block: Site[Block], axis: Axis, result: MemoryAccess, facts: Facts) 
     if witness is None:
         return None
     name, has_init = axis.var.name, block.node.init is not None
-    visits = f"{name}={witness.value_of(value)} and {name}={witness.value_of(second(value))}"
+    pair = f"{name}={witness.value_of(value)} and {name}={witness.value_of(second(value))}"
     harm = "`T.init` runs again between them" if has_init else "a schedule may run them at once"
     return Finding(
         axis.span,
-        f"`{name}` is marked spatial, but {visits} both accumulate in `{_cell(result, element, witness)}`, so {harm}",
+        f"`{name}` is marked spatial, but {pair} both accumulate in `{_cell(result, element, witness)}`, so {harm}",
         f"make `{name}` a reduction axis, with `R` in `T.axis.remap` or with `T.axis.reduce`",
         label(result.operand.span, f"the subscript of `{buffer.name}` does not use `{name}`"),
         None if has_init else Severity.WARNING,
@@ -173,7 +173,7 @@ def _summed(block: Site[Block], axis: Axis, result: MemoryAccess, facts: Facts) 
 
 
 def _indexes_result(block: Site[Block], axis: Axis, result: MemoryAccess) -> Finding | None:
-    """With no `T.init`, only where it is a whole index: a scatter into `out[vi + vk]` is a true reduction."""
+    """A reduction axis indexes the result. With no `T.init`, a scatter into `out[vi + vk]` is a true reduction."""
     element, name = result.element, axis.var.name
     if element is None or result.root is None:
         return None
@@ -194,7 +194,7 @@ def _indexes_result(block: Site[Block], axis: Axis, result: MemoryAccess) -> Fin
 
 
 def _never_starts(block: Site[Block], accesses: list[MemoryAccess], facts: Facts) -> Iterator[Finding]:
-    """Unless the block goes on with a reduction that other code has begun."""
+    """A reduction axis skips its start, and no other code has begun the reduction."""
     started = {access.root for access in accesses if access.mode is Mode.WRITE and _in_init(access, block)}
     if not started:
         return
@@ -252,15 +252,15 @@ def block_region(facts: Facts) -> Iterator[Finding]:
     if all(site.node.reads is None and site.node.writes is None for site in facts.sites(Block)):
         return
     reported: set[tuple[Site[Block], Buffer | None, Mode]] = set()
-    told: set[MemoryAccess] = set()
+    seen: set[MemoryAccess] = set()
     for block, accesses in sorted(accesses_by_block(facts).items(), key=lambda item: -item[0].order):
         for access in accesses:
             key = block, access.root, access.mode
             if key not in reported and (finding := undeclared(block, access, facts)):
                 if not facts.hides("block-region", finding.span):
                     reported.add(key)
-                if access not in told:
-                    told.add(access)
+                if access not in seen:
+                    seen.add(access)
                     yield finding._replace(fix=FixRequest("widen-region", (facts, access)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 
-from minitir.analysis.bounds import Limit, failure, is_clipped, is_guarded_throughout, is_tile_copy, limits, sizes_in
+from minitir.analysis.bounds import Limit, failure, is_clipped, limits, sizes_in
 from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.registry import rule
 from minitir.arith.context import Context
@@ -67,11 +67,13 @@ def out_of_bounds(facts: Facts) -> Iterator[Finding]:
     """An index or a region lies outside its axis, in an iteration that runs.
 
     TVM checks no access, so the kernel reads garbage, overwrites other data or crashes. TileLang tests the indices into
-    global memory, unless they are constants, and nothing is reported for those; it does not test those into shared or
-    local memory. A `T.copy` or a `T.Parallel` that hangs over an on-chip tile is cut short in silence, which is a
-    warning. So is a fault that needs two unrelated run-time sizes to differ, one to pass a constant, or a grid of more
-    than one block, and one under a test of the caller's data, such as `if Mask[i]`. An index that is loaded from
-    memory is never judged.
+    global memory, and nothing is reported for those. It does not test a constant index, an index into shared or local
+    memory, or one in `T.atomic_or`. With `TL_DISABLE_SAFE_MEMORY_ACCESS`, only a copy's own tests remain.
+
+    A `T.copy` or a `T.Parallel` that hangs over an on-chip tile is cut short in silence, which is a warning. So is a
+    fault that needs two unrelated run-time sizes to differ, one to pass a constant, or a grid of more than one block,
+    and one under a test of the caller's data, such as `if Mask[i]`. An index that is loaded from memory is never
+    judged.
 
     Faulty:
         @T.prim_func
@@ -90,7 +92,7 @@ def out_of_bounds(facts: Facts) -> Iterator[Finding]:
 def _overruns(facts: Facts) -> Iterator[Caused]:
     harmless: set[object] = set()
     for access in facts.accesses:
-        if is_guarded_throughout(access, facts) or (access.buffer and access.buffer.scope == MUTABLE_SCALAR):
+        if access.buffer and access.buffer.scope == MUTABLE_SCALAR:
             continue
         for limit in limits(access, facts):
             question = limit.position, limit.size, limit.context.facts
@@ -141,9 +143,10 @@ def _outside(access: MemoryAccess, limit: Limit, side: Condition, witness: Witne
     finding = _finding(witness, access.span, f"{touch}, but {holder} {reason}", _cure(access, limit, is_below), labels)
     finding = finding._replace(subject=f"{'start' if is_below else 'end'} of axis {limit.axis} of {buffer.name}")
     moving, own = sizes_in(limit.position), {size for extent in shape for size in sizes_in(extent)}
-    if not (moving and own.issuperset(moving)):
+    is_promised = facts.semantics.guards_global_accesses != facts.function.compiler.semantics.guards_global_accesses
+    if is_promised or not (moving and own.issuperset(moving)):  # Whoever switches the guards off may know the sizes.
         finding = _unless_sizes_fit("out-of-bounds", finding, limit.context, side, facts)
-    is_survivable = is_clipped(access) or _has_nominal_shape(access, limit, facts)
+    is_survivable = is_clipped(access, limit) or _has_nominal_shape(access, limit, facts)
     return finding._replace(severity=Severity.WARNING) if is_survivable else finding
 
 
@@ -178,8 +181,8 @@ def _shown(index: Term, witness: Witness) -> str:
 
 def _cure(access: MemoryAccess, limit: Limit, is_below: bool) -> str:
     name = limit.buffer.name
-    if is_clipped(access):
-        what = "copy" if is_tile_copy(access) else "loop"
+    if is_clipped(access, limit):
+        what = "copy" if limit.is_clipped else "loop"
         return f"the compiler leaves out that part of the {what}; make the {what} fit `{name}`, or enlarge `{name}`"
     index = access.indices[limit.axis] if access.indices and access.buffer == limit.buffer else None
     if index is None or isinstance(index, Slice) or not limit.position.parts:

@@ -42,7 +42,7 @@ _SIZED_LOOPS = PARALLEL_LOOPS | {LoopKind.UNROLLED, LoopKind.VECTORIZED}
 def non_constant_extent(facts: Facts) -> Iterator[Finding]:
     """A length is known only at run time, where the compiler needs a constant.
 
-    It needs one to unroll or vectorize a loop, to spread a fragment over threads, and for the `threads` of `T.Kernel`.
+    It needs one to unroll or vectorize a loop, to lay out a fragment, and for the `threads` of `T.Kernel`.
     TileLang 0.1.6 also cannot see through a mutable scalar in the length of a slice; that is a warning, since later
     releases can.
 
@@ -67,7 +67,7 @@ def non_constant_extent(facts: Facts) -> Iterator[Finding]:
                 yield Finding(
                     first_span(threads.span, launch.node.span),
                     f"the number of threads must be a constant, but {quote(threads)} is not",
-                    "launch a fixed number of threads, and let `T.Parallel` spread the work over them",
+                    "launch a fixed number of threads, and let `T.Parallel` distribute the work over them",
                     explain_input(cause, facts.bindings),
                 )
     for call in facts.sites(Call):

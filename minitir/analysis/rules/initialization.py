@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.initialization.search import History, UnwrittenRead
+from minitir.analysis.initialization.history import History
+from minitir.analysis.initialization.search import UnwrittenRead, unwritten_reads
 from minitir.analysis.registry import rule
 from minitir.diagnostics.findings import Finding, FixRequest, Severity, label
+from minitir.intrinsics.tile_ops import Gemm
 from minitir.ir import MUTABLE_SCALAR, Alloc, Block, Buffer, Call, Node, PrimFunc
 from minitir.model.accesses import MemoryAccess
+from minitir.model.scopes import GLOBAL
 from minitir.model.sites import Site
 from minitir.model.storage import starts_initialized
 
@@ -53,15 +56,15 @@ def uninitialized_read(facts: Facts) -> Iterator[Finding]:
     has_bare_reduction = any(_is_bare_reduction(site.node) for site in facts.sites(Block))
     if not isinstance(function, PrimFunc) or not (scratch or has_bare_reduction):
         return
-    history = History(facts)
+    history = facts.get(History)
     for buffer in dict.fromkeys(scratch):
-        reads = history.unwritten(buffer, history.reads(buffer))
+        reads = unwritten_reads(buffer, history.reads(buffer), facts)
         yield from facts.first_shown("uninitialized-read", (_scratch_finding(buffer, found, facts) for found in reads))
     for param in function.params if has_bare_reduction else ():
         if isinstance(param, Buffer) and not _is_operand_of_intrinsic(param):
             updates = filter(None, map(history.source_of, history.writes(param)))
             sums = [read for read in updates if _reduction_around(read) and not _is_declared_input(read)]
-            findings = (_argument_finding(param, found, facts) for found in history.unwritten(param, sums))
+            findings = (_argument_finding(param, found, facts) for found in unwritten_reads(param, sums, facts))
             yield from facts.first_shown("uninitialized-read", findings)
 
 
@@ -76,7 +79,7 @@ def _reduction_around(read: MemoryAccess) -> Site[Block] | None:
 
 def _is_operand_of_intrinsic(param: Buffer) -> bool:
     """A tensor intrinsic's description stands for a part of some other kernel, which clears the sum."""
-    return param.scope != "global" or "offset_factor" in dict(param.attrs)
+    return param.scope != GLOBAL or "offset_factor" in dict(param.attrs)
 
 
 def _is_declared_input(read: MemoryAccess) -> bool:
@@ -85,7 +88,7 @@ def _is_declared_input(read: MemoryAccess) -> bool:
     return any(getattr(region, "buffer", None) == read.buffer for block in outer for region in block.node.reads or ())
 
 
-def _touch(buffer: Buffer, found: UnwrittenRead) -> str:
+def _reading(buffer: Buffer, found: UnwrittenRead) -> str:
     """Who reads what, as in "i=3 reads `acc[3]`"."""
     call: Node = found.access.site.node
     is_tile = found.access.indices is None and not found.earlier
@@ -103,12 +106,12 @@ def _scratch_finding(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> Find
         reason = "but nothing has written that element"
         labels += label(found.earlier.span, "this write misses it")
     elif found.later:
-        reason = "on the first turn of the loop, before anything has written it"
+        reason = "in the first iteration of the loop, before anything has written it"
         labels += label(found.later.span, "this write comes after the read")
     else:
         reason = "but nothing has given it a value yet"
     severity = None if found.is_certain else Severity.WARNING
-    message = f"{_touch(buffer, found)}, {reason}"
+    message = f"{_reading(buffer, found)}, {reason}"
     fix = None if found.earlier else FixRequest("initialize", (facts, buffer, found.access))
     return Finding(found.access.span, message, _cure(buffer, found, facts), labels, severity, fix, buffer.name)
 
@@ -121,9 +124,10 @@ def _cure(buffer: Buffer, found: UnwrittenRead, facts: Facts) -> str:
         return f"set the starting value of `{name}` under `with T.init():` in this block"
     if not facts.semantics.has_tile_loops:
         return f"store a starting value in `{name}` first"
-    if isinstance(call, Call) and "gemm" in call.op and found.access.operand is found.access.siblings[-1].operand:
+    is_output = bool(found.access.siblings) and found.access.operand is found.access.siblings[-1].operand
+    if isinstance(call, Call) and isinstance(found.access.operation, Gemm) and is_output:
         return f"call `T.clear({name})` first, or pass `clear_accum=True` to the first `{call.op}`"
-    if isinstance(call, Call) and call.op in _NEUTRAL and found.access.operand is found.access.siblings[-1].operand:
+    if isinstance(call, Call) and call.op in _NEUTRAL and is_output:
         start = _NEUTRAL[call.op][not buffer.dtype.is_float].format(f'"{buffer.dtype}"')
         return f"call `T.fill({name}, {start})` first, or pass `clear=True` to the first `{call.op}`"
     return f"give it a starting value first, with `T.clear({name})` or `T.fill({name}, value)`, or copy data into it"
@@ -134,7 +138,7 @@ def _argument_finding(param: Buffer, found: UnwrittenRead, facts: Facts) -> Find
     assert block is not None
     return Finding(
         found.access.span,
-        f"{_touch(param, found)} before the kernel has written it, so the result depends on what the caller left there",
+        f"{_reading(param, found)} before the kernel has written it, so the result depends on what the caller left",
         f"set the starting value of `{param.name}` under `with T.init():`, unless adding to the old value is intended",
         label(block.node.span, "this reduction has no `T.init`"),
         Severity.WARNING,

@@ -10,6 +10,7 @@ from minitir.analysis.registry import rule
 from minitir.analysis.shared_memory import Claim, claims, surely_live
 from minitir.diagnostics.findings import Finding, Severity, first_span, label
 from minitir.model.launches import GpuLaunch, launches
+from minitir.model.scopes import STATIC_SHARED
 from minitir.targets.architectures import MAX_EXTENTS, MAX_THREADS
 
 _MAX_LABELS = 4
@@ -75,7 +76,7 @@ def shared_memory_overflow(facts: Facts) -> Iterator[Finding]:
     The limit is that of `--arch`, or else 227 KiB, the most on any NVIDIA GPU. Before sm_90, buffers of the static
     scope `"shared"` get only 48 KiB. What counts is the buffers that are in use at once, each shrunk to the part that a
     block touches where the compiler does that, and a pipelined tile once for each stage. TileLang builds such a kernel
-    without a word, and each launch fails. An autotuner skips a misfit, so only a warning names it, with `--arch`.
+    without a word, and each launch fails. An autotuner skips such a configuration: a warning, with `--arch`.
 
     Faulty (tilelang==0.1.16):
         @T.prim_func
@@ -95,11 +96,11 @@ def shared_memory_overflow(facts: Facts) -> Iterator[Finding]:
     gpu = facts.architecture
     for launch in launches(facts):
         rough = claims(launch, facts, roughly=True)
-        static_need = sum(claim.total.least for claim in rough if claim.buffer.scope == "shared")
+        static_need = sum(claim.total.least for claim in rough if claim.buffer.scope == STATIC_SHARED)
         if sum(claim.total.least for claim in rough) <= gpu.shared_memory and static_need <= gpu.static_shared_memory:
             continue
         every = claims(launch, facts)
-        static = [claim for claim in every if claim.buffer.scope == "shared"]
+        static = [claim for claim in every if claim.buffer.scope == STATIC_SHARED]
         for some, limit, kind in (every, gpu.shared_memory, ""), (static, gpu.static_shared_memory, "static "):
             live = sorted(surely_live(some), key=lambda claim: -claim.total.least)
             if (need := sum(claim.total.least for claim in live)) > limit and facts.is_for_nvidia:

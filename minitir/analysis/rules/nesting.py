@@ -19,7 +19,7 @@ def illegal_loop_nest(facts: Facts) -> Iterator[Finding]:
     """A loop or tile operation stands inside a loop that cannot hold it.
 
     TVM's thread pool cannot start a parallel loop from inside another, and a vectorized loop cannot hold a `while` or
-    a second one. `T.Parallel` has already spread the block's threads over its turns, so it cannot hold a pipeline, a
+    a second one. `T.Parallel` has already distributed its iterations over the threads, so it cannot hold a pipeline, a
     tile operation such as `T.copy`, or another `T.Parallel` unless that is its whole body.
 
     Faulty:
@@ -47,7 +47,7 @@ def _misplaced(site: Site[Node], outer: Site[For], message: str, cure: str) -> F
 
 
 def _repeats(loop: For) -> bool:
-    """TVM removes a loop of one turn before it looks at the nest."""
+    """TVM removes a loop of one iteration before it looks at the nest."""
     return constant_difference(loop.stop, loop.start) not in (0, 1)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from minitir.analysis.facts import Facts
 from minitir.analysis.races.benign import ConflictKind, Race
+from minitir.analysis.races.concurrency import has_parallel_axes
 from minitir.analysis.races.dependence import ResolvedAccess, groups_of, symbol_of
 from minitir.analysis.races.search import Scatter, Search
-from minitir.analysis.races.synchronization import has_parallel_axes
 from minitir.analysis.registry import rule
 from minitir.arith.terms import Term
 from minitir.diagnostics.findings import Finding, Label, Severity, label
@@ -56,32 +56,32 @@ def race(facts: Facts) -> Iterator[Finding]:
             yield from facts.first_shown("race", findings)
 
 
-def _root(touch: ResolvedAccess) -> Buffer:
-    assert touch.access.root is not None
-    return touch.access.root
+def _root(resolved: ResolvedAccess) -> Buffer:
+    assert resolved.access.root is not None
+    return resolved.access.root
 
 
 def _collision(found: Race, facts: Facts) -> Finding:
-    clash, axis, write, other = found[:4]
+    conflict, axis, write, other = found[:4]
     root, noun = _root(write), _WORKERS[axis.level]
     element, (first, second, names) = _element(found), _workers(found)
-    if clash is ConflictKind.READ:
+    if conflict is ConflictKind.READ:
         message = f"{noun} {first}{names} writes {element} while {noun} {second} reads it"
     else:
-        message = f"{noun}s {first} and {second}{names} {clash.value} {element}"
+        message = f"{noun}s {first} and {second}{names} {conflict.value} {element}"
     is_doubtful = True
     if root.scope == FRAGMENT:
-        message += ", so each thread that holds a copy of it may get only its own share"
-    elif found.excuse:
-        message += f", {found.excuse.value}"
+        message += ", so each thread that holds a copy of it may get only its own part"
+    elif found.benign_reason:
+        message += f", {found.benign_reason.value}"
     elif not found.witness.is_sure:
         message += " for typical arguments"
     elif found.needs_two:
         message += f", unless only one {noun} gets here"
     else:  # The last lane wins, as the last iteration would.
-        is_doubtful = axis.level is Level.VECTOR and clash is ConflictKind.WRITES
+        is_doubtful = axis.level is Level.VECTOR and conflict is ConflictKind.WRITES
     labels, subject = _axis_label(axis), root.name
-    if other is not write and clash is not ConflictKind.UPDATE:
+    if other is not write and conflict is not ConflictKind.UPDATE:
         labels = (*label(other.access.span, f"{noun} {second} {other.access.mode.value} it here"), *labels)
         subject += f" against {re.sub('#.*', '', other.access.span.text)}"
     severity = Severity.WARNING if is_doubtful else None
@@ -113,30 +113,30 @@ def _listed(items: Sequence[str]) -> str:
 
 
 def _axis_label(axis: ParallelAxis) -> tuple[Label, ...]:
-    return label(axis.site.node.span, f"the {_WORKERS[axis.level]}s run side by side")
+    return label(axis.site.node.span, f"the {_WORKERS[axis.level]}s run concurrently")
 
 
 def _cure(found: Race, facts: Facts) -> str:
-    clash, axis, write = found[:3]
+    conflict, axis, write = found[:3]
     root, name, noun = _root(write), axis.var.name, _WORKERS[axis.level]
     binder = facts.bindings.binder(root)
     worker = symbol_of(axis, write.context)
     is_ignored = worker not in write.leaves
-    if clash is ConflictKind.READ:
+    if conflict is ConflictKind.READ:
         if axis.level is Level.THREAD and not statement_of(write.access.site).holds(found.other.access.site):
             return "put a barrier between the write and the read: the compiler inserts them for shared memory only"
         serial = "" if axis.tag else f", or make the loop over `{name}` serial"
         return f"read from one buffer and write to another{serial}"
-    if clash is ConflictKind.UPDATE and axis.level is Level.THREAD and not axis.site.holds(write.access.site):
+    if conflict is ConflictKind.UPDATE and axis.level is Level.THREAD and not axis.site.holds(write.access.site):
         return f"every thread runs this line: move it into the loop over `{name}`, under `if {name} == 0`"
     if (
         axis.level is Level.THREAD
         and isinstance(axis.site.node, Launch)
         and is_ignored
-        and clash is ConflictKind.UPDATE
+        and conflict is ConflictKind.UPDATE
     ):
         return "every thread runs this line: put it in `for _ in T.Parallel(1)`, or use `T.atomic_add` to sum over them"
-    if clash is ConflictKind.UPDATE:
+    if conflict is ConflictKind.UPDATE:
         return _update_cure(axis, write, facts)
     if axis.level is Level.CPU and binder and isinstance(binder.node, Alloc) and is_ignored:
         return f"allocate `{root.name}` inside the parallel loop, so that each iteration has its own"
@@ -155,7 +155,7 @@ def _update_cure(axis: ParallelAxis, write: ResolvedAccess, facts: Facts) -> str
     if facts.semantics.has_tile_loops:
         return "use an atomic such as `T.atomic_add`, or reduce first and store the result once"
     if any(each.kind == "reduce" for block in write.access.site.inside(Block) for each in block.node.axes):
-        return f"only `threadIdx` can share out a reduction axis: make `{name}` serial, or split it with `rfactor`"
+        return f"only `threadIdx` can distribute a reduction axis: make `{name}` serial, or split it with `rfactor`"
     return f"make the loop over `{name}` serial, or keep one partial result for each {_WORKERS[axis.level]}"
 
 

@@ -50,10 +50,10 @@ def lost_update(facts: Facts) -> Iterator[Finding]:
     """An assignment in a loop or branch does not change the name outside it.
 
     A plain name is not a variable in most dialects. Assigning to it again binds a new name that ends with the loop's
-    turn or the branch, so a sum stays 0. Where the name holds a Python number, TileLang applies the assignment once
-    while it builds the kernel, however often the loop or branch runs.
+    iteration or the branch, so a sum stays 0. Where the name holds a Python number, TileLang applies the assignment
+    once while it builds the kernel, however often the loop or branch runs.
 
-    It is a warning where the new value is used in its own turn and only fails to reach the next.
+    It is a warning where the new value is used in its own iteration and only fails to reach the next.
 
     Faulty:
         @T.prim_func
@@ -81,7 +81,7 @@ def lost_update(facts: Facts) -> Iterator[Finding]:
             if not rebinding.in_loop:
                 cure = f"bind `{name}` once with `T.if_then_else(condition, new, old)`, or {cure}"
             elif severity is Severity.WARNING:
-                cure += "; if the value is for this turn alone, give it a name of its own"
+                cure += "; if the value is for this iteration alone, give it a name of its own"
             fix = FixRequest("make-mutable", (facts, rebinding))
             yield Finding(rebinding.span, _describe_loss(rebinding), cure, labels, severity, fix)
 
@@ -96,13 +96,13 @@ def loss(rebinding: Rebinding, facts: Facts) -> Severity | None:
         return None
     if rebinding.is_update and not rebinding.is_read:
         return Severity.ERROR
-    # A value that its own turn never reads can only be meant for the next one.
+    # A value that its own iteration never reads can only be meant for the next one.
     meant_to_carry = rebinding.is_update or not (rebinding.is_read or rebinding.name.startswith("_"))
-    return Severity.WARNING if meant_to_carry and _has_next_turn(rebinding, facts) else None
+    return Severity.WARNING if meant_to_carry and _has_next_iteration(rebinding, facts) else None
 
 
-def _has_next_turn(rebinding: Rebinding, facts: Facts) -> bool:
-    """Whether a loop whose turns run in order lies between the two bindings."""
+def _has_next_iteration(rebinding: Rebinding, facts: Facts) -> bool:
+    """Whether a loop whose iterations run in order lies between the two bindings."""
     within, span = rebinding.within, rebinding.span
     assert within is not None
     # A value that the compiler folds leaves no `Let`, so the loops are found by their place in the text.
@@ -123,7 +123,7 @@ def _describe_loss(rebinding: Rebinding) -> str:
         return f"`{name}` is a Python value, so this assignment happens once, while the kernel is built, {regardless}"
     if not rebinding.in_loop:
         return f"this binds a new `{name}` that ends with its scope, so the outer `{name}` does not change"
-    return f"this binds a new `{name}` that ends with each turn of the loop, so the outer `{name}` does not change"
+    return f"this binds a new `{name}` that ends with each iteration, so the outer `{name}` does not change"
 
 
 def _make_mutable(rebinding: Rebinding, facts: Facts) -> str:
@@ -141,7 +141,7 @@ def variable_allocator(declared: Span, facts: Facts) -> str | None:
     if facts.semantics.has_tile_loops:
         return "T.alloc_var"
     first = next((site for site in facts.sites(Let) if site.node.var.declared == declared), None)
-    # A block's own allocation needs a block; `T.decl_buffer` allocates anywhere else, once for each turn.
+    # A block's own allocation needs a block; `T.decl_buffer` allocates anywhere else, once for each iteration.
     if first and any(first.inside(Block)):
         return "T.sblock_alloc_buffer" if facts.semantics.has_sblock else "T.alloc_buffer"
     return None if facts.semantics.has_mutable_scalars else "T.decl_buffer"

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from minitir.analysis.divergence import Divergence, divergence
 from minitir.analysis.facts import Caused, Facts
-from minitir.analysis.races.synchronization import by_root, gpu_axes, has_parallel_axes
+from minitir.analysis.races.concurrency import has_parallel_axes
 from minitir.analysis.registry import rule
 from minitir.diagnostics.findings import Finding, Label, Severity, first_span, label
 from minitir.intrinsics import Reach, Sync
 from minitir.ir import MUTABLE_SCALAR, Call, For, If, Node, Opaque, Scope
 from minitir.ir.quoting import quote
 from minitir.model.accesses import Barrier, MemoryAccess, Mode
-from minitir.model.places import Level
+from minitir.model.places import Level, gpu_axes
 from minitir.model.sites import Site, statement_of
 
 
@@ -121,7 +121,7 @@ def unbound_thread(facts: Facts) -> Iterator[Finding]:
         if isinstance(call := access.site.node, Call) and call.op == "T.annotate_host_mapped_buffers"
     }
     nests: dict[Site[Node], list[tuple[MemoryAccess, MemoryAccess]]] = {}
-    for root, accesses in by_root(facts).items():
+    for root, accesses in facts.accesses_by_root.items():
         on_device = next((x for x in accesses if x.mode is not Mode.ADDRESS and gpu_axes(x.place.axes)), None)
         if on_device and root.scope != MUTABLE_SCALAR and root not in mapped:
             for access in filter(_is_on_host, accesses):

@@ -87,7 +87,7 @@ class Sanitizer:
             case Grid():
                 return self._grid(statement)
             case Barrier():
-                return (Invoke("pass_barrier"),)
+                return () if statement.is_missing else (Invoke("pass_barrier"),)
             case PerThread() if self._thread:
                 body = self._block(statement.body, raced, by_threads, in_loop)
                 return PerThread((Invoke("set_thread", (self._thread,)), *body)), _set_thread(ALL_THREADS)

@@ -124,6 +124,7 @@ class Storage:
     origin: Buffer | Var | None = None  # None for minitir's own scratch, which the sanitizer leaves alone.
     starts_set: bool = False  # Whether something is stored in all of it as soon as it is allocated.
     may_shrink: bool = False  # Whether the compiler would keep only the part that is in use at one time.
+    lacks_barriers: bool = False  # Whether it is shared memory for which the compiler is told to insert none.
     is_shrunk: bool = False
     has_copies: bool = False  # Whether a first axis was added, with an entry for each thread.
 
@@ -286,6 +287,7 @@ class Barrier(Stmt):
 
     check: Check | None = None
     by_warps: bool = False
+    is_missing: bool = False  # The kernel lacks it. The threads keep step, but the sanitizer sees no order.
 
 
 @dataclass(frozen=True, slots=True)

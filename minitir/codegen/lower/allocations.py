@@ -13,7 +13,8 @@ from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import memory, numbers
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
-from minitir.model.scopes import Group
+from minitir.model.ordering import has_implicit_barriers
+from minitir.model.scopes import SHARED, Group
 from minitir.model.storage import Storages
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None
     shape, space = memory.shape_of(lowering, buffer), _space(lowering, statement)
     storage = Storage(buffer.name, dtype, shape, space, _own_strides(lowering, buffer, shape), buffer)
     storage.may_shrink = statement.hoisted and lowering.semantics.compacts_allocations
+    storage.lacks_barriers = buffer.scope in SHARED and not has_implicit_barriers(buffer, lowering.model)
     lowering.buffers[buffer] = memory.whole(storage)
     is_scalar = buffer.scope == ir.MUTABLE_SCALAR
     contents = dict(buffer.attrs).get("contents")

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from minitir import ir
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
-from minitir.codegen.flat.nodes import Bounds, Check, Element, Failure, Space, Storage, Value
+from minitir.codegen.flat.nodes import Bounds, Check, Element, Fail, Failure, Storage, Value
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.findings import Label, label
 from minitir.diagnostics.phrases import counted
 from minitir.diagnostics.source import Span
+from minitir.model.guards import guards_accesses
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -103,6 +104,13 @@ def flat_element(
     return Element(storage, (index,), dtype, True, tuple(bounds), span)
 
 
+def require_inside(lowering: Lowering, element: Element) -> None:
+    """Checks the bounds of an element here, and not where it is accessed."""
+    for check, indices, shape in element.bounds:
+        with lowering.when(values.negate(values.every(*map(values.within, indices, shape)))):
+            lowering.emit(Fail(check, (*indices, *shape)))
+
+
 def declaration(origin: ir.Buffer | ir.Var | None) -> tuple[Label, ...]:
     return label(origin.span, f"`{origin.name}` is declared here") if origin else ()
 
@@ -143,10 +151,8 @@ def _offset_fits(
     return [Bounds(Check(span, explain), (place.flat_index(indices),), (integer(_INT32_LIMIT),))]
 
 
-def is_guarded(lowering: Lowering, buffer: ir.Buffer, span: Span) -> bool:
-    """TileLang makes a load from outside a global tensor give 0, and skips such a store."""
-    is_global = placement_of(lowering, buffer, span).storage.space is Space.GLOBAL
-    return is_global and lowering.semantics.guards_global_accesses
+def is_guarded(lowering: Lowering, buffer: ir.Buffer) -> bool:
+    return guards_accesses(lowering.context.site, buffer, lowering.model)
 
 
 def safe_value(lowering: Lowering, buffer: ir.Buffer) -> Value:
@@ -172,7 +178,7 @@ def subscript(
     computed = [lowering.index(index, index_lane) for index in written]
     indices = [from_the_end(lowering, index, size) for index, size in zip(computed, place.shape, strict=False)]
     indices += [values.remainder(lane, lanes) for _ in lane_axis(buffer)]
-    if is_guarded(lowering, buffer, span):
+    if is_guarded(lowering, buffer):
         indices = [lowering.reusable("index", index) for index in indices]
         varying = [(i, n) for i, n in zip(indices, place.shape, strict=True) if values.constant(i) is None]
         fixed = [(i, n) for i, n in zip(indices, place.shape, strict=True) if values.constant(i) is not None]

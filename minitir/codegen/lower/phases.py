@@ -1,4 +1,4 @@
-"""A kernel with `T.sync_grid`, as one launch for each stretch between them."""
+"""A kernel with `T.sync_grid`, as one launch for each phase between them."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ def lower(lowering: Lowering, body: ir.Body) -> None:
 
 def _statement(lowering: Lowering, statement: ir.Stmt, following: ir.Stmt | None) -> None:
     match statement:
-        case ir.Let():
+        case ir.Let() if statement.var not in lowering.model.operand_names:
             let(lowering, statement.var, statement.value)
         case ir.Alloc():
             allocations.allocate(lowering, statement, _sets(following, statement.buffer))

@@ -1,6 +1,6 @@
-"""The barriers that TVM and TileLang insert: between statements that may touch the same shared memory.
+"""Places barriers between statements that may touch the same element, where the model says that the compiler has them.
 
-They also order tile operations on global memory, whose elements the compilers keep with one thread and minitir may not.
+Distributed work gets them in any memory: the compiler may keep an element with one thread, where minitir does not.
 """
 
 from __future__ import annotations
@@ -36,16 +36,16 @@ class _Use(NamedTuple):
     storage: Storage
     is_write: bool
     is_atomic: bool
-    is_shared_out: bool
+    is_distributed: bool
     element: int  # Its `id`.
 
     def conflicts(self, other: _Use) -> bool:
         if self.storage is not other.storage or not (self.is_write or other.is_write):
             return False
-        is_shared_out = self.is_shared_out or other.is_shared_out
-        if (self.is_atomic and other.is_atomic) or (self == other and not is_shared_out):
+        is_distributed = self.is_distributed or other.is_distributed
+        if (self.is_atomic and other.is_atomic) or (self == other and not is_distributed):
             return False
-        return is_shared_out or self.storage.space is Space.SHARED
+        return is_distributed or self.storage.space is Space.SHARED
 
 
 _Uses = frozenset[_Use]
@@ -64,16 +64,19 @@ def with_barriers(body: Body, thread: Name) -> Body:
 
 
 def _uses(statement: Stmt) -> _Uses:
-    is_shared_out = isinstance(statement, ParallelFor | TileGemm) or (isinstance(statement, Write) and statement.once)
+    is_distributed = isinstance(statement, ParallelFor | TileGemm) or (isinstance(statement, Write) and statement.once)
     return frozenset(
-        _Use(element.storage, is_write, element.is_atomic, is_shared_out, id(element))
+        _Use(element.storage, is_write, element.is_atomic, is_distributed, id(element))
         for element, is_write in accesses(statement)
         if element.storage.space is not Space.PRIVATE
     )
 
 
-def _conflict(earlier: _Uses, later: _Uses) -> bool:
-    return any(one.conflicts(other) for one in earlier for other in later)
+def _barriers_between(earlier: _Uses, later: _Uses) -> tuple[Barrier, ...]:
+    """One if they conflict, and otherwise none."""
+    pairs = [(one, other) for one in earlier for other in later if one.conflicts(other)]
+    is_missing = all(a.storage.lacks_barriers and not (a.is_distributed or b.is_distributed) for a, b in pairs)
+    return (Barrier(is_missing=is_missing),) if pairs else ()
 
 
 def _sequence(body: Body, pending: _Uses, thread: Name) -> _Done:
@@ -81,9 +84,10 @@ def _sequence(body: Body, pending: _Uses, thread: Name) -> _Done:
     first, has_barrier = _NONE, False
     for statement in body:
         done = _statement(statement, thread)
-        if _conflict(pending, done.first):
-            made.append(Barrier())
-            pending, has_barrier = _NONE, True
+        for barrier in _barriers_between(pending, done.first):
+            made.append(barrier)
+            if not barrier.is_missing:
+                pending, has_barrier = _NONE, True
         made += done.body
         first = first if has_barrier else first | done.first
         pending = done.last if done.has_barrier else pending | done.last
@@ -97,7 +101,7 @@ def _statement(statement: Stmt, thread: Name) -> _Done:
             return _Done((statement,), _NONE, _NONE, True)
         case Serialized():
             return _Done((Barrier(), statement, Barrier()), _NONE, _NONE, True)
-        case If() if statement.otherwise or not _picks_one(statement.condition, thread) or _shares_out(statement):
+        case If() if statement.otherwise or not _picks_one(statement.condition, thread) or _distributes(statement):
             tested = _uses(header(statement))
             then, otherwise = (_sequence(arm, tested, thread) for arm in (statement.then, statement.otherwise))
             changed = If(statement.condition, then.body, otherwise.body)
@@ -113,13 +117,12 @@ def _loop(loop: Loop | While, thread: Name) -> _Done:
     done = _sequence(loop.body, tested, thread)
     last = done.last
     if jumps.leaves(loop.body, "break", "continue", "return"):
-        last = frozenset(use._replace(is_shared_out=use.is_shared_out or _shares_out(loop)) for use in _uses(loop))
-    body = (Barrier(), *done.body) if _conflict(last, done.first) else done.body
-    body = (*body, Barrier()) if _conflict(last, tested) else body
+        last = frozenset(use._replace(is_distributed=use.is_distributed or _distributes(loop)) for use in _uses(loop))
+    body = (*_barriers_between(last, done.first), *done.body, *_barriers_between(last, tested))
     return _Done((replace(loop, body=body),), tested | done.first, tested | last)
 
 
-def _shares_out(statement: Stmt) -> bool:
+def _distributes(statement: Stmt) -> bool:
     return holds(statement, ParallelFor, TileGemm, Allocate)
 
 

@@ -1,4 +1,4 @@
-"""Splits a block's code at each point where its threads meet."""
+"""Splits a block's code at each barrier, into regions that one thread after another can run."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class Lockstep:
             if isinstance(statement, AssignUniform) and not self._uniformity.varies(statement.value):
                 statement = Assign(statement.name, statement.value)
             is_own = isinstance(statement, Write) or not is_collective(statement)
-            group = warp_specialization.side_by_side(body[position:], self._uniformity)
+            group = warp_specialization.concurrent_branches(body[position:], self._uniformity)
             position += max(len(group), 1)
             if not group and is_own and self._uniformity.varies(statement):
                 segment.append(statement)
@@ -86,9 +86,9 @@ class Lockstep:
             case Write(once=True):
                 return (ParallelFor((), (), (statement,), is_disjoint=True),)
             case Barrier():
-                return (*self._all_arrive(statement, mask), Barrier())
+                return (*self._all_arrive(statement, mask), Barrier(is_missing=statement.is_missing))
             case ParallelFor() if varies(statement):
-                return self._dealt_out(statement, mask)
+                return self._distributed(statement, mask)
             case Shuffle(name=name, value=value, lane=lane):
                 held, source = Name(value.type, "offered", True), Name(Type.INT, "lane", True, low=0, high=WARP - 1)
                 cleared = (Assign(held, values.zero_of(value.type)), Assign(source, ZERO))
@@ -185,20 +185,20 @@ class Lockstep:
             Barrier(),
         )
 
-    def _dealt_out(self, spread: ParallelFor, mask: Value) -> Body:
-        """Its turns use what is a thread's own, so they go to the threads that take part, one after another."""
+    def _distributed(self, loop: ParallelFor, mask: Value) -> Body:
+        """Its iterations use private values, so they go round-robin to the threads that take part."""
         setup, rank, count = self._ranks(mask)
-        extents = [values.maximum(extent, ZERO) for extent in spread.extents]
+        extents = [values.maximum(extent, ZERO) for extent in loop.extents]
         total = values.product(extents)
         rounds = values.ceildiv(total, count)
-        turn = values.counter("round", rounds)
-        number = Name(Type.INT, "turn", low=0)
-        indices = map(Assign, spread.names, values.unravel(number, extents))
+        step = values.counter("round", rounds)
+        number = Name(Type.INT, "iteration", low=0)
+        indices = map(Assign, loop.names, values.unravel(number, extents))
         body = (
-            Assign(number, values.add(values.multiply(turn, count), rank)),
-            If(values.compare("<", number, total), (*indices, *spread.body)),
+            Assign(number, values.add(values.multiply(step, count), rank)),
+            If(values.compare("<", number, total), (*indices, *loop.body)),
         )
-        return (*setup, *_each(mask, [Loop(turn, ZERO, rounds, body)]))
+        return (*setup, *_each(mask, [Loop(step, ZERO, rounds, body)]))
 
     def _ranks(self, mask: Value) -> tuple[Body, Value, Value]:
         """Each thread's place among those that take part, and their number."""

@@ -64,13 +64,13 @@ class Uniformity:
 
     def varies(self, root: object) -> bool:
         """Whether each thread has to evaluate or run it by itself."""
-        is_shared_out = isinstance(root, ParallelFor)
+        is_distributed = isinstance(root, ParallelFor)
         for node in walk(root):
             if isinstance(node, Name) and node in self.varying:
                 return True
             if isinstance(node, Element | Allocate) and node.storage in self.varying:
                 return True
-            if not is_shared_out and (isinstance(node, Atomic | Extern) or _is_update_by_all(node)):
+            if not is_distributed and (isinstance(node, Atomic | Extern) or _is_update_by_all(node)):
                 return True
         return False
 

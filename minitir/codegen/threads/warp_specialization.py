@@ -27,7 +27,7 @@ def can_move_up(statement: Stmt) -> bool:
     return is_plain or (isinstance(statement, Allocate) and all(size.low == size.high for size in statement.shape))
 
 
-def side_by_side(body: Body, uniformity: Uniformity) -> Body:
+def concurrent_branches(body: Body, uniformity: Uniformity) -> Body:
     """The leading branches of `body`, and what stands between them, if some threads wait in the first."""
     if not (isinstance(first := body[0], If) and uniformity.varies(first.condition) and waits(first)):
         return ()

@@ -17,7 +17,7 @@ _ATOMIC = Effects(HANDLE, is_atomic=True)
 
 FAMILY.table(
     {
-        "atomic_or": row(_ATOMIC, updates="dst", operand=element),
+        "atomic_or": row(_ATOMIC._replace(is_unguarded=True), updates="dst", operand=element),
         "atomic_store": row(_ATOMIC, writes="dst", operand=element),
         "ldg32 lds32": row(Effects(UINT32), reads="src", operand=address),
         "ldg64 lds64": row(Effects(UINT32.with_lanes(2)), reads="src", operand=address),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from minitir.intrinsics.effects import Effects, Sync
+from minitir.intrinsics.effects import Effects, Sync, SyncEvent
 from minitir.intrinsics.operands import address, element, perhaps, row, type_of
-from minitir.intrinsics.registry import Family
+from minitir.intrinsics.registry import Entry, Family
 from minitir.ir.build import integer_value
 from minitir.ir.dtypes import BOOL, HANDLE, INT32, UINT32, UINT64, VOID, DType
 from minitir.ir.nodes import Argument, HostValue
@@ -13,9 +13,13 @@ from minitir.targets.compilers import Compiler
 FAMILY = Family()
 intrinsic = FAMILY.intrinsic
 
-_FENCE = Effects(HANDLE, sync=Sync.FENCE)
-_BARRIER = Effects(HANDLE, sync=Sync.NAMED)
+_FENCE = Effects(sync=Sync.FENCE, event=SyncEvent.FENCE)
 _LANES = Effects(sync=Sync.NAMED, is_thread_dependent=True)
+
+
+def _on_mbarrier(dtype: DType, event: SyncEvent | None = None, names: str = "mbarrier barrier_id") -> Entry:
+    return row(Effects(dtype, sync=Sync.NAMED, event=event), addresses=names, operand=element)
+
 
 FAMILY.table(
     {
@@ -23,32 +27,30 @@ FAMILY.table(
         "sync_grid sync_global": row(Effects(HANDLE, sync=Sync.GRID)),
         "cluster_sync cluster_arrive cluster_arrive_relaxed cluster_wait": row(Effects(sync=Sync.CLUSTER)),
         "syncthreads_and syncthreads_or syncthreads_count": row(Effects(INT32, sync=Sync.BLOCK)),
-        "warpgroup_arrive warpgroup_commit_batch warpgroup_wait wait_wgmma": row(Effects(HANDLE, sync=Sync.WARP_GROUP)),
+        "warpgroup_arrive": row(Effects(HANDLE, sync=Sync.WARP_GROUP, event=SyncEvent.FENCE)),
+        "warpgroup_commit_batch": row(Effects(HANDLE, sync=Sync.WARP_GROUP, event=SyncEvent.COMMIT)),
+        "warpgroup_wait wait_wgmma": row(Effects(HANDLE, sync=Sync.WARP_GROUP, event=SyncEvent.WAIT_GROUP)),
         # Barrier objects. The compiler initialises them, and their own state is never data.
-        "barrier_wait mbarrier_wait_parity mbarrier_expect_tx ptx_arrive_cluster_barrier": row(
-            _BARRIER, addresses="mbarrier barrier_id", operand=element
-        ),
-        "barrier_arrive mbarrier_arrive mbarrier_arrive_expect_tx": row(
-            Effects(sync=Sync.NAMED), addresses="mbarrier barrier_id", operand=element
-        ),
-        "ptx_arrive_barrier ptx_arrive_barrier_expect_tx ptx_wait_barrier": row(
-            Effects(sync=Sync.NAMED), addresses="barrier_id", operand=element
-        ),
-        "ptx_cp_async_barrier ptx_init_barrier_thread_count": row(
-            Effects(sync=Sync.NAMED), addresses="barrier_id", operand=element
-        ),
-        "cp_async_barrier_noinc": row(_BARRIER, addresses="barrier barrier_id", operand=element),
+        "barrier_wait mbarrier_wait_parity": _on_mbarrier(HANDLE, SyncEvent.WAIT),
+        "barrier_arrive mbarrier_arrive mbarrier_arrive_expect_tx": _on_mbarrier(VOID, SyncEvent.ARRIVE),
+        "ptx_arrive_barrier ptx_arrive_barrier_expect_tx": _on_mbarrier(VOID, SyncEvent.ARRIVE, "barrier_id"),
+        "cp_async_barrier_noinc": _on_mbarrier(HANDLE, SyncEvent.ARRIVE, "barrier barrier_id"),
+        "mbarrier_expect_tx ptx_arrive_cluster_barrier": _on_mbarrier(HANDLE, None, "mbarrier"),
+        "ptx_wait_barrier ptx_cp_async_barrier ptx_init_barrier_thread_count": _on_mbarrier(VOID, None, "barrier_id"),
         "tcgen05_mma_arrive": row(Effects(sync=Sync.NAMED), addresses="mbar mbar_ptr", operand=element),
-        "named_barrier_arrive": row(_BARRIER),
+        "named_barrier_arrive": row(Effects(HANDLE, sync=Sync.NAMED)),
         "create_barriers": row(Effects(has_hidden_state=True)),
         "create_list_of_mbarrier": row(Effects(HANDLE, has_hidden_state=True)),
         "get_mbarrier": row(Effects(HANDLE)),
         "tvm_global_barrier_kinit": row(Effects(HANDLE, has_hidden_state=True)),
         # Fences
-        "fence_proxy_async ptx_fence_barrier_init tma_store_arrive tma_store_wait": row(_FENCE),
-        "ptx_commit_group ptx_wait_group pdl_sync pdl_trigger": row(Effects(sync=Sync.FENCE)),
-        "tcgen05_before_thread_sync tcgen05_after_thread_sync": row(Effects(sync=Sync.FENCE)),
-        "warpgroup_fence_operand": row(Effects(sync=Sync.FENCE), addresses="buffer_or_ptr", operand=address),
+        "fence_proxy_async ptx_fence_barrier_init": row(_FENCE._replace(dtype=HANDLE)),
+        "pdl_sync pdl_trigger tcgen05_before_thread_sync tcgen05_after_thread_sync": row(_FENCE),
+        "warpgroup_fence_operand": row(_FENCE, addresses="buffer_or_ptr", operand=address),
+        "tma_store_arrive": row(Effects(HANDLE, sync=Sync.FENCE, event=SyncEvent.COMMIT)),
+        "tma_store_wait": row(Effects(HANDLE, sync=Sync.FENCE, event=SyncEvent.WAIT_GROUP)),
+        "ptx_commit_group": row(_FENCE._replace(event=SyncEvent.COMMIT)),
+        "ptx_wait_group": row(_FENCE._replace(event=SyncEvent.WAIT_GROUP)),
         # Exchanges between lanes
         "tvm_warp_shuffle tvm_warp_shuffle_up tvm_warp_shuffle_down tvm_warp_shuffle_xor": row(_LANES, like="value"),
         "warp_reduce_sum warp_reduce_max warp_reduce_min warp_reduce_bitand warp_reduce_bitor": row(

@@ -12,20 +12,17 @@ from minitir.codegen.flat.nodes import Check, Element, Failure, Space, Storage, 
 from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import launches, memory, regions
 from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.intrinsics import SyncEvent
 from minitir.ir.dtypes import INT64
+from minitir.model.scopes import MBARRIER
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
 
 _NAMED_BARRIERS = 16
-_FENCES = (
-    "fence_proxy_async ptx_fence_barrier_init tma_store_arrive tma_store_wait ptx_commit_group ptx_wait_group pdl_sync"
-    " pdl_trigger tcgen05_before_thread_sync tcgen05_after_thread_sync warpgroup_fence_operand warpgroup_arrive"
-    " warpgroup_commit_batch warpgroup_wait wait_wgmma mbarrier_expect_tx deallocate_tmem"
-)
 
 
-@lowers(_FENCES)
+@lowers("mbarrier_expect_tx deallocate_tmem", SyncEvent.FENCE, SyncEvent.COMMIT, SyncEvent.WAIT_GROUP)
 def _fence(at: Invocation) -> None:
     """Nothing is under way that it could wait for."""
 
@@ -109,7 +106,7 @@ def _wait(at: Invocation, is_blocked: Value) -> None:
 
 def start(lowering: Lowering, buffer: ir.Buffer) -> None:
     """An `mbarrier` holds how many arrivals it has seen, and its phase is that over how many it expects."""
-    if buffer.scope == "shared.barrier" and lowering.context.threads:
+    if buffer.scope == MBARRIER and lowering.context.threads:
         storage = lowering.buffers[buffer].storage
         storage.origin, storage.dtype = None, INT64
         lowering.buffers[buffer] = memory.whole(storage)
@@ -120,7 +117,7 @@ def start(lowering: Lowering, buffer: ir.Buffer) -> None:
 def _barrier(at: Invocation, given: ir.Argument, is_common: bool = False) -> tuple[Element, Value]:
     """The count of arrivals, and how many make a phase. If `is_common`, all threads have to name the same barrier."""
     selected = regions.as_region(at.lowering, given)
-    if selected is None or selected.buffer.scope != "shared.barrier" or at.optional("cta_id") is not None:
+    if selected is None or selected.buffer.scope != MBARRIER or at.optional("cta_id") is not None:
         at.refuse("can only run on a barrier from `T.alloc_barrier`, in its own block")
     bind = partial(at.lowering.agreed, span=at.call.span) if is_common else at.lowering.bind
     tile = regions.region(at.lowering, selected, bind)
@@ -136,7 +133,7 @@ def _barrier(at: Invocation, given: ir.Argument, is_common: bool = False) -> tup
 _BARRIER = ("mbarrier", "barrier_id", "barrier", "mbar", "mbar_ptr")
 
 
-@lowers("barrier_arrive mbarrier_arrive mbarrier_arrive_expect_tx ptx_arrive_barrier cp_async_barrier_noinc")
+@lowers(SyncEvent.ARRIVE)
 def _arrive(at: Invocation) -> None:
     together(at)
     arrivals, _ = _barrier(at, at.argument(*_BARRIER))
@@ -156,7 +153,7 @@ def _arrive_after_product(at: Invocation) -> None:
     arrive_once(at, at.argument(*_BARRIER))
 
 
-@lowers("barrier_wait mbarrier_wait_parity")
+@lowers(SyncEvent.WAIT)
 def _wait_for_phase(at: Invocation) -> None:
     together(at)
     arrivals, expected = _barrier(at, at.argument(*_BARRIER))

@@ -8,7 +8,7 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.flat.values import ONE, ZERO
-from minitir.codegen.lower import expressions, numbers, pointers, regions
+from minitir.codegen.lower import expressions, memory, numbers, pointers, regions
 from minitir.codegen.lower.calls import barriers, tiles
 from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
 from minitir.codegen.lower.regions import Tile
@@ -33,9 +33,7 @@ def _require_inside(at: Invocation, tile: Tile) -> None:
     """The product itself has no checks, so its two far corners are checked first."""
     rows, columns = _matrix(at, tile)
     for corner in ((ZERO, ZERO), (values.subtract(rows, ONE), values.subtract(columns, ONE))):
-        for check, indices, shape in _entry(at, tile, *corner, known_inside=False).bounds:
-            with at.lowering.when(values.negate(values.every(*map(values.within, indices, shape)))):
-                at.lowering.emit(flat.Fail(check, (*indices, *shape)))
+        memory.require_inside(at.lowering, _entry(at, tile, *corner, known_inside=False))
 
 
 @lowers_tile_op(Gemm)

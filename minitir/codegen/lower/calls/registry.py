@@ -1,15 +1,15 @@
-"""How a family says what an intrinsic means."""
+"""The table of the handlers that lower intrinsics."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias, TypeVar, cast
 
 from minitir import ir
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import numbers
 from minitir.diagnostics.faults import CannotRun
-from minitir.intrinsics import TileOp
+from minitir.intrinsics import SyncEvent, TileOp
 
 if TYPE_CHECKING:
     from minitir.codegen.lower.lowering import Lowering
@@ -20,6 +20,7 @@ class Invocation(NamedTuple):
     call: ir.Call
     given: Mapping[str, ir.Argument]  # By the names of the real parameters.
     lane: Value  # The lane of the result that is wanted.
+    operation: TileOp | None = None
 
     @property
     def name(self) -> str:
@@ -63,21 +64,22 @@ class Invocation(NamedTuple):
 
 
 Handler: TypeAlias = Callable[[Invocation], Value | None]
-HANDLERS: dict[str, Handler] = {}
-TILE_HANDLERS: dict[type, Callable[[Invocation, Any], None]] = {}
+HANDLERS: dict[object, Handler] = {}  # By name, by synchronization event, or by type of tile operation.
 Op = TypeVar("Op", bound=TileOp)
 
 
-def lowers(names: str) -> Callable[[Handler], Handler]:
-    """Enter a handler under names without their `T.`, given as one string with spaces. Its result is exact."""
+def lowers(*keys: str | SyncEvent) -> Callable[[Handler], Handler]:
+    """Enter a handler for events, or for names without their `T.`, in a string with spaces. Its result is exact."""
 
     def enter(handler: Handler) -> Handler:
-        HANDLERS.update({name if name.startswith("Buffer.") else f"T.{name}": handler for name in names.split()})
+        names = (name for key in keys if isinstance(key, str) for name in key.split())
+        HANDLERS.update({name if name.startswith("Buffer.") else f"T.{name}": handler for name in names})
+        HANDLERS.update({key: handler for key in keys if isinstance(key, SyncEvent)})
         return handler
 
     return enter
 
 
 def lowers_tile_op(kind: type[Op]) -> Callable[[Callable[[Invocation, Op], None]], None]:
-    """Enter the handler of every intrinsic that is declared as this kind of tile operation."""
-    return lambda handler: TILE_HANDLERS.update({kind: handler})
+    """Enter the handler of every intrinsic that is declared as this type of tile operation."""
+    return lambda handler: HANDLERS.update({kind: lambda at: handler(at, cast(Op, at.operation))})

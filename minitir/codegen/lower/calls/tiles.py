@@ -16,6 +16,7 @@ from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile
 from minitir.codegen.lower.regions import Tile
 from minitir.intrinsics.tile_ops import Copy, Fill, Transpose
 from minitir.model.accesses import corner_shape
+from minitir.model.guards import clips_axis
 from minitir.model.tiles import source_leads
 
 if TYPE_CHECKING:
@@ -46,8 +47,10 @@ def _stretched(tile: Tile, other: Tile) -> Tile:
 
 
 @contextmanager
-def inside(lowering: Lowering, tiles: Sequence[Tile], shared: bool) -> Iterator[list[Value]]:
+def inside(lowering: Lowering, tiles: Sequence[Tile], shared: bool, copy: Copy | None = None) -> Iterator[list[Value]]:
     """Loops over the offsets at which each of `tiles`, which have one shape, is inside its buffer."""
+    for tile in tiles if lowering.checked else ():
+        _require_guards(lowering, tile, tiles, copy)
     lows, highs = [ZERO] * len(tiles[0].shape), tiles[0].shape
     conditions = []
     for tile in tiles:
@@ -63,6 +66,26 @@ def inside(lowering: Lowering, tiles: Sequence[Tile], shared: bool) -> Iterator[
     counts = [lowering.bind("count", values.subtract(high, low)) for low, high in zip(lows, highs, strict=True)]
     with lowering.when(values.every(*conditions)), lowering.nest(counts, shared=shared) as indices:
         yield list(map(values.add, lows, indices))
+
+
+def _require_guards(lowering: Lowering, tile: Tile, operands: Sequence[Tile], copy: Copy | None) -> None:
+    """Stops the run if the tile leaves its buffer on an axis for which the compiler adds no bounds test."""
+    is_guarded = memory.is_guarded(lowering, tile.buffer)
+    tested = [
+        clips_axis(copy, extent == ONE) or (is_guarded and (extent != ONE or values.constant(start) is None))
+        for start, extent in zip(tile.starts, tile.extents, strict=True)
+    ]
+    if all(tested):
+        return
+    verb = "writes" if tile is operands[-1] else "reads"
+    lasts = [values.subtract(end, ONE) for end in map(values.add, tile.starts, tile.extents)]
+    # An element is accessed at all only if it passes the tests on the other axes.
+    is_reached = [values.compare(">", extent, ZERO) for extent in tile.extents]
+    is_reached += [values.within(x, n) for x, n, has in zip(tile.starts, tile.place.shape, tested, strict=True) if has]
+    for corner in tile.starts, lasts:
+        indices = [start if has else index for start, index, has in zip(tile.starts, corner, tested, strict=True)]
+        with lowering.when(values.every(*is_reached)):
+            memory.require_inside(lowering, memory.element(lowering, tile.buffer, indices, tile.span, verb))
 
 
 def _is_whole(tile: Tile) -> Value:
@@ -86,18 +109,18 @@ def _copy(at: Invocation, copy: Copy) -> None:
         return
     source, target = paired(at, *regions.tiles(lowering, at.call, *given))
     shared = regions.are_common(source, target)
-    with lowering.when(values.negate(_is_whole(source))), inside(lowering, [target], shared) as offsets:
+    with lowering.when(values.negate(_is_whole(source))), inside(lowering, [target], shared, copy) as offsets:
         is_outside = values.negate(values.every(*map(values.within, source.indices(offsets), source.place.shape)))
         with lowering.when(is_outside):
             padding = numbers.convert(memory.safe_value(lowering, source.buffer), source.dtype, target.dtype)
             lowering.emit(flat.Write(target.at(lowering, offsets, "writes", known_inside=True), padding))
-    with inside(lowering, [source, target], shared) as offsets:
+    with inside(lowering, [source, target], shared, copy) as offsets:
         value = converted(lowering, source.at(lowering, offsets, "reads", known_inside=True), target.dtype)
         lowering.emit(flat.Write(target.at(lowering, offsets, "writes", known_inside=True), value))
 
 
 def fill(lowering: Lowering, tile: Tile, value: Value) -> None:
-    is_guarded = memory.is_guarded(lowering, tile.buffer, tile.span)
+    is_guarded = memory.is_guarded(lowering, tile.buffer)
     shared = not tile.is_private
     with inside(lowering, [tile], shared) if is_guarded else lowering.nest(tile.shape, shared=shared) as offsets:
         lowering.emit(flat.Write(tile.at(lowering, offsets, "writes", known_inside=is_guarded), value))
@@ -128,8 +151,6 @@ def _transpose(at: Invocation, transpose: Transpose) -> None:
 
 def _guarded(lowering: Lowering, tile: Tile, offsets: Sequence[Value], verb: str) -> tuple[Element, Value]:
     """An element, and the condition under which it is touched at all."""
-    if not memory.is_guarded(lowering, tile.buffer, tile.span):
-        return tile.at(lowering, offsets, verb), values.TRUE
     is_inside = values.every(*map(values.within, tile.indices(offsets), tile.place.shape))
     return tile.at(lowering, offsets, verb, known_inside=True), is_inside
 

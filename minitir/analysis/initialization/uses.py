@@ -1,15 +1,17 @@
-"""Where a value that was read is put to use, past the lets, stores and copies that only move it.
+"""The uses of a value that was read: its def-use chains, through the lets, stores and copies that only move it.
 
-A trail is sure: if its facts hold, the value does get there. One that cannot be followed, into a later turn of a loop
-or to another thread, is left out.
+If the path condition of a chain holds, the value does reach its end. A chain that cannot be followed, into a later
+iteration or to another thread, is left out.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from minitir.analysis.facts import Facts
 from minitir.analysis.footprints import is_inside, iterations, may_touch
+from minitir.analysis.initialization.history import History, is_shuffle
 from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import FALSE, TRUE, Condition, Term, all_of, conjuncts
 from minitir.arith.witnesses import Fact
@@ -20,59 +22,51 @@ from minitir.model.accesses import Element, MemoryAccess, Mode
 from minitir.model.sites import Site
 from minitir.targets.architectures import WARP
 
-if TYPE_CHECKING:
-    from minitir.analysis.facts import Facts
-    from minitir.analysis.initialization.search import History
-
 _MAX_STEPS = 256
 # Where a broadcast has its source lane, which the width follows.
 _BROADCASTS = {"T.shfl_sync": 1, "T.tvm_warp_shuffle": 2, "T.cuda.__shfl_sync": 2}
 
 
-class Trail(NamedTuple):
+class UseChain(NamedTuple):
     facts: tuple[Fact, ...]
     is_intact: bool = True  # Nothing has been computed from the value on the way.
     is_result: bool = False  # It ends in an argument of the kernel, and stays there.
 
-    def given(self, condition: Condition) -> Trail:
+    def given(self, condition: Condition) -> UseChain:
         return self._replace(facts=self.facts + tuple(Fact(part, "guard") for part in conjuncts(condition)))
 
-    def entering(self, facts: Sequence[Fact]) -> Trail:
+    def entering(self, facts: Sequence[Fact]) -> UseChain:
         return self._replace(facts=self.facts + tuple(fact for fact in facts if fact not in self.facts))
 
 
-def is_shuffle(node: Node) -> bool:
-    return isinstance(node, Call) and ("shfl" in node.op or "_shuffle" in node.op)
-
-
-class Consumers:
+class Uses:
     """Arithmetic is a use, except on `padding`: whole tiles are computed on, and the padding is dropped afterwards."""
 
     def __init__(self, facts: Facts, history: History, padding: bool) -> None:
         self._facts, self._history, self._padding = facts, history, padding
         self._steps = _MAX_STEPS
 
-    def of(self, read: MemoryAccess, visit: Element, trail: Trail) -> Iterator[Trail]:
-        trail = trail.entering(visit.context.facts)
+    def of(self, read: MemoryAccess, touched: Element, chain: UseChain) -> Iterator[UseChain]:
+        chain = chain.entering(touched.context.facts)
         call = read.site.node
         if not isinstance(call, Call):
-            yield from self._of_value(read.site, trail)
+            yield from self._of_value(read.site, chain)
             return
         target = next((x for x in read.siblings if x.mode is Mode.WRITE), None)
         is_move = isinstance(read.operation, Copy) and not read.is_atomic
         if target is None or target.operand is read.operand or not (is_move or self._padding):
-            yield trail
-        elif (image := _image(read, visit.indices, target)) is None:
-            yield from () if is_move else (trail,)
+            yield chain
+        elif (image := _image(read, touched.indices, target)) is None:
+            yield from () if is_move else (chain,)
         else:
-            yield from self._of_write(target, image, trail._replace(is_intact=trail.is_intact and is_move))
+            yield from self._of_write(target, image, chain._replace(is_intact=chain.is_intact and is_move))
 
     def _step(self) -> None:
         self._steps -= 1
         if self._steps < 0:
             raise Exhausted(f"the value is passed on more than {_MAX_STEPS} times")
 
-    def _of_value(self, site: Site[Node], trail: Trail) -> Iterator[Trail]:
+    def _of_value(self, site: Site[Node], chain: UseChain) -> Iterator[UseChain]:
         self._step()
         for outer, field in site.ancestors():
             match node := outer.node:
@@ -80,18 +74,18 @@ class Consumers:
                     continue
                 case Let():
                     for use in self._facts.bindings.var_uses.get(node.var, ()):
-                        yield from self._of_value(use, trail.entering(self._facts.flow.place_of(use).context.facts))
-                case Store() if field == "value" and (trail.is_intact or self._padding):
+                        yield from self._of_value(use, chain.entering(self._facts.flow.place_of(use).context.facts))
+                case Store() if field == "value" and (chain.is_intact or self._padding):
                     write = self._history.write_at(outer)
                     if write and write.element:
-                        yield from self._of_write(write, write.element.indices, trail)
+                        yield from self._of_write(write, write.element.indices, chain)
                 case Call() if is_shuffle(node):
-                    yield trail.given(self._is_source_lane(outer, node)) if self._padding else trail
+                    yield chain.given(self._is_source_lane(outer, node)) if self._padding else chain
                 case Binary() | Unary() | Call() if self._only_computes(outer):
-                    trail = trail._replace(is_intact=False)
+                    chain = chain._replace(is_intact=False)
                     continue
                 case _:
-                    yield trail
+                    yield chain
             return
 
     def _only_computes(self, site: Site[Any]) -> bool:
@@ -112,30 +106,30 @@ class Consumers:
             return FALSE
         return (place.thread_number() % size).equals(place.context.term(lane) % size)
 
-    def _of_write(self, write: MemoryAccess, indices: Sequence[Term], trail: Trail) -> Iterator[Trail]:
+    def _of_write(self, write: MemoryAccess, indices: Sequence[Term], chain: UseChain) -> Iterator[UseChain]:
         """The uses of what `write` puts at `indices` of its buffer."""
         self._step()
         root = write.root
         if root is None or write.buffer is None:
-            yield trail
+            yield chain
             return
         if self._padding:  # Past the end, a store is dropped or is a fault of another kind.
-            trail = trail.given(is_inside(indices, write.buffer, write.context))
+            chain = chain.given(is_inside(indices, write.buffer, write.context))
         binder = self._facts.bindings.binder(root)
         if binder is None or not isinstance(binder.node, Alloc):
             is_last = not any(x.site.order > write.site.order for x in self._history.writes(root))
-            yield trail._replace(is_result=is_last)
+            yield chain._replace(is_result=is_last)
             return
         for read in self._history.reads(root):
-            visit = read.element if read.site.order >= write.site.end and read.buffer == write.buffer else None
-            if visit is None or (read.effects and read.effects.is_hint):
+            touched = read.element if read.site.order >= write.site.end and read.buffer == write.buffer else None
+            if touched is None or (read.effects and read.effects.is_hint):
                 continue
-            arrives = all_of(ours.equals(theirs) for ours, theirs in zip(indices, visit.indices, strict=True))
+            arrives = all_of(ours.equals(theirs) for ours, theirs in zip(indices, touched.indices, strict=True))
             if arrives is not FALSE and (survives := self._survives(write, indices, read)) is not FALSE:
-                yield from self.of(read, visit, trail.given(arrives & survives))
+                yield from self.of(read, touched, chain.given(arrives & survives))
 
     def _survives(self, write: MemoryAccess, indices: Sequence[Term], read: MemoryAccess) -> Condition:
-        """That nothing replaces the element between the two, in one turn of the loops around both."""
+        """That nothing replaces the element between the two, in one iteration of the loops around both."""
         assert write.root is not None
         common = iterations(write.context) & iterations(read.context)
         start, stop = _branch(write.site, read.site).order, _branch(read.site, write.site).end

@@ -1,0 +1,89 @@
+"""What may order the accesses of parallel workers: barriers that are written or inserted, atomics and unknown code.
+
+It is an over-approximation. Where it finds nothing between two accesses, neither happens before the other.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+
+from minitir.intrinsics import Sync
+from minitir.ir import Block, Buffer, Call, Evaluate, FunctionCall, Node, Opaque, While
+from minitir.model.accesses import MemoryAccess
+from minitir.model.kernel import Model
+from minitir.model.places import Level
+from minitir.model.scopes import GLOBAL, SHARED
+from minitir.model.sites import Site, statement_of
+
+
+def has_implicit_barriers(buffer: Buffer, model: Model) -> bool:
+    """Whether the compiler puts a barrier between two statements that may touch the same element of `buffer`."""
+    return buffer.scope in SHARED and model.semantics.inserts_barriers
+
+
+def _is_unobserved(access: MemoryAccess) -> bool:
+    """Whether it is an atomic whose result is dropped, so that the worker learns nothing from it."""
+    return access.is_atomic and access.site.parent is not None and isinstance(access.site.parent.node, Evaluate)
+
+
+class SiteSet:
+    """Answers whether one of its sites lies in a range of the kernel's text."""
+
+    def __init__(self, sites: Sequence[Site[Node]]) -> None:
+        self._orders = sorted(site.order for site in sites)
+
+    def any_in(self, first: Site[Node], last: Site[Node] | None = None) -> bool:
+        return bisect_left(self._orders, first.order) < bisect_left(self._orders, max(first.end, (last or first).end))
+
+
+class Ordering:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._accesses = model.accesses_by_root
+
+    def barriers(self, level: Level) -> SiteSet:
+        """What may make the workers of a level wait for each other."""
+        return self._block_barriers if level in (Level.THREAD, Level.TILE) else self._grid_barriers
+
+    @cached_property
+    def _unknown_calls(self) -> list[Site[Node]]:
+        model = self._model
+        unmodelled = [site for site in model.sites(Call) if site not in model.effects]
+        return [*unmodelled, *model.sites(Opaque), *model.sites(FunctionCall)]
+
+    @cached_property
+    def locks(self) -> SiteSet:
+        """What may be a lock: text that was not understood, and a `while` that polls."""
+        model = self._model
+        if not model.sites(While):
+            return SiteSet(self._unknown_calls)
+        loads = [x.site for root, group in self._accesses.items() if root.scope == GLOBAL for x in group]
+        calls = [site for site, effects in model.effects.items() if effects.is_atomic or effects.has_hidden_state]
+        polls = [site for site in (*loads, *calls) if isinstance(statement_of(site).node, While)]
+        return SiteSet([*self._unknown_calls, *polls, *(site for site in calls if any(site.inside(While)))])
+
+    @cached_property
+    def _grid_barriers(self) -> SiteSet:
+        """A ticket drawn with an atomic, or foreign code, may order blocks as a barrier does."""
+        unwatched = {x.site for group in self._accesses.values() if all(map(_is_unobserved, group)) for x in group}
+        return SiteSet(
+            [
+                site
+                for site, effects in self._model.effects.items()
+                if effects.sync in (Sync.GRID, Sync.CLUSTER, Sync.NAMED)
+                or (effects.is_atomic and site not in unwatched)
+            ]
+            + [site for site in self._model.sites(Call) if site.node.op == "T.call_extern"]
+        )
+
+    @cached_property
+    def _block_barriers(self) -> SiteSet:
+        effects = self._model.effects
+        written = [site for site, x in effects.items() if x.sync or x.is_tile_op or x.has_hidden_state]
+        inserted = [
+            x.site for root, group in self._accesses.items() if has_implicit_barriers(root, self._model) for x in group
+        ]
+        reductions = [site for site in self._model.sites(Block) if site.node.init]
+        return SiteSet([*written, *inserted, *reductions, *self._unknown_calls])
