@@ -259,8 +259,7 @@ class FileEvaluator(DialectEvaluator):
             package = "tilelang"
         options = {} if site.kind == "eager" else self._options(site.decorator, env)
         jits = (c for scope in env.chain() if scope.function for n, c in scope.function.decorators if "jit" in n and c)
-        outputs = next((jit.keywords.get("out_idx") for jit in jits), None)
-        return Definition(closure, site.node, package, options, outputs=outputs, **parts)
+        return Definition(closure, site.node, package, options, jit=next((jit.keywords for jit in jits), {}), **parts)
 
     def _reach(self, site: KernelSite, closure: Closure, env: Env, arguments: Arguments | None = None) -> None:
         if function := self._lower(self._definition(site, closure, env, arguments=arguments)):

@@ -20,6 +20,7 @@ from minitir.parser.lower import convert, printed, signature
 from minitir.parser.lower.assignment import annotated_dtype
 from minitir.parser.lower.body import BodyLowering
 from minitir.parser.lower.lowerer import Lowerer
+from minitir.parser.lower.pass_configs import configured
 from minitir.parser.lower.recorder import Builder
 from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
@@ -34,7 +35,7 @@ class Definition(NamedTuple):
     options: dict[str, Any]  # The decorator's keywords.
     module: ModuleValue | None = None
     arguments: Mapping[str, Any] | None = None  # For a kernel that is its own factory.
-    outputs: Any = None  # The `out_idx` of the factory around it.
+    jit: Mapping[str, Any] = {}  # The keywords of the `tilelang.jit` around it.
 
 
 class ModuleValue(Value):
@@ -114,11 +115,11 @@ def lower_prim_func(machine: Lowerer, definition: Definition) -> ir.PrimFunc:
     function = ir.PrimFunc(
         closure.name,
         reading.compiler,
-        reading.semantics,
+        configured(reading.semantics, body, definition.jit.get("pass_configs")),
         params,
         body,
         builder.returns,
-        tuple(range(len(inputs), len(params))) or _output_positions(definition.outputs, len(params)),
+        tuple(range(len(inputs), len(params))) or _output_positions(definition.jit.get("out_idx"), len(params)),
         tuple(machine.path.assumptions),
         tuple(finish() for finish in builder.rebindings),
         faults=builder.faults,

@@ -1,0 +1,92 @@
+"""`check` and a run read one model, so they agree on the guards, barriers and operands that a compiler adds."""
+
+from textwrap import indent
+
+import numpy as np
+import pytest
+
+import minitir
+
+KERNEL = """import tilelang
+import tilelang.language as T
+from tilelang import PassConfigKey
+
+@tilelang.jit(pass_configs={configs})
+def build():
+    @T.prim_func
+    def main(Src: T.Tensor((4, 100), "int32"), Dst: T.Tensor((4, 100), "int32")):
+        with T.Kernel(1, threads=128):
+            me = T.get_thread_binding()
+            tile = T.alloc_shared((2, 128), "int32")
+            row = T.alloc_shared((128,), "int32")
+{body}
+    return main
+"""
+NO_GUARDS = "{PassConfigKey.TL_DISABLE_SAFE_MEMORY_ACCESS: True}"
+NO_BARRIERS = "{'tl.disable_thread_storage_sync': True}"
+RAGGED_STORE = "Dst[0, me] = 1"
+MIRROR = "row[me] = me\n{}Dst[0, me] = row[127 - me]"
+
+
+def write(tmp_path, body, configs="{}"):
+    path = tmp_path / "kernel.py"
+    path.write_text(KERNEL.format(configs=configs, body=indent(body, " " * 12)))
+    return path
+
+
+def run(path):
+    source, target = np.arange(400, dtype="int32").reshape(4, 100), np.zeros((4, 100), "int32")
+    minitir.compile(minitir.load(path))(source, target)
+    return target
+
+
+@pytest.mark.parametrize(
+    ("body", "configs", "rule"),
+    [
+        (RAGGED_STORE, NO_GUARDS, "out-of-bounds"),
+        (RAGGED_STORE, "{'tl.disable_safe_memory_legalize': 1}", "out-of-bounds"),
+        (f"T.annotate_pass_configs({NO_GUARDS})\n{RAGGED_STORE}", "None", "out-of-bounds"),
+        ("T.atomic_add(Dst[0, me], 1)", NO_GUARDS, "out-of-bounds"),
+        ("T.atomic_or(Dst[0, me], 1)", "{}", "out-of-bounds"),
+        ("T.atomic_or(Dst[0, 0], Src[0, me])", "{}", "out-of-bounds"),
+        ("T.copy(Src[4, 0], row)", "{}", "out-of-bounds"),
+        ("for k in T.serial(5):\n    T.copy(Src[k, 0], row)", NO_GUARDS, "out-of-bounds"),
+        ("for k in T.serial(3):\n    T.copy(Src[k, 0], tile[k, :])", "{}", "out-of-bounds"),
+        (MIRROR.format(""), NO_BARRIERS, "race"),
+    ],
+)
+def test_what_the_compiler_does_not_protect_is_an_error_in_both(tmp_path, body, configs, rule):
+    path = write(tmp_path, body, configs)
+    assert [found.rule for found in minitir.check(path).errors] == [rule]
+    with pytest.raises(minitir.KernelFault) as stop:
+        run(path)
+    assert stop.value.diagnostic.rule == rule
+
+
+@pytest.mark.parametrize(
+    ("body", "configs", "first_row"),
+    [
+        (RAGGED_STORE, "{}", [1] * 100),
+        (RAGGED_STORE, NO_GUARDS.replace("True", "False"), [1] * 100),
+        (f"T.annotate_pass_configs({NO_GUARDS})\n{RAGGED_STORE}", NO_GUARDS.replace("True", "False"), [1] * 100),
+        ("T.copy(Src[1, 0], row)\nT.copy(row, Dst[0, 0])", NO_GUARDS, range(100, 200)),
+        ("for k in T.serial(5):\n    T.copy(Src[k, 0], row)\nT.copy(row, Dst[0, 0])", "{}", [0] * 100),
+        (MIRROR.format(""), "{}", range(127, 27, -1)),
+        (MIRROR.format("T.sync_threads()\n"), NO_BARRIERS, range(127, 27, -1)),
+        ("at = tile[1, 0]\nT.copy(Src[2, :], at)\nT.copy(tile[1, 0:100], Dst[0, :])", "{}", range(200, 300)),
+    ],
+)
+def test_what_it_protects_is_clean_in_both(tmp_path, body, configs, first_row):
+    path = write(tmp_path, body, configs)
+    assert minitir.check(path, ignore="unused-buffer").diagnostics == ()
+    assert run(path)[0].tolist() == list(first_row)
+
+
+def test_a_corner_is_judged_alike_with_or_without_a_name(tmp_path):
+    def findings(copy):
+        report = minitir.check(write(tmp_path, f"T.clear(tile)\n{copy}"), ignore="unused-buffer")
+        return [(found.rule, found.message) for found in report.diagnostics]
+
+    direct = findings("T.copy(tile[0, 64], Dst[0, :])")
+    assert [rule for rule, _ in direct] == ["out-of-bounds"]
+    assert findings("corner = tile[0, 64]\nT.copy(corner, Dst[0, :])") == direct
