@@ -46,7 +46,6 @@ class Semantics(NamedTuple):
     guards_global_accesses: bool = False
     guards_innermost_loops_only: bool = False  # It leaves the global accesses elsewhere unguarded.
     inserts_barriers: bool = True  # Between statements that may touch the same shared memory.
-    fast_math: bool = False  # nvcc gets `--use_fast_math`.
     widens_offsets: bool = False  # It computes a large buffer's offsets in 64 bits, whatever the type of its shape.
     wraps_negative_indices: bool = False
     verifies_variables: bool = False  # It rejects an unbound variable even where lowering would drop the use.
