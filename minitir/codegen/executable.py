@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple, Protocol
 
 from minitir.diagnostics.findings import Finding
-from minitir.ir import Buffer, PrimFunc, Var
+from minitir.ir import Buffer, Var
 
 Target = Literal["cpu", "cuda", "cuda-sim"]
 
@@ -53,13 +53,3 @@ class Executable(Protocol):
 
     def run(self, arguments: Arguments) -> list[Finding]:
         """Run in place. The result tells of outputs left unwritten; a fault raises `KernelFault`."""
-
-
-def executable(function: PrimFunc, options: Options) -> Executable:
-    if options.target != "cpu":
-        from minitir.codegen.cuda.kernel import CudaKernel
-
-        return CudaKernel(function, options)
-    from minitir.codegen.cpu.kernel import CpuKernel
-
-    return CpuKernel(function, options)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minitir.codegen.executable import Arguments, Executable, Options, executable
+from minitir.codegen.executable import Arguments, Executable, Options
 from minitir.codegen.numpy_types import Array
 from minitir.diagnostics.errors import MinitirError, suggestion
 from minitir.diagnostics.faults import as_diagnostic
@@ -122,7 +122,13 @@ class KernelRunner(Runner):
         self._plans: dict[object, _Plan] = {}
 
     def _executable(self) -> Executable:
-        return executable(self.function, self.options)
+        if self.options.target != "cpu":
+            from minitir.codegen.cuda.kernel import CudaKernel
+
+            return CudaKernel(self.function, self.options)
+        from minitir.codegen.cpu.kernel import CpuKernel
+
+        return CpuKernel(self.function, self.options)
 
     @property
     def source(self) -> str:

@@ -5,11 +5,12 @@ from cuda_samples import LOOPS, TILES
 
 import minitir
 from minitir.codegen.cuda.arena import Home
-from minitir.codegen.executable import Options, executable
+from minitir.codegen.cuda.kernel import CudaKernel
+from minitir.codegen.executable import Options
 
 
 def module(path, name, arch="sm_80", may_overlap=False, **values):
-    return executable(minitir.load(path, name, **values), Options("cuda", arch=arch)).module(may_overlap)
+    return CudaKernel(minitir.load(path, name, **values), Options("cuda", arch=arch)).module(may_overlap)
 
 
 def places(name, **values):

@@ -13,7 +13,7 @@ from minitir.codegen.cpu.state import ShadowFault, Word
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import evaluate, unravelled
 from minitir.codegen.flat.nodes import Check, Element, Failure, Name, Storage, Value
-from minitir.codegen.lower.memory import declaration
+from minitir.codegen.lower.addresses import declaration
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.findings import Finding, label
 

@@ -50,7 +50,7 @@ from minitir.codegen.flat.traversal import (
     written_in,
 )
 from minitir.codegen.flat.values import FALSE, ONE, TRUE, ZERO
-from minitir.codegen.lower.memory import declaration
+from minitir.codegen.lower.addresses import declaration
 
 _N = TypeVar("_N", bound=Node)
 _Flags = dict[Name | Storage, Name]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
@@ -11,14 +10,13 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Failure, Space, Storage, Value
 from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import memory, numbers
+from minitir.codegen.lower.addresses import whole
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.model.ordering import has_implicit_barriers
 from minitir.model.scopes import SHARED, Group
 from minitir.model.storage import Storages
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _MORE_THAN_ANY_MEMORY = 1 << 52  # In elements.
 
@@ -30,7 +28,7 @@ def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None
     storage = Storage(buffer.name, dtype, shape, space, _own_strides(lowering, buffer, shape), buffer)
     storage.may_shrink = statement.hoisted and lowering.semantics.compacts_allocations
     storage.lacks_barriers = buffer.scope in SHARED and not has_implicit_barriers(buffer, lowering.model)
-    lowering.buffers[buffer] = memory.whole(storage)
+    lowering.buffers[buffer] = whole(storage)
     is_scalar = buffer.scope == ir.MUTABLE_SCALAR
     contents = dict(buffer.attrs).get("contents")
     with lowering.collecting() as made:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.arith import simplify
@@ -12,6 +11,7 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Apply, Check, Failure, Storage, Type, Value
 from minitir.codegen.flat.operations import Op
 from minitir.codegen.lower import cuda_operators, functions, memory, numbers
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN
 from minitir.ir.build import COMPARISONS, DIVISIONS
@@ -19,9 +19,6 @@ from minitir.ir.dtypes import INT32, promote
 from minitir.ir.quoting import quote
 from minitir.model.folding import folded
 from minitir.model.precision import Arithmetic
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 # An overflow on the way into one of these is how a hash or a mask is meant to work.
 _FORGIVING = frozenset({"%", "truncmod", "&", "^", *COMPARISONS})
@@ -61,7 +58,7 @@ def type_of(argument: ir.Argument) -> ir.DType:
     return numbers.element_type(expr.dtype, expr.span)
 
 
-def lower(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
+def lower(lowering: Lowering, argument: ir.Argument, lane: Value = ZERO) -> Value:
     expr = as_expr(argument)
     lane = values.ZERO if expr.dtype.lanes == 1 else lane
     if lowering.arithmetic.is_cuda and isinstance(expr, ir.Binary | ir.Unary):
@@ -130,7 +127,7 @@ def promoted(lowering: Lowering, operand: ir.Argument, declared: ir.DType, dtype
     return converted(lowering, operand, dtype if type_of(operand) == declared else declared, lane)
 
 
-def converted(lowering: Lowering, argument: ir.Argument, target: ir.DType | None, lane: Value) -> Value:
+def converted(lowering: Lowering, argument: ir.Argument, target: ir.DType | None = None, lane: Value = ZERO) -> Value:
     expr = as_expr(argument)
     value, source = lower(lowering, expr, lane), computed_type(lowering, expr)
     if isinstance(expr, ir.Const) and source.element == "float32" and target and target.element == "float64":
@@ -142,7 +139,7 @@ def converted(lowering: Lowering, argument: ir.Argument, target: ir.DType | None
     return numbers.convert(value, source, target or type_of(expr), arithmetic_of(lowering, expr))
 
 
-def index(lowering: Lowering, argument: ir.Argument, lane: Value) -> Value:
+def index(lowering: Lowering, argument: ir.Argument, lane: Value = ZERO) -> Value:
     """An `int32` is left unwrapped: the compilers either widen it, or take it not to overflow."""
     expr = as_expr(argument)
     if type_of(expr).is_float:

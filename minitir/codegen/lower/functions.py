@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import jumps, values
@@ -11,11 +10,10 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.evaluation import follows_from
 from minitir.codegen.flat.nodes import Name, Program, Space, Storage, Type, Value
 from minitir.codegen.lower import memory, numbers, pointers
+from minitir.codegen.lower.addresses import Pointer, whole
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.model.kernel import Model
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _LARGEST_SIZE = 1 << 40
 _ADDITIVE = ("+", "-", "*", "//", "<<", "min", "max")
@@ -50,7 +48,7 @@ def lower_entry(lowering: Lowering, function: ir.PrimFunc) -> Program:
         elif isinstance(param, ir.Var):
             length = Name(Type.INT, f"{param.name}_bytes", low=0, high=_LARGEST_SIZE)
             arrays[param] = Storage(param.name, pointers.BYTE, (length,), Space.GLOBAL, origin=param)
-            lowering.pointers[param] = pointers.Pointer(arrays[param], pointers.BYTE, values.ZERO)
+            lowering.pointers[param] = Pointer(arrays[param], pointers.BYTE, values.ZERO)
     for buffer in buffers:
         pointers.define_sizes(lowering, [buffer.elem_offset], [values.ZERO])
         dtype, shape = numbers.element_type(buffer.dtype, buffer.span), memory.shape_of(lowering, buffer)
@@ -58,7 +56,7 @@ def lower_entry(lowering: Lowering, function: ir.PrimFunc) -> Program:
         strides = () if strides == values.dense_strides(shape) else strides
         shape, strides = _for_host(lowering, buffer, shape), _for_host(lowering, buffer, strides)
         arrays[buffer] = Storage(buffer.name, dtype, shape, Space.GLOBAL, strides, buffer)
-        lowering.buffers[buffer] = memory.whole(arrays[buffer])
+        lowering.buffers[buffer] = whole(arrays[buffer])
     result = _result(function)
     _body(lowering, function, result)
     return Program(function.name, arrays, lowering.arguments, tuple(lowering.body), result)

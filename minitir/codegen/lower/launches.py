@@ -3,44 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nests import nested
-from minitir.codegen.flat.nodes import Name, Storage, Value
+from minitir.codegen.flat.nodes import Name, Value
 from minitir.codegen.flat.traversal import found, read_in, written_in
 from minitir.codegen.flat.values import ONE, ZERO
+from minitir.codegen.lower.lowering import Lowering, Threads
 from minitir.codegen.lower.phases import phases
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.model.places import DEFAULT_THREADS
 from minitir.model.scopes import CLUSTER_MBARRIER
 
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
-
 _THREAD_TAGS = tuple(f"threadIdx.{axis}" for axis in "xyz")
 _BLOCK_TAGS = tuple(f"blockIdx.{axis}" for axis in "xyz")
-
-
-@dataclass
-class Threads:
-    """The threads of a GPU block."""
-
-    number: Name
-    extents: tuple[Value, Value, Value]
-    indices: dict[str, Value]  # By tag, such as `threadIdx.x`; those of the block too.
-    is_tiled: bool  # Whether it is a `T.Kernel`.
-    named_barriers: dict[Value, Storage] = field(default_factory=dict)
-    prologue: list[flat.Stmt] = field(default_factory=list)
-
-    @property
-    def count(self) -> Value:
-        return values.product(self.extents)
 
 
 def threads_at(lowering: Lowering, call: ir.Call) -> Threads:

@@ -7,7 +7,6 @@ themselves are taken to be correctly rounded.
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Number, Type, Value
@@ -15,10 +14,8 @@ from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.values import call, integer, libm
 from minitir.codegen.lower import numbers
 from minitir.codegen.lower.cuda_operators import flushed
+from minitir.codegen.lower.lowering import Lowering
 from minitir.ir.dtypes import FLOAT32
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _LOG2_E = math.log2(math.e)
 _LOG2_OF_BASE = {"exp": _LOG2_E, "exp10": math.log2(10), "log": _LOG2_E, "log10": math.log2(10)}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import jumps, values
@@ -12,12 +11,10 @@ from minitir.codegen.flat.nodes import Failure, Name, Space, Type, Value
 from minitir.codegen.flat.traversal import holds, read_in, statements, written_in
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import launches
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.ir import LoopKind
 from minitir.model.layouts.structure import is_distributed, iteration_limit
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _DEFAULT_GROUP = 8
 

@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import cycle
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nests import nested, under
 from minitir.codegen.flat.nodes import Check, Failure, Name, Space, Storage, Value
-from minitir.codegen.lower import calls, expressions, numbers, statements
+from minitir.codegen.lower import numbers
+from minitir.codegen.lower.addresses import Placement, Pointer
 from minitir.diagnostics.source import Span
 from minitir.model.kernel import Model
 from minitir.model.precision import Arithmetic, arithmetic_of
 from minitir.model.sites import Site
 
-if TYPE_CHECKING:
-    from minitir.codegen.lower.launches import Threads
-    from minitir.codegen.lower.memory import Placement
-    from minitir.codegen.lower.pointers import Pointer
+
+@dataclass
+class Threads:
+    """The threads of a GPU block."""
+
+    number: Name
+    extents: tuple[Value, Value, Value]
+    indices: dict[str, Value]  # By tag, such as `threadIdx.x`; those of the block too.
+    is_tiled: bool  # Whether it is a `T.Kernel`.
+    named_barriers: dict[Value, Storage] = field(default_factory=dict)
+    prologue: list[flat.Stmt] = field(default_factory=list)
+
+    @property
+    def count(self) -> Value:
+        return values.product(self.extents)
 
 
-class Context(NamedTuple):
+class Surroundings(NamedTuple):
     """What surrounds the statement that is being lowered."""
 
     model: Model  # Of the function that holds it, which may be an inlined one.
@@ -44,7 +57,7 @@ class Context(NamedTuple):
     callers: tuple[str, ...] = ()
 
 
-class Lowering:
+class Lowering(ABC):
     def __init__(self, function: ir.PrimFunc, checked: bool) -> None:
         self.module = function.module
         self.compiler = function.compiler
@@ -63,7 +76,7 @@ class Lowering:
         self.arguments: dict[ir.Var, Name] = {}
         self.body: list[flat.Stmt] = []
         model = Model(function)
-        self.context = Context(model, model.site_of(function), self.body)
+        self.context = Surroundings(model, model.site_of(function), self.body)
 
     @property
     def model(self) -> Model:
@@ -176,28 +189,31 @@ class Lowering:
         with self.when(condition):
             self.emit(flat.Fail(Check(span, lambda recorded: explain(*recorded[: len(facts)])), facts))
 
-    # The way into the other modules
+    # The recursion through the other modules, which `__init__.py` ties together
 
-    def raw(self, expr: ir.Argument, lane: Value = values.ZERO) -> Value:
-        """One lane of `expr`. It may not yet be wrapped, or rounded, to its type."""
-        return expressions.lower(self, expr, lane)
+    @abstractmethod
+    def raw(self, argument: ir.Argument, lane: Value = values.ZERO) -> Value:
+        """One lane. It may not yet be wrapped, or rounded, to its type."""
 
-    def value(self, expr: ir.Argument, dtype: ir.DType | None = None, lane: Value = values.ZERO) -> Value:
-        """One lane of `expr`, exactly as `dtype`, or else its own type, holds it."""
-        return expressions.converted(self, expr, dtype, lane)
+    @abstractmethod
+    def value(self, argument: ir.Argument, target: ir.DType | None = None, lane: Value = values.ZERO) -> Value:
+        """One lane, exactly as `target`, or else its own type, holds it."""
 
-    def index(self, expr: ir.Argument, lane: Value = values.ZERO) -> Value:
-        return expressions.index(self, expr, lane)
+    @abstractmethod
+    def index(self, argument: ir.Argument, lane: Value = values.ZERO) -> Value: ...
+
+    @abstractmethod
+    def call(self, call: ir.Call, lane: Value = values.ZERO) -> Value | None: ...
+
+    @abstractmethod
+    def statements(self, body: ir.Body) -> None: ...
+
+    @abstractmethod
+    def store(self, statement: ir.Store) -> None: ...
 
     def condition(self, expr: ir.Argument, lane: Value = values.ZERO) -> Value:
         with self.where(is_indexing=False):
             return numbers.truth(self.value(expr, lane=lane))
-
-    def call(self, call: ir.Call, lane: Value = values.ZERO) -> Value | None:
-        return calls.lower(self, call, lane)
-
-    def statements(self, body: ir.Body) -> None:
-        statements.lower(self, body)
 
     def block(self, body: ir.Body, **changes: Any) -> flat.Body:
         with self.collecting(**changes) as made:

@@ -3,45 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 from minitir import ir
 from minitir.codegen.flat import values
-from minitir.codegen.flat.layout import bits_of
-from minitir.codegen.flat.nodes import Bounds, Check, Element, Fail, Failure, Storage, Value
+from minitir.codegen.flat.nodes import Bounds, Check, Element, Fail, Failure, Value
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
+from minitir.codegen.lower.addresses import Placement, declaration, flat_element
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
-from minitir.diagnostics.findings import Label, label
 from minitir.diagnostics.phrases import counted
 from minitir.diagnostics.source import Span
 from minitir.model.guards import guards_accesses
 
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
-
 _INT32_LIMIT = 1 << 31
-
-
-class Placement(NamedTuple):
-    """A buffer lies in its storage axis by axis from `corner`, or, without one, by `strides` from `offset`.
-
-    Strides and offsets count lanes, and a vector's lanes are one more axis of `shape`.
-    """
-
-    storage: Storage
-    dtype: ir.DType
-    shape: tuple[Value, ...]
-    strides: tuple[Value, ...]
-    corner: tuple[Value, ...] | None
-    offset: Value = ZERO
-
-    def flat_index(self, indices: Sequence[Value]) -> Value:
-        return values.total([self.offset, *map(values.multiply, indices, self.strides)])
-
-
-def whole(storage: Storage) -> Placement:
-    strides = values.strides_of(storage)
-    return Placement(storage, storage.dtype, storage.shape, strides, (ZERO,) * len(storage.shape))
 
 
 def placement_of(lowering: Lowering, buffer: ir.Buffer, span: Span) -> Placement:
@@ -79,7 +53,7 @@ def element(
     place = placement_of(lowering, buffer, span)
     bounds = [] if known_inside else _bounds(lowering, buffer, indices, place.shape, span, verb)
     if place.corner is None:
-        return flat_element(lowering, place.storage, place.dtype, place.flat_index(indices), span, bounds)
+        return flat_element(lowering.checked, place.storage, place.dtype, place.flat_index(indices), span, bounds)
     padded = [ZERO] * (len(place.corner) - len(indices)) + list(indices)
     in_storage = tuple(map(values.add, place.corner, padded))
     if isinstance(root := place.storage.origin, ir.Buffer) and root != buffer:
@@ -88,31 +62,11 @@ def element(
     return Element(place.storage, in_storage, place.dtype, bounds=tuple(bounds), span=span)
 
 
-def flat_element(
-    lowering: Lowering, storage: Storage, dtype: ir.DType, index: Value, span: Span, bounds: Sequence[Bounds] = ()
-) -> Element:
-    bits = values.multiply(values.extent_in_memory(storage), integer(bits_of(storage.dtype)))
-    size = values.divide(bits, integer(bits_of(dtype)))
-
-    def explain(recorded: Sequence[int]) -> Failure:
-        message = f"this reaches `{dtype}` element {recorded[0]} of the memory of `{storage.name}`, which holds"
-        advice = "keep the offsets and the shape of the view within the buffer under it"
-        return Failure("out-of-bounds", f"{message} {recorded[1]}", advice, declaration(storage.origin))
-
-    if lowering.checked and not values.is_within(index, size):
-        bounds = [*bounds, Bounds(Check(span, explain), (index,), (size,))]
-    return Element(storage, (index,), dtype, True, tuple(bounds), span)
-
-
 def require_inside(lowering: Lowering, element: Element) -> None:
     """Checks the bounds of an element here, and not where it is accessed."""
     for check, indices, shape in element.bounds:
         with lowering.when(values.negate(values.every(*map(values.within, indices, shape)))):
             lowering.emit(Fail(check, (*indices, *shape)))
-
-
-def declaration(origin: ir.Buffer | ir.Var | None) -> tuple[Label, ...]:
-    return label(origin.span, f"`{origin.name}` is declared here") if origin else ()
 
 
 def _bounds(
@@ -186,7 +140,7 @@ def subscript(
         return element(lowering, buffer, indices, span, verb, all(values.is_within(*pair) for pair in fixed)), guard
     if is_vector and rank > 1 and not all(map(values.is_within, indices, place.shape)):
         # A vector may run on into the next row.
-        return flat_element(lowering, place.storage, place.dtype, place.flat_index(indices), span), TRUE
+        return flat_element(lowering.checked, place.storage, place.dtype, place.flat_index(indices), span), TRUE
     return element(lowering, buffer, indices, span, verb), TRUE
 
 

@@ -3,44 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 from minitir import ir
 from minitir.codegen.flat import values
-from minitir.codegen.flat.layout import bits_of
-from minitir.codegen.flat.nodes import Element, Storage, Value
+from minitir.codegen.flat.nodes import Value
 from minitir.codegen.flat.values import ZERO, integer
 from minitir.codegen.lower import memory, numbers, regions
-from minitir.codegen.lower.memory import Placement
+from minitir.codegen.lower.addresses import Placement, Pointer, whole
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN, Span
 from minitir.intrinsics import arguments
 from minitir.intrinsics.operands import type_named
 from minitir.ir.quoting import quote
 
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
-
 BYTE = ir.DType("uint8", "uint", 8)
 ADDRESSES = ("T.address_of", "T.access_ptr", "Buffer.access_ptr", "Buffer.ptr_to", "T.tvm_access_ptr")
-
-
-class Pointer(NamedTuple):
-    storage: Storage
-    dtype: ir.DType
-    offset: Value  # In elements of `dtype`.
-
-    def to(self, dtype: ir.DType) -> Pointer:
-        ours, theirs = bits_of(self.dtype), bits_of(dtype)
-        if ours >= theirs:
-            return Pointer(self.storage, dtype, values.multiply(self.offset, integer(ours // theirs)))
-        return Pointer(self.storage, dtype, values.divide(self.offset, integer(theirs // ours)))
-
-    def plus(self, count: Value) -> Pointer:
-        return self._replace(offset=values.add(self.offset, count))
-
-    def element(self, lowering: Lowering, span: Span, position: Value = ZERO) -> Element:
-        return memory.flat_element(lowering, self.storage, self.dtype, values.add(self.offset, position), span)
 
 
 def pointer(lowering: Lowering, given: ir.Argument) -> Pointer:
@@ -132,7 +110,7 @@ def place_at(lowering: Lowering, buffer: ir.Buffer, start: Pointer, adds_offset:
     shape = memory.shape_of(lowering, buffer)
     strides = memory.strides_of(lowering, buffer) or values.dense_strides(shape)
     place = Placement(start.storage, dtype, shape, strides, None, bound(lowering, buffer.name, start).offset)
-    under = memory.whole(start.storage)
+    under = whole(start.storage)
     lowering.buffers[buffer] = under if place == under._replace(corner=None) else place
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from minitir import ir
 from minitir.arith import constant_difference
@@ -11,20 +11,19 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Failure, Space, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import memory
+from minitir.codegen.lower.addresses import Placement
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.intrinsics import operands
 from minitir.ir.quoting import quote
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _FAR = 1 << 61
 
 
 class Tile(NamedTuple):
     buffer: ir.Buffer
-    place: memory.Placement
+    place: Placement
     starts: tuple[Value, ...]
     extents: tuple[Value, ...]
     span: Span

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
@@ -11,17 +10,15 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import allocations, expressions, functions, launches, loops, memory, pointers
 from minitir.codegen.lower.calls import assertions, atomics, barriers
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN
 from minitir.intrinsics import arguments
-from minitir.ir.dtypes import INT32
+from minitir.ir.dtypes import INT32, VOID
 from minitir.ir.quoting import quote
 from minitir.model.participants import is_single_threaded, reduced_threads
 from minitir.model.storage import Storages
 from minitir.targets.architectures import WARP, WARPS_IN_GROUP
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 # The keys of `T.attr` that change what its body computes. All others are advice to some pass.
 _MEANINGFUL_KEYS = ("thread_extent", "virtual_thread", "buffer_bind_scope")
@@ -141,7 +138,8 @@ def _evaluate(lowering: Lowering, expr: ir.Expr) -> None:
     if isinstance(expr, ir.Call) and expr.op in pointers.ADDRESSES:
         pointers.pointer(lowering, expr)  # It has no effect, and touches no element.
     elif isinstance(expr, ir.Call):
-        lowering.call(expr)
+        is_cxx = expr.op == "T.call_extern" and lowering.semantics.passes_elements_by_reference
+        lowering.call(replace(expr, dtype=VOID) if is_cxx else expr)  # C++ never sees the type of an unused result.
     elif isinstance(expr, ir.FunctionCall):
         functions.inline(lowering, expr)
     elif not isinstance(expr, ir.Const | ir.Var | ir.BufferField):

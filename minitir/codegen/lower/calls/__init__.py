@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat.nodes import Value
+from minitir.codegen.flat.values import ZERO
 from minitir.codegen.lower.calls import cuda_library
 from minitir.codegen.lower.calls.registry import HANDLERS, Handler, Invocation
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.intrinsics import arguments
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _FAMILIES = (
     "math", "vectors", "tiles", "products", "reductions", "atomics", "barriers", "warps", "allreduce", "transfers",
@@ -29,7 +27,7 @@ def _handler(*keys: object) -> Handler | None:
     return next((HANDLERS[key] for key in keys if key in HANDLERS), None)
 
 
-def lower(lowering: Lowering, call: ir.Call, lane: Value) -> Value | None:
+def lower(lowering: Lowering, call: ir.Call, lane: Value = ZERO) -> Value | None:
     effects = lowering.model.describe(call)
     operation = effects.operation if effects and not effects.is_atomic else None
     if handler := _handler(call.op, type(operation), effects and effects.event):

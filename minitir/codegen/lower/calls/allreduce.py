@@ -10,9 +10,10 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Space, Storage, Value
 from minitir.codegen.flat.values import ONE, ZERO
-from minitir.codegen.lower import expressions, launches, memory, numbers
+from minitir.codegen.lower import expressions, memory, numbers
 from minitir.codegen.lower.calls import barriers
 from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.lowering import Threads
 
 
 @lowers("tvm_thread_allreduce")
@@ -46,7 +47,7 @@ def _all_reduce(at: Invocation) -> None:
         lowering.emit(flat.Write(target, combined))
 
 
-def _reduced_axes(at: Invocation, threads: launches.Threads, given: Sequence[ir.Node]) -> list[tuple[Value, ...]]:
+def _reduced_axes(at: Invocation, threads: Threads, given: Sequence[ir.Node]) -> list[tuple[Value, ...]]:
     """For each, this thread's index on it, its extent, and the distance between neighbours on it."""
     tags = {at.lowering.thread_tags.get(each) for each in given if isinstance(each, ir.Var)}
     if None in tags:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from minitir import ir
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Failure
 from minitir.codegen.lower import expressions
 from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.ir.quoting import quote
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 
 def require(lowering: Lowering, condition: ir.Argument, message: ir.Argument, node: ir.Node) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
@@ -12,11 +11,9 @@ from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.lower import expressions, memory, numbers, pointers, regions
 from minitir.codegen.lower.calls import reductions, tiles
 from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _NAMES = {"+": "add", "max": "max", "min": "min", "&": "and", "|": "or", "^": "xor"}
 
@@ -33,7 +30,7 @@ def _addressed(lowering: Lowering, given: ir.Argument, span: Span) -> tuple[Elem
     if (selected := regions.as_region(lowering, given)) and selected.indices is not None:
         indices = [index.start if isinstance(index, ir.Slice) else index for index in selected.indices]
         return memory.subscript(lowering, selected.buffer, indices, values.ZERO, span, "updates")
-    return pointers.pointer(lowering, given).element(lowering, span), values.TRUE
+    return pointers.pointer(lowering, given).element(lowering.checked, span), values.TRUE
 
 
 def _is_tile(given: ir.Argument) -> bool:
@@ -82,8 +79,8 @@ def _add_several(at: Invocation) -> None:
     target, source = (pointers.pointer(lowering, at.argument(name)) for name in ("dst", "value"))
     _, guard = _addressed(lowering, at.argument("dst"), span)
     with lowering.when(guard), lowering.loop(values.integer(int(at.name[-1])), "lane") as lane:
-        value = tiles.converted(lowering, source.element(lowering, span, lane), target.dtype)
-        lowering.emit(atomic("add", target.element(lowering, span, lane), value))
+        value = tiles.converted(lowering, source.element(lowering.checked, span, lane), target.dtype)
+        lowering.emit(atomic("add", target.element(lowering.checked, span, lane), value))
 
 
 @lowers("atomic_load")

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Check, Element, Failure, Space, Storage, Value
 from minitir.codegen.flat.values import ONE, ZERO, integer
-from minitir.codegen.lower import launches, memory, regions
+from minitir.codegen.lower import launches, regions
+from minitir.codegen.lower.addresses import whole
 from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.lowering import Lowering, Threads
 from minitir.intrinsics import SyncEvent
 from minitir.ir.dtypes import INT64
 from minitir.model.scopes import MBARRIER
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _NAMED_BARRIERS = 16
 
@@ -27,7 +25,7 @@ def _fence(at: Invocation) -> None:
     """Nothing is under way that it could wait for."""
 
 
-def together(at: Invocation) -> launches.Threads:
+def together(at: Invocation) -> Threads:
     """The threads, for an operation that needs them side by side."""
     if at.lowering.context.in_parallel_for:
         at.refuse("cannot run inside `T.Parallel`, where the layout decides which threads take part")
@@ -109,7 +107,7 @@ def start(lowering: Lowering, buffer: ir.Buffer) -> None:
     if buffer.scope == MBARRIER and lowering.context.threads:
         storage = lowering.buffers[buffer].storage
         storage.origin, storage.dtype = None, INT64
-        lowering.buffers[buffer] = memory.whole(storage)
+        lowering.buffers[buffer] = whole(storage)
         is_hoisted = flat.Allocate(storage, storage.shape) not in lowering.body[-1:]
         (lowering.context.hoisted if is_hoisted else lowering.body).extend(_cleared(storage))
 

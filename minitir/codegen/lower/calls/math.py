@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import values
@@ -14,10 +13,8 @@ from minitir.codegen.flat.operations import UNFUSED, Op
 from minitir.codegen.flat.values import ONE, ZERO, call, integer, libm
 from minitir.codegen.lower import cuda_operators, expressions, libdevice, numbers
 from minitir.codegen.lower.calls.registry import Invocation, lowers
+from minitir.codegen.lower.lowering import Lowering
 from minitir.ir.dtypes import FLOAT32, INT64
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 _OF_LIBM = LIBM.keys() - {"fabs", "fmin", "fmax"}  # `T.fabs` takes integers too, and no compiler has the other two.
 _SAME_AS = {

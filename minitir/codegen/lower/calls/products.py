@@ -86,8 +86,10 @@ def _dot_of_bytes(at: Invocation) -> Value | None:
         return _dot(at.operand("acc", INT32), _bytes_of(at, "vec1"), _bytes_of(at, "vec2"))
     lowering, span = at.lowering, at.call.span
     left, right, out = (pointers.pointer(lowering, at.argument(name)) for name in "ABC")
-    factors = ([values.read(side.to(INT8).element(lowering, span, n)) for n in _BYTES] for side in (left, right))
-    total = out.to(INT32).element(lowering, span)
+    factors = (
+        [values.read(side.to(INT8).element(lowering.checked, span, n)) for n in _BYTES] for side in (left, right)
+    )
+    total = out.to(INT32).element(lowering.checked, span)
     lowering.emit(flat.Write(total, _dot(values.read(total), *factors)))
     return None
 

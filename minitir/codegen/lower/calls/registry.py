@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeAlias, TypeVar, cast
+from typing import NamedTuple, NoReturn, TypeAlias, TypeVar, cast
 
 from minitir import ir
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import numbers
+from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.intrinsics import SyncEvent, TileOp
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 
 class Invocation(NamedTuple):

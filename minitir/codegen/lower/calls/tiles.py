@@ -4,23 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Value
 from minitir.codegen.flat.values import ONE, ZERO
-from minitir.codegen.lower import expressions, memory, numbers, regions, statements
+from minitir.codegen.lower import expressions, memory, numbers, regions
 from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
+from minitir.codegen.lower.lowering import Lowering
 from minitir.codegen.lower.regions import Tile
 from minitir.intrinsics.tile_ops import Copy, Fill, Transpose
 from minitir.model.accesses import corner_shape
 from minitir.model.guards import clips_axis
 from minitir.model.tiles import source_leads
-
-if TYPE_CHECKING:
-    from minitir.codegen.lower.lowering import Lowering
 
 
 def paired(at: Invocation, source: Tile, target: Tile) -> tuple[Tile, Tile]:
@@ -105,7 +102,7 @@ def _copy(at: Invocation, copy: Copy) -> None:
     if copy.is_remote or at.optional("cluster_mask") is not None or at.constant("transpose"):
         at.refuse("cannot run across a cluster, or with `transpose`")
     if isinstance(given[1], ir.Load) and isinstance(given[0], ir.Load) and given[1].dtype.lanes == 1:
-        statements.store(lowering, ir.Store(given[1].buffer, given[1].indices, given[0], span=at.call.span))
+        lowering.store(ir.Store(given[1].buffer, given[1].indices, given[0], span=at.call.span))
         return
     source, target = paired(at, *regions.tiles(lowering, at.call, *given))
     shared = regions.are_common(source, target)

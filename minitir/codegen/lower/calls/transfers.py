@@ -9,8 +9,9 @@ from minitir.codegen.flat.layout import bits_of
 from minitir.codegen.flat.nodes import Failure, Value
 from minitir.codegen.flat.values import TRUE, ZERO, integer
 from minitir.codegen.lower import expressions, memory, numbers, pointers
+from minitir.codegen.lower.addresses import Pointer
 from minitir.codegen.lower.calls.registry import Invocation, lowers
-from minitir.codegen.lower.pointers import BYTE, Pointer
+from minitir.codegen.lower.pointers import BYTE
 from minitir.ir.dtypes import UINT32
 
 
@@ -36,7 +37,7 @@ def _aligned(at: Invocation, start: Pointer, bits: int) -> Pointer:
 def _load(at: Invocation) -> Value:
     def word() -> Value:
         start = _aligned(at, pointers.pointer(at.lowering, at.argument("src")), int(at.name[3:]))
-        return values.read(start.to(UINT32).element(at.lowering, at.call.span, at.lane))
+        return values.read(start.to(UINT32).element(at.lowering.checked, at.call.span, at.lane))
 
     return expressions.lazily(at.lowering, _predicate(at), word, lambda: ZERO)
 
@@ -51,7 +52,7 @@ def _store(at: Invocation) -> None:
         start = _aligned(at, pointers.pointer(lowering, at.argument("dst")), bits).to(UINT32)
         with lowering.loop(integer(given.dtype.lanes), "lane") as lane:
             word = values.read(values.cell(words, lane))
-            lowering.emit(flat.Write(start.element(lowering, at.call.span, lane), word))
+            lowering.emit(flat.Write(start.element(lowering.checked, at.call.span, lane), word))
 
 
 @lowers("ptx_cp_async")
@@ -72,12 +73,12 @@ def _copy(at: Invocation) -> None:
     count = integer(bits // bits_of(unit))
     target = _aligned(at, target, bits).to(unit)
     with lowering.when(values.negate(wanted)), lowering.loop(count) as position:
-        lowering.emit(flat.Write(target.element(lowering, span, position), numbers.number(0, unit)))
+        lowering.emit(flat.Write(target.element(lowering.checked, span, position), numbers.number(0, unit)))
     with lowering.when(wanted):
         source = _aligned(at, source, bits).to(unit)
         with lowering.loop(count) as position:
-            value = values.read(source.element(lowering, span, position))
-            lowering.emit(flat.Write(target.element(lowering, span, position), value))
+            value = values.read(source.element(lowering.checked, span, position))
+            lowering.emit(flat.Write(target.element(lowering.checked, span, position), value))
 
 
 def _guard(at: Invocation, address: ir.Argument) -> Value:

@@ -94,7 +94,7 @@ def _vector_load(at: Invocation) -> Value:
         if (load := ir.build.load(whole.buffer, indices, at.call.span)).dtype == at.call.dtype:
             return at.lowering.value(load, lane=at.lane)
         start = pointers.pointer(at.lowering, ir.Region(whole.buffer, indices, span=at.call.span))
-        return values.read(start.to(at.dtype).element(at.lowering, at.call.span, at.lane))
+        return values.read(start.to(at.dtype).element(at.lowering.checked, at.call.span, at.lane))
 
     predicate = at.optional("predicate")
     is_active = values.TRUE if predicate is None else at.lowering.condition(predicate, at.lane)
