@@ -58,7 +58,7 @@ def type_of(argument: ir.Argument) -> ir.DType:
     return numbers.element_type(expr.dtype, expr.span)
 
 
-def lower(lowering: Lowering, argument: ir.Argument, lane: Value = ZERO) -> Value:
+def lower(lowering: Lowering, argument: ir.Argument, lane: Value = values.ZERO) -> Value:
     expr = as_expr(argument)
     lane = values.ZERO if expr.dtype.lanes == 1 else lane
     if lowering.arithmetic.is_cuda and isinstance(expr, ir.Binary | ir.Unary):
@@ -127,7 +127,9 @@ def promoted(lowering: Lowering, operand: ir.Argument, declared: ir.DType, dtype
     return converted(lowering, operand, dtype if type_of(operand) == declared else declared, lane)
 
 
-def converted(lowering: Lowering, argument: ir.Argument, target: ir.DType | None = None, lane: Value = ZERO) -> Value:
+def converted(
+    lowering: Lowering, argument: ir.Argument, target: ir.DType | None = None, lane: Value = values.ZERO
+) -> Value:
     expr = as_expr(argument)
     value, source = lower(lowering, expr, lane), computed_type(lowering, expr)
     if isinstance(expr, ir.Const) and source.element == "float32" and target and target.element == "float64":
@@ -139,7 +141,7 @@ def converted(lowering: Lowering, argument: ir.Argument, target: ir.DType | None
     return numbers.convert(value, source, target or type_of(expr), arithmetic_of(lowering, expr))
 
 
-def index(lowering: Lowering, argument: ir.Argument, lane: Value = ZERO) -> Value:
+def index(lowering: Lowering, argument: ir.Argument, lane: Value = values.ZERO) -> Value:
     """An `int32` is left unwrapped: the compilers either widen it, or take it not to overflow."""
     expr = as_expr(argument)
     if type_of(expr).is_float:
