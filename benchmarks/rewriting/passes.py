@@ -40,7 +40,7 @@ from minitir.project.inputs import files_in
 from minitir.project.settings import Settings
 from minitir.runtime.validation.trials import Given
 from minitir.transform.loop_order import loops_around
-from minitir.transform.outcomes import Refusal, Spoilt, Unfit
+from minitir.transform.outcomes import IntroducesError, Refusal, Unfit
 
 PASSES = (
     "hoist-allocs", "inline-lets", "wrap-stores", "wrap-stores:fragments", "lift-params", "reorder", "normalize-gemv"
@@ -133,7 +133,13 @@ def try_passes(origin: str, kernel: Function, names: list[str], stem: Path, tall
         except Unfit:
             continue
         except Exception as error:
-            column = "new findings" if isinstance(error, Spoilt) else "refused" if isinstance(error, Refusal) else ""
+            column = (
+                "new findings"
+                if isinstance(error, IntroducesError)
+                else "refused"
+                if isinstance(error, Refusal)
+                else ""
+            )
             tally.add(name, "fits")
             tally.add(name, column or "crashes", origin, str(error) if column else describe_crash(error))
             continue

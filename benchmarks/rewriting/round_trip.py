@@ -20,7 +20,7 @@ from benchmarks.support.loading import Sample, load
 from benchmarks.support.places import ROOT
 from minitir import api
 from minitir.ir import Function, Module
-from minitir.ir.equality import first_difference
+from minitir.ir.equality import alike
 from minitir.project.inputs import files_in
 from minitir.project.settings import Settings
 
@@ -54,8 +54,9 @@ def read_back(sample: Sample) -> str:
     if problems or not program.kernels:
         return problems[0] if problems else "no kernel"
     function, _, module = program.kernels[0].instances[0].evaluations[0]
-    if difference := first_difference(sample.root, module or function):
-        return str(difference)
+    if not alike(sample.root, module or function):
+        lines = zip(str(sample.root).split("\n"), str(module or function).split("\n"), strict=False)
+        return next((f"{old.strip()} is read as {new.strip()}" for old, new in lines if old != new), "another IR")
     return "" if str(function.compiler) == sample.compiler else f"{sample.compiler} is read as {function.compiler}"
 
 

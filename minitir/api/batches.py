@@ -130,7 +130,7 @@ def check_each(
 
 def _expanded(inputs: list[Input], discovery: Discovery) -> Iterator[Input]:
     named = [item for item in inputs if not exclusion.is_forced_out(path_of(item), discovery)]
-    yield from files_in((item for item in named if isinstance(item, str)), partial(exclusion.sieve, discovery))
+    yield from files_in((item for item in named if isinstance(item, str)), partial(exclusion.path_filter, discovery))
     yield from (item for item in named if isinstance(item, Pasted))
 
 
@@ -172,10 +172,10 @@ def _worked_off(
     # Large files go first, so that none is left for the end. The rest stay in order, since neighbours share imports.
     large = total / jobs / _SHARES_FOR_A_WORKER
     shared.sort(key=lambda task: -task.size if task.size > large else 0)
-    with closing(workers.share_out(partial(_answer, shared, cache, unsaved), range(len(shared)), jobs)) as answers:
+    with closing(workers.distribute(partial(_answer, shared, cache, unsaved), range(len(shared)), jobs)) as answers:
         for index, answer in answers:
             path = path_of(shared[index].item)
-            if isinstance(answer, workers.Lost):
+            if isinstance(answer, workers.WorkerDied):
                 failure = Failure("internal", path, f"not checked, because the process that tried {answer.cause}")
                 yield shared[index], FileResult(path, Report((), (), (failure,)))
             else:

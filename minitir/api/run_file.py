@@ -12,7 +12,7 @@ from minitir.api.checking import only_kernel, read
 from minitir.api.reading import parse_value
 from minitir.codegen.numpy_types import Array, is_float
 from minitir.diagnostics.errors import MinitirError
-from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun, MissingValue
 from minitir.diagnostics.phrases import listed
 from minitir.ir import Function
 from minitir.parser.program import Choice, Instance
@@ -96,14 +96,14 @@ def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
         names += [name for name in _unknowns(chosen) if name in chosen.open_names and name not in names]
         raise MinitirError(f"{error.need}; {advice(names)}") from None
     except CannotRun as error:
-        unknowns, reason = _unknowns(chosen), error.reason
-        if named := [name for name in unknowns if reason.startswith(f"`{name}` has no value")]:
+        if isinstance(error, MissingValue) and error.name in (unknowns := _unknowns(chosen)):
             words = set(re.findall(r"\w+", " ".join(unknowns)))
             names = [name for name in chosen.open_names if name in words]
-            raise CannotRun(error.span, f"`{named[0]}` has no value; {advice(names or named)}") from None
+            raise CannotRun(error.span, f"`{error.name}` has no value; {advice(names or [error.name])}") from None
         if not chosen.open_names:
             raise
-        raise CannotRun(error.span, f"{reason}; if it is for want of a value, {advice(chosen.open_names)}") from None
+        reason = f"{error.reason}; if a missing value is the cause, {advice(chosen.open_names)}"
+        raise CannotRun(error.span, reason) from None
 
 
 def _unknowns(chosen: Chosen) -> list[str]:

@@ -1,4 +1,4 @@
-"""Satisfying conditions by trying likely values, one leaf after another. It can find a solution, but rule none out."""
+"""The fallback solver: backtracking over likely values. It can find a solution, but never rule one out."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from minitir.arith.elimination import Budget, Exhausted
 from minitir.arith.terms import Condition, Kind, Symbol, Valuation, all_of, conjuncts
 
 _MAX_TRIALS = 3_000
-_BREADTHS = (2, 4, 32)  # How many values of a leaf are followed up. A small one soon gets past an early mistake.
+_BREADTHS = (2, 4, 32)  # Values explored per leaf. A narrow search recovers sooner from an early bad choice.
 _SIZES = (64, 1, 16, 2, 128, 1024, 4, 32, 8, 256, 512, 4096, 3, 0, 131, 1 << 16, 1 << 20)
 _POSITIONS = (0, 1, 2, 3, 32, 128)
 
@@ -43,7 +43,7 @@ class _Search:
             self._due[max(part.leaves, key=self._leaves.index)].append(part)
 
     def extend(self, depth: int, breadth: int) -> set[Symbol] | None:
-        """Gives the remaining leaves values. If it cannot: the earlier leaves that are to blame, to jump back to."""
+        """Assigns the remaining leaves. On failure it returns the conflict set, for backjumping."""
         if depth == len(self._leaves):
             return None
         leaf, blamed, tried, followed = self._leaves[depth], set[Symbol](), set[int](), 0
@@ -69,7 +69,7 @@ class _Search:
     def _candidates(self, leaf: Symbol) -> Iterator[int]:
         yield from _POSITIONS[:1] if leaf.kind is Kind.ITERATION else _SIZES[:1]
         for term in (term for part in self._due[leaf] for term in part.terms()):
-            with suppress(ArithmeticError):  # Where a comparison turns, if it is about linear in the leaf.
+            with suppress(ArithmeticError):  # The root of the term, if it is roughly linear in the leaf.
                 near, far = (Valuation(self.values | {leaf: x})(term) for x in (1, 1025))
                 root = 1 + -near * 1024 // (far - near)
                 yield from (root, root + 1, root - 1)
@@ -78,7 +78,7 @@ class _Search:
 
 
 def _constrained_first(parts: Sequence[Condition]) -> list[Symbol]:
-    """An order of the leaves in which each part can be tested early. Ties go to parameters, and then to age."""
+    """An order of the leaves in which each part can be tested early. Parameters win ties, and then older leaves."""
     ordered: dict[Symbol, None] = {}
     while pending := [rest for part in parts if (rest := part.leaves - ordered.keys())]:
         nearest = min(pending, key=lambda rest: (any(leaf.kind is Kind.ITERATION for leaf in rest), len(rest)))

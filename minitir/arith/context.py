@@ -1,4 +1,4 @@
-"""What is known at one point of a kernel, and the questions that it answers.
+"""The symbolic state at one program point (values, loop ranges and path condition), and the queries on it.
 
     loop = Context().declare(n, Kind.SIZE, low=1).loop(i, 0, n)
     answer = loop.decide(loop.term(index) < loop.term(n))
@@ -6,8 +6,8 @@
         print(f"{answer.witness} reads element {answer.witness.value_of(loop.term(index))}")
 
 A context never changes: each step gives a new one. Contexts that grew from one root share their terms, so a term of an
-outer context can be used in an inner one. Work is bounded. What is too hard, `proves` and `decide` leave open;
-`find` and `entails` raise `Exhausted`, so that it is not taken for the absence of a fault.
+outer context can be used in an inner one. Work is bounded. Past the budget, `proves` and `decide` answer "unknown",
+while `find` and `entails` raise `Exhausted`, so that giving up is not mistaken for the absence of a fault.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from typing import NamedTuple
 from minitir.arith import extremes, witnesses
 from minitir.arith.elimination import Exhausted
 from minitir.arith.from_ir import Contents, Environment, limits
-from minitir.arith.search import satisfy
 from minitir.arith.terms import (
     TRUE,
     Condition,
@@ -26,7 +25,6 @@ from minitir.arith.terms import (
     Substitution,
     Symbol,
     Term,
-    Valuation,
     conjuncts,
     iteration,
     opaque,
@@ -110,7 +108,7 @@ class Context(Environment):
         return self._knowing(self.condition(condition), "guard")
 
     def assume(self, condition: Expr | Condition) -> Context:
-        """As `guard`, for a promise. An opaque one stands in the way only of witnesses whose variables it mentions."""
+        """As `guard`, for an assumption. An opaque one rules out only those witnesses whose variables it mentions."""
         return self._knowing(self.condition(condition), "assumption")
 
     def assign(self, scalar: Buffer, value: Term) -> Context:
@@ -120,7 +118,7 @@ class Context(Environment):
         return child
 
     def forget(self, buffers: Collection[Buffer]) -> Context:
-        """After these buffers may have changed. Until then, two loads of one element are taken to be equal."""
+        """Havoc: these buffers may have changed. Until then, two loads of one element are taken to be equal."""
         if not buffers:
             return self
         child = self._child()
@@ -133,10 +131,10 @@ class Context(Environment):
         return child
 
     def beside(self, other: Context, shared: Iterable[Var] = ()) -> tuple[Context, Callable[[Value], Term]]:
-        """Two visits at once: one here, and one to `other`, which may be this context too.
+        """Self-composition: one execution of this point and one of `other`, which may be the same point.
 
-        The second has its own value of every iteration variable but the `shared` ones. Returns the context of both, in
-        which expressions mean what they do here, and a function that gives a value as the second visit sees it:
+        The second has its own value of every loop variable but the `shared` ones. Returns the context of both, in
+        which expressions mean what they do here, and a function that gives a value as the second execution sees it:
 
             both, second = write.beside(read, shared=[block])
             both.guard(both.term(tx).differs(second(tx))).find(both.term(stored).equals(second(loaded)))
@@ -165,15 +163,15 @@ class Context(Environment):
                 both = both._knowing(condition, fact.role)
         return both, lambda value: rename(other.term(value))
 
-    # Questions
+    # Queries
 
     @property
     def counters(self) -> list[Symbol]:
-        """The symbols of the iterations around this point, outermost first."""
+        """The symbols of the loops around this point, outermost first."""
         return [symbol for term in self.iterations for symbol in term.parts]
 
     def proves(self, claim: Expr | Condition) -> bool:
-        """Whether `claim` is sure to hold on every visit."""
+        """Whether `claim` is sure to hold in every execution of this point."""
         return witnesses.proves(self.facts, self.condition(claim))
 
     def entails(self, claim: Expr | Condition) -> bool:
@@ -186,8 +184,8 @@ class Context(Environment):
         """Proves `claim`, or refutes it with a witness, or does neither.
 
         A witness is given only if there is one for all values of the variables of the kinds `for_all` with which this
-        place is reached. None is given under an opaque guard, unless `if_reached` is set and the guard has nothing to
-        do with the witness's variables: the claim then fails if the place is ever reached.
+        point is reached. None is given under an opaque guard, unless `if_reached` is set and the guard has nothing to
+        do with the witness's variables: the claim then fails if the point is ever reached.
         """
         claim = self.condition(claim)
         if self.proves(claim):
@@ -201,32 +199,20 @@ class Context(Environment):
         self, goal: Expr | Condition, for_all: Collection[Kind] = (Kind.HOST,), if_reached: bool = False,
         or_typical: bool = False,
     ) -> Witness | None:  # fmt: skip
-        """A visit on which `goal` holds. It has the options of `decide`, and is much cheaper, as it proves nothing.
+        """A witness for `goal`. It has the options of `decide`, and is much cheaper, as it proves nothing.
 
         With `or_typical`, it is enough that there is one for each sample of the variables of the kinds `for_all`.
         """
         return witnesses.find(self.facts, self.condition(goal), for_all, if_reached, or_typical)
 
-    def constant(self, value: Value) -> int | None:
-        """The one value that it has on every visit, if that is proved."""
-        term = self.term(value)
-        if term.value is not None:
-            return term.value
-        try:
-            sample = satisfy(fact.condition for fact in self.facts)
-            candidate = Valuation(sample or {})(term)
-        except (Exhausted, ArithmeticError):
-            return None
-        return candidate if self.proves(term.equals(candidate)) else None
-
     def variables(self, value: Value | Condition) -> list[Var]:
-        """The iteration variables that it may depend on, outermost first. Lets are seen through."""
+        """The loop variables that it may depend on, outermost first. Lets are seen through."""
         leaves = value.leaves if isinstance(value, Condition) else self.term(value).leaves
         symbols = sorted((leaf for leaf in leaves if leaf.kind is Kind.ITERATION), key=lambda leaf: leaf.order)
         return [symbol.var for symbol in symbols if symbol.var]
 
     def bounds(self, value: Value, over: Iterable[Var] | None = None) -> Bounds:
-        """Its extremes while the variables `over` (by default all) run, as terms in the others. Guards are not used."""
+        """Its bounds over the loop variables `over` (by default all), as terms in the others. Guards are not used."""
         term = self.term(value)
         moving = extremes.iterations_in(term) if over is None else self._iterations_of(over)
         # A loop that the term does not mention still decides, by being empty, which values are taken.

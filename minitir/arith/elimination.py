@@ -1,4 +1,4 @@
-"""Integer solutions of linear constraints: Fourier-Motzkin elimination, with rounding, and a split at each gap."""
+"""Integer solutions of linear constraints: Fourier-Motzkin elimination, which branches where no integer fits."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def solve(nonnegative: Iterable[Row], zero: list[Row], budget: Budget) -> Model 
 
 
 def _solve(table: dict[Sum, int], added: Iterable[Row], zero: list[Row], budget: Budget) -> Model | None:
-    """`table` holds rows that are in lowest terms already, and is used up."""
+    """`table` holds rows that are already divided by their GCD. It is modified."""
     for terms, constant in added:
         if not terms:
             if constant < 0:
@@ -74,8 +74,8 @@ def _substitute(table: dict[Sum, int], zero: list[Row], budget: Budget) -> Model
         times = dict(row[0]).get(pivot)
         return _combine(row, 1, change, times) if times else row
 
-    touched = [terms for terms in table for x, _ in terms if x == pivot]
-    added = [changed((terms, table.pop(terms))) for terms in touched]
+    with_pivot = [terms for terms in table for x, _ in terms if x == pivot]
+    added = [changed((terms, table.pop(terms))) for terms in with_pivot]
     model = _solve(table, added, [changed(row) for row in zero[is_solved:]], budget)
     if model is not None:
         model[pivot] = model.get(pivot, 0) + _value(change, model)
@@ -112,20 +112,20 @@ def _eliminate(table: dict[Sum, int], budget: Budget) -> Model | None:
 
 def _cheapest(table: dict[Sum, int]) -> int:
     """The variable to eliminate: one that loses no precision if possible, and that adds the fewest rows."""
-    tallies: dict[int, list[int]] = {}  # Its lower and upper bounds, and the largest coefficient among each.
+    counts: dict[int, list[int]] = {}  # Numbers of lower and upper bounds, and the largest coefficient of each.
     for terms in table:
         for x, times in terms:
-            if (tally := tallies.get(x)) is None:
-                tally = tallies[x] = [0, 0, 1, 1]
+            if (count := counts.get(x)) is None:
+                count = counts[x] = [0, 0, 1, 1]
             if times > 0:
-                tally[0] += 1
-                if times > tally[2]:
-                    tally[2] = times
+                count[0] += 1
+                if times > count[2]:
+                    count[2] = times
             else:
-                tally[1] += 1
-                if -times > tally[3]:
-                    tally[3] = -times
-    costs = [(a if a < b else b, lower * upper - lower - upper, -x) for x, (lower, upper, a, b) in tallies.items()]
+                count[1] += 1
+                if -times > count[3]:
+                    count[3] = -times
+    costs = [(a if a < b else b, lower * upper - lower - upper, -x) for x, (lower, upper, a, b) in counts.items()]
     return -min(costs)[2]
 
 

@@ -1,4 +1,4 @@
-"""The least and greatest values of a term while some iterations run, as terms in all else."""
+"""Symbolic bounds of a term over the ranges of some loop variables."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from minitir.arith.terms import Kind, Symbol, Term, as_term, cofactor, rebuild
 def extreme(term: Term, sign: int, over: Set[Symbol]) -> Term | None:
     """An upper bound if `sign` is 1, or a lower one if it is -1, that is free of the leaves `over`."""
     while moving := [symbol for symbol in term.parts if not symbol.leaves.isdisjoint(over)]:
-        # The youngest first: its range may be given in terms of older ones, which then cancel.
+        # The newest symbol first: its range may depend on older ones, which then cancel.
         symbol = max(moving, key=lambda symbol: symbol.order if symbol.op != "*" else _moving_factor(symbol, over)[0])
         times = term.parts[symbol]
         if (end := _end(symbol, sign if times > 0 else -sign, over)) is None:
@@ -21,7 +21,7 @@ def extreme(term: Term, sign: int, over: Set[Symbol]) -> Term | None:
 
 
 def iterations_in(term: Term) -> set[Symbol]:
-    """The iterations that `term` depends on, and those that their ranges depend on."""
+    """The loop variables that `term` depends on, and those that their bounds depend on."""
     found: set[Symbol] = set()
     pending = list(term.leaves)
     while pending:
@@ -55,7 +55,7 @@ def is_dense(term: Term, over: Set[Symbol]) -> bool:
 
 
 def _moving_factor(product: Symbol, over: Set[Symbol]) -> tuple[int, Term, Term]:
-    """The youngest factor that depends on `over`: its age, itself, and the product of the others."""
+    """The newest factor that depends on `over`: its `order`, itself, and the product of the others."""
     factor = next(x for x in reversed(product.operands) if not x.leaves.isdisjoint(over))
     rest = cofactor(product, (factor,))
     assert rest is not None

@@ -1,4 +1,4 @@
-"""What an expression means, as a term or a condition."""
+"""Symbolic evaluation: the value of an IR expression at one program point, as a term or a condition."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def limits(dtype: DType) -> tuple[float, float]:
     return -size if dtype.kind == "int" else 0, size - 1
 
 
-def _is_whole(dtype: DType) -> bool:
+def _is_integral(dtype: DType) -> bool:
     return dtype.lanes == 1 and dtype.kind in ("int", "uint", "bool")
 
 
@@ -82,7 +82,7 @@ def _converted(value: Term, dtype: DType) -> Term:
 
 
 class Contents:
-    """All that a buffer holds between two changes, as one opaque value. Most are never asked for."""
+    """A version of a buffer, between two writes, as one opaque value. It is created lazily, as few are read."""
 
     def __init__(self, iterations: tuple[Term, ...]) -> None:
         self._iterations = iterations
@@ -142,7 +142,7 @@ class Environment:
                     return self.condition(left) & self.condition(right)
                 if op in ("or", "|"):
                     return self.condition(left) | self.condition(right)
-                if op in _COMPARISONS and _is_whole(left.dtype) and _is_whole(right.dtype):
+                if op in _COMPARISONS and _is_integral(left.dtype) and _is_integral(right.dtype):
                     return _COMPARISONS[op](*self._operands(left, right))
             case Unary(op="not" | "~", operand=operand) if operand.dtype.kind == "bool" or expr.op == "not":
                 return ~self.condition(operand)
@@ -152,7 +152,7 @@ class Environment:
 
     def _free_variable(self, var: Var) -> Term:
         if var.id not in self._free:
-            kind = Kind.HOST if var.host and _is_whole(var.dtype) else Kind.OPAQUE
+            kind = Kind.HOST if var.host and _is_integral(var.dtype) else Kind.OPAQUE
             self._free[var.id] = variable(var, kind, *limits(var.dtype)).term
         return self._free[var.id]
 
@@ -165,10 +165,10 @@ class Environment:
 
     def _compute(self, expr: Expr) -> Term:
         dtype = expr.dtype
-        is_whole = _is_whole(dtype)
+        is_integral = _is_integral(dtype)
         if type(expr) is Binary:
             op, left, right = expr.op, expr.left, expr.right
-            if is_whole and _is_whole(left.dtype) and _is_whole(right.dtype):
+            if is_integral and _is_integral(left.dtype) and _is_integral(right.dtype):
                 if op in _ARITHMETIC:
                     return _converted(_ARITHMETIC[op](*self._operands(left, right)), dtype)
                 if dtype.kind == "bool" and op != "/":
@@ -185,16 +185,16 @@ class Environment:
                 return applied((contents, *map(self.term, indices)), *limits(dtype))
             case Cast(value=value):
                 return self.stored(value, dtype)
-            case Select(condition=condition, then=then, otherwise=otherwise) if is_whole:
+            case Select(condition=condition, then=then, otherwise=otherwise) if is_integral:
                 return select(self.condition(condition), self.stored(then, dtype), self.stored(otherwise, dtype))
-            case Unary(op=op, operand=operand) if is_whole:
+            case Unary(op=op, operand=operand) if is_integral:
                 if dtype.kind == "bool":
                     return select(self.condition(operand), as_term(0), as_term(1))
                 return _converted(-self.term(operand) - (op == "~"), dtype)
-            case Call(op=op, args=(Expr() as inner, *_)) if is_whole:
+            case Call(op=op, args=(Expr() as inner, *_)) if is_integral:
                 if op in _TRANSPARENT_CALLS:
                     return self.term(inner)
-                if op in _CALLS and _is_whole(inner.dtype):
+                if op in _CALLS and _is_integral(inner.dtype):
                     return _converted(_CALLS[op](self.term(inner)), dtype)
         return self.unknown(dtype)
 
@@ -204,5 +204,7 @@ class Environment:
         if value.dtype == dtype:
             return term
         return (
-            _converted(term, dtype) if _is_whole(dtype) and _is_whole(value.dtype) else opaque((term,), *limits(dtype))
+            _converted(term, dtype)
+            if _is_integral(dtype) and _is_integral(value.dtype)
+            else opaque((term,), *limits(dtype))
         )

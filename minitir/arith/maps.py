@@ -9,7 +9,7 @@ V = TypeVar("V")
 
 
 class PersistentMap(Generic[K, V]):
-    """Extending it copies only the newer entries, which join the older ones now and then. No value is false."""
+    """Extending it copies only the newer entries, which are merged into the older periodically. Values are truthy."""
 
     __slots__ = ("_newer", "_older")
 

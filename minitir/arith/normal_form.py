@@ -119,7 +119,7 @@ def _rejoined(remainder: Symbol, term: Term) -> Term | None:
     return dividend - whole if cancels else None
 
 
-# The canonical order: variables by declaration, then operations, then other atoms. A symbol's age plays no part.
+# The canonical order: variables by declaration, then operations, then other atoms. `Symbol.order` plays no part.
 
 
 def _summands(term: Term) -> list[tuple[Symbol, int]]:

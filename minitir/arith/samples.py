@@ -1,4 +1,4 @@
-"""Trying plausible values for sizes and parameters, with which most problems become linear."""
+"""Sample values for sizes and parameters. Once those are fixed, most problems are linear."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from minitir.arith.terms import Condition, Kind, Substitution, Symbol, Valuation
 
 Values = dict[Symbol, int]
 
-# Each is dealt out to the parameters in turn: equal, rising, falling, ragged, small and large.
+# Each is assigned to the parameters cyclically: equal, rising, falling, ragged, small and large.
 _SAMPLES = ((64,), (16, 32, 128, 512, 2048), (2048, 512, 128, 32, 16), (131, 37, 67), (2,), (4096,))
 _REPAIRS = (16, 4, 2, 1, 0, 128, 1024, 1 << 14, 1 << 20)
 _MAX_REPAIRS = 8
@@ -25,7 +25,7 @@ def in_order(leaves: Iterable[Symbol]) -> list[Symbol]:
 
 
 def samples(condition: Condition, kinds: Collection[Kind], varied: Set[Symbol] = frozenset()) -> Iterator[Values]:
-    """Values for the leaves of these kinds. Each of `varied` is once by far the largest."""
+    """Values for the leaves of these kinds. Each leaf in `varied` gets one sample in which it dwarfs the rest."""
     parameters = in_order(leaf for leaf in condition.leaves if leaf.kind in kinds)
     outliers = ([1 << 20 if leaf is large else 8 for leaf in parameters] for large in parameters if large in varied)
     for sample in chain(_SAMPLES[:1], outliers, _SAMPLES[1:]) if parameters else ():
@@ -42,26 +42,26 @@ def satisfy_with(sample: Values, condition: Condition) -> Values | None:
     return None if values is None else values | sample
 
 
-def visit(condition: Condition) -> Values | None:
-    """Any values that meet it. Raises `Exhausted` if it cannot tell."""
-    found = _visit_once(tuple(conjuncts(condition)))
+def any_solution(condition: Condition) -> Values | None:
+    """As `satisfy`, but it tries a sample first. Raises `Exhausted` if it cannot tell."""
+    found = _cached_solution(tuple(conjuncts(condition)))
     if isinstance(found, Exhausted):
         raise Exhausted
     return found and dict(found)
 
 
-@lru_cache(maxsize=64)  # Each access at one place asks about the same guards.
-def _visit_once(parts: tuple[Condition, ...]) -> Values | Exhausted | None:
+@lru_cache(maxsize=64)  # All accesses at one program point have the same path condition.
+def _cached_solution(parts: tuple[Condition, ...]) -> Values | Exhausted | None:
     try:
-        return _visit(all_of(parts))
+        return _solution(all_of(parts))
     except Exhausted:
         return Exhausted()
 
 
-def _visit(condition: Condition) -> Values | None:
+def _solution(condition: Condition) -> Values | None:
     parts = conjuncts(condition)
     premises = [part for part in parts if all(leaf.kind is Kind.HOST for leaf in part.leaves)]
-    if 0 < len(premises) < len(parts) and visit(all_of(premises)) is None:  # All places of a kernel share these.
+    if 0 < len(premises) < len(parts) and any_solution(all_of(premises)) is None:  # The whole kernel shares these.
         return None
     if sample := next(samples(condition, (Kind.HOST, Kind.SIZE)), None):
         with suppress(Exhausted):
@@ -75,13 +75,13 @@ def _clamped(value: int, leaf: Symbol) -> int:
 
 
 def _unmet(condition: Condition, sample: Values) -> list[Condition]:
-    """The parts that fail when all other leaves are as near 0 as they can be."""
+    """The conjuncts that fail when all other leaves are as near 0 as they can be."""
     value_of = Valuation(sample)
     return [part for part in conjuncts(condition) if not holds(part, value_of)]
 
 
 def _repaired(sample: Values, condition: Condition) -> Values:
-    """Changes one value at a time, as long as that meets more parts of `condition`."""
+    """Local search: changes one value at a time, while that satisfies more conjuncts."""
     unmet = _unmet(condition, sample)
     for _ in range(_MAX_REPAIRS):
         changes = (

@@ -1,4 +1,4 @@
-"""Satisfying conditions: solve their linear part, and split only on what that solution gets wrong."""
+"""The solver: solves the linear relaxation of some conditions, and case-splits on what that solution violates."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from minitir.arith.terms import (
 )
 
 _MAX_ROWS = 6_000
-_MAX_GUESSES = 6  # On one path, of the value of an operand that makes an operation linear.
+_MAX_GUESSES = 6  # Per branch of the search. Fixing an operand makes its operation linear.
 _MAX_EXPONENTS = 16  # A shift with no more values than this is tried with each.
 _MAX_LEMMAS = 40
 _LEMMA_ROUNDS = 2
@@ -157,7 +157,7 @@ class _Problem:
         return [lemma for new_products, lemma in candidates[:_MAX_LEMMAS] if new_products <= 1]
 
     def _broken_order(self, value_of: Valuation) -> list[Condition]:
-        """Two multiples of one size are equal, or at least that size apart: the cases, for a pair that is neither."""
+        """Two multiples of a size are equal or at least that size apart. Gives the cases for a pair that is neither."""
         multiples: dict[Term, list[tuple[Term, Term]]] = {}
         for symbol in self.symbols:
             for factor in symbol.operands if symbol.op == "*" else ():
@@ -219,7 +219,7 @@ def _is_small_power(symbol: Symbol) -> bool:
 
 
 def _guess_order(symbol: Symbol) -> tuple[bool, int]:
-    """A quotient is right once the product in its definition is."""
+    """Quotients come last, since one is correct once the product in its definition is."""
     return symbol.op in ("//", "%"), symbol.order
 
 
@@ -231,7 +231,7 @@ def _is_miscomputed(symbol: Symbol, value: int, value_of: Valuation) -> bool:
 
 
 def _definition(symbol: Symbol) -> Iterator[Condition]:
-    """What ties an operation to its operands, as far as linear conditions can."""
+    """Linear axioms that relate an operation to its operands."""
     result = symbol.term
     match symbol.op, symbol.operands:
         case "//", (dividend, divisor):

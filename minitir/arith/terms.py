@@ -163,7 +163,7 @@ def _join(conditions: Iterable[Condition], neutral: Junction, decisive: Junction
 
 
 class Kind(Enum):
-    ITERATION = "iteration"  # Takes every value in its range, so a witness may choose one.
+    ITERATION = "iteration"  # A loop variable. It takes every value in its range, so a witness may choose one.
     SIZE = "size"  # Given at run time, so a witness may choose it too.
     HOST = "host"  # Fixed, but the file does not say to what: a finding must hold for every value.
     OPAQUE = "opaque"  # Loaded, or otherwise unknown. No witness rests on it.
@@ -186,8 +186,8 @@ class Symbol:
         self.low, self.high = low, high
         self.kind = kind
         self.condition = condition  # Of a select.
-        self.order = _next_order()  # A symbol is younger than all that it is made of.
-        self.derived: dict[Hashable, Symbol] = {}  # The operations whose youngest symbol this is.
+        self.order = _next_order()  # Higher than that of every symbol that it is made of.
+        self.derived: dict[Hashable, Symbol] = {}  # Interns the operations whose newest symbol this is.
         self.var: Var | None = None
         self.leaves: frozenset[Symbol] = frozenset((self,)) if kind else condition.leaves
         self.is_opaque: bool = kind is Kind.OPAQUE if kind else condition.is_opaque
@@ -196,8 +196,8 @@ class Symbol:
                 self.leaves |= part.leaves
                 self.is_opaque |= part.is_opaque
         self.term = Term({self: 1})
-        self.first = self.last = self.term  # The ends of an iteration's range.
-        self.shown = self.term  # The value of `var`. It differs where the symbol counts the turns of a loop.
+        self.first = self.last = self.term  # The bounds of a loop variable, both included.
+        self.shown = self.term  # The value of `var`. In a loop with a step, the symbol counts the iterations.
 
     def __repr__(self) -> str:
         return self.var.name if self.var else f"{self.op}({', '.join(map(repr, self.operands))})"
@@ -247,7 +247,7 @@ class Term:
 
     @property
     def symbol(self) -> Symbol | None:
-        """The symbol that is all there is to it."""
+        """The symbol, if the term is exactly one symbol."""
         if len(self.parts) != 1 or self.constant:
             return None
         ((symbol, times),) = self.parts.items()
@@ -364,7 +364,7 @@ def _added(parts: dict[Symbol, int], term: Term, factor: int) -> dict[Symbol, in
 
 
 def variable(var: Var | None, kind: Kind, low: float = -inf, high: float = inf) -> Symbol:
-    """An iteration needs the ends of its range, which `iteration` gives it."""
+    """For a loop variable, use `iteration`, which also sets its bounds."""
     symbol = Symbol("variable", (), low, high, kind)
     symbol.var = var
     return symbol
@@ -374,7 +374,7 @@ _UNEXPANDED = variable(None, Kind.OPAQUE)  # The function that stands for a prod
 
 
 def require_expanded(condition: Condition) -> None:
-    """Raises `Exhausted` if the condition is opaque for want of work, and not of knowledge."""
+    """Raises `Exhausted` if the condition has a product that was too large to expand."""
     if condition.is_opaque and _UNEXPANDED in condition.leaves:
         raise Exhausted(f"a product of sums has more than {_MAX_PRODUCTS} terms")
 
@@ -391,8 +391,8 @@ def opaque(inputs: tuple[Term, ...] = (), low: float = -inf, high: float = inf) 
 
 
 def applied(operands: tuple[Term, ...], low: float = -inf, high: float = inf) -> Term:
-    """An unknown function, which the first operand stands for, of the others. Equal operands give equal values."""
-    table = _youngest(operands).derived
+    """An uninterpreted function, named by the first operand, of the others. Equal operands give equal values."""
+    table = _newest(operands).derived
     if (key := ("opaque", operands, low, high)) not in table:
         table[key] = Symbol("opaque", operands, low, high, Kind.OPAQUE)
     return table[key].term
@@ -403,7 +403,7 @@ def select(condition: Condition, then: Term, otherwise: Term) -> Term:
         return then
     if condition is FALSE:
         return otherwise
-    table = _youngest(tuple(condition.terms())).derived
+    table = _newest(tuple(condition.terms())).derived
     if (key := (condition, then, otherwise)) not in table:
         low, high = min(then.low, otherwise.low), max(then.high, otherwise.high)
         table[key] = Symbol("select", (then, otherwise), low, high, condition=condition)
@@ -504,19 +504,19 @@ def cofactor(symbol: Symbol, removed: tuple[Term, ...]) -> Term | None:
     return _product(left) if left else as_term(1)
 
 
-def _youngest(terms: tuple[Term, ...]) -> Symbol:
+def _newest(terms: tuple[Term, ...]) -> Symbol:
     return max([symbol for term in terms for symbol in term.parts], key=_order)
 
 
 def _operation(op: str, *operands: Term) -> Term:
-    table = _youngest(operands).derived
+    table = _newest(operands).derived
     if (symbol := table.get(key := (op, operands))) is None:
         symbol = table[key] = Symbol(op, operands, *intervals.of(op, [(x.low, x.high) for x in operands]))
     return symbol.term
 
 
 def _product(terms: list[Term]) -> Term:
-    terms.sort(key=lambda term: _youngest((term,)).order)
+    terms.sort(key=lambda term: _newest((term,)).order)
     return _operation("*", *terms) if len(terms) > 1 else terms[0]
 
 
@@ -565,8 +565,8 @@ def _divide(op: str, dividend: Term, divisor: Term) -> Term:
     whole, offset = divmod(dividend.constant, size)
     quotient = Term({symbol: n // size for symbol, n in dividend.parts.items() if n % size == 0}, whole)
     rest = Term({symbol: n for symbol, n in dividend.parts.items() if n % size}, offset)
-    if -inf < rest.low and rest.high < inf and (turns := int(rest.low) // size) == rest.high // size:
-        return quotient + turns if op == "//" else rest - turns * size
+    if -inf < rest.low and rest.high < inf and (floor := int(rest.low) // size) == rest.high // size:
+        return quotient + floor if op == "//" else rest - floor * size
     common = gcd(size, *rest.parts.values())
     reduced = Term({symbol: n // common for symbol, n in rest.parts.items()}, offset // common)
     result = _operation(op, reduced, as_term(size // common))

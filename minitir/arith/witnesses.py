@@ -1,4 +1,4 @@
-"""Finding values for which a condition holds, and making sure of them."""
+"""Finds witnesses, which are values that satisfy a goal under a path condition, and checks them by evaluation."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from minitir.arith.backtracking import holds
 from minitir.arith.elimination import Exhausted
 from minitir.arith.extremes import extreme, iterations_in
-from minitir.arith.samples import Values, in_order, samples, satisfy_with, visit
+from minitir.arith.samples import Values, any_solution, in_order, samples, satisfy_with
 from minitir.arith.search import is_impossible, satisfy
 from minitir.arith.terms import (
     FALSE,
@@ -34,6 +34,8 @@ _MIN_EXAMPLES = 3  # For a witness that rests on samples alone.
 
 
 class Fact(NamedTuple):
+    """One conjunct of a path condition."""
+
     condition: Condition
     role: str  # `range`, `guard`, or `assumption`: what the caller promises, not what the kernel tests.
 
@@ -43,7 +45,7 @@ class Witness:
 
     def __init__(self, values: Values, about: Set[Symbol], is_example: bool, is_reached: bool, is_sure: bool) -> None:
         self.value_of = Valuation(values)  # Of a term of the context that gave the witness.
-        self.is_example = is_example  # Whether it stands for one witness for each value of some parameter.
+        self.is_example = is_example  # Whether it picks values for parameters, where any others would do.
         self.is_reached = is_reached  # False only with `if_reached`: an opaque guard decides whether it happens.
         self.is_sure = is_sure  # False only with `or_typical`: some values of the parameters may have no witness.
         self._about = about
@@ -64,12 +66,16 @@ class Answer(NamedTuple):
 
 
 def proves(facts: Sequence[Fact], claim: Condition) -> bool:
-    return all(_is_plain(part) or is_impossible([~part, *_related(part, facts)]) for part in conjuncts(claim))
+    return all(
+        _follows_from_ranges(part) or is_impossible([~part, *_related(part, facts)]) for part in conjuncts(claim)
+    )
 
 
 def entails(facts: Sequence[Fact], claim: Condition) -> bool:
     """Raises `Exhausted` if it cannot tell."""
-    return all(_is_plain(part) or satisfy([~part, *_related(part, facts)]) is None for part in conjuncts(claim))
+    return all(
+        _follows_from_ranges(part) or satisfy([~part, *_related(part, facts)]) is None for part in conjuncts(claim)
+    )
 
 
 def find(
@@ -91,18 +97,18 @@ def _find(
     facts: Sequence[Fact], goal: Condition, for_all: Collection[Kind], if_reached: bool, or_typical: bool
 ) -> Witness | None:
     require_expanded(goal)
-    if goal is FALSE or goal.is_opaque or _is_plain(~goal):
+    if goal is FALSE or goal.is_opaque or _follows_from_ranges(~goal):
         return None
     for fact in facts:
         require_expanded(fact.condition)
     is_reached = not any(fact.role != "assumption" and fact.condition.is_opaque for fact in facts)
-    if not is_reached and (early := list(map(on_first_turn, facts))) != list(facts):
+    if not is_reached and (early := list(map(on_first_iteration, facts))) != list(facts):
         witness = find(early, goal, for_all, False)
-        if witness and not witness.is_example:  # The first turn may be reached for fewer parameters than the rest.
+        if witness and not witness.is_example:  # Otherwise it may not hold for all values of the parameters.
             return witness
     if not (is_reached or if_reached):
         return None
-    # The core is what depends on the witness's choices. The other facts only say whether the place is reached at all.
+    # The core is what depends on the witness's choices. The other facts only say whether the point is reached at all.
     core = all_of(fact.condition for fact in _connected(goal, facts, lambda leaf: leaf.kind not in for_all))
     if core.is_opaque:
         return None
@@ -112,12 +118,12 @@ def _find(
         varied = all_of([goal, *related]).leaves if or_typical else goal.leaves
         examples = _examples(goal, core, related, for_all, varied)
         is_typical = or_typical and len(examples) >= _MIN_EXAMPLES
-        has_recipe = partial(_has_recipe, facts, goal, core, examples, for_all)
-        is_sure = bool(examples) and has_recipe(proves if is_typical else entails)
+        holds_for_all = partial(_holds_for_all, facts, goal, core, examples, for_all)
+        is_sure = bool(examples) and holds_for_all(proves if is_typical else entails)
         values = examples[0] if is_sure or is_typical else None
     else:
         values, is_sure = _solution(goal, core, related), True
-    others = None if values is None else visit(all_of(x.condition for x in facts if x.condition not in related))
+    others = None if values is None else any_solution(all_of(x.condition for x in facts if x.condition not in related))
     if values is None or others is None:
         return None
     ranges = [leaf.first.leaves | leaf.last.leaves for leaf in goal.leaves]
@@ -125,17 +131,17 @@ def _find(
     return witness if _confirms(witness.value_of, [goal, *(fact.condition for fact in facts)]) else None
 
 
-def on_first_turn(fact: Fact) -> Fact:
-    """Narrows a guard such as `i == 0 or unknown`, as a loop with a `break` has, to the way that needs no data."""
+def on_first_iteration(fact: Fact) -> Fact:
+    """Narrows a guard such as `i == 0 or unknown`, as a loop with a `break` has, to the case that needs no data."""
     guard = fact.condition
     if fact.role == "guard" and isinstance(guard, Junction) and guard.op == "or" and guard.is_opaque:
-        for way in guard.parts:
-            if not way.is_opaque and all(map(_is_first_turn, conjuncts(way))):
-                return fact._replace(condition=way)
+        for case in guard.parts:
+            if not case.is_opaque and all(map(_is_first_iteration, conjuncts(case))):
+                return fact._replace(condition=case)
     return fact
 
 
-def _is_first_turn(test: Condition) -> bool:
+def _is_first_iteration(test: Condition) -> bool:
     if not isinstance(test, Comparison) or test.op != "==":
         return False
     return any(leaf.kind is Kind.ITERATION and test.term == leaf.term - leaf.first for leaf in test.leaves)
@@ -148,10 +154,10 @@ def _confirms(value_of: Valuation, conditions: list[Condition]) -> bool:
     return in_range and holds(all_of(x for x in conditions if not x.is_opaque), value_of)
 
 
-def _is_plain(claim: Condition) -> bool:
+def _follows_from_ranges(claim: Condition) -> bool:
     """Whether the ranges alone show it, as they do for most indices."""
     if isinstance(claim, Junction):
-        return (all if claim.op == "and" else any)(map(_is_plain, claim.parts))
+        return (all if claim.op == "and" else any)(map(_follows_from_ranges, claim.parts))
     if not isinstance(claim, Comparison) or claim.op != ">=":
         return False
     least = extreme(claim.term, -1, iterations_in(claim.term))
@@ -159,7 +165,7 @@ def _is_plain(claim: Condition) -> bool:
 
 
 def _connected(goal: Condition, facts: Sequence[Fact], links: Callable[[Symbol], bool]) -> list[Fact]:
-    """The facts that a chain of shared leaves ties to `goal`."""
+    """The facts that share a leaf with `goal`, directly or through other facts."""
     reached = set(filter(links, goal.leaves))
     found: list[Fact] = []
     while True:
@@ -184,21 +190,21 @@ def _solution(goal: Condition, core: Condition, related: list[Condition]) -> Val
     values = satisfy([goal, core])
     if values is None or len(related) == len(conjuncts(core)):
         return values
-    others = visit(all_of(condition for condition in related if condition not in conjuncts(core)))
+    others = any_solution(all_of(condition for condition in related if condition not in conjuncts(core)))
     return None if others is None else others | values
 
 
 def _examples(
     goal: Condition, core: Condition, related: list[Condition], kinds: Collection[Kind], varied: Set[Symbol]
 ) -> list[Values]:
-    """A witness for each sample of the parameters with which the place is reached. Empty if one sample has none."""
+    """A witness for each sample of the parameters that reaches the point. Empty if one of them has none."""
     reached, wanted = all_of(related), goal & core
     examples: list[Values] = []
     is_open = False
 
     def candidates() -> Iterator[Values]:
         yield from samples(goal & reached, kinds, varied)
-        if (is_open or not examples) and (values := visit(reached)) is not None:  # None of those settles it.
+        if (is_open or not examples) and (values := any_solution(reached)) is not None:  # None of those settles it.
             value_of = Valuation(values)
             yield {leaf: value_of(leaf.term) for leaf in (goal & reached).leaves if leaf.kind in kinds}
 
@@ -217,25 +223,25 @@ def _examples(
     return examples
 
 
-def _has_recipe(
+def _holds_for_all(
     facts: Sequence[Fact], goal: Condition, core: Condition, examples: list[Values], kinds: Collection[Kind],
     follows: Callable[[Sequence[Fact], Condition], bool],
 ) -> bool:  # fmt: skip
-    """Whether a recipe, such as "the last `i` and the first `j`", turns any visit into one that meets the goal."""
+    """Whether a Skolem function, such as "the last `i` and the first `j`", gives a witness for all parameters."""
     wanted = goal & core
     free = in_order(leaf for leaf in wanted.leaves if leaf.kind not in kinds)
     tried: list[list[Term]] = []
     is_open = False
-    for recipe in chain(_plain_recipes(goal, free), [_recipe_from(Valuation(examples[0]), free)]):
-        if (choices := [recipe(leaf.term) for leaf in free]) in tried:
+    for skolem in chain(_simple_skolems(goal, free), [_skolem_from(Valuation(examples[0]), free)]):
+        if (choices := [skolem(leaf.term) for leaf in free]) in tried:
             continue
         tried.append(choices)
-        # What intervals settle is in no fact, so the new values have to be held to their intervals too.
-        claim = wanted.map(recipe) & all_of(map(_within_interval, choices, free))
+        # A range that intervals already imply is not among the facts, so the claim has to include it.
+        claim = wanted.map(skolem) & all_of(map(_within_interval, choices, free))
         if all(holds(claim, Valuation(values)) for values in examples):
-            news = all_of(part for part in conjuncts(claim) if part not in conjuncts(core))
+            changed = all_of(part for part in conjuncts(claim) if part not in conjuncts(core))
             try:
-                if follows(facts, news):
+                if follows(facts, changed):
                     return True
             except Exhausted:
                 is_open = True
@@ -249,26 +255,26 @@ def _within_interval(value: Term, leaf: Symbol) -> Condition:
     return above & (value <= int(leaf.high)) if leaf.high < inf else above
 
 
-def _plain_recipes(goal: Condition, free: list[Symbol]) -> Iterator[Substitution]:
-    """Change nothing; or push each iteration to the end that favours one comparison of the goal."""
+def _simple_skolems(goal: Condition, free: list[Symbol]) -> Iterator[Substitution]:
+    """The identity, and for each comparison of the goal, every loop variable at the bound that favours it."""
     yield Substitution({})
     for term in goal.terms():
-        recipe = Substitution({})
+        skolem = Substitution({})
         for leaf in free:
             if leaf.kind is Kind.ITERATION and leaf in term.leaves:
                 falls = all(times < 0 for symbol, times in term.parts.items() if leaf in symbol.leaves)
-                recipe = Substitution(recipe.values | {leaf: recipe(leaf.first if falls else leaf.last)})
-        yield recipe
+                skolem = Substitution(skolem.values | {leaf: skolem(leaf.first if falls else leaf.last)})
+        yield skolem
 
 
-def _recipe_from(value_of: Valuation, free: list[Symbol]) -> Substitution:
-    """Keep each iteration as far from the nearer end of its range as it is in one witness."""
-    recipe = Substitution({})
+def _skolem_from(value_of: Valuation, free: list[Symbol]) -> Substitution:
+    """Keeps each loop variable as far from its nearer bound as it is in one witness."""
+    skolem = Substitution({})
     for leaf in free:
         value = value_of(leaf.term)
         choice: Term = as_term(value)
         if leaf.kind is Kind.ITERATION:
             end = min(leaf.first, leaf.last, key=lambda end: abs(value - value_of(end)))
-            choice = recipe(end) + (value - value_of(end))
-        recipe = Substitution(recipe.values | {leaf: choice})
-    return recipe
+            choice = skolem(end) + (value - value_of(end))
+        skolem = Substitution(skolem.values | {leaf: choice})
+    return skolem

@@ -12,7 +12,7 @@ from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import Layout
 from minitir.codegen.flat.nodes import Name, Program, Storage, Type
 from minitir.diagnostics.errors import MinitirError
-from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.faults import MissingValue
 
 _NOTHING = np.zeros(0, np.uint8)  # For a handle that a call leaves out.
 
@@ -62,7 +62,7 @@ def scalar_for(var: ir.Var, name: Name, scalars: Mapping[ir.Var, int | float]) -
     Checks are left out on the bounds of a name, so this holds the caller to them.
     """
     if var not in scalars:
-        raise CannotRun(var.span, f"`{var.name}` has no value; give it one, as in `--set {var.name}=64`")
+        raise MissingValue(var.span, var.name)
     value = scalars[var]
     if name.type in (Type.F32, Type.F64):
         with np.errstate(over="ignore"):

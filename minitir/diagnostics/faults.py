@@ -17,6 +17,14 @@ class CannotRun(MinitirError):
         self.reason = reason
 
 
+class MissingValue(CannotRun):
+    """A run needs the value of a host variable, which the file does not give."""
+
+    def __init__(self, span: Span, name: str) -> None:
+        super().__init__(span, f"`{name}` has no value; give it one, as in `--set {name}=64`")
+        self.name = name
+
+
 class KernelFault(MinitirError):
     """A run stopped at a fault in the kernel, which `diagnostic` describes as `check` would."""
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from minitir.diagnostics.source import NO_SPAN, Span
 
-Hides = Callable[[str, Span], bool]  # Whether the user has asked not to hear of a rule at a place.
+Hides = Callable[[str, Span], bool]  # Whether the user has suppressed a rule at a span.
 
 
 def hides_nothing(rule: str, span: Span) -> bool:
@@ -37,7 +37,7 @@ FixKind = Literal[
 
 
 class FixRequest(NamedTuple):
-    """Which rewrite would cure a finding. `minitir.fixes` has a function for each kind, which takes `subject`."""
+    """Which rewrite would fix a finding. `minitir.fixes` has a function for each kind, which takes `subject`."""
 
     kind: FixKind
     subject: tuple[Any, ...] = ()
@@ -50,7 +50,7 @@ class Finding(NamedTuple):
     labels: tuple[Label, ...] = ()
     severity: Severity | None = None  # None: the rule's own.
     fix: FixRequest | None = None
-    subject: str = ""  # Which fault it is, where one span can have several. It holds no size and no witness.
+    subject: str = ""  # Tells apart several faults at one span. Baselines store it, so its wording is fixed.
 
 
 class Occurrence(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 
 
@@ -16,8 +16,9 @@ def listed(names: Iterable[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def tupled(texts: Sequence[str]) -> str:
+def tupled(items: Iterable[str]) -> str:
     """As Python writes a tuple."""
+    texts = list(items)
     return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
 
 

@@ -56,7 +56,7 @@ class Related(_Located):
 
 
 class Edit(_Located):
-    """New text for a stretch of the source, which is empty for an insertion. The lines of `content` end in `\\n`."""
+    """New text for a range of the source, which is empty for an insertion. The lines of `content` end in `\\n`."""
 
     __slots__ = ("content", "span")
 
@@ -69,7 +69,7 @@ class Edit(_Located):
 
 
 class Fix(NamedTuple):
-    """Edits that cure a diagnostic. They are in order, do not overlap, and all refer to the text before any of them."""
+    """Edits that fix a diagnostic. They are in order, do not overlap, and all refer to the text before any of them."""
 
     message: str
     edits: tuple[Edit, ...]
@@ -156,10 +156,6 @@ class Report(NamedTuple):
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
         return tuple(found for found in self.diagnostics if found.severity is Severity.WARNING)
-
-    @property
-    def unreadable(self) -> tuple[Failure, ...]:
-        return tuple(failure for failure in self.failures if failure.kind == "unreadable")
 
     @property
     def ok(self) -> bool:

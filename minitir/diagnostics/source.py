@@ -54,7 +54,7 @@ class Span(NamedTuple):
 
 NO_SPAN = Span(Source("<generated>", ""), 0, 0)
 
-# Where one is applied, assigned to a name, or imported under another.
+# A kernel decorator that is applied, assigned to a name, or imported under an alias.
 _DECORATORS = (
     r"@[\s(]*[\w. ]*(?:function|jit)\b",
     r"= *(?:[\w.]*partial\()?[\w.]+\.(?:function|jit)\b(?!\.)",

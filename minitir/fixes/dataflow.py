@@ -1,4 +1,4 @@
-"""A Relax variable that its dataflow block keeps to itself."""
+"""Exports a Relax variable that is used outside its dataflow block."""
 
 from __future__ import annotations
 

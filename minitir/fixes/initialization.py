@@ -1,4 +1,4 @@
-"""The missing start of an accumulation: a `T.init`, a `T.clear`, a `T.fill` or a store.
+"""The missing initialization of an accumulator: a `T.init`, a `T.clear`, a `T.fill` or a store.
 
 Where nothing accumulates, what is missing is the data, and no starting value would be right.
 """
@@ -101,7 +101,7 @@ class _Accumulation:
         return (x for x, _ in site.ancestors() if isinstance(x.node, _LOOPS) and not x.holds(self.binder))
 
     def moves_with(self, loop: Site[Node], access: MemoryAccess) -> bool:
-        """Whether the turns of `loop` touch different elements."""
+        """Whether the iterations of `loop` access different elements."""
         return isinstance(loop.node, For) and loop.node.var in inputs(access.indices, self._facts.bindings)
 
     def _combiner(self, write: MemoryAccess) -> Combiner | None:
@@ -117,7 +117,7 @@ class _Accumulation:
         return _OPERATORS.get(value.op) if is_update and isinstance(value, Binary) else None
 
     def _computation(self, value: Expr, store: Store) -> Expr:
-        """What stands behind casts, lets, and mutable scalars that are assigned once."""
+        """Follows def-use chains through casts, lets, and mutable scalars that are assigned once."""
         match value:
             case Cast():
                 return self._computation(value.value, store)
@@ -139,7 +139,7 @@ class _Accumulation:
 
 
 def _init_block(case: Case, facts: Facts, history: History, block: Site[Block], wanted: Buffer) -> Fix:
-    """All the results that lack a start get one at once: a block with a `T.init` is taken to start them all."""
+    """Initializes all accumulators of the block at once, since a `T.init` is assumed to cover them all."""
     document = case.document
     body = document.find(block.node.span, tree.With).body
     first = next((x for x in body if callee(x) not in _BLOCK_HEADER), body[-1])
@@ -181,9 +181,9 @@ def _target(document: Document, write: MemoryAccess, place: tree.Node) -> str:
 def _start_before(case: Case, facts: Facts, accumulation: _Accumulation, read: MemoryAccess) -> Fix:
     buffer, document = accumulation.buffer, case.document
     require(isinstance(accumulation.binder.node, Alloc))
-    anchor, stretch = _first_statement(accumulation, read, facts)
+    anchor, live = _first_statement(accumulation, read, facts)
     update = accumulation.updates[0].write
-    is_one_element = all(isinstance(x.site.node, Load | Store) and x.indices == update.indices for x in stretch)
+    is_one_element = all(isinstance(x.site.node, Load | Store) and x.indices == update.indices for x in live)
     in_parallel = any(_is_concurrent(loop) for loop in accumulation.loops_around(anchor))
     lines = None
     if is_one_element and (not facts.semantics.has_tile_loops or buffer.scope == LOCAL or in_parallel):
@@ -191,10 +191,10 @@ def _start_before(case: Case, facts: Facts, accumulation: _Accumulation, read: M
             place = _statement(document, accumulation, anchor)
             lines = [f"{_target(document, update, place)} = {accumulation.start_value(case, place)}"]
     if lines is None:
-        # All of it is set at once, so not in a loop of which each turn has a part.
+        # All of it is set at once, so not in a loop whose iterations each own a part.
         for loop in list(accumulation.loops_around(anchor)):
-            is_shared_out = facts.semantics.has_tile_loops and _is_concurrent(loop)
-            if is_shared_out or accumulation.moves_with(loop, update):
+            is_distributed = facts.semantics.has_tile_loops and _is_concurrent(loop)
+            if is_distributed or accumulation.moves_with(loop, update):
                 anchor = loop
         place = _statement(document, accumulation, anchor)
         # A fragment belongs to the threads that use it, which may be only one group of the block's.
@@ -226,16 +226,16 @@ def _first_statement(
     update = accumulation.updates[0].write
     used = next((x for x in accumulation.consumers if x.site.order > update.site.order), None)
     accesses = [x for x in facts.accesses if x.root == accumulation.buffer]
-    stretch = accesses[accesses.index(read) : accesses.index(used) + 1 if used else None]
+    live = accesses[accesses.index(read) : accesses.index(used) + 1 if used else None]
     around = (read.site, *(outer for outer, _ in read.site.ancestors()))
-    anchor = next(x for x in around if isinstance(x.node, Stmt) and all(y.site.order < x.field_end for y in stretch))
-    # A matrix product or a `T.reduce_sum` is a whole sum. Any other lone update is a step in a running value.
+    anchor = next(x for x in around if isinstance(x.node, Stmt) and all(y.site.order < x.field_end for y in live))
+    # A GEMM or a `T.reduce_sum` is a whole sum. Any other lone update is a step in a running value.
     is_sum = isinstance(call := update.site.node, Call) and any(part in call.op for part in ("gemm", "mma", "sum"))
     repeating = [x for x in accumulation.loops_around(update.site) if not accumulation.moves_with(x, update)]
     is_whole = is_sum or any(x.order >= anchor.order for x in repeating)
     if read in accumulation.consumers or not is_whole:
         anchor = next((loop for loop in repeating if loop.holds(anchor)), anchor)
-    return anchor, stretch
+    return anchor, live
 
 
 def _statement(document: Document, accumulation: _Accumulation, anchor: Site[Node]) -> tree.Stmt:

@@ -42,7 +42,7 @@ class Planner:
         self.document = Document(program.kernels[0].span.source, program.syntax)
 
     def plan(self, occurrences: Sequence[Occurrence]) -> Fix | None:
-        # With its parameters left open, a kernel stands for all its instances, and shows which sizes are whose.
+        # The symbolic instance covers all others, and shows which parameter each size comes from.
         deciding = [occurrence for occurrence in occurrences if occurrence.is_general] or occurrences
         try:
             first, *others = (self._plan(occurrence, occurrences) for occurrence in deciding)

@@ -37,7 +37,7 @@ class _Range(NamedTuple):
 
 
 def widen_region(case: Case, facts: Facts, access: MemoryAccess) -> Fix:
-    """Each block around the access that leaves it out is mended, as the finding would only move to the next."""
+    """Each block around the access that leaves it out is fixed, as the finding would only move to the next."""
     document, part = case.document, access.mode.value
     assert access.root is not None
     edits: list[Edit] = []

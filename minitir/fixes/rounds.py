@@ -1,4 +1,4 @@
-"""Applies fixes to a text, and keeps those that a second check bears out."""
+"""Applies fixes to a text, and keeps those that a second check confirms."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ class Withheld(NamedTuple):
 
 class Repair(NamedTuple):
     text: str
-    fixed: tuple[Diagnostic, ...]  # Placed in the text as it was, each with the fix that was made.
-    withheld: tuple[Withheld, ...]  # Placed in `text`.
+    fixed: tuple[Diagnostic, ...]  # Positions refer to the original text, each with the fix that was made.
+    withheld: tuple[Withheld, ...]  # Positions refer to `text`.
 
 
 class _State(NamedTuple):
@@ -68,7 +68,7 @@ def repair(text: str, check: Check, is_wanted: Wanted) -> Repair:
 
 
 def holds_alone(text: str, report: Report, found: Diagnostic, check: Check) -> bool:
-    """Whether the fix of one of the report's diagnostics cures it, and adds no other."""
+    """Whether the fix of one of the report's diagnostics removes it, and adds no other."""
     return isinstance(_attempt(_start(text, report), [found], check, lambda _: False), _State)
 
 
@@ -93,7 +93,7 @@ def _compatible(candidates: Sequence[Diagnostic]) -> list[Diagnostic]:
 def _first_that_holds(
     state: _State, batch: Sequence[Diagnostic], check: Check, is_wanted: Wanted, refused: dict[Diagnostic, str]
 ) -> _State | None:
-    """After the whole batch, or else the first part of it that holds. Fixes that fail alone are noted in `refused`."""
+    """Tries the whole batch, and bisects it until a part holds. Fixes that fail alone are recorded in `refused`."""
     pending = [batch]
     while pending:
         part = pending.pop()

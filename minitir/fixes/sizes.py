@@ -56,7 +56,7 @@ def _asks_for_size(document: Document, buffer: str, body: Sequence[tree.Stmt], d
     for name in (x for statement in body for x in mentions(statement, buffer)):
         match parent := document.parent(name):
             case tree.Subscript(_, indices):
-                if any(map(_rests_on_the_end, items_of(indices))):
+                if any(map(_depends_on_size, items_of(indices))):
                     return True
             case tree.Attribute(_, "dtype") | tree.Call(tree.Attribute(_, "clear" | "fill")):
                 pass
@@ -72,7 +72,7 @@ def _asks_for_size(document: Document, buffer: str, body: Sequence[tree.Stmt], d
     return False
 
 
-def _rests_on_the_end(index: tree.Expr) -> bool:
+def _depends_on_size(index: tree.Expr) -> bool:
     ends = (index.lower, index.upper) if isinstance(index, tree.Slice) else (index,)
     return ends[-1] is None or any(isinstance(end, tree.UnaryOp) and end.op == "-" for end in ends)
 
@@ -100,7 +100,7 @@ def bound_loop(case: Case, facts: Facts, site: Site[For]) -> Fix:
     fragment, size = next(axes, (None, None))
     if fragment is None or size is None:
         raise NoFix
-    # The guard is evaluated in each turn, where the extent was evaluated once.
+    # The guard is evaluated in each iteration, whereas the extent was evaluated once.
     stored = facts.flow.written_in(site)
     require(not any(isinstance(node, Load) and node.buffer in stored for node in walk(loop.stop)))
     require(document.can_repeat(extent, statement.body[0]))

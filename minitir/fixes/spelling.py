@@ -14,7 +14,7 @@ from minitir.ir import Expr
 from minitir.parser.syntax import tree
 from minitir.targets.compilers import COMPILERS, Compiler
 
-_SHORTEST_SLIP = 4  # In a shorter name, one letter is too much of it.
+_SHORTEST_TYPO = 4  # In a shorter name, a one-letter change is as likely another word.
 # What NumPy and PyTorch call them. The nearest spelling of these is something else.
 _SYNONYMS = {"maximum": "max", "minimum": "min", "absolute": "abs", "power": "pow"}
 # Python's `round`, `int` and `float` take a dtype or round otherwise, so they are left to the author.
@@ -37,12 +37,12 @@ def respell(case: Case, wrong: str, options: Collection[str], meant: str | None 
     """A keyword, or else a member of `namespace`. It is a guess, however near the name, and so never safe."""
     document, node = case.document, case.document.exactly(case.span)
     require(wrong not in options)
-    slips = _slips(wrong, options) if len(wrong) >= _SHORTEST_SLIP else []
+    typos = _typos(wrong, options) if len(wrong) >= _SHORTEST_TYPO else []
     synonym = _SYNONYMS.get(wrong) if namespace else None
     if synonym in options:
         meant = synonym
-    elif len(slips) == 1 and not (meant and meant.endswith(wrong)):  # `stages` is `num_stages` before it is `stage`.
-        meant = slips[0]
+    elif len(typos) == 1 and not (meant and meant.endswith(wrong)):  # `stages` is `num_stages` before it is `stage`.
+        meant = typos[0]
     if (meant := meant or nearest_spelling(wrong, options)) is None:
         raise NoFix
     require(not (namespace and _is_another_operation(wrong, meant)))
@@ -71,15 +71,15 @@ def _releases_like(case: Case) -> list[Compiler]:
     return [compiler for compiler in COMPILERS if compiler.package == case.compiler.package]
 
 
-def _slips(wrong: str, options: Collection[str]) -> list[str]:
-    """The options that differ in case and underscores alone, or else by one slip of the finger."""
+def _typos(wrong: str, options: Collection[str]) -> list[str]:
+    """The options that differ in case and underscores alone, or else by one typo."""
     letters = wrong.lower().replace("_", "")
     alike = [option for option in options if option.lower().replace("_", "") == letters]
-    return alike or [option for option in options if _is_slip(wrong, option)]
+    return alike or [option for option in options if _is_typo(wrong, option)]
 
 
-def _is_slip(wrong: str, right: str) -> bool:
-    """Whether they differ in one letter or one swap. A digit is never a slip: `log2` is not `log1p`."""
+def _is_typo(wrong: str, right: str) -> bool:
+    """Whether they differ in one letter or one swap. A digit is never a typo: `log2` is not `log1p`."""
     while wrong and right and wrong[0] == right[0]:
         wrong, right = wrong[1:], right[1:]
     while wrong and right and wrong[-1] == right[-1]:
@@ -92,7 +92,7 @@ def rename(case: Case, wrong: str, visible: Collection[str]) -> Fix:
     """An undefined name. It is reported once, so each use in the function is changed."""
     document = case.document
     function = document.enclosing(case.document.find(case.span, tree.Name), tree.FunctionDef)
-    meant = nearest_spelling(wrong, _slips(wrong, visible), likeness=0.6) or nearest_spelling(wrong, visible)
+    meant = nearest_spelling(wrong, _typos(wrong, visible), likeness=0.6) or nearest_spelling(wrong, visible)
     if meant is None:
         raise NoFix
     uses = mentions(function, wrong)

@@ -1,4 +1,4 @@
-"""A name that is assigned to as if it were a variable, made into one."""
+"""Makes a name mutable that the kernel reassigns as if it were."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ _LITERAL_TYPES = {bool: dtypes.BOOL, int: dtypes.INT32, float: dtypes.FLOAT32}
 def make_mutable(case: Case, facts: Facts, rebinding: Rebinding) -> Fix:
     document, name = case.document, rebinding.name
     target, first = _declaration(document, rebinding, facts)
-    life = _life(document, name, first)
-    _require_plain_assignments(document, name, life)
+    live = _live_range(document, name, first)
+    _require_plain_assignments(document, name, live)
     allocator = variable_allocator(rebinding.previous._replace(start=target.start, end=target.end), facts)
     assumption = f"each assignment to `{name}` is meant to change it for the code that follows"
-    edits = [_without_annotation(document, x) for x in _annotated(name, life) if allocator or x is not first]
+    edits = [_without_annotation(document, x) for x in _annotated(name, live) if allocator or x is not first]
     if allocator is None:
         return make_fix(f"make `{name}` a mutable scalar", [_without_let(document, first), *edits], assumption)
 
-    dtype, call = _dtype(case, facts, name, life), f"{document.namespace(first)}{allocator.removeprefix('T')}"
+    dtype, call = _dtype(case, facts, name, live), f"{document.namespace(first)}{allocator.removeprefix('T')}"
     if allocator == "T.alloc_var":
         launches = (callee(outer).endswith("Kernel") for outer in document.upward(first))
         require(case.span.call or any(launches))
@@ -40,7 +40,7 @@ def make_mutable(case: Case, facts: Facts, rebinding: Rebinding) -> Fix:
         return make_fix(f"make `{name}` a `T.alloc_var({dtype})`", [declaration, *edits], assumption)
     scope = document.string("local", first)
     declaration = document.insert_before(first, [f"{name} = {call}((1,), {dtype}, scope={scope})"])
-    elements = [document.insert(use.end, "[0]") for statement in life for use in mentions(statement, name)]
+    elements = [document.insert(use.end, "[0]") for statement in live for use in mentions(statement, name)]
     return make_fix(f"keep `{name}` in a one-element buffer of `{dtype}`", [declaration, *elements, *edits], assumption)
 
 
@@ -55,7 +55,7 @@ def store_element(case: Case) -> Fix:
 
 
 def _declaration(document: Document, rebinding: Rebinding, facts: Facts) -> tuple[tree.Name, tree.Stmt]:
-    """The assignment that starts the variable. One that updates it, or is lost itself, does not."""
+    """The assignment that defines the variable: not an update, and not itself a lost one."""
     lost = {each.span.start for each in facts.rebindings if loss(each, facts)}
     target: tree.Node | None = document.find(rebinding.previous, tree.Name)
     while isinstance(target, tree.Name) and isinstance(statement := document.parent(target), _ASSIGNMENTS):
@@ -68,7 +68,7 @@ def _declaration(document: Document, rebinding: Rebinding, facts: Facts) -> tupl
     raise NoFix
 
 
-def _life(document: Document, name: str, first: tree.Stmt) -> Sequence[tree.Stmt]:
+def _live_range(document: Document, name: str, first: tree.Stmt) -> Sequence[tree.Stmt]:
     """The statements in which `name` means the variable, which are the rest of its body."""
     # The tracer keeps a name that a host `if` binds, and the code after it may have it from another arm.
     if isinstance(owner := document.parent(first), tree.If):
@@ -84,20 +84,20 @@ def _starts_anew(document: Document, use: tree.Name) -> bool:
     return isinstance(parent, tree.Assign) and use in parent.targets and len(mentions(parent, use.id)) == 1
 
 
-def _require_plain_assignments(document: Document, name: str, life: Sequence[tree.Stmt]) -> None:
+def _require_plain_assignments(document: Document, name: str, live: Sequence[tree.Stmt]) -> None:
     """A loop variable, a parameter or a buffer of the same name would be taken for the variable."""
-    for bound, binder in bound_names(life):
+    for bound, binder in bound_names(live):
         if bound == name:
             statement = document.parent(binder)
             require(isinstance(statement, _ASSIGNMENTS) and len(getattr(statement, "targets", [binder])) == 1)
             require("alloc" not in callee(statement) and not callee(statement).endswith(("_buffer", "meta_var")))
-    for node in (node for statement in life for node in tree.walk(statement)):
+    for node in (node for statement in live for node in tree.walk(statement)):
         require(not (isinstance(node, tree.Arg) and node.arg == name))
         require(not (isinstance(node, tree.Comprehension | tree.NamedExpr) and mentions(node.target, name)))
 
 
-def _annotated(name: str, life: Sequence[tree.Stmt]) -> Iterator[tree.AnnAssign]:
-    for node in (node for statement in life for node in tree.walk(statement)):
+def _annotated(name: str, live: Sequence[tree.Stmt]) -> Iterator[tree.AnnAssign]:
+    for node in (node for statement in live for node in tree.walk(statement)):
         if isinstance(node, tree.AnnAssign) and isinstance(node.target, tree.Name) and node.target.id == name:
             yield node
 
@@ -116,11 +116,11 @@ def _without_let(document: Document, statement: tree.Stmt) -> Edit:
     raise NoFix
 
 
-def _dtype(case: Case, facts: Facts, name: str, life: Sequence[tree.Stmt]) -> str:
+def _dtype(case: Case, facts: Facts, name: str, live: Sequence[tree.Stmt]) -> str:
     """A type that holds every value: `total = 0` may go on to sum floats."""
-    document, first = case.document, life[0]
+    document, first = case.document, live[0]
     wording = Wording(case, facts, first)
-    targets = {binder.start: document.parent(binder) for bound, binder in bound_names(life) if bound == name}
+    targets = {binder.start: document.parent(binder) for bound, binder in bound_names(live) if bound == name}
     lets = [
         site.node
         for site in facts.sites(Let)

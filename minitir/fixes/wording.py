@@ -42,7 +42,7 @@ class Wording:
         require(self._case.is_general and not dtype.assumed)
         for node in sources:
             if isinstance(node, Load) and node.buffer.dtype == dtype:
-                if self._is_in_reach(node.buffer.span) and self._written_dtype(node.buffer):
+                if self._is_same_expansion(node.buffer.span) and self._written_dtype(node.buffer):
                     return self.dtype_of(node.buffer)
                 if self._is_visible(node.buffer):
                     return f"{node.buffer.name}.dtype"
@@ -51,7 +51,7 @@ class Wording:
         if dtype.kind != "unknown":
             return self._document.string(str(dtype), self._place)
         for buffer in (site.node for site in self._facts.sites(Buffer)):
-            if buffer.dtype == dtype and self._is_in_reach(buffer.span) and self._written_dtype(buffer):
+            if buffer.dtype == dtype and self._is_same_expansion(buffer.span) and self._written_dtype(buffer):
                 return self.dtype_of(buffer)
         require(self._is_parameter(dtype.element))
         return dtype.element
@@ -65,7 +65,7 @@ class Wording:
         return node if node and self._document.can_repeat(node, self._place) else None
 
     def _cast_dtype(self, cast: Cast) -> tree.Expr | None:
-        match self._document.exactly(cast.span) if self._is_in_reach(cast.span) else None:
+        match self._document.exactly(cast.span) if self._is_same_expansion(cast.span) else None:
             case (
                 tree.Call(tree.Attribute(_, "Cast"), [text, _])
                 | tree.Call(tree.Attribute(_, "cast"), [_, text])
@@ -90,7 +90,7 @@ class Wording:
     def _is_visible(self, buffer: Buffer) -> bool:
         """Whether its name means the buffer here."""
         binder = self._document.binder(buffer.name, self._place)
-        if binder is None or not self._is_in_reach(buffer.span):
+        if binder is None or not self._is_same_expansion(buffer.span):
             return False
         declaration = binder if isinstance(binder, tree.Arg) else self._document.enclosing(binder, tree.Stmt)
         return declaration.start <= buffer.span.start < declaration.end
@@ -109,12 +109,17 @@ class Wording:
             return None
         nodes = (site.node for site in constants.facts.index.in_order if not is_host_term(site.node))
         entries = [
-            *((symbol, text) for symbol, (text, at) in constants.written.items() if self._is_in_reach(at)),
-            *(entry for node in nodes if self._is_in_reach(node.span) for entry in written_operands(document, node)),
+            *((symbol, text) for symbol, (text, at) in constants.written.items() if self._is_same_expansion(at)),
+            *(
+                entry
+                for node in nodes
+                if self._is_same_expansion(node.span)
+                for entry in written_operands(document, node)
+            ),
         ]
         found = [text for expr, text in entries if normal(expr) == form and document.can_repeat(text, self._place)]
         return min(found, key=lambda text: text.end - text.start, default=None)
 
-    def _is_in_reach(self, span: Span) -> bool:
+    def _is_same_expansion(self, span: Span) -> bool:
         """In another call of the same macro, the same text may have another value."""
         return span.source is self._document.source and span.call in (None, self._case.span.call)

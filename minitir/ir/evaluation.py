@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from minitir.ir.build import INTEGER_OPERATORS
-from minitir.ir.nodes import Binary, Cast, Const, Expr, Select, Unary, Var
+from minitir.ir.nodes import Binary, Call, Cast, Const, Expr, Select, Unary, Var
 
 _UNARY: dict[str, Callable[[int], int]] = {"-": operator.neg, "~": operator.invert, "not": operator.not_}
 
@@ -17,10 +17,7 @@ class Undefined(ArithmeticError):
 
 
 class Evaluator:
-    """Evaluates over the unbounded integers. For another domain, override `apply`, and `__call__` for its leaves."""
-
-    def __init__(self, values: Mapping[Var, object]) -> None:
-        self._values = values
+    """Walks an expression. A subclass is a domain of values, with its own leaves and operators."""
 
     def __call__(self, expr: Expr) -> Any:
         match expr:
@@ -28,8 +25,29 @@ class Evaluator:
                 return self.apply(op, self(operand))
             case Binary(op=op, left=left, right=right):
                 return self.apply(op, self(left), self(right))
+            case Call(op=op, args=args):
+                return self.apply(op, *(self(arg) for arg in args if isinstance(arg, Expr)))
             case Select():
-                return self(expr.then if self(expr.condition) else expr.otherwise)
+                return self.select(self(expr.condition), expr)
+        return self.leaf(expr)
+
+    def leaf(self, expr: Expr) -> Any:
+        """A constant, a variable, a load or a cast."""
+        raise Undefined
+
+    def apply(self, op: str, *operands: Any) -> Any:
+        raise Undefined
+
+    def select(self, condition: Any, expr: Select) -> Any:
+        return self(expr.then if condition else expr.otherwise)
+
+
+class _Integers(Evaluator):
+    def __init__(self, values: Mapping[Var, object]) -> None:
+        self._values = values
+
+    def leaf(self, expr: Expr) -> Any:
+        match expr:
             case Cast(value=inner) if expr.dtype.is_integer:
                 return self(inner)
             case Const(value=int(value)):
@@ -39,17 +57,16 @@ class Evaluator:
         raise Undefined
 
     def apply(self, op: str, *operands: Any) -> Any:
-        if len(operands) == 1:
-            return _UNARY[op](*operands)
-        if op not in INTEGER_OPERATORS or (op in ("<<", ">>") and not 0 <= operands[1] < 64):
+        operators: Mapping[str, Callable[..., int]] = _UNARY if len(operands) == 1 else INTEGER_OPERATORS
+        if op not in operators or (op in ("<<", ">>") and not 0 <= operands[1] < 64):
             raise Undefined
-        return INTEGER_OPERATORS[op](*operands)
+        return operators[op](*operands)
 
 
 def evaluate(expr: Expr, values: Mapping[Var, object]) -> int | None:
     """The value of an integer expression, without overflow; None if it is undefined, or a variable has no value."""
     try:
-        result: int = Evaluator(values)(expr)
+        result: int = _Integers(values)(expr)
     except ArithmeticError:
         return None
     return result

@@ -27,7 +27,7 @@ FRAGMENT = "local.fragment"
 
 @record
 class Node(Record):
-    span: Span = field(default=NO_SPAN, compare=False, repr=False, kw_only=True)  # Equal code is equal anywhere.
+    span: Span = field(default=NO_SPAN, compare=False, repr=False, kw_only=True)  # Equality ignores it.
 
     def __str__(self) -> str:
         from minitir.ir.printer import script
@@ -145,7 +145,7 @@ class Opaque(Expr):
 
 @record
 class Buffer(Node):
-    """Memory with a shape. Its span is the call that declares it, and it is equal to its rewritten self."""
+    """Memory with a shape. Its span is the call that declares it, and equality compares only `id`."""
 
     name: str
     shape: tuple[Expr, ...] | None  # None: even the rank depends on a value that the file does not give.
@@ -268,7 +268,7 @@ class LoopKind(Enum):
     UNROLLED = "T.unroll"
     THREAD = "T.thread_binding"
     LAUNCH = "T.launch_thread"
-    TILE = "T.Parallel"  # Spread over the threads of a GPU block.
+    TILE = "T.Parallel"  # Distributed over the threads of a GPU block.
     PIPELINED = "T.Pipelined"
 
 
@@ -288,7 +288,7 @@ class For(Stmt):
 
 @record
 class Persistent(Stmt):
-    """Visits those points of `domain` that fall to block `index` of `wave_size`."""
+    """A loop over the points of `domain` that are assigned to block `index` of `wave_size`."""
 
     vars: tuple[Var, ...]
     domain: tuple[Expr, ...]
@@ -366,12 +366,12 @@ class Launch(Stmt):
     body: Body
     keywords: Pairs = ()
     via: str = "T.Kernel"
-    on_cpu: bool = field(default=False, compare=False)  # Its blocks are then the turns of a loop, with one thread.
+    on_cpu: bool = field(default=False, compare=False)  # Its blocks are then the iterations of a loop, with one thread.
 
 
 @record
 class Scope(Stmt):
-    """Any other `with`, such as `T.attr(...)` or `T.ws(0)`. Under an `Opaque` header the body runs who knows how."""
+    """Any other `with`, such as `T.attr(...)` or `T.ws(0)`. Under an `Opaque` header, how the body runs is unknown."""
 
     header: Call | Opaque
     body: Body
@@ -406,7 +406,7 @@ class Function(Node):
     semantics: Semantics = field(compare=False, repr=False)
     faults: tuple[Fault, ...] = field(default=(), compare=False, repr=False, kw_only=True)
     gaps: tuple[Gap, ...] = field(default=(), compare=False, repr=False, kw_only=True)
-    # Where its calls are looked up. Only a function that is handed out alone has it; the module's own do not.
+    # Where its callees are looked up. It is None on the members of `Module.functions`, which avoids a cycle.
     module: Module | None = field(default=None, compare=False, repr=False, kw_only=True)
     options: Pairs = field(default=(), kw_only=True)  # The decorator's keywords, such as `private`.
     attrs: Pairs = field(default=(), kw_only=True)

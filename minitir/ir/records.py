@@ -2,7 +2,7 @@
 
 With `frozen=True`, `dataclass` compiles six methods for each class at import, and stores each field through a call of
 `object.__setattr__`. The first was a fifth of start-up, and the second most of the cost of a node. Here all classes
-share their methods but `__init__`, which is compiled when a class is first used. `fields` and `replace` work as ever.
+share their methods but `__init__`, which is compiled when a class is first used. `fields` and `replace` work as usual.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ _fields: Callable[[Any], Any] = fields
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def record(declared: type[R]) -> type[R]:
-    declared.__doc__ = declared.__doc__ or declared.__name__  # Or `dataclass` works out a signature to put there.
+    declared.__doc__ = declared.__doc__ or declared.__name__  # Otherwise `dataclass` generates one, slowly.
     kind: Any = dataclass(init=False, repr=False, eq=False, slots=True)(declared)
     kind._compared = attrgetter("__class__", *(each.name for each in fields(kind) if each.compare))
 
@@ -73,9 +73,9 @@ def record(declared: type[R]) -> type[R]:
 
 
 def _initializer(kind: type) -> Callable[..., None]:
-    """An `__init__` that stores the fields while the object belongs to a twin class which allows that."""
-    thawed = {"__slots__": (), "__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
-    scope = {"_twin": type(kind.__name__, (kind,), thawed), "_recast": vars(object)["__class__"].__set__}
+    """An `__init__` that stores the fields while the object belongs to a mutable subclass."""
+    setters = {"__slots__": (), "__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
+    scope = {"_mutable": type(kind.__name__, (kind,), setters), "_recast": vars(object)["__class__"].__set__}
     positional: list[str] = []
     keyword_only: list[str] = []
     stores = []
@@ -86,7 +86,7 @@ def _initializer(kind: type) -> Callable[..., None]:
         (keyword_only if each.kw_only else positional).append(f"{name}=_default_{name}" if is_optional else name)
         stores.append(f"self.{name} = " + f"_make_{name}() if {name} is _default_{name} else " * is_made + name)
     parameters = ", ".join(["self", *positional, *["*"] * bool(keyword_only), *keyword_only])
-    body = "; ".join(["_kind = self.__class__", "_recast(self, _twin)", *stores, "self.__class__ = _kind"])
+    body = "; ".join(["_kind = self.__class__", "_recast(self, _mutable)", *stores, "self.__class__ = _kind"])
     exec(f"def __init__({parameters}): {body}", scope)
     initializer: Callable[..., None] = scope["__init__"]
     initializer.__qualname__ = f"{kind.__qualname__}.__init__"

@@ -2,7 +2,7 @@
 
 A finding is known by its rule, the names of the functions around it, the text of its statement, the part of that text
 at which it points, and its subject. Its line and its message, which has a witness and an instance, do not count.
-It is listed under the file whose check meets it, so each file can be judged alone.
+It is listed under the file whose check finds it, so each file can be judged alone.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ class Baseline:
         return sum(entry.at is None for entries in self._files.values() for entry in entries.elements())
 
     def _match(self, result: FileResult) -> tuple[tuple[Diagnostic, ...], Counter[_Entry]]:
-        """The findings and the entries that are left. Of more findings of one kind than are known, the last are."""
+        """The unmatched findings and entries. Where equal findings outnumber their entries, the last are new."""
         known = Counter(self._files.get(self._name(result.path), ()))
         new, taken = [], set()
         for found, entry in _entries(result):
@@ -134,7 +134,7 @@ class Baseline:
                 self._files.setdefault(name, Counter())[_Entry(*fields)] += 1
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             where = f" (line {error.lineno} is not JSON)" if isinstance(error, json.JSONDecodeError) else ""
-            raise MinitirError(f"{self.path}: this is not a baseline{where}; mend it, or name another file") from None
+            raise MinitirError(f"{self.path}: this is not a baseline{where}; fix it, or name another file") from None
 
     def _text(self) -> str:
         """A line for each finding, in order, so that a diff shows just those that came or went."""
@@ -167,6 +167,6 @@ def _entries(result: FileResult) -> Iterator[tuple[Diagnostic, _Entry]]:
 
 
 def _unformatted(code: str) -> str:
-    """The same before and after a formatter has been at it."""
+    """The same before and after a code formatter has run."""
     code = " ".join(code.replace("\\\n", " ").replace("'", '"').split())
     return re.sub(r",(?=[)\]}])", "", re.sub(r"(?<!\w) | (?!\w)", "", code))

@@ -1,7 +1,7 @@
 """Results that are kept between runs, as JSON in the user's cache folder.
 
-There is an entry for each path and settings. It lists all that its check saw on the disk, and counts only while all of
-that, and minitir's own code, is still the same. Whatever goes wrong here costs only the time to check the file again.
+There is an entry for each path and settings. It lists the files that its check depended on, and is valid while those
+and minitir's own code are unchanged. Any error here is a cache miss.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
 
-from minitir import __version__
 from minitir.project import packing
 from minitir.project.results import FileResult
 from minitir.project.settings import Settings
@@ -23,14 +22,15 @@ from minitir.system.resources import cache_folder
 from minitir.system.saving import save_in_cache
 
 _FORMAT = "results-1"
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _DAY = 24 * 60 * 60
 _LIFETIME = 30 * _DAY
 
 
 def open_cache(unsaved: Iterable[str]) -> ResultCache | None:
-    """None if there is no place for one. No result is found that rests on one of the `unsaved` paths."""
+    """None if there is no place for one. No result is found that depends on one of the `unsaved` paths."""
     folder = cache_folder(_FORMAT)
-    return None if folder is None else ResultCache(folder, unsaved)
+    return ResultCache(folder, unsaved) if folder and os.path.isdir(_PACKAGE) else None  # A zip has no stamps.
 
 
 class ResultCache:
@@ -38,9 +38,8 @@ class ResultCache:
 
     def __init__(self, folder: str, unsaved: Iterable[str]) -> None:
         self._folder = folder
-        package = os.path.dirname(os.path.dirname(__file__))
-        self._code = _digest(repr((__version__, sys.version, sorted(_stamps(package)))))
-        self._place = package, os.getcwd()  # Messages give paths from the current folder.
+        self._code = _digest(repr((sys.version, sorted(_stamps(_PACKAGE)))))
+        self._place = _PACKAGE, os.getcwd()  # Messages give paths from the current folder.
         self._disk = Disk()
         self._digests: dict[str, str | None] = {os.path.abspath(path): "unsaved" for path in unsaved}
 
@@ -62,7 +61,7 @@ class ResultCache:
 
     def keep(self, result: FileResult, settings: Settings, seen: Disk) -> None:
         if result.report.failures:
-            return  # They may pass.
+            return  # A failure may be transient.
         if os.path.realpath(result.path) != os.path.realpath(os.path.abspath(result.path)):
             return  # As with `link/../k.py`: the entry would watch another file.
         contents = {path: None if content is None else _digest(content) for path, content in seen.contents.items()}

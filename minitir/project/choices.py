@@ -1,4 +1,4 @@
-"""The words by which a user chooses rules, a compiler and a GPU. The rules are loaded only if one is named."""
+"""Parses the user's choice of rules, compiler and GPU. The rules are loaded only if one is named."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a settings file may say, and what it means."""
+"""The keys of a settings file: parsing, validation and merging."""
 
 from __future__ import annotations
 
@@ -56,8 +56,8 @@ class Configuration(NamedTuple):
                 raise MinitirError(f"in `{key}`: {error}") from None
         return self._replace(**changes)
 
-    def beneath(self, given: Settings, path: str) -> Settings:
-        """The settings of one file. What the caller has `given` comes first."""
+    def settings_for(self, given: Settings, path: str) -> Settings:
+        """The settings of one file. Those that the caller has `given` take precedence."""
         if given.select is None:  # A selection starts afresh.
             given = given._replace(
                 select=self.select,

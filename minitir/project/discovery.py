@@ -15,7 +15,7 @@ from minitir.system.disk import Content, Disk
 
 SETTINGS_FILES = ("minitir.toml", "pyproject.toml")  # Of two in one folder, the first counts.
 
-# A `pyproject.toml` in which this finds nothing is not parsed: that spares an import, and its faults are not ours.
+# A `pyproject.toml` in which this finds nothing is not parsed: that saves an import, and ignores its errors.
 _OUR_KEY = r"""tool["']?[ \t]*(?:\.[ \t]*["']?minitir|[]=])"""
 
 
@@ -43,7 +43,7 @@ class Discovery:
     def settings_for(self, path: str) -> Settings:
         if self._given.lookup is None:
             return self._given
-        return self.of_folder(os.path.dirname(os.path.abspath(path))).beneath(self._given, path)
+        return self.of_folder(os.path.dirname(os.path.abspath(path))).settings_for(self._given, path)
 
     def of_folder(self, folder: str) -> Configuration:
         """The configuration of what lies in a folder, whose path is absolute."""

@@ -11,13 +11,13 @@ from minitir.project.patterns import Patterns
 
 
 def is_covered(path: str, discovery: Discovery) -> bool:
-    """Whether a search from further up would have left the path out for the settings' sake."""
+    """Whether the settings exclude the path, or a folder above it."""
     path = os.path.abspath(path)
     is_folder = os.path.isdir(path)
     while (folder := os.path.dirname(path)) != path:
         configuration = discovery.of_folder(folder)
         for patterns in configuration.exclude, configuration.extend_exclude:
-            if patterns.verdict(path, is_folder) and not _is_above(path, patterns.root):
+            if patterns.match(path, is_folder) and not _is_above(path, patterns.root):
                 return True
         path, is_folder = folder, True
     return False
@@ -29,7 +29,7 @@ def is_forced_out(path: str, discovery: Discovery) -> bool:
     return discovery.of_folder(folder).force_exclude and is_covered(path, discovery)
 
 
-def sieve(discovery: Discovery, named: str) -> Callable[[str, bool], bool]:
+def path_filter(discovery: Discovery, named: str) -> Callable[[str, bool], bool]:
     """A test of whether to leave out a file or folder that is found under a `named` folder."""
     top = os.path.abspath(named)
     within_top = cache(lambda patterns: patterns.inside(top))
@@ -48,11 +48,11 @@ def sieve(discovery: Discovery, named: str) -> Callable[[str, bool], bool]:
         path = os.path.abspath(path)
         configuration = discovery.of_folder(folder := os.path.dirname(path))
         for patterns in configuration.exclude, configuration.extend_exclude:
-            if patterns.lines and within_top(patterns).verdict(path, is_folder):
+            if patterns.lines and within_top(patterns).match(path, is_folder):
                 return True
         for patterns in ignore_files(folder) if configuration.respect_gitignore else ():
-            if (verdict := patterns.verdict(path, is_folder)) is not None:
-                return verdict
+            if (matched := patterns.match(path, is_folder)) is not None:
+                return matched
         return False
 
     return is_left_out

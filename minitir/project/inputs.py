@@ -11,28 +11,28 @@ _SKIPPED_FOLDERS = frozenset({"__pycache__", "node_modules"})
 
 
 class Pasted(NamedTuple):
-    """Text that is not a file of its own, and may have a log's words around it."""
+    """Text that is not a file of its own, and may be surrounded by a compiler's log."""
 
     content: str | bytes
     path: str
 
 
 Input = str | Pasted
-Sieve = Callable[[str, bool], bool]  # Whether to leave out a path, given whether it is a folder.
+PathFilter = Callable[[str, bool], bool]  # Whether to leave out a path, given whether it is a folder.
 
 
 def path_of(item: Input) -> str:
     return item.path if isinstance(item, Pasted) else item
 
 
-def files_in(paths: Iterable[str], sieve_under: Callable[[str], Sieve] | None = None) -> Iterator[str]:
+def files_in(paths: Iterable[str], filter_under: Callable[[str], PathFilter] | None = None) -> Iterator[str]:
     """Each file once: those named, whatever they are called, and the Python files under the folders named.
 
     What cannot be listed is passed on as a file, so that reading it gives the reason.
     """
     seen: set[str] = set()
 
-    def visit(path: str, real: str, is_folder: bool, is_left_out: Sieve | None, is_named: bool) -> Iterator[str]:
+    def visit(path: str, real: str, is_folder: bool, is_left_out: PathFilter | None, is_named: bool) -> Iterator[str]:
         if real in seen:
             return
         if not is_folder or (entries := _entries(path)) is None:
@@ -55,8 +55,8 @@ def files_in(paths: Iterable[str], sieve_under: Callable[[str], Sieve] | None = 
 
     for path in paths:
         is_folder = os.path.isdir(path)
-        sieve = sieve_under(path) if sieve_under and is_folder else None
-        yield from visit(path, os.path.realpath(path), is_folder, sieve, True)
+        is_left_out = filter_under(path) if filter_under and is_folder else None
+        yield from visit(path, os.path.realpath(path), is_folder, is_left_out, True)
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]] | None:

@@ -1,4 +1,4 @@
-"""A file's result as plain data, for the cache and for the way back from a worker."""
+"""A file's result as JSON data, for the cache. Unlike a pickle, it cannot run code when it is loaded."""
 
 from __future__ import annotations
 

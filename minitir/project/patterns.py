@@ -16,7 +16,7 @@ class Patterns(NamedTuple):
     root: str  # The absolute path of the folder that they start from.
     lines: tuple[str, ...]
 
-    def verdict(self, path: str, is_folder: bool = False) -> bool | None:
+    def match(self, path: str, is_folder: bool = False) -> bool | None:
         """True if they cover an absolute path, False if a `!` takes it out, and None if none of them is about it."""
         if not self.lines or path == self.root:
             return None
@@ -26,9 +26,9 @@ class Patterns(NamedTuple):
 
     def inside(self, folder: str) -> Patterns:
         """Those that still hold under a folder that the user has named, though they may cover it."""
-        if not self.verdict(folder, is_folder=True):
+        if not self.match(folder, is_folder=True):
             return self
-        others = (line for line in self.lines if not Patterns(self.root, (line,)).verdict(folder, is_folder=True))
+        others = (line for line in self.lines if not Patterns(self.root, (line,)).match(folder, is_folder=True))
         return Patterns(self.root, tuple(others))
 
 
@@ -39,7 +39,7 @@ class Pattern(NamedTuple):
     text: str
 
     def fits(self, path: str) -> bool:
-        is_named = bool(Patterns(self.root, (self.text.removeprefix("!"),)).verdict(os.path.abspath(path)))
+        is_named = bool(Patterns(self.root, (self.text.removeprefix("!"),)).match(os.path.abspath(path)))
         return is_named != self.text.startswith("!")
 
 

@@ -23,7 +23,7 @@ class FileResult(NamedTuple):
 
 
 def combined(results: Sequence[FileResult], values: Mapping[str, object]) -> Report:
-    """A fault in a module that several files import is told once."""
+    """A fault in a module that several files import is reported once."""
     used = frozenset[tuple[str, int]]().union(*(result.used_comments for result in results))
     files: dict[str, dict[tuple[int, int, str], list[Diagnostic]]] = {}
     for found in (found for result in results for found in result.report.diagnostics):
@@ -46,7 +46,7 @@ def unknown_names(values: Mapping[str, object], settable: Iterable[str]) -> list
 
 
 def _merged(same: list[Diagnostic]) -> Diagnostic:
-    """The first of the gravest, with the fix that the check of its own file has found, and other files' calls."""
+    """The first of the most severe, with the fix from its own file's check, and the calls from other files."""
     first = max(same, key=lambda found: found.severity is Severity.ERROR)
     calls: dict[tuple[str, int], Related] = {}
     for found in same[:_MAX_CALLERS]:

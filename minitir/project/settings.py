@@ -24,11 +24,11 @@ class Settings(NamedTuple):
     values: Mapping[str, object] = MappingProxyType({})  # For factory parameters, sizes and scalar arguments.
     select: frozenset[str] | None = None  # None: every rule that is on by default.
     ignore: frozenset[str] = frozenset()
-    compiler: Compiler | None = None  # Decides among the readings that a file's text allows.
+    compiler: Compiler | None = None  # For a file whose text fits several.
     architecture: Architecture = ANY_NVIDIA
-    keeps_variables: bool = False  # Whether a kernel's own variables stay so, for a run to bind them to `values`.
+    keeps_variables: bool = False  # Whether sizes and scalar arguments stay symbolic, for a run to bind to `values`.
     extend_select: frozenset[str] = frozenset()
-    has_baseline: bool = False  # Any finding may be left out later, so none can stand for others of its cause.
+    has_baseline: bool = False  # Any finding may be hidden later, so findings with one cause are not grouped.
     lookup: Lookup | None = None  # None: there is nothing more to look up.
 
     # These come from a settings file.

@@ -28,7 +28,7 @@ class _Comment(NamedTuple):
 
 
 class Suppressions:
-    """Those that the check of one file meets, in it and in the modules that it imports."""
+    """The suppressions in one checked file, and in the modules that it imports."""
 
     def __init__(self, settings: Settings) -> None:
         self._per_file = settings.per_file_ignores
@@ -54,14 +54,14 @@ class Suppressions:
         lines = LogicalLines(source) if comments else None
         for comment in comments:
             assert lines is not None
-            idle = [rule for rule in comment.rules if rule in ran and (comment.span, rule) not in self._used]
-            idle = [rule for rule in idle if rule != UNUSED and not self._is_off(rule, source.path)]
+            unneeded = [rule for rule in comment.rules if rule in ran and (comment.span, rule) not in self._used]
+            unneeded = [rule for rule in unneeded if rule != UNUSED and not self._is_off(rule, source.path)]
             if mistake := _mistake(comment):
                 found = Diagnostic(comment.span, UNUSED, Severity.WARNING, f"this comment {mistake[0]}", mistake[1])
-            elif idle and _was_fully_checked(comment, lines, kernels):
+            elif unneeded and _was_fully_checked(comment, lines, kernels):
                 where = "in this file" if comment.is_for_file else "here"
-                message = f"there is no {' or '.join(f'`{rule}`' for rule in idle)} {where} to ignore"
-                fix = _removal(comment, idle)
+                message = f"there is no {' or '.join(f'`{rule}`' for rule in unneeded)} {where} to ignore"
+                fix = _removal(comment, unneeded)
                 found = Diagnostic(comment.span, UNUSED, Severity.WARNING, message, fix.message, (), fix)
             else:
                 continue
@@ -126,7 +126,7 @@ def _mistake(comment: _Comment) -> tuple[str, str] | None:
         return "names no rule, so it ignores nothing", f"name the rules, as in `# minitir: {keyword}[race]`"
     for rule in comment.rules:
         if rule == _NEVER_IGNORED:
-            return f"cannot ignore `{rule}`", "mend the syntax, or use `per-file-ignores` in the settings"
+            return f"cannot ignore `{rule}`", "fix the syntax, or use `per-file-ignores` in the settings"
         try:
             checkable(rule)
         except MinitirError as error:
@@ -135,7 +135,7 @@ def _mistake(comment: _Comment) -> tuple[str, str] | None:
 
 
 def _was_fully_checked(comment: _Comment, lines: LogicalLines, kernels: Sequence[CheckedKernel]) -> bool:
-    """Whether the code that it covers was understood. Else the finding may be there, and only out of sight."""
+    """Whether the code that it covers was understood. If not, the finding may exist and have been missed."""
     source = comment.span.source
     outermost = [] if comment.is_for_file else lines.definitions_around(comment.covered[-1])[:1]
     near = [kernel for kernel in kernels if lines.definitions_around(source.offset(kernel.line))[:1] == outermost]
@@ -144,10 +144,10 @@ def _was_fully_checked(comment: _Comment, lines: LogicalLines, kernels: Sequence
     return all(kernel.analysis == "full" for kernel in (outermost and near) or kernels)
 
 
-def _removal(comment: _Comment, idle: list[str]) -> Fix:
+def _removal(comment: _Comment, unneeded: list[str]) -> Fix:
     source, start, end, _ = comment.span
     assumption = "no run with other options, and no file that imports this one, needs it"
-    if kept := [rule for rule in comment.rules if rule not in idle]:
+    if kept := [rule for rule in comment.rules if rule not in unneeded]:
         names = Span(source, source.text.index("[", start) + 1, end - 1)
         return Fix(f"keep only `{', '.join(kept)}` in the comment", (Edit(names, ", ".join(kept)),), assumption)
     before = source.text[source.offset(comment.span.line) : start]

@@ -1,4 +1,4 @@
-"""Shares tasks out among processes, any of which may die.
+"""Distributes tasks over processes, any of which may die.
 
 The standard pools either wait for ever for a killed worker, or give up all tasks without saying which was its own.
 """
@@ -22,31 +22,31 @@ _MAX_JOBS_ON_WINDOWS = 63  # The most pipes that `wait` takes there.
 Work = Callable[[int], Any]
 
 
-class Lost(NamedTuple):
-    """In place of the answer to a task that ended each worker that took it."""
+class WorkerDied(NamedTuple):
+    """The result of a task whose worker died in every attempt."""
 
     cause: str
 
 
-def share_out(work: Work, tasks: Iterable[int], jobs: int) -> Generator[tuple[int, Any], None, None]:
-    """Each task with its answer, as they end. Tasks start in their order. Closing this stops the workers."""
+def distribute(work: Work, tasks: Iterable[int], jobs: int) -> Generator[tuple[int, Any], None, None]:
+    """Yields each task with its result, in order of completion. Closing the generator stops the workers."""
     jobs = min(jobs, _MAX_JOBS_ON_WINDOWS) if sys.platform == "win32" else jobs
     waiting = deque(tasks)
     workers: dict[Connection, Any] = {}
     running: dict[Connection, int] = {}
     attempts = dict.fromkeys(waiting, 0)
 
-    def assign(line: Connection) -> None:
-        task = running[line] = waiting.popleft()
+    def assign(pipe: Connection) -> None:
+        task = running[pipe] = waiting.popleft()
         attempts[task] += 1
         with suppress(OSError):  # The worker has died, as the next read will show.
-            line.send(task)
+            pipe.send(task)
 
     try:
         while waiting or running:
             while waiting and len(running) < jobs:
                 try:
-                    idle = [line for line in workers if line not in running]
+                    idle = [pipe for pipe in workers if pipe not in running]
                     assign(idle[0] if idle else _start(work, workers))
                 except OSError:  # The system allows no more processes.
                     jobs = len(running)
@@ -54,20 +54,20 @@ def share_out(work: Work, tasks: Iterable[int], jobs: int) -> Generator[tuple[in
                 yield waiting[0], work(waiting.popleft())
                 continue
             ready = wait(list(running))
-            for line in [line for line in running if line in ready]:
-                task = running.pop(line)
+            for pipe in [pipe for pipe in running if pipe in ready]:
+                task = running.pop(pipe)
                 try:
-                    answer = line.recv()
+                    result = pipe.recv()
                 except (EOFError, OSError):
-                    answer = Lost(_stop(line, workers.pop(line)))
+                    result = WorkerDied(_stop(pipe, workers.pop(pipe)))
                     if attempts[task] < _ATTEMPTS:
                         waiting.appendleft(task)
                         continue
-                yield task, answer
+                yield task, result
     finally:
         with _interrupts_deferred():
-            for line, worker in workers.items():
-                _stop(line, worker)
+            for pipe, worker in workers.items():
+                _stop(pipe, worker)
 
 
 def _start(work: Work, workers: dict[Connection, Any]) -> Connection:
@@ -80,22 +80,22 @@ def _start(work: Work, workers: dict[Connection, Any]) -> Connection:
     return cast(Connection, ours)
 
 
-def _stop(line: Connection, worker: Any) -> str:
-    """How it ended."""
-    line.close()
+def _stop(pipe: Connection, worker: Any) -> str:
+    """Returns how it ended."""
+    pipe.close()
     worker.kill()
     worker.join()
     return f"was killed by signal {-worker.exitcode}" if worker.exitcode < 0 else f"ended with status {worker.exitcode}"
 
 
-def _serve(work: Work, line: Connection, inherited: list[Connection]) -> None:
+def _serve(work: Work, pipe: Connection, inherited: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
     for other in inherited:
         other.close()  # Else a worker would not notice that the parent has gone.
     gc.freeze()
     try:
         while True:
-            line.send(work(line.recv()))
+            pipe.send(work(pipe.recv()))
     except Exception:  # The parent has gone, or will report the task as lost.
         sys.exit(1)
 

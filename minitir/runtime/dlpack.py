@@ -43,7 +43,7 @@ _capsule_name = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(("PyCapsule_GetNam
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
-class _Loan:
+class _Borrowed:
     """The base of a borrowed array. The capsule is never marked as used, so it frees the tensor when it goes."""
 
     def __init__(self, capsule: object, interface: dict[str, object]) -> None:
@@ -84,7 +84,7 @@ def borrow(value: Any, name: str) -> Array:
         return np.empty(shape, dtype)
     data = (address, not is_writable)
     interface = {"version": 3, "typestr": f"=u{dtype.itemsize}", "shape": shape, "strides": strides, "data": data}
-    return np.asarray(_Loan(capsule, interface)).view(dtype)
+    return np.asarray(_Borrowed(capsule, interface)).view(dtype)
 
 
 def device_of(value: Any, name: str) -> tuple[int, int]:

@@ -75,7 +75,7 @@ def _takes(kernel: str, names: Sequence[str]) -> str:
 
 
 def parameter_names(function: Function) -> list[str]:
-    """A second `A`, in place 3, is `A_3`."""
+    """A repeated name gets its position as a suffix: `A_3`."""
     names: list[str] = []
     for position, param in enumerate(getattr(function, "params", ())):
         names.append(f"{param.name}_{position}" if param.name in names else param.name)
@@ -83,7 +83,7 @@ def parameter_names(function: Function) -> list[str]:
 
 
 def input_names(function: Function, count: int = -1) -> list[str]:
-    """What `count` positional arguments stand for. Declared outputs take no place, unless all parameters are given."""
+    """What `count` positional arguments stand for. Declared outputs are skipped, unless all parameters are given."""
     names, outputs = parameter_names(function), getattr(function, "outputs", ())
     return names if count == len(names) else [name for position, name in enumerate(names) if position not in outputs]
 
@@ -110,7 +110,7 @@ class KernelRunner(Runner):
     """Works in place, and allocates and returns the outputs that a TileLang kernel declares."""
 
     function: PrimFunc
-    marker: Marker | None = None  # What unset outputs start as, in place of zeros.
+    marker: Marker | None = None  # Poisons uninitialized outputs, which are otherwise zero.
 
     def __init__(self, function: PrimFunc, options: Options) -> None:
         self.function, self.options = function, options
@@ -175,7 +175,7 @@ class KernelRunner(Runner):
     def run(
         self, arrays: Mapping[Buffer | Var, Array], scalars: Mapping[Var, object], unset: Collection[Buffer] = ()
     ) -> dict[Buffer, Array]:
-        """Run in place, and return new arrays for the buffers that have none. Those start out `unset` too."""
+        """Run in place, and return new arrays for the buffers that have none. Those count as `unset` too."""
         self.warnings = ()
         numbers, key = numbers_and_key(arrays, scalars)
         plan = self._plans.get(key) or self._plan(key, arrays, numbers)
@@ -192,11 +192,11 @@ class KernelRunner(Runner):
             elif param in plan.staged or parameters[param].packed_bits:
                 passed[param] = parameters[param].stage(array, layouts[param])
             if passed[param] is not array and not np.may_share_memory(passed[param], array):
-                self._check_apart(param, given)
+                self._check_no_alias(param, given)
         arguments = Arguments(passed, {**plan.binding.scalars, **numbers}, {*unset, *made})
         try:
             findings = self.executable.run(arguments)
-        finally:  # As if it had worked in place, whatever stopped it.
+        finally:  # Copy back even after a fault, as if it had worked in place.
             for param in self.executable.writes:
                 if param in passed and passed[param] is not given[param]:
                     if isinstance(param, Var):
@@ -236,8 +236,8 @@ class KernelRunner(Runner):
             if not flags.writeable and param in writes:
                 raise MinitirError(f"`{param.name}` needs a writable array, since the kernel writes it")
 
-    def _check_apart(self, copied: Buffer | Var, arrays: Mapping[Buffer | Var, Array]) -> None:
-        """Through a copy, the kernel would not see what it writes to the same memory under another name."""
+    def _check_no_alias(self, copied: Buffer | Var, arrays: Mapping[Buffer | Var, Array]) -> None:
+        """Copying an argument would break its aliasing with another."""
         writes = self.executable.writes
         for other, array in arrays.items():
             if other != copied and (copied in writes or other in writes) and _overlap(array, arrays[copied]):

@@ -1,4 +1,4 @@
-"""Values that outputs hold before a run, so that an element which is never written cannot pass for a result."""
+"""Poison values for outputs, so that an element which is never written is not mistaken for a result."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Marker:
         self.is_left = False  # Whether any array that `inspect` saw still held it.
 
     def _code(self, dtype: np.dtype[np.generic]) -> int:
-        byte = 0x5A if self._second else 0xFF if is_float(dtype) else 0xA5  # A float's first is NaN, its second not.
+        byte = 0x5A if self._second else 0xFF if is_float(dtype) else 0xA5  # For floats, only the first is NaN.
         bits = 1 if dtype.kind == "b" else bits_of(dtype)
         return int.from_bytes(bytes([byte]) * dtype.itemsize, "little") % (1 << bits)
 

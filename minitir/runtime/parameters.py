@@ -1,4 +1,4 @@
-"""How one buffer's elements lie in an array: as the user gives them, and as a kernel takes them."""
+"""The layout of an array argument: checking the user's, and converting it to the one that the kernel needs."""
 
 from __future__ import annotations
 
@@ -43,7 +43,9 @@ class BufferParameter:
     def __init__(self, buffer: Buffer, function: Function) -> None:
         if buffer.shape is None or buffer.dtype.kind == "unknown":
             part = "shape" if buffer.shape is None else "element type"
-            raise CannotRun(buffer.span, f"the {part} of `{buffer.name}` rests on a value that the file does not give")
+            raise CannotRun(
+                buffer.span, f"the {part} of `{buffer.name}` depends on a value that the file does not give"
+            )
         self.buffer, self.name, self.dims = buffer, buffer.name, buffer.shape
         self._kernel = function.name
         self._lanes = () if buffer.dtype.lanes == 1 else (buffer.dtype.lanes,)
@@ -59,7 +61,7 @@ class BufferParameter:
         return bool(self.packed_bits) and array.dtype in _BYTES
 
     def check_type(self, array: Array) -> None:
-        """The element type and the rank, which rest on no size."""
+        """The element type and the rank, which depend on no size."""
         if self.is_given_packed(array):
             return
         if self.dtype is None or array.dtype != self.dtype:
@@ -79,7 +81,7 @@ class BufferParameter:
             yield Equation(dim, size, f"the shape of `{self.name}`")
 
     def stride_equations(self, array: Array) -> Iterator[Equation]:
-        """None for an array whose strides no kernel can take, which is copied instead."""
+        """Yields nothing for strides that no kernel can take: such an array is copied instead."""
         unit = array.itemsize * prod(self._lanes)
         if self.buffer.strides and not self.packed_bits and self._has_plain_strides(array):
             for stride, size, step in zip(self.buffer.strides, array.shape, array.strides, strict=False):
@@ -184,5 +186,4 @@ def _element_type(buffer: Buffer, function: Function) -> np.dtype[np.generic] | 
 
 
 def _as_tuple(items: Iterable[object]) -> str:
-    texts = [str(item.value if isinstance(item, Const) else item) for item in items]
-    return tupled(texts)
+    return tupled(str(item.value if isinstance(item, Const) else item) for item in items)

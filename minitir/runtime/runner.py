@@ -35,7 +35,7 @@ class RelaxRunner(Runner):
         self.function = function
         self.names = parameter_names(function)
         self._kernels: dict[int, KernelRunner] = {}
-        self.options = options._replace(progress=None)  # One kernel's share says nothing of the whole.
+        self.options = options._replace(progress=None)  # One kernel's progress says nothing about the function's.
         self._program = RelaxProgram(function, self._kernel)
 
     def _kernel(self, function: PrimFunc) -> KernelRunner:

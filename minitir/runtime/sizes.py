@@ -121,8 +121,8 @@ class Sizes:
                 raise MissingSize(kernel, missing)
             value = self.of(dim)
             if value is None or value < 0 or wrap(value, dim.dtype) != value:
-                verdict = "has no integer value" if value is None else f"is {value}"
-                raise MinitirError(f"`{name}` cannot have the size `{dim}`, which {verdict}{self.explain(dim)}")
+                problem = "has no integer value" if value is None else f"is {value}"
+                raise MinitirError(f"`{name}` cannot have the size `{dim}`, which {problem}{self.explain(dim)}")
             found.append(value)
         return tuple(found)
 

@@ -1,4 +1,4 @@
-"""The files that a check looks at. Every look is noted, so that it is known what the result rests on."""
+"""File access for a check. Every read and `stat` is recorded, as a dependency of the result."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Kind = Literal["file", "large file", "folder", "nothing"]
 
 LARGEST_FILE = 100_000_000  # Bytes.
 _LARGE = 4_000_000
-_PIECE = 1 << 16
+_CHUNK = 1 << 16
 
 
 class Disk:
@@ -43,7 +43,7 @@ class Disk:
         return self.kind(path) != "nothing"
 
     def read(self, path: str) -> Content:
-        """The same each time, though the file changes."""
+        """Repeated reads give the same content, even if the file changes."""
         absolute = os.path.abspath(path)
         if (content := self.contents.setdefault(absolute, self._unsaved.get(absolute))) is None:
             with open(path, "rb") as file:
@@ -52,13 +52,13 @@ class Disk:
 
 
 def read_all(file: BinaryIO) -> bytes:
-    """In pieces, since a pipe or a device may never end. Past the limit it raises `OSError`."""
-    pieces = [file.read(_PIECE)]
-    while len(pieces[-1]) == _PIECE:
-        pieces.append(file.read(_PIECE))
-        if (len(pieces) - 1) * _PIECE + len(pieces[-1]) > LARGEST_FILE:
+    """In chunks, since a pipe or a device may never end. Past the limit it raises `OSError`."""
+    chunks = [file.read(_CHUNK)]
+    while len(chunks[-1]) == _CHUNK:
+        chunks.append(file.read(_CHUNK))
+        if (len(chunks) - 1) * _CHUNK + len(chunks[-1]) > LARGEST_FILE:
             raise OSError(errno.EFBIG, f"it is larger than the limit of {LARGEST_FILE // 10**6} megabytes")
-    return b"".join(pieces)
+    return b"".join(chunks)
 
 
 def _kind(path: str) -> Kind:

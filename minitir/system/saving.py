@@ -1,4 +1,4 @@
-"""Writing a file so that it is either as it was or whole, whenever the work stops. A failure is an `OSError`."""
+"""Atomic writes: a file is either unchanged or complete, whenever the process stops. A failure is an `OSError`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def replacing(path: str, expected: bytes | None = None) -> Iterator[BinaryIO]:
     # A rename needs only the folder's permission, and would get round the file's.
     if old and not (old.st_mode & 0o222 and os.access(real, os.W_OK)):
         raise OSError("it is read-only")
-    with _draft_of(real, _PRIVATE if old else _SHARED) as file:
+    with _temporary_for(real, _PRIVATE if old else _SHARED) as file:
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -43,26 +43,26 @@ def replacing(path: str, expected: bytes | None = None) -> Iterator[BinaryIO]:
 
 
 def save_in_cache(path: str, data: bytes) -> None:
-    """Entries rest on the user's code, so only the user may read them. One that a power cut damages is made again."""
+    """Entries contain the user's code, so only the user may read them. No `fsync`: a damaged entry is recomputed."""
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-    with _draft_of(path, _PRIVATE) as file:
+    with _temporary_for(path, _PRIVATE) as file:
         file.write(data)
 
 
 @contextmanager
-def _draft_of(path: str, mode: int) -> Iterator[BinaryIO]:
+def _temporary_for(path: str, mode: int) -> Iterator[BinaryIO]:
     """A new file beside `path`, which takes its place unless the block raises."""
-    draft = os.path.join(os.path.dirname(path), f".minitir-{os.urandom(6).hex()}")
+    temporary = os.path.join(os.path.dirname(path), f".minitir-{os.urandom(6).hex()}")
 
     def discard() -> None:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(temporary)
 
     with _before_termination(discard):
         try:
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 yield file
-            os.replace(draft, path)
+            os.replace(temporary, path)
         except BaseException:
             discard()
             raise

@@ -1,4 +1,4 @@
-"""How large an allocation must be to serve every turn of the loops around it.
+"""How large an allocation must be to serve every iteration of the loops around it.
 
     match bound_extents(facts, site):
         case ExtentBounds(shape=shape, assumptions=assumptions, slices=slices, outermost=loop): ...
@@ -46,18 +46,18 @@ from minitir.model.scopes import GLOBAL, LOCAL, STATIC_MEMORIES
 from minitir.model.sites import Site
 
 
-class OwnSlice(NamedTuple):
-    """A parallel loop whose turns each need their own copy: a new leading axis of `turns`, indexed by `turn`."""
+class PrivateCopy(NamedTuple):
+    """Privatization for a parallel loop: the buffer gains a leading axis, with a copy for each iteration."""
 
     loop: Site[For]
-    turns: Expr
-    turn: Expr  # In terms of the loop's variable, which a block with axes has to bind before it may use it.
+    copies: Expr
+    position: Expr  # In terms of the loop's variable, which a block with axes has to bind before it may use it.
 
 
 class ExtentBounds(NamedTuple):
     shape: tuple[Expr, ...]  # One for each axis. An axis that needs no bound is the very node that the buffer has.
     assumptions: tuple[str, ...]  # In plain words; empty if every bound is proven.
-    slices: tuple[OwnSlice, ...]  # Outermost first.
+    slices: tuple[PrivateCopy, ...]  # Outermost first.
     outermost: Site[Node] | None  # The last loop that the allocation leaves; None if it can stay where it is.
 
 
@@ -71,7 +71,7 @@ class _Bound(NamedTuple):
 
 
 def is_loop_dependent(facts: Facts, site: Site[Alloc]) -> bool:
-    """Whether the buffer's size rests on what a loop or a launch around it binds, or on memory that a loop reads."""
+    """Whether the buffer's size depends on what a loop or a launch around it binds, or on memory that a loop reads."""
     is_in_loop = any(isinstance(outer.node, For | While | Persistent | Launch) for outer, _ in site.ancestors())
     values = inputs(site.node.buffer.shape, facts.bindings)
     return is_in_loop and any(
@@ -99,7 +99,7 @@ def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | N
     bounds = []
     for axis, size in enumerate(buffer.shape):
         if given and axis in given:
-            bounds.append(_promised(size, given[axis], facts.flow.place_of(site).context))
+            bounds.append(_user_bound(size, given[axis], facts.flow.place_of(site).context))
         elif bound := _bound(size, site, facts, needs_constant, _used_length(buffer, axis, facts)):
             bounds.append(bound)
         else:
@@ -107,15 +107,15 @@ def bound_extents(facts: Facts, site: Site[Alloc], given: Mapping[int, Expr] | N
             return NoBound(f"the size {quote(size)} of `{buffer.name}` has no {kind}")
     loops, slices = list(_loops_to_leave(site)), []
     for loop in site.inside(For):
-        if loop in loops and _needs_own_slice(loop.node, site.node):
-            count, index = _turns(loop.node)
+        if loop in loops and _needs_private_copy(loop.node, site.node):
+            count, index = _trip_count(loop.node)
             if not (bound := _bound(count, loop, facts, needs_constant)):
                 return NoBound(
-                    f"each turn of the parallel loop `{loop.node.var.name}` needs its own `{buffer.name}`,"
-                    " and the number of turns has no upper bound"
+                    f"each iteration of the parallel loop `{loop.node.var.name}` needs its own `{buffer.name}`,"
+                    " and the number of iterations has no upper bound"
                 )
             bounds.append(bound)
-            slices.append(OwnSlice(loop, bound.value, index))
+            slices.append(PrivateCopy(loop, bound.value, index))
     shape = tuple(bound.value for bound in bounds[: len(buffer.shape)])
     assumptions = tuple(dict.fromkeys(text for bound in bounds for text in bound.assumptions))
     return ExtentBounds(shape, assumptions, tuple(reversed(slices)), loops[-1] if loops else None)
@@ -132,13 +132,13 @@ def _loops_to_leave(site: Site[Alloc]) -> Iterator[Site[Node]]:
             yield outer
 
 
-def _needs_own_slice(loop: For, alloc: Alloc) -> bool:
-    # A thread runs its share of a `T.Parallel` in turn, and has its own local memory.
+def _needs_private_copy(loop: For, alloc: Alloc) -> bool:
+    # A thread runs its iterations of a `T.Parallel` serially, and has its own local memory.
     return loop.kind in CONCURRENT_LOOPS and not (loop.kind is LoopKind.TILE and alloc.buffer.scope == LOCAL)
 
 
-def _turns(loop: For) -> tuple[Expr, Expr]:
-    """How many turns the loop makes, and which one it is in."""
+def _trip_count(loop: For) -> tuple[Expr, Expr]:
+    """The number of iterations, and the index of the current one."""
     length, offset = (build.binary("-", end, loop.start) for end in (loop.stop, loop.var))
     if loop.step is not None:
         length, offset = build.ceildiv(length, loop.step), build.binary("//", offset, loop.step)
@@ -150,7 +150,7 @@ def _is_fixed(var: Var, facts: Facts) -> bool:
     return var.host or binder is None or isinstance(binder.node, PrimFunc)
 
 
-def _promised(size: Expr, limit: Expr, context: Context) -> _Bound:
+def _user_bound(size: Expr, limit: Expr, context: Context) -> _Bound:
     is_proven = context.proves(context.term(size) <= context.term(limit))
     return _Bound(limit, () if is_proven else (f"{quote(size)} is at most {limit}",))
 
@@ -186,7 +186,7 @@ def _highest(term: Term) -> Term | None:
 
 
 def _proven_limits(size: Term, context: Context) -> Iterator[Term]:
-    # A guard or an assertion `slack >= 0` makes `size + slack` a bound, which is of use if the size cancels.
+    # A guard or an assertion `slack >= 0` makes `size + slack` a bound, which is useful if the size cancels.
     slacks = [term for fact in context.facts if fact.role != "range" for term in fact.condition.terms()]
     slacks = [slack for slack in slacks if not all(leaf.var and leaf.var.host for leaf in slack.leaves)]
     candidates = [_highest(term) for term in (*(size + slack for slack in slacks), size)]
@@ -221,8 +221,8 @@ def _assumed_limits(size: Expr, site: Site[Node], facts: Facts) -> Iterator[tupl
     for access in facts.accesses:
         if not site.order <= access.site.order < site.field_end:
             continue
-        for turns, room in _sweeps(access, context):
-            if (limited := _with_limit(term, turns, room)) == term:
+        for trips, extent in _sweeps(access, context):
+            if (limited := _with_limit(term, trips, extent)) == term:
                 continue
             term = limited
             reasons.append(f"{quote(_subscript(access))} stays inside `{access.root and access.root.name}`")
@@ -240,7 +240,7 @@ def _subscript(access: MemoryAccess) -> Node:
 
 
 def _sweeps(access: MemoryAccess, outside: Context) -> Iterator[tuple[Term, Term]]:
-    """For each loop that moves the access along an axis of fixed size on every turn: its turns, and that size."""
+    """For each loop whose variable indexes an axis of fixed size: its trip count, and that size."""
     element, root = access.element, access.root
     if access.mode is Mode.ADDRESS or element is None or element.root_indices is None or root is None:
         return
@@ -250,19 +250,21 @@ def _sweeps(access: MemoryAccess, outside: Context) -> Iterator[tuple[Term, Term
         return
     inner = {symbol for term in element.context.iterations[len(outside.iterations) :] for symbol in term.parts}
     for index, size in zip(element.root_indices, root.shape or (), strict=False):
-        room = outside.term(size)
-        for turn in index.parts:
-            is_plain = turn in inner and not any(turn in other.leaves for other in index.parts if other is not turn)
-            if is_plain and _is_expressible(room):
-                yield turn.last - turn.first + 1, room
+        extent = outside.term(size)
+        for counter in index.parts:
+            is_plain = counter in inner and not any(
+                counter in other.leaves for other in index.parts if other is not counter
+            )
+            if is_plain and _is_expressible(extent):
+                yield counter.last - counter.first + 1, extent
 
 
-def _with_limit(term: Term, turns: Term, room: Term) -> Term:
-    """`term`, with the loaded value that `turns` rests on written in terms of a number from 0 to `room`."""
-    for symbol, times in turns.parts.items():
+def _with_limit(term: Term, trips: Term, extent: Term) -> Term:
+    """`term`, with the loaded value that `trips` depends on written in terms of a number from 0 to `extent`."""
+    for symbol, times in trips.parts.items():
         if abs(times) == 1 and symbol.kind is Kind.OPAQUE and symbol in term.leaves:
-            rest = turns.plus(symbol.term, -times)
-            return Substitution({symbol: (iteration(None, as_term(0), room).term - rest) * times})(term)
+            rest = trips.plus(symbol.term, -times)
+            return Substitution({symbol: (iteration(None, as_term(0), extent).term - rest) * times})(term)
     return term
 
 

@@ -36,12 +36,12 @@ from minitir.transform.editing import edited
 from minitir.transform.extent_bounds import (
     ExtentBounds,
     NoBound,
-    OwnSlice,
+    PrivateCopy,
     bound_extents,
     is_loop_dependent,
     varying_axes,
 )
-from minitir.transform.motion import Changes
+from minitir.transform.motion import Clobbers
 from minitir.transform.outcomes import Outcome, Refusal, Unfit, loop_level
 from minitir.transform.resizing import FILLS, is_flat, obstacle_to_growth
 
@@ -118,7 +118,7 @@ class _Hoisting:
     def __init__(self, site: Site[Alloc], bounds: ExtentBounds, facts: Facts) -> None:
         self._site, self._bounds, self._facts = site, bounds, facts
         self._old = site.node.buffer
-        self._new = replace(self._old, shape=(*(own.turns for own in bounds.slices), *bounds.shape))
+        self._new = replace(self._old, shape=(*(own.copies for own in bounds.slices), *bounds.shape))
         self._uses = facts.bindings.buffer_uses.get(self._old, [])
         self._home = self._new_home()
         self._new_axes: dict[tuple[Site[Block], Site[For]], Axis] = {}
@@ -160,46 +160,46 @@ class _Hoisting:
         return node  # type: ignore[no-any-return]
 
     def _use(self, site: Site[BufferUse], node: Load | Store | Region) -> Node:
-        turns = [self._turn_in(_block_around(site), own) for own in self._bounds.slices]
+        outer = [self._index_in(_block_around(site), own) for own in self._bounds.slices]
         if node.indices is not None:
-            return replace(node, indices=(*turns, *node.indices))  # type: ignore[arg-type]
+            return replace(node, indices=(*outer, *node.indices))  # type: ignore[arg-type]
         user = site.parent.node if site.parent else None
-        if not turns and (is_flat(site, self._facts) or (isinstance(user, Call) and user.op in FILLS)):
+        if not outer and (is_flat(site, self._facts) or (isinstance(user, Call) and user.op in FILLS)):
             return node
-        changes = Changes(self._facts)
+        clobbers = Clobbers(self._facts)
         for load in walk(self._old.shape):
-            if isinstance(load, Load) and changes.lie_between(load.buffer, self._site, site):
+            if isinstance(load, Load) and clobbers.between(load.buffer, self._site, site):
                 raise Refusal(
                     f"`{self._old.name}` is used whole after `{load.buffer.name}`, its size, may have changed"
                 )
-        return replace(node, indices=(*turns, *_all_of(self._old.shape or ())))
+        return replace(node, indices=(*outer, *_all_of(self._old.shape or ())))
 
     def _block(self, site: Site[Block], block: Block) -> Block:
-        """A block around the old allocation now touches a buffer that is not its own, and must list it too."""
+        """A block around the old allocation now accesses a buffer that is not its own, and must list it too."""
         if site.holds(self._site) and (block.reads, block.writes) != (None, None):
-            turns = (
-                self._turn_in(site, own) if own.loop.holds(site) else _all_of((own.turns,))[0]
+            outer = (
+                self._index_in(site, own) if own.loop.holds(site) else _all_of((own.copies,))[0]
                 for own in self._bounds.slices
             )
-            whole = Region(self._new, (*turns, *_all_of(self._bounds.shape)))
+            whole = Region(self._new, (*outer, *_all_of(self._bounds.shape)))
             reads, writes = (None if listed is None else (*listed, whole) for listed in (block.reads, block.writes))
             block = replace(block, reads=reads, writes=writes)
         added = [axis for (owner, _), axis in self._new_axes.items() if owner is site]
         return replace(block, axes=(*added, *block.axes))
 
-    def _turn_in(self, block: Site[Block] | None, own: OwnSlice) -> Expr:
-        """The index of this turn's slice, as the body of `block` may write it: with axes, only through one of them."""
+    def _index_in(self, block: Site[Block] | None, own: PrivateCopy) -> Expr:
+        """The index of this iteration's copy. A block with axes may name it only through one of them."""
         if block is None or not own.loop.holds(block) or not self._facts.semantics.seals_blocks:
-            return own.turn
-        outside = self._turn_in(next(block.inside(Block), None), own)
+            return own.position
+        outside = self._index_in(next(block.inside(Block), None), own)
         if not block.node.axes:
             return outside
         for axis in block.node.axes:
             if axis.value == outside:
                 return axis.var
         if (block, own.loop) not in self._new_axes:
-            var, turns = Var(outside.dtype, f"v{own.loop.node.var.name}"), build.cast(own.turns, outside.dtype)
-            self._new_axes[block, own.loop] = Axis(var, "spatial", Const(turns.dtype, 0), turns, outside)
+            var, count = Var(outside.dtype, f"v{own.loop.node.var.name}"), build.cast(own.copies, outside.dtype)
+            self._new_axes[block, own.loop] = Axis(var, "spatial", Const(count.dtype, 0), count, outside)
         return self._new_axes[block, own.loop].var
 
 

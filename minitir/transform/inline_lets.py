@@ -44,7 +44,7 @@ from minitir.ir import (
 from minitir.model.bindings import inputs, reaches
 from minitir.model.sites import Site
 from minitir.transform.editing import edited, rebuilt
-from minitir.transform.motion import Changes, is_plain_value
+from minitir.transform.motion import Clobbers, is_plain_value
 from minitir.transform.outcomes import Outcome, loop_level, no_arguments
 from minitir.transform.simplifier import Simplifier
 
@@ -55,12 +55,12 @@ _LARGEST_VALUE = 200  # In nodes. A chain of lets that each use the last twice w
 # The fields that hold positions and lengths, whose arithmetic the compilers take not to overflow.
 _INDEX_FIELDS = frozenset({"indices", "shape", "start", "stop", "step", "grid"})
 _EXACT_WHEN_WRAPPED = frozenset({"+", "-", "*"})
-# The fields that describe, and are evaluated at some other time than where they stand.
+# Declarative fields, which are not evaluated where they stand.
 _DESCRIPTIONS = frozenset({"attrs", "header", "threads", "grid", "reads", "writes"})
 
 
-class _Stays(Exception):
-    """The value cannot move to the use. The message says why."""
+class _NotInlinable(Exception):
+    """The value cannot be substituted at the use. The message says why."""
 
 
 def inline_lets(facts: Facts, arguments: str) -> Outcome:
@@ -70,7 +70,7 @@ def inline_lets(facts: Facts, arguments: str) -> Outcome:
     while True:
         inliner = _Inliner(facts, pinned)
         function = _without_unused(edited(facts, inliner.change), facts)
-        # A name that one use needs serves them all, or the compiler would learn its value from the others.
+        # If one use must keep a name, all must, or the compiler would learn its value from the others.
         needed = {name: inliner.hazards[name] for name in _names_in(function) if name in inliner.hazards}
         if needed.keys() <= pinned.keys():
             return Outcome(function, tuple(f"`{name}` stays, because {why}" for name, why in inliner.kept.items()))
@@ -80,24 +80,24 @@ def inline_lets(facts: Facts, arguments: str) -> Outcome:
 class _Inliner:
     def __init__(self, facts: Facts, pinned: Mapping[Name, str]) -> None:
         self.kept: dict[str, str] = {}
-        self.hazards: dict[Name, str] = {}  # The names that a use needs, to keep the simplifier from their values.
+        self.hazards: dict[Name, str] = {}  # Names that must stay, to hide their values from the compiler's simplifier.
         self._pinned = pinned
         self._facts = facts
-        self._changes, self._simplifier = Changes(facts), Simplifier(facts)
+        self._clobbers, self._simplifier = Clobbers(facts), Simplifier(facts)
         self._times_bound = Counter(site.node for site in facts.index.in_order if site.field == "var")
-        self._values: dict[tuple[Definition, Site[Node]], Expr | _Stays] = {}
+        self._values: dict[tuple[Definition, Site[Node]], Expr | _NotInlinable] = {}
 
     def change(self, site: Site[Node], node: Node) -> Node:
         try:
             node = self._value_at(site, site) or node
-        except _Stays as reason:
+        except _NotInlinable as reason:
             self.kept.setdefault(_name(site.node).name, str(reason))
         if node is site.node:
             return node
         if not isinstance(site.node, Var | Load) and (hazard := self._hazard(site, node, site)):
             self.hazards |= dict.fromkeys(Counter(_names_in(site.node)) - Counter(_names_in(node)), hazard)
             return site.node
-        return _tidied(site, node, self._facts)
+        return _folded(site, node, self._facts)
 
     def _hazard(self, site: Site[Node], node: Node, use: Site[Node]) -> str:
         if isinstance(node, Let) and node.var in self._pinned:  # The simplifier knows the range of a let's value.
@@ -111,14 +111,14 @@ class _Inliner:
         if definition is None:
             return None
         if reason := self._pinned.get(_name(name.node)):
-            raise _Stays(reason)
+            raise _NotInlinable(reason)
         if (definition, use) not in self._values:
             try:
                 self._values[definition, use] = self._moved(definition, use)
-            except _Stays as stays:
-                self._values[definition, use] = stays
-        if isinstance(value := self._values[definition, use], _Stays):
-            raise _Stays(*value.args)
+            except _NotInlinable as refusal:
+                self._values[definition, use] = refusal
+        if isinstance(value := self._values[definition, use], _NotInlinable):
+            raise _NotInlinable(*value.args)
         if name is use:
             _check_role(value, use, self._facts)
         return value
@@ -130,42 +130,42 @@ class _Inliner:
             if name.field == "var" or not (binder and isinstance(binder.node, Let) and reaches(binder, name)):
                 return None
             if self._times_bound[node] > 1:
-                raise _Stays("it is bound more than once")
+                raise _NotInlinable("it is bound more than once")
             return binder
-        if not (isinstance(node, Load) and self._changes.is_private_scalar(node.buffer)):
+        if not (isinstance(node, Load) and self._clobbers.is_private_scalar(node.buffer)):
             return None
-        stores: list[Site[Any]] = self._changes.of(node.buffer)
+        stores: list[Site[Any]] = self._clobbers.of(node.buffer)
         last = max((s for s in stores if s.end <= name.order < s.field_end), key=lambda s: s.order, default=None)
-        if last is None or self._changes.lie_between(node.buffer, last, name):
-            raise _Stays("more than one value can reach a use of it")
+        if last is None or self._clobbers.between(node.buffer, last, name):
+            raise _NotInlinable("more than one value can reach a use of it")
         return last
 
     def _moved(self, definition: Definition, use: Site[Node]) -> Expr:
         statement = definition.node
         dtype = statement.var.dtype if isinstance(statement, Let) else statement.buffer.dtype
         if dtype.kind == "handle":
-            raise _Stays("it is a pointer")
+            raise _NotInlinable("it is a pointer")
         if not is_plain_value(definition, self._facts):
-            raise _Stays("its value has an effect, or depends on when it is computed")
+            raise _NotInlinable("its value has an effect, or depends on when it is computed")
         if _is_staged(definition):
-            raise _Stays("its pipeline gives each statement a stage")
+            raise _NotInlinable("its pipeline gives each statement a stage")
 
         def part_at_use(part: Site[Node], node: Node) -> Node:
             try:
                 if (inner := self._value_at(part, use)) is not None:
                     return inner
-            except _Stays:
-                pass  # Its name may serve where its value cannot.
-            _check_move(part, use, self._facts, self._changes)
+            except _NotInlinable:
+                pass  # The name itself may still be valid at the use.
+            _check_move(part, use, self._facts, self._clobbers)
             if node is not part.node and (hazard := self._hazard(part, node, use)):
-                raise _Stays(hazard)
+                raise _NotInlinable(hazard)
             return node
 
         source = next((part for part in self._facts.index.below(definition) if _is_value_of(part, definition)), None)
         value = rebuilt(self._facts, source, part_at_use) if source else statement.value
         assert isinstance(value, Expr)
         if sum(1 for _ in walk(value)) > _LARGEST_VALUE:
-            raise _Stays("its value is too long to repeat")
+            raise _NotInlinable("its value is too long to repeat")
         return value if value.dtype == dtype else _cast(value, dtype)
 
 
@@ -197,56 +197,56 @@ def _is_staged(statement: Site[Node]) -> bool:
     return False
 
 
-def _check_move(part: Site[Node], use: Site[Node], facts: Facts, changes: Changes) -> None:
-    """Raises `_Stays` unless a load or a variable means at `use` what it means where it stands."""
+def _check_move(part: Site[Node], use: Site[Node], facts: Facts, clobbers: Clobbers) -> None:
+    """Raises `_NotInlinable` unless a load or a variable means at `use` what it means where it stands."""
     node = part.node
     entered = [(outer.node, field) for outer, field in use.ancestors() if not outer.holds(part)]
     if isinstance(node, Load):
-        if changes.lie_between(node.buffer, part, use):
-            raise _Stays(f"`{node.buffer.name}` may change before it is used")
+        if clobbers.between(node.buffer, part, use):
+            raise _NotInlinable(f"`{node.buffer.name}` may change before it is used")
         if any(isinstance(outer, Buffer | View | Lambda | Table) or f in _DESCRIPTIONS for outer, f in entered):
-            raise _Stays("it reads memory, and a declaration uses it")
+            raise _NotInlinable("it reads memory, and a declaration uses it")
         if any(isinstance(outer, Block) and (outer.reads, outer.writes) != (None, None) for outer, _ in entered):
-            raise _Stays(f"a block that uses it does not declare that it reads `{node.buffer.name}`")
+            raise _NotInlinable(f"a block that uses it does not declare that it reads `{node.buffer.name}`")
     elif isinstance(node, Var) and facts.semantics.seals_blocks and (binder := facts.bindings.binder(node)):
         is_sealed = any(isinstance(outer, Block) and outer.axes and f not in ("axes", "where") for outer, f in entered)
         if is_sealed and isinstance(binder.node, For | Axis):
-            raise _Stays(f"a block that uses it may not use `{node.name}`")
+            raise _NotInlinable(f"a block that uses it may not use `{node.name}`")
 
 
 def _check_role(value: Expr, use: Site[Node], facts: Facts) -> None:
-    """Raises `_Stays` where the text of the value would be read differently from a name."""
+    """Raises `_NotInlinable` where the text of the value would be read differently from a name."""
     parent: Site[Any] | None = use.parent
     if parent is None:
         return
     if any(isinstance(outer.node, Opaque) for outer, _ in use.ancestors()):
-        raise _Stays("text that was not understood uses it")
+        raise _NotInlinable("text that was not understood uses it")
     if isinstance(parent.node, Call | FunctionCall):
         effects = facts.effects.get(parent)
         memory = (*effects.reads, *effects.writes, *effects.addresses) if effects else ()
         is_unknown = effects is None and isinstance(parent.node, Call) and isinstance(value, Load)
         if is_unknown or any(access.operand is use.node for access in memory):
-            raise _Stays("a call may take it for an address")
+            raise _NotInlinable("a call may take it for an address")
     if isinstance(use.node, Load) and facts.semantics.wraps_negative_indices:
         context = facts.flow.place_of(use).context
         indices: list[Site[Any]] = [x for x in (use, *(x for x, _ in use.ancestors())) if x.field == "indices"]
         if any(isinstance(x.node, Expr) and context.proves(context.term(x.node) < 0) for x in indices):
-            raise _Stays("an index that is plainly negative would count from the end")
+            raise _NotInlinable("an index that is plainly negative would count from the end")
     is_divisor = isinstance(parent.node, Binary) and parent.node.op in build.DIVISIONS and use.field == "right"
     if is_divisor and isinstance(folded := simplify(value), Const) and not folded.value:
-        raise _Stays("it is 0, and the compilers reject a literal 0 as a divisor")
+        raise _NotInlinable("it is 0, and the compilers reject a literal 0 as a divisor")
 
 
-def _tidied(site: Site[Node], node: Node, facts: Facts) -> Node:
+def _folded(site: Site[Node], node: Node, facts: Facts) -> Node:
     """A changed node in its simplest form. Only in an index is that more than folding constants: data may overflow."""
     if isinstance(node, Slice):
-        length = None if _rests_on_wrapping(node, site, facts) else constant_difference(node.stop, node.start)
+        length = None if _relies_on_overflow(node, site, facts) else constant_difference(node.stop, node.start)
         if length is not None and node.start.dtype == node.stop.dtype:
             return replace(node, stop=build.binary("+", node.start, Const(node.start.dtype, length)))
     if not isinstance(node, Expr):
         return node
     if _is_index(site):
-        return node if _rests_on_wrapping(node, site, facts) else simplify(node)
+        return node if _relies_on_overflow(node, site, facts) else simplify(node)
     match node:
         case Binary(left=Const() as left, right=Const() as right):
             return build.binary(node.op, left, right, node.span)
@@ -259,13 +259,13 @@ def _tidied(site: Site[Node], node: Node, facts: Facts) -> Node:
     return node
 
 
-def _rests_on_wrapping(root: Node, site: Site[Node], facts: Facts) -> bool:
+def _relies_on_overflow(root: Node, site: Site[Node], facts: Facts) -> bool:
     """Kernels overflow on purpose: `(x << 28) >> 28` is not `x`, and the hash `key * 1103515245 % 7` is not 0."""
 
     def may_wrap(product: Binary) -> bool:
         if any(isinstance(part, Load) for part in inputs(product, facts.bindings)):
             return True
-        # A product of the signature's sizes has no bound, and is a position all the same.
+        # A product of the signature's sizes has no bound, but is still an index.
         term = facts.flow.place_of(site).context.term(product)
         sizes = any(leaf.kind in (Kind.SIZE, Kind.HOST) for leaf in term.leaves)
         return not sizes and max(-term.low, term.high) >= 2 ** (product.dtype.bits - 1)
@@ -281,7 +281,7 @@ def _rests_on_wrapping(root: Node, site: Site[Node], facts: Facts) -> bool:
 
 
 def _without_unused(function: PrimFunc, before: Facts) -> PrimFunc:
-    """Drops the lets and mutable scalars that nothing reads any more, and the buffers that only they read."""
+    """Dead-code elimination of the lets and mutable scalars that are now unread, and of buffers that only they read."""
     while True:
         facts = Facts(function)
         if not (unused := _unused(facts, before)):
@@ -297,12 +297,12 @@ def _unused(facts: Facts, before: Facts) -> set[Site[Any]]:
     def may_go(site: Site[Node]) -> bool:
         return is_plain_value(site, facts) and not _is_staged(site)
 
-    bindings, changes = facts.bindings, Changes(facts)
+    bindings, clobbers = facts.bindings, Clobbers(facts)
     unused: set[Site[Any]] = {s for s in facts.sites(Let) if s.node.var not in bindings.var_uses and may_go(s)}
     for alloc in facts.sites(Alloc):
         buffer = alloc.node.buffer
         uses = bindings.buffer_uses.get(buffer, [])
-        is_unread = changes.is_private_scalar(buffer) and all(isinstance(u.node, Store) and may_go(u) for u in uses)
+        is_unread = clobbers.is_private_scalar(buffer) and all(isinstance(u.node, Store) and may_go(u) for u in uses)
         if buffer in before.bindings.buffer_uses and (is_unread or not uses):
             unused.update((alloc, *uses))
     return unused

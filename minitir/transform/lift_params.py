@@ -71,7 +71,7 @@ def lift_params(facts: Facts, arguments: str) -> Outcome:
 
 
 class _Lifting:
-    """A value is early if the weights determine it. One that needs no weight is made on each side that uses it."""
+    """Binding-time analysis: a value is early if the weights determine it. A constant is computed on both sides."""
 
     def __init__(self, function: RelaxFunction, inputs: int) -> None:
         self._function = function
@@ -87,7 +87,7 @@ class _Lifting:
         function = self._function
         late = [*self._split(function.body)]
         result = self._with_parts_lifted(function.result)
-        late = [*self._without_spent_constants(late, result)]
+        late = [*self._without_dead_constants(late, result)]
         used = _variables((tuple(late), result, function.returns))
         lifted = [b.var for b in self._early if not isinstance(b, Dataflow) and b.var.id in self._weighted]
         passed = [variable for variable in (*self._weights, *lifted) if variable.id in used]
@@ -130,7 +130,7 @@ class _Lifting:
         )  # fmt: skip
 
     def _split(self, body: Bindings) -> Iterator[Binding]:
-        """Notes the early bindings, and yields those that the function keeps."""
+        """Records the early bindings, and yields those that the function keeps."""
         for binding in body:
             if isinstance(binding, Dataflow):
                 if kept := tuple(self._split(binding.body)):
@@ -148,7 +148,7 @@ class _Lifting:
                 is_simple = isinstance(binding, Bind | MatchCast) and binding.var.id not in self._mutated
                 yield replace(binding, value=self._with_parts_lifted(binding.value)) if is_simple else binding  # type: ignore[union-attr]
 
-    def _without_spent_constants(self, late: list[Binding], result: Value) -> Iterator[Binding]:
+    def _without_dead_constants(self, late: list[Binding], result: Value) -> Iterator[Binding]:
         """Leaves out the values that need no weight, and that only lifted ones used."""
         needed = _variables(result)
         for binding in reversed([each for outer in late for each in getattr(outer, "body", (outer,))]):

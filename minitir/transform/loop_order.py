@@ -1,4 +1,4 @@
-"""Permuting a nest of loops, where that is proven to change no result."""
+"""Loop interchange, where dependence analysis proves it legal."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.loops import CONCURRENT_LOOPS
 from minitir.model.sites import Site
 from minitir.transform.editing import edited
-from minitir.transform.motion import Changes, hidden_effects
+from minitir.transform.motion import Clobbers, hidden_effects
 from minitir.transform.outcomes import Outcome, Refusal
 
 Loops = Sequence[Site[For]]
@@ -77,17 +77,17 @@ def _check_nest(nest: Loops, facts: Facts) -> None:
 
 
 def _check_bounds(new: Loops, top: Site[For], facts: Facts) -> None:
-    changes = Changes(facts)
+    clobbers = Clobbers(facts)
     for position, loop in enumerate(new):
         for node in walk((loop.node.start, loop.node.stop, loop.node.step)):
             if isinstance(node, Var) and any(node == inner.node.var for inner in new[position + 1 :]):
                 raise Refusal(f"the extent of {_name(loop)} depends on `{node.name}`, which would be an inner loop")
-            if isinstance(node, Load) and any(map(top.holds, changes.of(node.buffer))):
+            if isinstance(node, Load) and any(map(top.holds, clobbers.of(node.buffer))):
                 raise Refusal(f"the extent of {_name(loop)} reads `{node.buffer.name}`, which the loops write")
 
 
 def _check_dependences(old: Loops, new: Loops, facts: Facts) -> Iterator[str]:
-    """Raises `Refusal` if two accesses to one element could change places. Yields a note for each sum that does."""
+    """Raises `Refusal` if two accesses to one element could be reordered. Yields a note for each reassociated sum."""
     accesses = [access for access in facts.accesses if old[-1].holds(access.site) and _outlives(access, old[-1], facts)]
     for first, second in product(accesses, repeat=2):
         is_shared = first.root == second.root or first.root is None or second.root is None
@@ -97,7 +97,7 @@ def _check_dependences(old: Loops, new: Loops, facts: Facts) -> Iterator[str]:
         name = next((f"`{access.buffer.name}`" for access in (first, second) if access.buffer), "memory")
         for earlier, later in _swaps(old, new):
             is_race = later.node.kind in CONCURRENT_LOOPS and earlier.node.kind not in CONCURRENT_LOOPS
-            if (example := _meeting(first, second, old, new, earlier, later, is_race)) is None:
+            if (example := _violation(first, second, old, new, earlier, later, is_race)) is None:
                 continue
             if is_race or update is None:
                 certainty = f"would break a dependence on {name}" if example else f"may break a dependence on {name}"
@@ -119,17 +119,17 @@ def _update_of(access: MemoryAccess) -> Site[Store] | None:
 
 
 def _swaps(old: Loops, new: Loops) -> Iterator[tuple[Site[For], Site[For]]]:
-    """The pairs that change places. Which of two turns is first may rest on one now, and on the other afterwards."""
+    """The pairs of loops whose relative order the permutation reverses."""
     for earlier, later in product(old, repeat=2):
         if old.index(earlier) < old.index(later) and new.index(later) < new.index(earlier):
             yield earlier, later
 
 
-def _meeting(
+def _violation(
     first: MemoryAccess, second: MemoryAccess, old: Loops, new: Loops, earlier: Site[For], later: Site[For],
     is_race: bool,
 ) -> str | None:  # fmt: skip
-    """None if `first` can never touch an element before `second` now and after it then. Else an example, or ``."""
+    """None if the swap provably reverses no dependence from `first` to `second`. Else an example, if any."""
     ours, theirs = first.element, second.element
     if not (ours and theirs and ours.root_indices is not None and theirs.root_indices is not None):
         return ""
@@ -138,7 +138,7 @@ def _meeting(
     both, other = ours.context.beside(theirs.context, outside[: _position(old[0].node.var, outside)])
 
     def lead(loop: Site[For]) -> Any:
-        """Positive if the second visit is in a later turn."""
+        """Positive if `second` is in a later iteration."""
         return (other(loop.node.var) - both.term(loop.node.var)) * both.term(loop.node.step or 1)
 
     is_swapped = all_of(
@@ -154,11 +154,11 @@ def _meeting(
         return None
     if not witness:
         return ""
-    turns = [
+    one, two = [
         ", ".join(f"{loop.node.var.name}={witness.value_of(view(loop.node.var))}" for loop in old)
         for view in (both.term, other)
     ]
-    return f": the turn {turns[0]} {first.mode.value} an element that the later turn {turns[1]} {second.mode.value}"
+    return f": iteration {one} {first.mode.value} an element that the later iteration {two} {second.mode.value}"
 
 
 def _position(var: Var, variables: list[Var]) -> int:

@@ -1,4 +1,4 @@
-"""Whether an expression has the same value at a later place."""
+"""Legality of code motion: whether an expression has the same value at a later program point."""
 
 from __future__ import annotations
 
@@ -49,8 +49,8 @@ def hidden_effects(facts: Facts) -> Iterator[Site[Node]]:
                 yield site
 
 
-class Changes:
-    """Where each buffer may change. Two parameters are taken not to overlap, as the compilers take them."""
+class Clobbers:
+    """The statements that may overwrite each buffer. As in the compilers, parameters are assumed not to alias."""
 
     def __init__(self, facts: Facts) -> None:
         self._aliases = facts.flow.aliases
@@ -85,11 +85,11 @@ class Changes:
         if self.is_private_scalar(buffer):
             return own
         untraced = self._writes.get(None, [])
-        # A barrier shows what other threads wrote. Nobody writes a buffer that the kernel only reads.
+        # A barrier makes other threads' writes visible, unless the kernel never writes the buffer.
         return [*own, *untraced, *(self._hidden if own or untraced or root in self._escaped else ())]
 
-    def lie_between(self, buffer: Buffer, origin: Site[Node], use: Site[Node]) -> bool:
-        """Whether `buffer` may change after `origin` has run and before `use`, which it always precedes, has."""
+    def between(self, buffer: Buffer, origin: Site[Node], use: Site[Node]) -> bool:
+        """Whether `buffer` may change between `origin` and `use`, which `origin` dominates."""
         repeated = _repeated_until(origin, use)
         horizon = max(repeated, _statement_end(use))
         # The compilers put a barrier between a load and a store of shared memory, but only between whole statements.
@@ -113,7 +113,7 @@ class Changes:
 
 
 def _repeated_until(origin: Site[Node], use: Site[Node]) -> int:
-    """The end of the outermost statement around `use` alone whose later text can run before `use`; 0 if none."""
+    """The end of the outermost loop that holds `use` but not `origin`; 0 if there is none."""
     end = 0
     for outer, _ in use.ancestors():
         if outer.holds(origin):

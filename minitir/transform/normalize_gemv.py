@@ -1,4 +1,4 @@
-"""`normalize-gemv`: orders the loops of a low-batch matrix-vector product as dynamic, batch, spatial, reduction."""
+"""`normalize-gemv`: orders the loops of a low-batch GEMV as dynamic, batch, spatial, reduction."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from minitir.model.sites import Site
 from minitir.transform.loop_order import accumulated, loops_around, permute
 from minitir.transform.outcomes import Outcome, Refusal, loop_level, no_arguments
 
-_MAX_VECTORS = 16  # With more, a product of constant sizes is one of two matrices.
+_MAX_VECTORS = 16  # With a larger constant number, it is a GEMM.
 
 
 class _Role(IntEnum):
     """In the order of the result. A loop has just one, so a dynamic reduction cannot be listed twice."""
 
     DYNAMIC = 0  # Over the vectors, of which there are few, or a number given at run time.
-    BATCH = 1  # Over products that share no operand.
+    BATCH = 1  # Over GEMVs that share no operand.
     SPATIAL = 2
     REDUCTION = 3
 
 
-class _Product(NamedTuple):
+class _Gemv(NamedTuple):
     block: Site[Block]
     matrix: Load
     roles: dict[Var, _Role]  # Of the block's axes.
@@ -35,24 +35,24 @@ class _Product(NamedTuple):
 def normalize_gemv(facts: Facts, arguments: str) -> Outcome:
     no_arguments(arguments)
     loop_level(facts)
-    numbers = [number for number, block in enumerate(facts.sites(Block)) if _product_in(block, facts)]
+    numbers = [number for number, block in enumerate(facts.sites(Block)) if _gemv_in(block, facts)]
     if not numbers:
-        return Outcome(facts.function, ("falls back, because no block is a low-batch matrix-vector product",))
+        return Outcome(facts.function, ("falls back, because no block is a low-batch GEMV",))
     notes: list[str] = []
-    for number in numbers:  # To permute loops leaves the blocks in their order.
-        product = _product_in(facts.sites(Block)[number], facts)
-        assert product is not None
+    for number in numbers:  # Permuting loops keeps the order of the blocks.
+        gemv = _gemv_in(facts.sites(Block)[number], facts)
+        assert gemv is not None
         try:
-            outcome = _normalized(product, facts)
+            outcome = _normalized(gemv, facts)
         except Refusal as reason:
-            notes.append(f"falls back on the block `{product.block.node.name}`, because {reason}")
+            notes.append(f"falls back on the block `{gemv.block.node.name}`, because {reason}")
         else:
             notes += outcome.notes
             facts = Facts(outcome.function, facts.module)
     return Outcome(facts.function, tuple(notes))
 
 
-def _product_in(block: Site[Block], facts: Facts) -> _Product | None:
+def _gemv_in(block: Site[Block], facts: Facts) -> _Gemv | None:
     axes = block.node.axes
     *lets, store = block.node.body or (None,)
     if not (isinstance(store, Store) and all(isinstance(let, Let) for let in lets)):
@@ -78,7 +78,7 @@ def _product_in(block: Site[Block], facts: Facts) -> _Product | None:
             return None
         else:
             roles[var] = _Role.BATCH if all(var in variables for _, variables in factors) else _Role.SPATIAL
-    return _Product(block, matrix, roles) if _Role.SPATIAL in roles.values() else None
+    return _Gemv(block, matrix, roles) if _Role.SPATIAL in roles.values() else None
 
 
 def _axes_in(root: object, axes: tuple[Axis, ...], facts: Facts) -> set[Var]:
@@ -93,25 +93,25 @@ def _length(axis: Axis, facts: Facts) -> int | None:
     return _MAX_VECTORS + 1 if length is None else length
 
 
-def _normalized(product: _Product, facts: Facts) -> Outcome:
-    axes, reasons = product.block.node.axes, []
+def _normalized(gemv: _Gemv, facts: Facts) -> Outcome:
+    axes, reasons = gemv.block.node.axes, []
     for axis in axes:
         if axis.kind == "reduce" and _length(axis, facts) is None:
             reasons.append(f"its reduction axis `{axis.var.name}` is dynamic, with the extent `{axis.stop}`")
-    along = next((used for index in product.matrix.indices[::-1] if (used := _axes_in(index, axes, facts))), set())
-    if not any(product.roles[var] is _Role.REDUCTION for var in along):
-        reasons.append(f"it is an outer reduction: the last index of `{product.matrix}` is not a reduction axis")
+    along = next((used for index in gemv.matrix.indices[::-1] if (used := _axes_in(index, axes, facts))), set())
+    if not any(gemv.roles[var] is _Role.REDUCTION for var in along):
+        reasons.append(f"it is an outer reduction: the last index of `{gemv.matrix}` is not a reduction axis")
     if reasons:
         raise Refusal(", and ".join(reasons))
-    around = loops_around(product.block)
-    roles = {loop: role for loop in around if (role := _role_of(loop, product, facts)) is not None}
+    around = loops_around(gemv.block)
+    roles = {loop: role for loop in around if (role := _role_of(loop, gemv, facts)) is not None}
     return permute(facts, around, sorted(roles, key=roles.__getitem__))
 
 
-def _role_of(loop: Site[For], product: _Product, facts: Facts) -> _Role | None:
+def _role_of(loop: Site[For], gemv: _Gemv, facts: Facts) -> _Role | None:
     """None for a loop that gives no axis its value."""
-    axes = [axis for axis in product.block.node.axes if loop.node.var in inputs(axis.value, facts.bindings)]
-    roles = {product.roles[axis.var] for axis in axes}
+    axes = [axis for axis in gemv.block.node.axes if loop.node.var in inputs(axis.value, facts.bindings)]
+    roles = {gemv.roles[axis.var] for axis in axes}
     if _Role.REDUCTION in roles and len(roles) > 1:
         raise Refusal(f"the loop `{loop.node.var.name}` runs over both a spatial and a reduction axis")
     return min(roles, default=None)

@@ -27,7 +27,7 @@ class Refusal(MinitirError):
     """The pass is meant for this kernel, but to do as asked could change what it computes."""
 
 
-class Spoilt(Refusal):
+class IntroducesError(Refusal):
     """The result has an error that the kernel did not have."""
 
 

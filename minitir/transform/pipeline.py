@@ -15,7 +15,7 @@ from minitir.transform.hoist_allocs import hoist_allocs
 from minitir.transform.inline_lets import inline_lets
 from minitir.transform.lift_params import lift_params
 from minitir.transform.normalize_gemv import normalize_gemv
-from minitir.transform.outcomes import NotUnderstood, Outcome, Spoilt
+from minitir.transform.outcomes import IntroducesError, NotUnderstood, Outcome
 from minitir.transform.reorder import reorder
 from minitir.transform.wrap_stores import wrap_stores
 
@@ -89,4 +89,4 @@ def _require_no_new_error(before: Function, after: Iterable[Function]) -> None:
     known = {rule for rule, _ in errors(before)} if found else ()
     for rule, finding in found:
         if rule not in known:
-            raise Spoilt(f"the result would have an error: {finding.message} [{rule}]")
+            raise IntroducesError(f"the result would have an error: {finding.message} [{rule}]")

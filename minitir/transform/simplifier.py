@@ -1,6 +1,6 @@
 """Where the compilers' simplifier would change a result, if it saw a value in the place of its name.
 
-It takes it that integers do not overflow, and treats floats as real numbers. A name that it cannot see through is what
+It assumes that integers do not overflow, and treats floats as real numbers. A name that it cannot see through is what
 keeps `total < a`, the test of `total = a + b` for overflow, from becoming `b < 0`.
 """
 
@@ -57,7 +57,7 @@ class Simplifier:
         if lowest <= exact.low and exact.high < lowest + 2**node.dtype.bits:
             return False
         has_data = any(isinstance(x, Load) or x in self._data for x in inputs(node, self._facts.bindings))
-        # Arithmetic on the signature's sizes has no bound, and gives a position all the same.
+        # Arithmetic on the signature's sizes has no bound, but is still an index.
         has_sizes = any(leaf.kind in (Kind.SIZE, Kind.HOST) for leaf in exact.leaves)
         return has_data or not has_sizes or (node.dtype.kind == "uint" and node.op == "-")
 
@@ -119,7 +119,7 @@ def _float_identity_applies(node: Expr) -> bool:
         case Unary(op="not"):  # `not a < b` becomes `b <= a`.
             return any(isinstance(part, Binary) and part.left.dtype.is_float for part in _operands_of(node))
         case Select() if isinstance(node.condition, Binary) and node.condition.left.dtype.is_float:
-            # In each arm it takes the test, or its opposite, for a fact.
+            # In each arm it assumes the condition, or its negation.
             tests = [part for part in _operands_of(node) if isinstance(part, Binary) and part.op in build.COMPARISONS]
             return len(tests) > 1
         case _ if not floats:

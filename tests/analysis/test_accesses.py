@@ -87,4 +87,4 @@ def test_a_second_loop_on_one_thread_index_is_the_same_thread(flow_of):
 
 def test_init_runs_at_the_start_of_the_reduction(flow_of):
     init, _, read, _ = flow_of(FETCH).accesses
-    assert (init.context.constant(read.indices[1]), read.context.constant(read.indices[1])) == (0, None)
+    assert [x.context.proves(x.context.term(read.indices[1]).equals(0)) for x in (init, read)] == [True, False]

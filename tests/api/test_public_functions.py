@@ -84,7 +84,7 @@ def test_choosing_rules(options, rules):
 
 def test_an_unreadable_input_is_listed_and_the_others_are_checked(factories):
     report = minitir.check("no/such.py", factories)
-    assert [str(failure) for failure in report.unreadable] == ["no/such.py: no such file or directory"]
+    assert [str(failure) for failure in report.failures] == ["no/such.py: no such file or directory"]
     assert len(report.kernels) == 2
     assert not report.ok
 

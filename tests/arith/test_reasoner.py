@@ -133,11 +133,11 @@ def test_bounds_over_some_variables(root):
     assert not context.guard(c < 2).bounds(c, [k]).is_exact
 
 
-def test_constant(root):
+def test_a_split_index_is_rejoined(root):
     context = root.loop(j, 0, 64)
     b = context.term(j)
-    assert context.constant(b // 8 * 8 + b % 8 - b + 3) == 3
-    assert context.constant(b) is None
+    assert context.proves((b // 8 * 8 + b % 8).equals(b))
+    assert not context.proves((b // 8 * 8).equals(b))
 
 
 def test_likely_values_meet_conditions_that_are_far_from_linear():

@@ -3,7 +3,7 @@ from dataclasses import replace
 from minitir.ir import Buffer, Var
 from minitir.ir.build import binary, const, load
 from minitir.ir.dtypes import FLOAT32, INT32
-from minitir.ir.equality import alike, first_difference
+from minitir.ir.equality import alike
 
 i, j, k = (Var(INT32, name) for name in "ijk")
 
@@ -26,11 +26,10 @@ def test_nan_is_like_itself():
     assert not alike(const(float("nan")), const(1.0))
 
 
-def test_the_first_difference_has_a_path():
+def test_indices_and_lengths_count():
     buffer = Buffer("A", (const(8),), INT32)
-    left, right = (load(buffer, (binary("+", i, const(offset)),)) for offset in (1, 2))
-    assert str(first_difference(left, right)) == "at indices[0].right.value: 1 is not 2"
-    assert str(first_difference((i, j), (i,))) == "at the root: '2 items' is not '1 items'"
+    assert not alike(*(load(buffer, (binary("+", i, const(offset)),)) for offset in (1, 2)))
+    assert not alike((i, j), (i,))
 
 
 def test_a_very_long_sum_needs_no_deep_stack():

@@ -8,7 +8,7 @@ from minitir import api
 from minitir.ir import MUTABLE_SCALAR, Alloc, Buffer, Const, For, If, Launch, Let, LoopKind, PrimFunc, Store, Var
 from minitir.ir.build import binary, const, load
 from minitir.ir.dtypes import INT32, INT64, unknown_dtype
-from minitir.ir.equality import first_difference
+from minitir.ir.equality import alike
 from minitir.project.settings import Settings
 from minitir.targets.compilers import COMPILERS, TILELANG_0_1_16, TVM_0_22
 
@@ -32,7 +32,7 @@ def assert_reads_back(root, compiler):
     program = api.read(api.Pasted(str(root), "script.py"), Settings())
     assert program.faults == ()
     function, _, module = program.kernels[0].instances[0].evaluations[0]
-    assert first_difference(root, module or function) is None, str(root)
+    assert alike(root, module or function), str(root)
     assert function.compiler == compiler
 
 

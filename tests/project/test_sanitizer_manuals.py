@@ -20,6 +20,7 @@ def test_the_examples_run_as_their_manual_says(run, name):
 
 
 def test_every_rule_that_a_run_reports_has_a_manual():
-    code = "".join(path.read_text(encoding="utf-8") for path in Path(minitir.__file__).parent.rglob("*.py"))
-    names = set(re.findall(r'(?:Verdict|KernelFault|as_diagnostic)\(\s*"([a-z-]+)"', code))
+    paths = (path for part in ("codegen", "runtime") for path in (Path(minitir.__file__).parent / part).rglob("*.py"))
+    code = "".join(path.read_text(encoding="utf-8") for path in paths)
+    names = set(re.findall(r'(?:Failure|KernelFault|as_diagnostic)\(\s*"([a-z-]+)"', code))
     assert "race" in names and names - api.all_rules().keys() == set()

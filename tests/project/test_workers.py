@@ -133,5 +133,5 @@ def test_windows_gets_no_more_workers_than_it_can_wait_for(monkeypatch):
     waited, wait = [], pool.wait
     monkeypatch.setattr(pool, "sys", SimpleNamespace(platform="win32", exit=sys.exit))
     monkeypatch.setattr(pool, "wait", lambda lines: waited.append(len(lines)) or wait(lines))
-    assert dict(pool.share_out(str, range(70), jobs=70)) == {task: str(task) for task in range(70)}
+    assert dict(pool.distribute(str, range(70), jobs=70)) == {task: str(task) for task in range(70)}
     assert max(waited) == 63

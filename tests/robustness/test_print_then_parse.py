@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from minitir import api, ir
 from minitir.ir import build
 from minitir.ir.dtypes import FLOAT32, INT32, INT64
-from minitir.ir.equality import first_difference
+from minitir.ir.equality import alike
 from minitir.project.settings import Settings
 from minitir.targets.compilers import COMPILERS
 
@@ -90,4 +90,4 @@ def test_a_printed_kernel_reads_back(kernel):
     program = api.read(api.Pasted(script, "script.py"), Settings())
     function = program.kernels[0].instances[0].evaluations[0].function
     assert (program.faults, function.faults, function.gaps) == ((), (), ()), script
-    assert first_difference(kernel, function) is None, script
+    assert alike(kernel, function), script

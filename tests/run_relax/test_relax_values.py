@@ -10,7 +10,7 @@ import pytest
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.faults import CannotRun, KernelFault
 from minitir.intrinsics.relax import OPERATORS
-from minitir.runtime.relax.operators import MEANINGS
+from minitir.runtime.relax.operators import IMPLEMENTATIONS
 
 NAN = math.nan
 
@@ -293,7 +293,7 @@ def test_a_huge_result_is_refused_first(evaluate, expression):
 
 
 def test_meanings_name_their_parameters_as_the_operators_do():
-    for name, entry in MEANINGS.items():
+    for name, entry in IMPLEMENTATIONS.items():
         parameters = set(OPERATORS[name].signature.parameters)
         assert set(entry.kinds) - {"result_shape", "semantics"} <= parameters, name
         assert set(entry.choices) <= set(entry.kinds), name

@@ -32,7 +32,7 @@ def test_dependences_that_survive(statement):
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        (("B[i, j] = B[i - 1, j + 1]",), r"would break a dependence on `B`: the turn i=\d, j=\d writes an element"),
+        (("B[i, j] = B[i - 1, j + 1]",), r"would break a dependence on `B`: iteration i=\d, j=\d writes an element"),
         (("B[0, 0] = B[0, 0] * 2 + C[i, j]",), "would break a dependence on `B`"),
         (("B[0, i + j - 2 >> 1] = i",), "would break a dependence on `B`"),
         (("B[C[i, j], 0] = i",), "may break a dependence on `B`"),

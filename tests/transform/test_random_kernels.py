@@ -9,7 +9,7 @@ from transform_helpers import kernel_of
 from minitir import ir
 from minitir.api.transforming import apply_passes
 from minitir.ir.build import INTEGER_OPERATORS
-from minitir.transform.outcomes import Refusal, Spoilt
+from minitir.transform.outcomes import IntroducesError, Refusal
 
 HEADER = """\
 from tvm.script import tirx as T
@@ -61,8 +61,8 @@ class Machine:
                 case ir.If():
                     self.run(node.then if self.value(node.condition) else node.otherwise)
                 case ir.For():
-                    for turn in range(self.value(node.start), self.value(node.stop)):
-                        self.values[node.var] = turn
+                    for index in range(self.value(node.start), self.value(node.stop)):
+                        self.values[node.var] = index
                         self.run(node.body)
                 case ir.Block():
                     self.run(node.body)
@@ -155,7 +155,7 @@ def test_a_pass_keeps_the_results(make, least_changed, seeds=range(30)):
         try:
             result = kernel_of(str(apply_passes(kernel, name)))
         except Refusal as refusal:
-            assert not isinstance(refusal, Spoilt), text
+            assert not isinstance(refusal, IntroducesError), text
             continue
         changed += result != kernel
         assert Machine(result).result == Machine(kernel).result, f"{name} on\n{text}\ngives\n{result}"

@@ -40,7 +40,7 @@ from minitir.analysis.races.dependence import (
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
 from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symbol, all_of, any_of, require_expanded
-from minitir.arith.witnesses import on_first_turn
+from minitir.arith.witnesses import on_first_iteration
 from minitir.ir import FRAGMENT, Binary, Buffer, Const, Evaluate, Load, Node, Select, Store
 from minitir.model.accesses import MemoryAccess, Mode, shape_of
 from minitir.model.guards import guards_accesses
@@ -311,7 +311,7 @@ class Search:
         None if it is not known.
         """
         facts = [fact for fact in each.context.facts if not (fact.role == "assumption" and fact.condition.is_opaque)]
-        facts = list(map(on_first_turn, facts))
+        facts = list(map(on_first_iteration, facts))
         doubtful = all_of(fact.condition for fact in facts if fact.condition.is_opaque)
         if doubtful is not TRUE:
             tests = list(self._provenance.data_tests(each.access.site))

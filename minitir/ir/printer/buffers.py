@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from minitir.diagnostics.phrases import tupled
 from minitir.ir.dtypes import HANDLE
 from minitir.ir.nodes import FRAGMENT, MUTABLE_SCALAR, Alloc, Buffer, BufferField, Region, View
-from minitir.ir.printer.expressions import Printer, as_tuple, quoted
+from minitir.ir.printer.expressions import Printer, quoted
 from minitir.targets.compilers import Compiler
 
 # TileLang's allocators, with the scope that each gives by default.
@@ -26,7 +27,7 @@ def layout(printer: Printer, buffer: Buffer, default_scope: str = "global") -> s
     """The arguments that describe `buffer` to the call that declares it."""
     parts = [shape(printer, buffer), printer.dtype(buffer.dtype)]
     if buffer.strides:
-        parts.append(f"strides={as_tuple(map(printer.expr, buffer.strides))}")
+        parts.append(f"strides={tupled(map(printer.expr, buffer.strides))}")
     if buffer.elem_offset is not None:
         parts.append(f"elem_offset={printer.expr(buffer.elem_offset)}")
     if buffer.scope != default_scope:
@@ -37,7 +38,7 @@ def layout(printer: Printer, buffer: Buffer, default_scope: str = "global") -> s
 def shape(printer: Printer, buffer: Buffer) -> str:
     if buffer.shape is None:
         return printer.unknown(f"{buffer.name}_shape")
-    return as_tuple(map(printer.expr, buffer.shape))
+    return tupled(map(printer.expr, buffer.shape))
 
 
 def annotation(printer: Printer, buffer: Buffer) -> str | None:
@@ -47,7 +48,7 @@ def annotation(printer: Printer, buffer: Buffer) -> str | None:
     if buffer.attrs or buffer.elem_offset is not None or buffer.scope != "global":
         return None  # `T.Buffer` could, but it crashes TileLang 0.1.6.
     if buffer.strides:
-        strides = as_tuple(map(printer.expr, buffer.strides))
+        strides = tupled(map(printer.expr, buffer.strides))
         return f"T.StridedTensor({shape(printer, buffer)}, {strides}, {printer.dtype(buffer.dtype)})"
     return f"T.Tensor({layout(printer, buffer)})"
 

@@ -35,8 +35,8 @@ from minitir.ir.nodes import (
 from minitir.ir.printer.names import Names, UniqueNames
 from minitir.targets.compilers import Compiler
 
-_LADDER = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // %", "sign", "atom")
-_PRECEDENCE = {op: level for level, ops in enumerate(_LADDER, start=1) for op in ops.split()}
+_LEVELS = ("or", "and", "not", "< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // %", "sign", "atom")
+_PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS, start=1) for op in ops.split()}
 _SIGN, _ATOM = _PRECEDENCE["sign"], _PRECEDENCE["atom"]
 _IMPORTED = ("T.", "R.", "I.", "tvm.", "tilelang.", "metadata[")
 _STRING = re.compile(r"'[^']*'|\"[^\"]*\"")
@@ -49,17 +49,12 @@ def quoted(text: str) -> str:
     return literal if '"' in text else f'"{literal[1:-1]}"'
 
 
-def as_tuple(items: Iterable[str]) -> str:
-    texts = list(items)
-    return f"({texts[0]},)" if len(texts) == 1 else f"({', '.join(texts)})"
-
-
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" if line else line for line in lines]
 
 
 class Printer:
-    """Prints for `compiler` to read. With none it prints for people, who need no unique names or typed literals."""
+    """Prints a script for `compiler`. Without one it prints for messages, with no unique names or typed literals."""
 
     def __init__(self, compiler: Compiler | None = None) -> None:
         self.compiler = compiler
@@ -151,7 +146,7 @@ class Printer:
             node = build.promoted(node)  # A parser compares only operands of one type.
         # In `byte << 4` the literal would take the other operand's type.
         would_convert = node.op in build.BITWISE and node.left.dtype != node.right.dtype and node.dtype.is_certain
-        is_python = isinstance(node.right, Const) or node.op in ("and", "or")  # Python would work it out.
+        is_python = isinstance(node.right, Const) or node.op in ("and", "or")  # Python would fold it.
         if isinstance(node.left, Const) and (is_python or would_convert):
             left = self.typed(node.left)
         else:
@@ -174,7 +169,7 @@ class Printer:
                 return self.names[buffer] if buffer in self.pointers else f"{self.names[buffer]}.{node.name}"
             case Call(op=op, args=(receiver, *args)) if not op.startswith(("T.", "R.", "I.")) and op[0].isupper():
                 return self.call(f"{self.argument(receiver)}.{op.partition('.')[2]}", args, node.keywords)
-            case Call(op="T.comm_reducer", args=(combiner, tuple() as identities)):  # They give it its types.
+            case Call(op="T.comm_reducer", args=(combiner, tuple() as identities)):  # The identities fix its types.
                 texts = (self.typed(each) if isinstance(each, Expr) else self.argument(each) for each in identities)
                 return f"T.comm_reducer({self.argument(combiner)}, [{', '.join(texts)}])"
             case Call():

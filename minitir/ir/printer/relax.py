@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from minitir.diagnostics.phrases import tupled
 from minitir.ir.dtypes import UNKNOWN
 from minitir.ir.nodes import Argument, Call, Const, Expr, Var
-from minitir.ir.printer.expressions import Printer, as_tuple, indented, quoted
+from minitir.ir.printer.expressions import Printer, indented, quoted
 from minitir.ir.printer.functions import signature
 from minitir.ir.relax import (
     NOTHING,
@@ -127,8 +128,8 @@ class _RelaxPrinter(Printer):
             case Bind(annotation=Type() as declared):
                 yield f"{self._declare(node.var)}: {self.type(declared)} = {self._whole(node.value)}"
             case Bind(var=var):
-                is_telling = var.type not in (OBJECT, NOTHING) and not isinstance(var.type, CallableType)
-                comment = f"  # {self.type(var.type)}" if is_telling and self.compiler else ""
+                is_informative = var.type not in (OBJECT, NOTHING) and not isinstance(var.type, CallableType)
+                comment = f"  # {self.type(var.type)}" if is_informative and self.compiler else ""
                 yield f"{self._declare(var)} = {self._whole(node.value)}{comment}"
             case MatchCast():
                 yield f"{self._declare(node.var)} = {self.call('R.match_cast', (node.value, node.var.type))}"
@@ -152,7 +153,7 @@ class _RelaxPrinter(Printer):
 
     def _whole(self, value: Value) -> str:
         """`value` as the whole right-hand side of a statement, where a Python tuple will do."""
-        return as_tuple(map(self.argument, value.items)) if isinstance(value, Tuple) else self.argument(value)
+        return tupled(map(self.argument, value.items)) if isinstance(value, Tuple) else self.argument(value)
 
     def argument(self, value: Argument) -> str:
         match value:
@@ -198,7 +199,7 @@ class _RelaxPrinter(Printer):
             case TupleType():
                 return self.call("R.Tuple", node.fields)
             case CallableType(params=tuple() as params):
-                return f"R.Callable({as_tuple(map(self.type, params))}, {self.type(node.result)}, {node.pure})"
+                return f"R.Callable({tupled(map(self.type, params))}, {self.type(node.result)}, {node.pure})"
             case CallableType():
                 return f"R.Callable(ret={self.type(node.result)}, purity={node.pure})"
         return "R.Object"
@@ -208,7 +209,7 @@ class _RelaxPrinter(Printer):
         if node.shape_from:
             parts.append(self.names[node.shape_from])
         elif node.shape is not None:
-            parts.append(as_tuple(map(self._size, node.shape)))
+            parts.append(tupled(map(self._size, node.shape)))
         if node.dtype != UNKNOWN:
             parts.append(self.dtype(node.dtype) if parts else f"dtype={self.dtype(node.dtype)}")
         if node.ndim is not None and node.shape is None and not node.shape_from:

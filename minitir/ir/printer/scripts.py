@@ -25,7 +25,7 @@ class _Part(NamedTuple):
 def whole_script(*roots: Function | Module) -> str:
     """One file for all of `roots`, whose names must differ."""
     parts = [_part(root) for root in roots]
-    if len({part.compiler for part in parts}) > 1:  # Each then says what `T` is.
+    if len({part.compiler for part in parts}) > 1:  # Each part then has its own import of `T`.
         return "\n\n".join("\n".join([*part.imports, "", "", *part.lines, ""]) for part in parts)
     imports = sorted({line for part in parts for line in part.imports}, key=lambda line: (line[0] == "f", line))
     lines = [line for part in parts for line in ("", "", *part.lines)]

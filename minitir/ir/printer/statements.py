@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from minitir.diagnostics.phrases import tupled
 from minitir.ir.build import const, load
 from minitir.ir.nodes import (
     MUTABLE_SCALAR,
@@ -35,7 +36,7 @@ from minitir.ir.nodes import (
     While,
 )
 from minitir.ir.printer import buffers
-from minitir.ir.printer.expressions import Printer, as_tuple, indented, quoted
+from minitir.ir.printer.expressions import Printer, indented, quoted
 from minitir.ir.traversal import walk
 from minitir.targets.compilers import Semantics
 
@@ -212,7 +213,7 @@ class Statements:
 
     def _axis(self, axis: Axis) -> str:
         expr = self.printer.expr
-        domain = expr(axis.stop) if _starts_at_zero(axis) else as_tuple([expr(axis.start), expr(axis.stop)])
+        domain = expr(axis.stop) if _starts_at_zero(axis) else tupled([expr(axis.start), expr(axis.stop)])
         call = f"T.axis.{axis.kind}({domain}, {expr(axis.value)})"
         return f"{self.names.bind(axis.var)} = {call}"
 

@@ -1,4 +1,4 @@
-"""Running Relax functions: an interpreter whose operators are NumPy, and which hands loop-level functions on."""
+"""An interpreter for Relax. Its operators run on NumPy, and the loop-level functions that it calls are compiled."""
 
 from minitir.runtime.relax.program import RelaxProgram
 

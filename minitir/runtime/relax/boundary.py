@@ -1,4 +1,4 @@
-"""Values on their way from the caller into a Relax function, and back."""
+"""Converts the arguments of a Relax function from Python values, and its result back."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from minitir.runtime.relax.numerics import limits
 from minitir.runtime.relax.values import Shape, dtype_of
 
 
-def admit(given: Any, wanted: Type, name: str) -> Any:
+def from_python(given: Any, wanted: Type, name: str) -> Any:
     """The caller's argument as a value of the kind that `wanted` describes. Its sizes are not yet checked."""
     is_sequence = isinstance(given, tuple | list)
     match wanted:
@@ -32,7 +32,7 @@ def admit(given: Any, wanted: Type, name: str) -> Any:
         case ShapeType() if is_sequence and all(isinstance(size, Integral) and int(size) >= 0 for size in given):
             return Shape(int(_scalar(size, INT64, name)) for size in given)
         case TupleType(fields=fields) if is_sequence and len(given) == len(fields):
-            return tuple(admit(given[index], field, f"{name}[{index}]") for index, field in enumerate(fields))
+            return tuple(from_python(given[index], field, f"{name}[{index}]") for index, field in enumerate(fields))
         case ShapeType():
             raise MinitirError(f"`{name}` needs `{wanted}`: give a tuple of integers, none negative")
         case TupleType(fields=fields):
@@ -40,10 +40,10 @@ def admit(given: Any, wanted: Type, name: str) -> Any:
         case CallableType():
             raise MinitirError(f"`{name}` needs a function, which only another Relax function can pass")
     if is_sequence:
-        return tuple(admit(item, OBJECT, f"{name}[{index}]") for index, item in enumerate(given))
+        return tuple(from_python(item, OBJECT, f"{name}[{index}]") for index, item in enumerate(given))
     if isinstance(given, int | float):
         return _scalar(given, BOOL if isinstance(given, bool) else INT64 if isinstance(given, int) else FLOAT32, name)
-    return given if given is None or isinstance(given, str | np.generic) else admit(given, TensorType(), name)
+    return given if given is None or isinstance(given, str | np.generic) else from_python(given, TensorType(), name)
 
 
 def _scalar(given: Any, dtype: DType, name: str) -> np.generic:
@@ -65,12 +65,12 @@ def arrays_in(value: Any) -> Iterator[Array]:
             yield from arrays_in(item)
 
 
-def hand_back(value: Any, taken: list[Array], updated: Sequence[Array]) -> Any:
-    """A result as plain Python values. Only an array `updated` in place shares memory with those `taken`."""
+def to_python(value: Any, taken: list[Array], updated: Sequence[Array]) -> Any:
+    """A result as plain Python values. An array that aliases one in `taken` is copied, unless `updated` has it."""
     if isinstance(value, np.ndarray):
         if any(np.may_share_memory(value, other) for other in taken) and not any(value is each for each in updated):
             return value.copy()
         taken.append(value)
     if isinstance(value, tuple):
-        return tuple(hand_back(item, taken, updated) for item in value)
+        return tuple(to_python(item, taken, updated) for item in value)
     return value.item() if isinstance(value, np.generic) else value

@@ -20,7 +20,7 @@ from minitir.runtime.arrays import as_array
 from minitir.runtime.kernel_runner import KernelRunner
 from minitir.runtime.relax.boundary import arrays_in
 from minitir.runtime.relax.scalars import compute
-from minitir.runtime.relax.values import Closure, Scope, Shape, as_tuple
+from minitir.runtime.relax.values import Closure, Frame, Shape, as_tuple
 from minitir.system.resources import TooLarge, require_memory
 
 
@@ -42,7 +42,7 @@ class Kernels:
         self._warn = warn
 
     def call(self, kernel: Function, args: Sequence[Any], at: Span, fresh: Sequence[Array] = ()) -> Any:
-        """Run in place. Those arguments that are `fresh` hold nothing yet."""
+        """Run in place. The arguments in `fresh` are uninitialized outputs."""
         runner = self._runners[kernel.name]
         if len(args) != len(runner.params):
             takes = f"{counted(len(runner.params), 'argument')} ({', '.join(runner.params)})"
@@ -63,7 +63,7 @@ class Kernels:
             self._warn(warning)
         return ()
 
-    def call_tir(self, call: relax.Operation, given: dict[str, Any], scope: Scope) -> Any:
+    def call_tir(self, call: relax.Operation, given: dict[str, Any], frame: Frame) -> Any:
         """The kernel takes the arguments, then the outputs that are allocated here, then the symbolic sizes."""
         kernel = _kernel_in(given["gvar"], call)
         args = list(as_tuple(given["args"]))
@@ -78,7 +78,7 @@ class Kernels:
             if not isinstance(place, int | np.integer):
                 raise call_mismatch(call.span, "`inplace_indices` takes integers")
             if place == -1:
-                fresh.append(_allocate(wanted, scope, call))
+                fresh.append(_allocate(wanted, frame, call))
                 return fresh[-1]
             if not 0 <= place < len(args) or not isinstance(args[place], np.ndarray):
                 raise call_mismatch(call.span, f"`inplace_indices` has {place}, which is not the index of a tensor")
@@ -131,11 +131,11 @@ def _is_among(value: Any, arrays: Sequence[Array]) -> bool:
     return any(value is array for array in arrays)
 
 
-def _allocate(wanted: relax.TensorType, scope: Scope, call: relax.Operation) -> Array:
+def _allocate(wanted: relax.TensorType, frame: Frame, call: relax.Operation) -> Array:
     if wanted.shape is None and wanted.shape_from:
-        shape = scope[wanted.shape_from.id]
+        shape = frame[wanted.shape_from.id]
     else:
-        shape = Shape(int(compute(size, scope)) for size in wanted.shape or ())
+        shape = Shape(int(compute(size, frame)) for size in wanted.shape or ())
     if min(shape, default=0) < 0:
         message = f"`{call.op}` would allocate a tensor of shape {shape}"
         raise KernelFault("shape-mismatch", Finding(call.span, message, "no size can be negative"))

@@ -1,4 +1,4 @@
-"""The interpreter."""
+"""The Relax interpreter."""
 
 from __future__ import annotations
 
@@ -20,18 +20,18 @@ from minitir.intrinsics.relax.sizes import quoted
 from minitir.ir import Argument, Call, DType, Expr, Lambda, PrimFunc, relax
 from minitir.runtime.kernel_runner import KernelRunner
 from minitir.runtime.relax import effects
-from minitir.runtime.relax.boundary import admit, arrays_in, hand_back
+from minitir.runtime.relax.boundary import arrays_in, from_python, to_python
 from minitir.runtime.relax.kernels import Kernels, call_mismatch
 from minitir.runtime.relax.matching import bind_sizes, match
 from minitir.runtime.relax.operators import perform
-from minitir.runtime.relax.review import operands, reachable
 from minitir.runtime.relax.scalars import compute
-from minitir.runtime.relax.values import Closure, Scope, Shape, as_tuple, type_of_value
+from minitir.runtime.relax.support import operands, reachable
+from minitir.runtime.relax.values import Closure, Frame, Shape, as_tuple, type_of_value
 
 MAX_NESTED_CALLS = 10_000
 
-# A loop in Relax is a recursion, which may go deeper than Python's. So the steps of a function yield those of each
-# function that it calls, and are sent the result.
+# A loop in Relax is a recursion, which may go deeper than Python's. So calls run on a trampoline: each function is a
+# generator, which yields its callee's generator and is sent the result.
 Steps: TypeAlias = Generator[tuple["Steps", Span], Any, Any]
 
 
@@ -48,18 +48,20 @@ class RelaxProgram:
 
     def run(self, *args: object) -> Any:
         function, params = self.function, self.function.params
-        if len(args) != len(params):
-            raise MinitirError(f"`{function.name}` takes {counted(len(params), 'argument')}, but got {len(args)}")
         self.warnings = []
-        scope: Scope = {}
+        frame: Frame = {}
         try:
             with np.errstate(all="ignore"):
-                values = tuple(admit(arg, param.type, param.name) for arg, param in zip(args, params, strict=True))
-                if misfit := match([param.type for param in params], values, scope):
-                    name = params[misfit.position].name
-                    raise MinitirError(f"`{name}` needs a value that {misfit.wanted}, but got one that {misfit.found}")
-                result = _drive(self._function(function, values, scope))
-            return hand_back(result, list(arrays_in(values)), self._updated)
+                values = tuple(
+                    from_python(arg, param.type, param.name) for arg, param in zip(args, params, strict=True)
+                )
+                if mismatch := match([param.type for param in params], values, frame):
+                    name = params[mismatch.position].name
+                    raise MinitirError(
+                        f"`{name}` needs a value that {mismatch.wanted}, but got one that {mismatch.found}"
+                    )
+                result = _trampoline(self._function(function, values, frame))
+            return to_python(result, list(arrays_in(values)), self._updated)
         except MemoryError:
             raise MinitirError(f"`{function.name}` ran out of memory; give it smaller sizes") from None
         finally:
@@ -69,79 +71,79 @@ class RelaxProgram:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def _function(self, function: relax.RelaxFunction, args: Sequence[Any], scope: Scope) -> Steps:
-        scope.update((param.id, arg) for param, arg in zip(function.params, args, strict=True))
-        yield from self._bindings(function.body, scope)
-        result = yield from self._value(function.result, scope)
-        if function.returns and (misfit := match([function.returns], [result], scope)):
-            message = f"the result of `{function.name}` {misfit.found}, but its annotation {misfit.wanted}"
+    def _function(self, function: relax.RelaxFunction, args: Sequence[Any], frame: Frame) -> Steps:
+        frame.update((param.id, arg) for param, arg in zip(function.params, args, strict=True))
+        yield from self._bindings(function.body, frame)
+        result = yield from self._value(function.result, frame)
+        if function.returns and (mismatch := match([function.returns], [result], frame)):
+            message = f"the result of `{function.name}` {mismatch.found}, but its annotation {mismatch.wanted}"
             label = Label(function.returns.span, "the annotation")
             finding = Finding(function.result.span, message, "correct one of them", (label,))
             self._warn(as_diagnostic("shape-mismatch", Severity.WARNING, finding))  # TVM returns it all the same.
         return result
 
-    def _bindings(self, body: relax.Bindings, scope: Scope) -> Steps:
+    def _bindings(self, body: relax.Bindings, frame: Frame) -> Steps:
         """Gives the value of the last binding."""
         value: Any = ()
         for binding in body:
             match binding:
                 case relax.Dataflow():
-                    value = yield from self._bindings(binding.body, scope)
+                    value = yield from self._bindings(binding.body, frame)
                     continue
                 case relax.Bind():
-                    value = yield from self._value(binding.value, scope)
+                    value = yield from self._value(binding.value, frame)
                 case relax.MatchCast():
-                    value = yield from self._value(binding.value, scope)
-                    _cast(binding, value, scope)
+                    value = yield from self._value(binding.value, frame)
+                    _cast(binding, value, frame)
                 case relax.Branch(condition=condition):
-                    is_true = effects.holds((yield from self._value(condition, scope)), binding.span)
-                    value = yield from self._bindings(binding.then if is_true else binding.otherwise, dict(scope))
+                    is_true = effects.holds((yield from self._value(condition, frame)), binding.span)
+                    value = yield from self._bindings(binding.then if is_true else binding.otherwise, dict(frame))
                 case relax.Define():
-                    value = Closure(binding.function, dict(scope))
-                    value.scope[binding.var.id] = value
-            scope[binding.var.id] = value
+                    value = Closure(binding.function, dict(frame))
+                    value.frame[binding.var.id] = value
+            frame[binding.var.id] = value
             if isinstance(binding.var.type, relax.PrimType):  # Its name may stand for a size from here on.
-                bind_sizes(binding.var.type, value, scope)
+                bind_sizes(binding.var.type, value, frame)
         return value
 
-    def _values(self, items: Iterable[Argument], scope: Scope) -> Steps:
+    def _values(self, items: Iterable[Argument], frame: Frame) -> Steps:
         values = []
         for item in items:
-            values.append((yield from self._value(item, scope)))
+            values.append((yield from self._value(item, frame)))
         return tuple(values)
 
-    def _value(self, node: Argument, scope: Scope) -> Steps:
+    def _value(self, node: Argument, frame: Frame) -> Steps:
         match node:
             case relax.Variable():
-                if node.id not in scope:
+                if node.id not in frame:
                     message = f"`{node.name}` has no value here"
                     raise KernelFault("out-of-scope", Finding(node.span, message, "bind it before this line"))
-                return scope[node.id]
+                return frame[node.id]
             case relax.Operation():
                 given = operands(node)
-                values = yield from self._values(given.values(), scope)
-                return (yield from self._operation(node, dict(zip(given, values, strict=True)), scope))
+                values = yield from self._values(given.values(), frame)
+                return (yield from self._operation(node, dict(zip(given, values, strict=True)), frame))
             case relax.Global():
                 return Closure(self._functions[node.function], {})
             case relax.Apply():
-                callee, *args = yield from self._values((node.callee, *node.args), scope)
+                callee, *args = yield from self._values((node.callee, *node.args), frame)
                 return (yield from self._call(callee, args, node.span))
             case relax.Item():
-                return _item(node, (yield from self._value(node.source, scope)))
+                return _item(node, (yield from self._value(node.source, frame)))
             case (tuple() as items) | relax.Tuple(items=items):
-                return (yield from self._values(items, scope))
+                return (yield from self._values(items, frame))
             case Call(op="T.index_map", args=(Lambda() as index_map,)) | (Lambda() as index_map):
-                return partial(_mapped, index_map, scope)
+                return partial(_mapped, index_map, frame)
             case Expr():
-                return compute(node, scope)
+                return compute(node, frame)
         return str(node) if isinstance(node, DType) else node
 
-    def _operation(self, call: relax.Operation, given: dict[str, Any], scope: Scope) -> Steps:
+    def _operation(self, call: relax.Operation, given: dict[str, Any], frame: Frame) -> Steps:
         match call.op:
             case "R.call_tir" | "R.call_tir_with_grad":
-                return self._kernels.call_tir(call, given, scope)
+                return self._kernels.call_tir(call, given, frame)
             case "R.call_tir_inplace":
-                result = self._kernels.call_tir(call, given, scope)
+                result = self._kernels.call_tir(call, given, frame)
                 self._updated += arrays_in(result)
                 return result
             case "R.vm.call_tir_dyn":
@@ -159,19 +161,21 @@ class RelaxProgram:
 
     def _call(self, callee: Any, given: Sequence[Any], at: Span) -> Steps:
         closure = _callable(callee, at)
-        function, args, scope = closure.function, (*given, *closure.captured), dict(closure.scope)
+        function, args, frame = closure.function, (*given, *closure.captured), dict(closure.frame)
         if not isinstance(function, relax.RelaxFunction):
             return self._kernels.call(function, args, at)
         if len(args) != len(function.params):
             takes = counted(len(function.params), "argument")
             raise call_mismatch(at, f"`{function.name}` takes {takes}, but is given {len(args)}", function)
-        if misfit := match([param.type for param in function.params], args, scope):
-            needs = f"`{function.params[misfit.position].name}` of `{function.name}` needs a value that {misfit.wanted}"
-            raise call_mismatch(at, f"{needs}, but is given one that {misfit.found}", function)
-        return (yield self._function(function, args, scope), at)
+        if mismatch := match([param.type for param in function.params], args, frame):
+            needs = (
+                f"`{function.params[mismatch.position].name}` of `{function.name}` needs a value that {mismatch.wanted}"
+            )
+            raise call_mismatch(at, f"{needs}, but is given one that {mismatch.found}", function)
+        return (yield self._function(function, args, frame), at)
 
 
-def _drive(steps: Steps) -> Any:
+def _trampoline(steps: Steps) -> Any:
     stack, result = [steps], None
     while stack:
         try:
@@ -187,9 +191,9 @@ def _drive(steps: Steps) -> Any:
     return result
 
 
-def _cast(binding: relax.MatchCast, value: Any, scope: Scope) -> None:
-    if misfit := match([binding.var.type], [value], scope):
-        message = f"`R.match_cast` needs a value that {misfit.wanted}, but {quoted(binding.value)} {misfit.found}"
+def _cast(binding: relax.MatchCast, value: Any, frame: Frame) -> None:
+    if mismatch := match([binding.var.type], [value], frame):
+        message = f"`R.match_cast` needs a value that {mismatch.wanted}, but {quoted(binding.value)} {mismatch.found}"
         raise KernelFault("shape-mismatch", Finding(binding.span, message, "cast to a type that the value has"))
 
 
@@ -206,7 +210,7 @@ def _callable(value: Any, at: Span) -> Closure:
     return value
 
 
-def _mapped(index_map: Lambda, scope: Scope, *indices: Array) -> list[Any]:
-    inner = scope | {param.id: index for param, index in zip(index_map.params, indices, strict=True)}
+def _mapped(index_map: Lambda, frame: Frame, *indices: Array) -> list[Any]:
+    inner = frame | {param.id: index for param, index in zip(index_map.params, indices, strict=True)}
     results = index_map.result if isinstance(index_map.result, tuple) else (index_map.result,)
     return [compute(index, inner) for index in results if isinstance(index, Expr)]

@@ -12,9 +12,10 @@ from minitir.diagnostics.findings import Finding
 from minitir.intrinsics.relax import Mismatch
 from minitir.ir import Binary, Call, Cast, Const, Expr, Select, Unary, Var
 from minitir.ir.dtypes import promote
+from minitir.ir.evaluation import Evaluator
 from minitir.runtime.relax import numerics
 from minitir.runtime.relax.numerics import Numbers, converted, widened
-from minitir.runtime.relax.values import Scope, dtype_of
+from minitir.runtime.relax.values import Frame, dtype_of
 
 _UNARY: dict[str, Callable[..., Numbers]] = {"-": np.negative, "~": np.invert, "not": np.logical_not}
 _BINARY: dict[str, Callable[..., Numbers]] = {
@@ -40,35 +41,40 @@ def is_computable(expr: Expr) -> bool:
     return isinstance(expr, Const | Var | Unary | Binary | Cast | Select)
 
 
-def compute(expr: Expr, scope: Scope) -> Numbers:
-    """A NumPy scalar of the expression's type, or an array if `scope` gives arrays for its variables."""
-    try:
-        return converted(np.asarray(_compute(expr, scope)), numpy_dtype(expr.dtype))[()]
-    except Mismatch as mismatch:
-        raise KernelFault(mismatch.rule, Finding(expr.span, f"`{expr}` {mismatch.message}", mismatch.help)) from None
+def compute(expr: Expr, frame: Frame) -> Numbers:
+    """A NumPy scalar of the expression's type, or an array if `frame` gives arrays for its variables."""
+    return _Evaluator(frame)(expr)
 
 
-def _compute(expr: Expr, scope: Scope) -> Numbers:
-    match expr:
-        case Const(value=value):
-            return np.uint64(value % (1 << 64)) if expr.dtype.is_integer and isinstance(value, int) else value
-        case Var():
-            if expr.id not in scope:
-                help = "make it a whole dimension in the type of a parameter or an `R.match_cast`"
-                raise KernelFault("unbound-symbolic-var", Finding(expr.span, f"`{expr.name}` has no value", help))
-            return scope[expr.id]
-        case Unary(op=op, operand=operand):
-            return _UNARY[op](widened(compute(operand, scope)))
-        case Binary(op=op, left=left, right=right):
-            a, b = compute(left, scope), compute(right, scope)
-            common = numpy_dtype(promote(dtype_of(a), dtype_of(b)))
-            return _BINARY[op](widened(converted(a, common)), widened(converted(b, common)))
-        case Cast(value=value):
-            return compute(value, scope)
-        case Select(condition=condition, then=then, otherwise=otherwise):
-            if (chosen := compute(condition, scope)).ndim:
-                return np.where(chosen, compute(then, scope), compute(otherwise, scope))
-            return compute(then if chosen else otherwise, scope)
-    assert isinstance(expr, Call)
-    operands = [widened(compute(arg, scope)) for arg in expr.args if isinstance(arg, Expr)]
-    return _CALLS[expr.op, len(operands)](*operands)
+class _Evaluator(Evaluator):
+    def __init__(self, frame: Frame) -> None:
+        self._scope = frame
+
+    def __call__(self, expr: Expr) -> Numbers:
+        try:
+            return converted(np.asarray(super().__call__(expr)), numpy_dtype(expr.dtype))[()]
+        except Mismatch as error:
+            raise KernelFault(error.rule, Finding(expr.span, f"`{expr}` {error.message}", error.help)) from None
+
+    def leaf(self, expr: Expr) -> Numbers:
+        match expr:
+            case Const(value=value):
+                return np.uint64(value % (1 << 64)) if expr.dtype.is_integer and isinstance(value, int) else value
+            case Cast(value=value):
+                return self(value)
+        assert isinstance(expr, Var)
+        if expr.id not in self._scope:
+            help = "make it a whole dimension in the type of a parameter or an `R.match_cast`"
+            raise KernelFault("unbound-symbolic-var", Finding(expr.span, f"`{expr.name}` has no value", help))
+        return self._scope[expr.id]
+
+    def apply(self, op: str, *operands: Numbers) -> Numbers:
+        if len(operands) == 2 and op in _BINARY:
+            common = numpy_dtype(promote(*map(dtype_of, operands)))
+            return _BINARY[op](*(widened(converted(operand, common)) for operand in operands))
+        return (_CALLS.get((op, len(operands))) or _UNARY[op])(*map(widened, operands))
+
+    def select(self, condition: Numbers, expr: Select) -> Numbers:
+        if condition.ndim:
+            return np.where(condition, self(expr.then), self(expr.otherwise))
+        return super().select(condition, expr)

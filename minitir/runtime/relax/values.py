@@ -16,26 +16,28 @@ from minitir.ir import Const, DType, Function
 from minitir.ir.dtypes import UNKNOWN, parse_dtype
 from minitir.ir.relax import OBJECT, CallableType, PrimType, TupleType, Type, shape_type, tensor
 
-Scope: TypeAlias = dict[int, Any]  # The values of variables and symbolic sizes, by their `id`.
+Frame: TypeAlias = dict[int, Any]  # The values of variables and symbolic sizes, by their `id`.
 
 
 class Shape(tuple[int, ...]):
-    """A shape value, which Relax tells from a tuple of scalars."""
+    """A shape value, which Relax distinguishes from a tuple of scalars."""
 
     __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Closure:
-    """A function, with the variables that it sees and the last arguments that `R.make_closure` gave it."""
+    """A function, with its free variables and the trailing arguments that `R.make_closure` bound."""
 
     function: Function
-    scope: Scope
+    frame: Frame
     captured: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
-class Storage:
+class RawMemory:
+    """The result of `R.memory.alloc_storage`."""
+
     data: Array  # Of bytes.
 
 

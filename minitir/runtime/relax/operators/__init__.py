@@ -1,8 +1,9 @@
 """What Relax's operators compute."""
 
 from minitir.runtime.relax.operators import create, elementwise, images, indexing, manipulate, nn, reductions, resize
-from minitir.runtime.relax.operators.table import MEANINGS, perform
+from minitir.runtime.relax.operators.table import IMPLEMENTATIONS, perform
 
 __all__ = [
-    "MEANINGS", "create", "elementwise", "images", "indexing", "manipulate", "nn", "perform", "reductions", "resize",
+    "IMPLEMENTATIONS", "create", "elementwise", "images", "indexing", "manipulate", "nn", "perform", "reductions",
+    "resize",
 ]  # fmt: skip

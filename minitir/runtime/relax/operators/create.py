@@ -12,58 +12,58 @@ from minitir.codegen.numpy_types import Array
 from minitir.intrinsics.relax import Mismatch
 from minitir.intrinsics.relax.table import read_dtype
 from minitir.runtime.relax.numerics import Numbers, converted
-from minitir.runtime.relax.operators.table import Dtype, Ints, meaning
-from minitir.runtime.relax.values import Shape, Storage, dtype_of
+from minitir.runtime.relax.operators.table import Dtype, Ints, implements
+from minitir.runtime.relax.values import RawMemory, Shape, dtype_of
 from minitir.system.resources import require_memory
 
 
-@meaning("const", hints="dtype")
+@implements("const", hints="dtype")
 def const(value: Any) -> Numbers:
     return np.array(value)
 
 
-@meaning("shape")
+@implements("shape")
 def shape_value(value: Ints) -> Shape:
     return Shape(value)
 
 
-@meaning("ShapeExpr", hints="span")
+@implements("ShapeExpr", hints="span")
 def shape_expr(values: Ints) -> Shape:
     return Shape(values)
 
 
-@meaning("prim_value str dtype", aliases=True)
-@meaning("dist.annotate_sharding", hints="device_mesh placement", aliases=True)
+@implements("prim_value str dtype", aliases=True)
+@implements("dist.annotate_sharding", hints="device_mesh placement", aliases=True)
 def literal(value: Any) -> Any:
     return value
 
 
-@meaning("null_value", aliases=True)
+@implements("null_value", aliases=True)
 def null_value() -> None:
     return None
 
 
-@meaning("grad.start_checkpoint grad.end_checkpoint grad.no_grad", aliases=True)
+@implements("grad.start_checkpoint grad.end_checkpoint grad.no_grad", aliases=True)
 def gradient_mark(input: Any) -> Any:
     return input
 
 
-@meaning("stop_lift_params builtin.stop_lift_params", aliases=True)
+@implements("stop_lift_params builtin.stop_lift_params", aliases=True)
 def stop_lift_params(x: Any) -> Any:
     return x
 
 
-@meaning("to_vdevice hint_on_device memory.ensure_zero_offset", hints="dst_vdevice memory_scope", aliases=True)
+@implements("to_vdevice hint_on_device memory.ensure_zero_offset", hints="dst_vdevice memory_scope", aliases=True)
 def placed(data: Array) -> Array:
     return data
 
 
 def _register_filled(name: str, value: int) -> None:
-    @meaning(name)
+    @implements(name)
     def filled(shape: Ints, dtype: Dtype) -> Array:
         return np.full(shape, value, dtype)
 
-    @meaning(f"{name}_like")
+    @implements(f"{name}_like")
     def filled_like(x: Array, dtype: Dtype | None) -> Array:
         return np.full_like(x, value, dtype)
 
@@ -72,27 +72,27 @@ _register_filled("zeros", 0)
 _register_filled("ones", 1)
 
 
-@meaning("full", hints="dtype")
+@implements("full", hints="dtype")
 def full(shape: Ints, fill_value: Array) -> Array:
     return np.broadcast_to(fill_value, shape)
 
 
-@meaning("full_like", hints="dtype")
+@implements("full_like", hints="dtype")
 def full_like(x: Array, fill_value: Array) -> Array:
     return np.broadcast_to(fill_value, x.shape)
 
 
-@meaning("eye", hints="dtype")
+@implements("eye", hints="dtype")
 def eye(n: int, m: int | None, k: int) -> Array:
     return np.eye(n, m, k, bool)
 
 
-@meaning("eye_like", hints="dtype")
+@implements("eye_like", hints="dtype")
 def eye_like(x: Array, k: int) -> Array:
     return eye(x.shape[0], x.shape[1], k)
 
 
-@meaning("arange")
+@implements("arange")
 def arange(start: Array, end: Array | None, step: Array | None, dtype: Dtype | None) -> Numbers:
     first, last = (0, start.item()) if end is None else (start.item(), end.item())
     stride = 1 if step is None else step.item()
@@ -103,58 +103,58 @@ def arange(start: Array, end: Array | None, step: Array | None, dtype: Dtype | N
     return converted(values, dtype or np.dtype(np.float32 if values.dtype.kind == "f" else np.int64))
 
 
-@meaning("hamming_window", hints="dtype")
+@implements("hamming_window", hints="dtype")
 def hamming_window(window_size: int, periodic: bool, alpha: float, beta: float) -> Numbers:
     if window_size == 1:
         return np.ones(1)
     return alpha - beta * np.cos(2 * np.pi * np.arange(window_size) / (window_size - (not periodic)))
 
 
-@meaning("shape_of")
+@implements("shape_of")
 def shape_of(expr: Array) -> Shape:
     return Shape(expr.shape)
 
 
-@meaning("size")
+@implements("size")
 def element_count(expr: Array) -> int:
     return expr.size
 
 
-@meaning("tensor_to_shape")
+@implements("tensor_to_shape")
 def tensor_to_shape(expr: Array) -> Shape:
     return Shape(map(int, expr))
 
 
-@meaning("shape_to_tensor")
+@implements("shape_to_tensor")
 def shape_to_tensor(expr: Ints) -> Array:
     return np.array(expr, np.int64)
 
 
-@meaning("builtin.alloc_tensor", hints="runtime_device_index storage_scope")
+@implements("builtin.alloc_tensor", hints="runtime_device_index storage_scope")
 def alloc_tensor(shape: Ints, dtype: Dtype) -> Array:
     return np.zeros(shape, dtype)
 
 
-@meaning("vm.alloc_storage", hints="runtime_device_index storage_scope", aliases=True)
-def vm_alloc_storage(shape: Ints, dtype: Dtype) -> Storage:
+@implements("vm.alloc_storage", hints="runtime_device_index storage_scope", aliases=True)
+def vm_alloc_storage(shape: Ints, dtype: Dtype) -> RawMemory:
     require_memory(size := math.prod(shape) * dtype.itemsize, "R.alloc_storage")
-    return Storage(np.zeros(size, np.uint8))
+    return RawMemory(np.zeros(size, np.uint8))
 
 
-@meaning("memory.alloc_storage", hints="virtual_device_index storage_scope dtype", aliases=True)
-def alloc_storage(size: Ints) -> Storage:
+@implements("memory.alloc_storage", hints="virtual_device_index storage_scope dtype", aliases=True)
+def alloc_storage(size: Ints) -> RawMemory:
     """The size is in bytes, whatever the dtype."""
     return vm_alloc_storage(size, np.dtype(np.uint8))
 
 
-@meaning("memory.alloc_tensor vm.alloc_tensor", hints="runtime_device_ind", aliases=True)
+@implements("memory.alloc_tensor vm.alloc_tensor", hints="runtime_device_ind", aliases=True)
 def place_tensor(storage: Any, offset: int, shape: Ints, dtype: Dtype) -> Array:
-    if not isinstance(storage, Storage):
+    if not isinstance(storage, RawMemory):
         raise Mismatch("is given no storage", "pass the result of `R.memory.alloc_storage`", rule="bad-arguments")
     return _laid_over(storage.data, offset, shape, dtype)
 
 
-@meaning("memory.view", aliases=True)
+@implements("memory.view", aliases=True)
 def view(data: Array, shape: Any, dtype: Dtype | None, relative_byte_offset: Ints | None) -> Array:
     """An argument that is the empty tuple is one that is left out."""
     sizes = data.shape if shape is None or (shape == () and not isinstance(shape, Shape)) else tuple(map(int, shape))
@@ -173,7 +173,7 @@ def _laid_over(memory: Array, offset: int, shape: Ints, dtype: Dtype) -> Array:
     return data[offset:end].view(dtype).reshape(shape)
 
 
-@meaning("memory.kill_storage memory.kill_tensor vm.kill_object", hints="storage tensor obj")
+@implements("memory.kill_storage memory.kill_tensor vm.kill_object", hints="storage tensor obj")
 def kill() -> tuple[()]:
     return ()
 
@@ -188,7 +188,7 @@ _FIELDS: dict[str, Callable[..., int]] = {
 
 
 def _register_field(name: str) -> None:
-    @meaning(f"inspect.{name}")
+    @implements(f"inspect.{name}")
     def field(tensor: Array, axis: int | None) -> int:
         if axis is not None and not 0 <= axis < tensor.ndim:
             message = f"is given axis {axis} of a tensor of shape {tensor.shape}"

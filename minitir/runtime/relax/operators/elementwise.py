@@ -9,7 +9,7 @@ import numpy as np
 from minitir.codegen.numpy_types import Array
 from minitir.runtime.relax import numerics
 from minitir.runtime.relax.numerics import Numbers, converted, is_float, limits, maximum, minimum, rounded
-from minitir.runtime.relax.operators.table import Dtype, meaning
+from minitir.runtime.relax.operators.table import Dtype, implements
 from minitir.targets.compilers import Semantics
 
 _UNARY: dict[str, Callable[[Numbers], Numbers]] = {
@@ -40,13 +40,13 @@ _BINARY: dict[str, Callable[[Numbers, Numbers], Numbers]] = {
 
 
 def _register_unary(name: str) -> None:
-    @meaning(name, widens=True)
+    @implements(name, widens=True)
     def unary(x: Array) -> Numbers:
         return x if name in _WHOLE_ALREADY and not is_float(x) else _UNARY[name](x)
 
 
 def _register_binary(name: str) -> None:
-    @meaning(name, widens=True)
+    @implements(name, widens=True)
     def binary(x1: Array, x2: Array) -> Numbers:
         return _BINARY[name](x1, x2)
 
@@ -57,22 +57,22 @@ for _name in _BINARY:
     _register_binary(_name)
 
 
-@meaning("round", widens=True)
+@implements("round", widens=True)
 def round_to_nearest(x: Array, semantics: Semantics) -> Numbers:
     return rounded(x, semantics) if is_float(x) else x
 
 
-@meaning("where")
+@implements("where")
 def where(condition: Array, x1: Array, x2: Array) -> Numbers:
     return np.where(condition, x1, x2)
 
 
-@meaning("ewise_fma", widens=True)
+@implements("ewise_fma", widens=True)
 def ewise_fma(x1: Array, x2: Array, x3: Array) -> Numbers:
     return x1 * x2 + x3
 
 
-@meaning("clip", widens=True)
+@implements("clip", widens=True)
 def clip(x: Array, min: Array, max: Array) -> Numbers:
     low, high = min.item(), max.item()
     if not is_float(x):  # A bound such as infinity is then the end of the type.
@@ -80,17 +80,17 @@ def clip(x: Array, min: Array, max: Array) -> Numbers:
     return maximum(minimum(x, x.dtype.type(high)), x.dtype.type(low))
 
 
-@meaning("astype")
+@implements("astype")
 def astype(x: Array, dtype: Dtype) -> Numbers:
     return converted(x, dtype)
 
 
-@meaning("wrap_param")
+@implements("wrap_param")
 def wrap_param(data: Array, dtype: Dtype) -> Numbers:
     return converted(data, dtype)
 
 
-@meaning("bucketize", hints="out_int32", widens=True)
+@implements("bucketize", hints="out_int32", widens=True)
 def bucketize(input_tensor: Array, boundaries: Array, right: bool) -> Numbers:
     return np.searchsorted(boundaries, input_tensor, "right" if right else "left")
 
@@ -104,7 +104,7 @@ def _saturated(x: Numbers, dtype: Dtype) -> Numbers:
     return converted(np.clip(x, *limits(dtype)), dtype)
 
 
-@meaning("quantize")
+@implements("quantize")
 def quantize(
     data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: Dtype, semantics: Semantics
 ) -> Numbers:
@@ -113,7 +113,7 @@ def quantize(
     return _saturated(whole + along_axis(converted(zero_point, whole.dtype), axis, data), out_dtype)
 
 
-@meaning("dequantize", widens=True)
+@implements("dequantize", widens=True)
 def dequantize(data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: Dtype) -> Numbers:
     exact = np.float32 if is_float(data) or is_float(zero_point) else np.int32
     centred = data.astype(exact) - along_axis(zero_point.astype(exact), axis, data)
@@ -121,11 +121,11 @@ def dequantize(data: Array, scale: Array, zero_point: Array, axis: int, out_dtyp
     return result if out_dtype == np.float32 else _saturated(result, out_dtype)
 
 
-@meaning("tril")
+@implements("tril")
 def tril(x: Array, k: int) -> Numbers:
     return np.tril(x, k)
 
 
-@meaning("triu")
+@implements("triu")
 def triu(x: Array, k: int) -> Numbers:
     return np.triu(x, k)

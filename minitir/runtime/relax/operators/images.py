@@ -15,7 +15,7 @@ from minitir.intrinsics.relax import Mismatch
 from minitir.runtime.relax.numerics import Numbers, average, limits
 from minitir.runtime.relax.operators.layouts import Layouts
 from minitir.runtime.relax.operators.reductions import factors
-from minitir.runtime.relax.operators.table import Dtype, Ints, meaning
+from minitir.runtime.relax.operators.table import Dtype, Ints, implements
 from minitir.system.resources import require_memory
 
 
@@ -41,7 +41,7 @@ class Window(NamedTuple):
         return count - (ceil_mode and (count - 1) * self.stride >= length + self.before)
 
     def tap(self, offset: int, steps: int) -> slice:
-        """What one element of the window meets in the padded image."""
+        """The positions in the padded image that one element of the window slides over."""
         return slice(offset * self.dilation, offset * self.dilation + steps * self.stride, self.stride)
 
 
@@ -99,7 +99,7 @@ def _register_convolutions(space: str) -> None:
     rank, images, kernels = len(space), Layouts(f"NC{space}"), Layouts(f"OI{space}")
     choices: dict[str, Any] = {"data_layout": images, "kernel_layout": kernels, "out_layout": images}
 
-    @meaning(f"nn.conv{rank}d", **choices)
+    @implements(f"nn.conv{rank}d", **choices)
     def conv(
         data: Array,
         weight: Array,
@@ -118,7 +118,7 @@ def _register_convolutions(space: str) -> None:
         products = (_mixed(_grouped(kernel[at], 0, groups), padded[tap], groups) for at, tap in _taps(windows, steps))
         return images.write(reduce(np.add, products), out_layout or data_layout)
 
-    @meaning(f"nn.conv{rank}d_transpose", **choices)
+    @implements(f"nn.conv{rank}d_transpose", **choices)
     def conv_transpose(
         data: Array,
         weight: Array,
@@ -159,7 +159,7 @@ def _counts(windows: Sequence[Window], lengths: Ints, steps: Sequence[int], incl
 def _register_pool(space: str, is_max: bool) -> None:
     rank, images = len(space), Layouts(f"NC{space}")
 
-    @meaning(f"nn.{'max' if is_max else 'avg'}_pool{rank}d", widens=True, layout=images, out_layout=images)
+    @implements(f"nn.{'max' if is_max else 'avg'}_pool{rank}d", widens=True, layout=images, out_layout=images)
     def pool(
         data: Array,
         pool_size: Ints,
@@ -184,7 +184,7 @@ def _register_pool(space: str, is_max: bool) -> None:
 def _register_pool_gradient(is_max: bool) -> None:
     images = Layouts("NCHW")
 
-    @meaning(f"grad.{'max' if is_max else 'avg'}_pool2d_backward", widens=True, layout=images, out_layout=images)
+    @implements(f"grad.{'max' if is_max else 'avg'}_pool2d_backward", widens=True, layout=images, out_layout=images)
     def pool_backward(
         output_grad: Array,
         data: Array,
@@ -204,7 +204,7 @@ def _register_pool_gradient(is_max: bool) -> None:
         if not is_max:
             owed = average(owed, _counts(windows, image.shape[2:], steps, count_include_pad))
         for _, tap in _taps(windows, steps):
-            if is_max:  # The first of equal maxima takes all.
+            if is_max:  # The first of equal maxima gets the whole gradient.
                 gradient[tap] += np.where(padded[tap] == peaks, owed, 0)
                 owed = np.where(padded[tap] == peaks, 0, owed)
             else:
@@ -215,7 +215,7 @@ def _register_pool_gradient(is_max: bool) -> None:
 def _register_adaptive_pool(space: str) -> None:
     rank, images = len(space), Layouts(f"NC{space}")
 
-    @meaning(f"nn.adaptive_avg_pool{rank}d", widens=True, layout=images, out_layout=images)
+    @implements(f"nn.adaptive_avg_pool{rank}d", widens=True, layout=images, out_layout=images)
     def adaptive_pool(data: Array, output_size: Ints | None, layout: str, out_layout: str | None) -> Array:
         totals = images.read(data, layout)
         counts = np.ones(totals.shape[2:], np.int64)
@@ -225,7 +225,7 @@ def _register_adaptive_pool(space: str) -> None:
 
 
 def _binned(data: Array, axis: int, count: int) -> Array:
-    """The sums of `count` stretches that cover `axis` evenly, and overlap where they must."""
+    """The sums of `count` intervals that cover `axis` evenly, and overlap where they must."""
     rows, length = np.moveaxis(data, axis, 0), data.shape[axis]
     sums = [rows[at * length // count : -(-(at + 1) * length // count)].sum(0, data.dtype) for at in range(count)]
     return np.moveaxis(np.stack(sums), 0, axis)

@@ -7,7 +7,7 @@ import numpy as np
 from minitir.codegen.numpy_types import Array
 from minitir.intrinsics.relax import Mismatch
 from minitir.runtime.relax.numerics import Numbers, is_float
-from minitir.runtime.relax.operators.table import Arrays, Ints, meaning
+from minitir.runtime.relax.operators.table import Arrays, Ints, implements
 
 _COMBINERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
 
@@ -30,7 +30,7 @@ def _on_axes(indices: Arrays, shape: Ints, from_the_end: bool = False) -> Arrays
     return tuple(checked(each, length, from_the_end) for each, length in zip(indices, shape, strict=False))
 
 
-@meaning("take", mode=("fast", "clip", "wrap", "nan"))
+@implements("take", mode=("fast", "clip", "wrap", "nan"))
 def take(x: Array, indices: Array, axis: int | None, mode: str) -> Numbers:
     along, indices = (axis or 0) % x.ndim, indices.astype(np.int64)
     length = x.shape[along]
@@ -43,7 +43,7 @@ def take(x: Array, indices: Array, axis: int | None, mode: str) -> Numbers:
     return np.where(inside.reshape(indices.shape + (1,) * (x.ndim - along - 1)), taken, x.dtype.type(np.nan))
 
 
-@meaning("strided_slice")
+@implements("strided_slice")
 def strided_slice(x: Array, axes: Ints, begin: Ints, end: Ints, strides: Ints | None, assume_inbound: bool) -> Array:
     slices = [slice(None)] * x.ndim
     for axis, first, last, step in zip(axes, begin, end, strides or (1,) * len(axes), strict=True):
@@ -54,7 +54,7 @@ def strided_slice(x: Array, axes: Ints, begin: Ints, end: Ints, strides: Ints | 
     return x[tuple(slices)]
 
 
-@meaning("dynamic_strided_slice")
+@implements("dynamic_strided_slice")
 def dynamic_strided_slice(x: Array, begin: Array, end: Array, strides: Array) -> Array:
     return x[tuple(slice(*bounds) for bounds in zip(begin, end, strides, strict=True))]
 
@@ -66,18 +66,18 @@ def _elements(data: Array, indices: Array, axis: int, from_the_end: bool) -> Arr
     return _on_axes(tuple(places), data.shape, from_the_end)
 
 
-@meaning("gather_elements")
+@implements("gather_elements")
 def gather_elements(data: Array, indices: Array, axis: int) -> Numbers:
     return data[_elements(data, indices, axis, from_the_end=False)]
 
 
-@meaning("gather_nd")
+@implements("gather_nd")
 def gather_nd(data: Array, indices: Array, batch_dims: int) -> Numbers:
     batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     return data[_on_axes((*batches, *np.moveaxis(indices, -1, 0)), data.shape)]
 
 
-@meaning("index_tensor")
+@implements("index_tensor")
 def index_tensor(data: Array, indices: Arrays) -> Numbers:
     return data[_on_axes(indices, data.shape, from_the_end=True)]
 
@@ -91,34 +91,34 @@ def _scattered(data: Array, places: Arrays, updates: Array, reduction: str) -> A
     return result
 
 
-@meaning("index_put", widens=True)
+@implements("index_put", widens=True)
 def index_put(data: Array, indices: Arrays, values: Array, accumulate: bool) -> Array:
     return _scattered(data, _on_axes(indices, data.shape, from_the_end=True), values, "add" if accumulate else "update")
 
 
-@meaning("scatter_elements", widens=True, reduction=("update", *_COMBINERS))
+@implements("scatter_elements", widens=True, reduction=("update", *_COMBINERS))
 def scatter_elements(data: Array, indices: Array, updates: Array, axis: int, reduction: str) -> Array:
     return _scattered(data, _elements(data, indices, axis, from_the_end=True), updates, reduction)
 
 
-@meaning("scatter_nd", widens=True, reduction=("update", *_COMBINERS))
+@implements("scatter_nd", widens=True, reduction=("update", *_COMBINERS))
 def scatter_nd(data: Array, indices: Array, updates: Array, reduction: str) -> Array:
     return _scattered(data, _on_axes(tuple(np.moveaxis(indices, -1, 0)), data.shape), updates, reduction)
 
 
-@meaning("slice_scatter")
+@implements("slice_scatter")
 def slice_scatter(input_tensor: Array, src: Array, start: int, end: int, step: int, axis: int) -> Array:
     result = input_tensor.copy()
     np.moveaxis(result, axis, 0)[start:end:step] = np.moveaxis(src, axis, 0)
     return result
 
 
-@meaning("one_hot")
+@implements("one_hot")
 def one_hot(indices: Array, on_value: Array, off_value: Array, depth: int, axis: int) -> Array:
     return np.moveaxis(np.where(indices[..., None] == np.arange(depth), on_value, off_value), -1, axis)
 
 
-@meaning("grad.take_backward", widens=True)
+@implements("grad.take_backward", widens=True)
 def take_backward(output_grad: Array, x: Array, indices: Array, axis: int | None) -> Array:
     result = np.zeros_like(x)
     along = (axis or 0) % x.ndim

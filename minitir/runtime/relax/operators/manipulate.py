@@ -10,44 +10,44 @@ import numpy as np
 from minitir.codegen.numpy_types import Array
 from minitir.intrinsics.relax import Mismatch
 from minitir.runtime.relax.numerics import Numbers
-from minitir.runtime.relax.operators.table import Arrays, Ints, meaning
+from minitir.runtime.relax.operators.table import Arrays, Ints, implements
 from minitir.runtime.relax.values import Shape
 from minitir.system.resources import require_memory
 
 
-@meaning("reshape")
+@implements("reshape")
 def reshape(x: Array, shape: Any) -> Array:
     """In a plain list, but not in a shape value, a 0 keeps the size of that axis."""
     sizes = shape if isinstance(shape, tuple) else (shape,)
     return x.reshape(sizes if isinstance(sizes, Shape) else [size or x.shape[axis] for axis, size in enumerate(sizes)])
 
 
-@meaning("flatten")
+@implements("flatten")
 def flatten(x: Array) -> Array:
     return x.reshape(-1)
 
 
-@meaning("permute_dims")
+@implements("permute_dims")
 def permute_dims(x: Array, axes: Ints | None) -> Array:
     return x.transpose(axes)
 
 
-@meaning("expand_dims")
+@implements("expand_dims")
 def expand_dims(x: Array, axis: Ints) -> Array:
     return np.expand_dims(x, axis)
 
 
-@meaning("squeeze")
+@implements("squeeze")
 def squeeze(x: Array, axis: Ints | None) -> Array:
     return x.squeeze(None if axis is None else tuple(each for each in axis if x.shape[each] == 1))
 
 
-@meaning("broadcast_to")
+@implements("broadcast_to")
 def broadcast_to(x: Array, shape: Ints) -> Array:
     return np.broadcast_to(x, shape)
 
 
-@meaning("collapse_sum_to", widens=True)
+@implements("collapse_sum_to", widens=True)
 def collapse_sum_to(data: Array, shape: Ints) -> Numbers:
     """Undoes a broadcast."""
     padded = (1,) * (data.ndim - len(shape)) + shape
@@ -56,22 +56,22 @@ def collapse_sum_to(data: Array, shape: Ints) -> Numbers:
     return data.sum(tuple(axis for axis, size in enumerate(padded) if size == 1), data.dtype).reshape(shape)
 
 
-@meaning("collapse_sum_like", widens=True)
+@implements("collapse_sum_like", widens=True)
 def collapse_sum_like(data: Array, collapse_target: Array) -> Numbers:
     return collapse_sum_to(data, collapse_target.shape)
 
 
-@meaning("concat")
+@implements("concat")
 def concat(tensors: Arrays, axis: int | None) -> Numbers:
     return np.concatenate(tensors, axis or 0)
 
 
-@meaning("stack")
+@implements("stack")
 def stack(tensors: Arrays, axis: int) -> Array:
     return np.stack(tensors, axis)
 
 
-@meaning("split")
+@implements("split")
 def split(x: Array, indices_or_sections: Any, axis: int) -> Arrays | Array:
     """All sections but the last have the same size. A lone part is not in a tuple."""
     if isinstance(indices_or_sections, tuple):
@@ -84,22 +84,22 @@ def split(x: Array, indices_or_sections: Any, axis: int) -> Arrays | Array:
     return tuple(np.split(x, cuts, axis)) if cuts else x
 
 
-@meaning("repeat")
+@implements("repeat")
 def repeat(data: Array, repeats: int, axis: int | None) -> Array:
     return data.repeat(repeats, axis)
 
 
-@meaning("tile")
+@implements("tile")
 def tile(data: Array, repeats: Ints) -> Array:
     return np.tile(data, repeats)
 
 
-@meaning("flip")
+@implements("flip")
 def flip(data: Array, axis: Ints | None) -> Array:
     return np.flip(data, axis)
 
 
-@meaning("reverse_sequence")
+@implements("reverse_sequence")
 def reverse_sequence(data: Array, seq_lengths: Array, seq_axis: int, batch_axis: int) -> Array:
     result = data.copy()
     for row, length in zip(np.moveaxis(result, (batch_axis, seq_axis), (0, 1)), seq_lengths, strict=True):
@@ -107,12 +107,12 @@ def reverse_sequence(data: Array, seq_lengths: Array, seq_axis: int, batch_axis:
     return result
 
 
-@meaning("meshgrid", indexing=("ij", "xy"))
+@implements("meshgrid", indexing=("ij", "xy"))
 def meshgrid(tensors: Arrays, indexing: Any) -> Arrays:
     return tuple(np.meshgrid(*tensors, indexing=indexing, copy=False))
 
 
-@meaning("layout_transform", hints="axis_separators input_axis_separators")
+@implements("layout_transform", hints="axis_separators input_axis_separators")
 def layout_transform(
     x: Array, index_map: Callable[..., Any], pad_value: Array | None, result_shape: Ints | None
 ) -> Array:

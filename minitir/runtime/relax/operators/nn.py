@@ -13,7 +13,7 @@ from minitir.runtime.relax.numerics import Numbers, erf, maximum, minimum, sigmo
 from minitir.runtime.relax.operators.elementwise import along_axis
 from minitir.runtime.relax.operators.indexing import checked
 from minitir.runtime.relax.operators.reductions import mean, variance
-from minitir.runtime.relax.operators.table import Arrays, Ints, meaning
+from minitir.runtime.relax.operators.table import Arrays, Ints, implements
 from minitir.system.resources import require_memory
 
 _ACTIVATIONS: dict[str, Callable[[Numbers], Numbers]] = {
@@ -29,7 +29,7 @@ _LOSS_REDUCTIONS = ("none", "sum", "mean")
 
 
 def _register_activation(name: str) -> None:
-    @meaning(f"nn.{name}", widens=True)
+    @implements(f"nn.{name}", widens=True)
     def activation(data: Array) -> Numbers:
         return _ACTIVATIONS[name](data)
 
@@ -38,40 +38,40 @@ for _name in _ACTIVATIONS:
     _register_activation(_name)
 
 
-@meaning("nn.leakyrelu", widens=True)
+@implements("nn.leakyrelu", widens=True)
 def leakyrelu(data: Array, alpha: float) -> Numbers:
     return np.where(data > 0, data, data * alpha)
 
 
-@meaning("nn.prelu", widens=True)
+@implements("nn.prelu", widens=True)
 def prelu(data: Array, alpha: Array, axis: int) -> Numbers:
     return np.where(data > 0, data, data * np.broadcast_to(along_axis(alpha, axis, data), data.shape))
 
 
-@meaning("nn.softplus", widens=True)
+@implements("nn.softplus", widens=True)
 def softplus(data: Array, beta: float, threshold: float) -> Numbers:
     return np.where(beta * data > threshold, data, np.log1p(np.exp(beta * data)) / beta)
 
 
-@meaning("nn.softmax", widens=True)
+@implements("nn.softmax", widens=True)
 def softmax(data: Array, axis: int) -> Numbers:
     powers = np.exp(data - data.max(axis, keepdims=True, initial=-np.inf))
     return powers / powers.sum(axis, keepdims=True)
 
 
-@meaning("nn.log_softmax", widens=True)
+@implements("nn.log_softmax", widens=True)
 def log_softmax(data: Array, axis: int) -> Numbers:
     shifted = data - data.max(axis, keepdims=True, initial=-np.inf)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 
-@meaning("nn.dropout", hints="rate")
+@implements("nn.dropout", hints="rate")
 def dropout(data: Array) -> Arrays:
     """TVM compiles it for inference, where nothing is dropped."""
     return data, np.ones_like(data)
 
 
-@meaning("nn.pad", pad_mode=("constant", *_PAD_MODES))
+@implements("nn.pad", pad_mode=("constant", *_PAD_MODES))
 def pad(data: Array, pad_width: Ints, pad_mode: str, pad_value: Array) -> Numbers:
     pairs = list(zip(pad_width[::2], pad_width[1::2], strict=True))
     widths = np.maximum(pairs, 0)
@@ -82,12 +82,12 @@ def pad(data: Array, pad_width: Ints, pad_mode: str, pad_value: Array) -> Number
     return padded[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
 
 
-@meaning("nn.batch_flatten")
+@implements("nn.batch_flatten")
 def batch_flatten(data: Array) -> Array:
     return data.reshape(data.shape[0], math.prod(data.shape[1:]))
 
 
-@meaning("nn.pixel_shuffle")
+@implements("nn.pixel_shuffle")
 def pixel_shuffle(data: Array, upscale_factor: int) -> Array:
     *batch, channels, height, width = data.shape
     kept = (*batch, channels // upscale_factor**2)
@@ -106,18 +106,18 @@ def _on_axes(weight: Array, axes: Ints, data: Array) -> Array:
 # Except in `batch_norm`, what TVM compiles applies `gamma` and `beta` whatever `center` and `scale` say.
 
 
-@meaning("nn.layer_norm", hints="center scale", widens=True)
+@implements("nn.layer_norm", hints="center scale", widens=True)
 def layer_norm(data: Array, gamma: Array, beta: Array, axes: Ints, epsilon: float) -> Numbers:
     return _standardized(data, axes, epsilon) * _on_axes(gamma, axes, data) + _on_axes(beta, axes, data)
 
 
-@meaning("nn.instance_norm", hints="center scale", widens=True)
+@implements("nn.instance_norm", hints="center scale", widens=True)
 def instance_norm(data: Array, gamma: Array, beta: Array, channel_axis: int, axes: Ints, epsilon: float) -> Numbers:
     scale, shift = (along_axis(each, channel_axis, data) for each in (gamma, beta))
     return _standardized(data, axes, epsilon) * scale + shift
 
 
-@meaning("nn.group_norm", hints="center scale", widens=True)
+@implements("nn.group_norm", hints="center scale", widens=True)
 def group_norm(
     data: Array, gamma: Array, beta: Array, num_groups: int, channel_axis: int, axes: Ints, epsilon: float
 ) -> Numbers:
@@ -129,12 +129,12 @@ def group_norm(
     return _standardized(grouped, within, epsilon).reshape(data.shape) * scale + shift
 
 
-@meaning("nn.rms_norm", widens=True)
+@implements("nn.rms_norm", widens=True)
 def rms_norm(data: Array, weight: Array, axes: Ints, epsilon: float) -> Numbers:
     return data / np.sqrt(mean(data * data, axes) + epsilon) * _on_axes(weight, axes, data)
 
 
-@meaning("nn.batch_norm", widens=True)
+@implements("nn.batch_norm", widens=True)
 def batch_norm(
     data: Array,
     gamma: Array,
@@ -158,7 +158,7 @@ def batch_norm(
     return (result + along_axis(beta, axis, data) if center else result, *moving)
 
 
-@meaning("nn.attention nn.attention_bias", widens=True, causal_mask=(None, "TopLeft", "BottomRight"))
+@implements("nn.attention nn.attention_bias", widens=True, causal_mask=(None, "TopLeft", "BottomRight"))
 def attention(
     query: Array, key: Array, value: Array, bias: Array | None, scale: float | None, causal_mask: str | None
 ) -> Numbers:
@@ -174,7 +174,7 @@ def attention(
     return (softmax(scores, -1) @ v).swapaxes(1, 2)
 
 
-@meaning("nn.cross_entropy_with_logits", widens=True)
+@implements("nn.cross_entropy_with_logits", widens=True)
 def cross_entropy_with_logits(predictions: Array, labels: Array) -> Numbers:
     """Despite its name, it takes logarithms of probabilities."""
     return -(predictions * labels).sum() / (len(predictions) if predictions.ndim > 1 else 1)
@@ -194,14 +194,14 @@ def _targeted(
     )
 
 
-@meaning("nn.nll_loss", widens=True, reduction=_LOSS_REDUCTIONS)
+@implements("nn.nll_loss", widens=True, reduction=_LOSS_REDUCTIONS)
 def nll_loss(predictions: Array, targets: Array, weights: Array | None, reduction: str, ignore_index: int) -> Numbers:
     by_class, classes, shares = _targeted(predictions, targets, weights, ignore_index)
     losses = np.where(shares != 0, -np.take_along_axis(by_class, classes, -1)[..., 0] * shares, shares)
     return losses if reduction == "none" else losses.sum() / (shares.sum() if reduction == "mean" else 1)
 
 
-@meaning("grad.nll_loss_backward", widens=True, reduction=_LOSS_REDUCTIONS)
+@implements("grad.nll_loss_backward", widens=True, reduction=_LOSS_REDUCTIONS)
 def nll_loss_backward(
     output_grad: Array, predictions: Array, targets: Array, weights: Array | None, reduction: str, ignore_index: int
 ) -> Array:

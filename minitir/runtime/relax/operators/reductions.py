@@ -1,4 +1,4 @@
-"""Operators that combine elements along an axis: reductions, scans, sorts and products of matrices."""
+"""Operators that combine elements along an axis: reductions, scans, sorts and matrix multiplication."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from minitir.codegen.numpy_types import Array
 from minitir.runtime.relax.numerics import Numbers, average, converted, limits, widened
-from minitir.runtime.relax.operators.table import Arrays, Dtype, Ints, meaning
+from minitir.runtime.relax.operators.table import Arrays, Dtype, Ints, implements
 
 
 def _register_reduction(name: str, combine: np.ufunc, limit: int | None = None) -> None:
-    @meaning(name, widens=True)
+    @implements(name, widens=True)
     def reduction(x: Array, axis: Ints | None, keepdims: bool) -> Numbers:
         start: dict[str, Any] = {} if limit is None else {"initial": limits(x.dtype)[limit]}
         return combine.reduce(x, axis, x.dtype, keepdims=keepdims, **start)
@@ -25,33 +25,33 @@ _register_reduction("max", np.maximum, limit=0)
 _register_reduction("min", np.minimum, limit=1)
 
 
-@meaning("mean", widens=True)
+@implements("mean", widens=True)
 def mean(x: Array, axis: Ints | None, keepdims: bool = True) -> Numbers:
     count = x.size if axis is None else math.prod(x.shape[each] for each in axis)
     return average(x.sum(axis, x.dtype, keepdims=keepdims), count)
 
 
-@meaning("variance", widens=True)
+@implements("variance", widens=True)
 def variance(x: Array, axis: Ints | None, keepdims: bool = True) -> Numbers:
     return mean(np.square(x - mean(x, axis)), axis, keepdims)
 
 
-@meaning("std", widens=True)
+@implements("std", widens=True)
 def std(x: Array, axis: Ints | None, keepdims: bool) -> Numbers:
     return np.sqrt(variance(x, axis, keepdims))
 
 
-@meaning("argmax", widens=True)
+@implements("argmax", widens=True)
 def argmax(x: Array, axis: int | None, keepdims: bool) -> Numbers:
     return np.argmax(x, axis, keepdims=keepdims)
 
 
-@meaning("argmin", widens=True)
+@implements("argmin", widens=True)
 def argmin(x: Array, axis: int | None, keepdims: bool) -> Numbers:
     return np.argmin(x, axis, keepdims=keepdims)
 
 
-@meaning("median", widens=True)
+@implements("median", widens=True)
 def median(x: Array, axis: Ints | None, keepdims: bool) -> Numbers:
     """Of two middle elements, it is the lower."""
     if not axis:
@@ -62,7 +62,7 @@ def median(x: Array, axis: Ints | None, keepdims: bool) -> Numbers:
 
 
 def _register_scan(name: str, combine: np.ufunc) -> None:
-    @meaning(name, widens=True)
+    @implements(name, widens=True)
     def scan(data: Array, axis: int | None, dtype: Dtype | None, exclusive: bool) -> Numbers:
         items = widened(converted(data, dtype or data.dtype))
         items = items.reshape(-1) if axis is None else items
@@ -77,7 +77,7 @@ _register_scan("cumsum", np.add)
 _register_scan("cumprod", np.multiply)
 
 
-@meaning("argsort", hints="dtype", widens=True)
+@implements("argsort", hints="dtype", widens=True)
 def argsort(data: Array, axis: int, descending: bool) -> Numbers:
     """Equal elements keep their order, in either direction."""
     if descending:
@@ -85,12 +85,12 @@ def argsort(data: Array, axis: int, descending: bool) -> Numbers:
     return np.argsort(data, axis, "stable")
 
 
-@meaning("sort", widens=True)
+@implements("sort", widens=True)
 def sort(x: Array, axis: int, descending: bool) -> Array:
     return np.take_along_axis(x, argsort(x, axis, descending), axis)
 
 
-@meaning("topk", hints="dtype", widens=True, ret_type=("both", "values", "indices"))
+@implements("topk", hints="dtype", widens=True, ret_type=("both", "values", "indices"))
 def topk(data: Array, k: int, axis: int, ret_type: str, largest: bool) -> Array | Arrays:
     places = argsort(data, axis, largest)
     places = places.take(np.arange(k), axis) if k > 0 else places
@@ -98,7 +98,7 @@ def topk(data: Array, k: int, axis: int, ret_type: str, largest: bool) -> Array 
     return values if ret_type == "values" else places if ret_type == "indices" else (values, places)
 
 
-@meaning("unique", widens=True)
+@implements("unique", widens=True)
 def unique(
     x: Array, sorted: bool, return_index: bool, return_inverse: bool, return_counts: bool, axis: int | None
 ) -> Array | Arrays:
@@ -113,7 +113,7 @@ def unique(
     return results if len(results) > 1 else results[0]
 
 
-@meaning("nonzero", widens=True)
+@implements("nonzero", widens=True)
 def nonzero(x: Array) -> Array:
     return np.stack(np.atleast_1d(x).nonzero())
 
@@ -123,22 +123,22 @@ def factors(out_dtype: Dtype | None, *operands: Array) -> Arrays:
     return tuple(widened(converted(each, out_dtype or each.dtype)) for each in operands)
 
 
-@meaning("matmul")
+@implements("matmul")
 def matmul(x1: Array, x2: Array, out_dtype: Dtype | None) -> Numbers:
     return np.matmul(*factors(out_dtype, x1, x2))
 
 
-@meaning("linear")
+@implements("linear")
 def linear(data: Array, weight: Array, bias: Array | None, out_dtype: Dtype | None) -> Numbers:
     product = matmul(data, weight.T, out_dtype)
     return product if bias is None else product + widened(bias)
 
 
-@meaning("outer", widens=True)
+@implements("outer", widens=True)
 def outer(x1: Array, x2: Array) -> Array:
     return np.outer(x1, x2)
 
 
-@meaning("einsum", widens=True)
+@implements("einsum", widens=True)
 def einsum(operands: Arrays, subscripts: str) -> Numbers:
     return np.einsum(subscripts, *operands, optimize=len(operands) > 1)

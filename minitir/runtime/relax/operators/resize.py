@@ -12,7 +12,7 @@ from minitir.runtime.relax.numerics import Numbers, rounded
 from minitir.runtime.relax.operators.elementwise import along_axis
 from minitir.runtime.relax.operators.images import each_axis
 from minitir.runtime.relax.operators.layouts import Layouts
-from minitir.runtime.relax.operators.table import Floats, Ints, meaning
+from minitir.runtime.relax.operators.table import Floats, Ints, implements
 from minitir.targets.compilers import Semantics
 
 _CROP = "tf_crop_and_resize"
@@ -54,7 +54,7 @@ def _cubic_taps(sources: Array, length: int, alpha: float, exclude_outside: bool
 def _register_resize(space: str) -> None:
     rank, images = len(space), Layouts(f"NC{space}")
 
-    @meaning(
+    @implements(
         f"image.resize{rank}d",
         hints="out_dtype",
         layout=images,

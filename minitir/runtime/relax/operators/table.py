@@ -1,7 +1,7 @@
-"""The table of meanings. An entry is a function of arrays, whose parameters are named as in `intrinsics.relax`.
+"""The table of implementations. Each is a function of arrays, with parameters named as in `intrinsics.relax`.
 
-The operator's entry there supplies the defaults, checks the operands, and gives the result's shape and dtype: it is
-asked again at run time, when all sizes are numbers. A parameter's annotation says how its argument is read. An entry
+The operator's entry there supplies the defaults, checks the operands, and infers the result's type: inference runs
+again at run time, when all sizes are numbers. A parameter's annotation says how its argument is read. An entry
 may also ask for `result_shape`, which is None unless it was inferred, and the compiler's `semantics`.
 """
 
@@ -38,7 +38,7 @@ Dtype: TypeAlias = "np.dtype[Any]"
 Entry = TypeVar("Entry", bound=Callable[..., Any])
 
 
-class Meaning(NamedTuple):
+class Implementation(NamedTuple):
     function: Callable[..., Any]
     kinds: dict[str, str]  # The annotation of each parameter.
     hints: frozenset[str]  # The operator's other parameters, which have no bearing on its result.
@@ -47,10 +47,10 @@ class Meaning(NamedTuple):
     aliases: bool
 
 
-MEANINGS: dict[str, Meaning] = {}
+IMPLEMENTATIONS: dict[str, Implementation] = {}
 
 
-def meaning(
+def implements(
     names: str, *, hints: str = "", widens: bool = False, aliases: bool = False, **choices: Container[Any]
 ) -> Callable[[Entry], Entry]:
     """Register an entry for each of the space-separated `names`, which omit the leading `R.`.
@@ -60,8 +60,8 @@ def meaning(
 
     def register(function: Entry) -> Entry:
         kinds = {name: each.annotation for name, each in signature(function).parameters.items()}
-        entry = Meaning(function, kinds, frozenset(hints.split()), choices, widens, aliases)
-        MEANINGS.update({f"R.{name}": entry for name in names.split()})
+        entry = Implementation(function, kinds, frozenset(hints.split()), choices, widens, aliases)
+        IMPLEMENTATIONS.update({f"R.{name}": entry for name in names.split()})
         return function
 
     return register
@@ -69,7 +69,7 @@ def meaning(
 
 def perform(call: Operation, given: dict[str, Any], semantics: Semantics) -> Any:
     """The value of `call`. `given` has the values of its arguments, but for the hints."""
-    entry = MEANINGS[call.op]
+    entry = IMPLEMENTATIONS[call.op]
     try:
         inferred = _infer(call, given)
         require_memory(_bytes(inferred), call.op)
@@ -85,8 +85,8 @@ def perform(call: Operation, given: dict[str, Any], semantics: Semantics) -> Any
         raise KernelFault(mismatch.rule, mismatch.finding(call)) from None
     except (ValueError, IndexError, TypeError, ArithmeticError) as error:  # NumPy checks what inference does not.
         shapes = ", ".join(f"`{name}` is `{type_of_value(each)}`" for name, each in given.items() if _is_array(each))
-        misfit = Mismatch(f"cannot take these arguments: {error}", shapes or "check each argument")
-        raise KernelFault("shape-mismatch", misfit.finding(call)) from None
+        rejected = Mismatch(f"cannot take these arguments: {error}", shapes or "check each argument")
+        raise KernelFault("shape-mismatch", rejected.finding(call)) from None
 
 
 def _is_array(value: Any) -> bool:
@@ -103,7 +103,7 @@ def _infer(call: Operation, given: dict[str, Any]) -> Type:
 
 
 def _as_known(argument: Argument, value: Any) -> Argument:
-    """`argument`, with all that its value tells."""
+    """`argument`, with the exact type of its run-time value."""
     if isinstance(argument, tuple):
         return tuple(map(_as_known, argument, value))
     if isinstance(value, str):

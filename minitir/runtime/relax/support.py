@@ -1,17 +1,17 @@
-"""Finds, before anything runs, whatever in a Relax function and its callees cannot run."""
+"""Checks, before anything runs, that the interpreter supports all of a Relax function and its callees."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from minitir.codegen.numpy_types import dtype_named
-from minitir.diagnostics.faults import CannotRun
+from minitir.diagnostics.faults import CannotRun, MissingValue
 from minitir.diagnostics.source import Span
 from minitir.intrinsics.relax import OPERATORS, arguments
 from minitir.intrinsics.relax.table import read_dtype
 from minitir.ir import Argument, Call, Const, DType, Expr, Function, Lambda, Node, PrimFunc, Var, children, relax
 from minitir.ir.dtypes import UNKNOWN
-from minitir.runtime.relax.operators import MEANINGS
+from minitir.runtime.relax.operators import IMPLEMENTATIONS
 from minitir.runtime.relax.scalars import is_computable
 
 # The operators that the interpreter performs itself, and those of their parameters that have no bearing on a run.
@@ -33,23 +33,23 @@ _NEEDS = {  # By a part of the operator's name.
 
 def operands(call: relax.Operation) -> dict[str, Argument]:
     """The arguments that bear on the result, by parameter name."""
-    hints = CONTROL[call.op] if call.op in CONTROL else MEANINGS[call.op].hints
+    hints = CONTROL[call.op] if call.op in CONTROL else IMPLEMENTATIONS[call.op].hints
     return {name: argument for name, argument in arguments(call).items() if name not in hints}
 
 
 def reachable(entry: relax.RelaxFunction) -> dict[str, Function]:
     """The functions of the module that `entry` may call, by name. Raises `CannotRun`."""
-    review = _Review(entry)
+    check = _SupportCheck(entry)
     pending = [entry]
     while pending:
-        known = set(review.found)
-        review.function(pending.pop())
-        new = (function for name, function in review.found.items() if name not in known)
+        known = set(check.found)
+        check.function(pending.pop())
+        new = (function for name, function in check.found.items() if name not in known)
         pending += (function for function in new if isinstance(function, relax.RelaxFunction))
-    return review.found
+    return check.found
 
 
-class _Review:
+class _SupportCheck:
     def __init__(self, entry: relax.RelaxFunction) -> None:
         self.module = entry.module
         self.found: dict[str, Function] = {}
@@ -63,7 +63,7 @@ class _Review:
         self.visit((types, function.body, function.result), function.span)
 
     def visit(self, part: Argument, at: Span) -> None:
-        """`at` is the nearest place around `part`."""
+        """`at` is the nearest enclosing span."""
         if isinstance(part, tuple):
             for item in part:
                 self.visit(item, at)
@@ -72,7 +72,7 @@ class _Review:
             self.visit(self._parts(part, at), at)
 
     def _parts(self, node: Node, at: Span) -> Argument:
-        """Judges `node` itself, and gives what a run evaluates in it."""
+        """Checks `node` itself, and returns the children that a run evaluates."""
         match node:
             case relax.RelaxFunction():
                 self.function(node)
@@ -83,7 +83,7 @@ class _Review:
                 if isinstance(self._find(callee, at), PrimFunc):
                     raise CannotRun(at, f"minitir cannot hand the scalar that `{callee.function}` returns to Relax")
             case relax.Operation():
-                _review_operation(node)
+                _check_operation(node)
                 return tuple(operands(node).values())
             case relax.Bind(value=value):
                 return value
@@ -98,7 +98,7 @@ class _Review:
             case relax.CallableType():
                 return ()
             case Var(host=True):
-                raise CannotRun(at, f"`{node.name}` has no value; give it one with `--set`")
+                raise MissingValue(at, node.name)
             case Call(op="T.index_map", args=(Lambda() as index_map,)):
                 return index_map
             case Lambda(result=result):
@@ -127,8 +127,8 @@ def _require_dtype(dtype: DType, at: Span) -> None:
         raise CannotRun(at, f"minitir has no Relax values of type `{dtype}`")
 
 
-def _review_operation(call: relax.Operation) -> None:
-    if call.op not in MEANINGS and call.op not in CONTROL:
+def _check_operation(call: relax.Operation) -> None:
+    if call.op not in IMPLEMENTATIONS and call.op not in CONTROL:
         reason = next((need for part, need in _NEEDS.items() if part in call.op), "is not implemented")
         raise CannotRun(call.span, f"`{call.op}` {reason}, so minitir cannot run it")
     parameters = OPERATORS[call.op].signature.parameters
@@ -137,10 +137,10 @@ def _review_operation(call: relax.Operation) -> None:
     if not given and (call.args or call.keywords or needed):
         raise CannotRun(call.span, f"the arguments do not fit `{call.op}({', '.join(parameters)})`")
     if "out_ty" in given:
-        _review_outputs(call, given["out_ty"])
+        _check_outputs(call, given["out_ty"])
     if call.op in CONTROL:
         return
-    entry = MEANINGS[call.op]
+    entry = IMPLEMENTATIONS[call.op]
     for name, argument in given.items():
         if parameters[name].annotation.startswith("DType") and argument not in (None, "", "void"):
             _require_dtype(read_dtype(argument), call.span)
@@ -151,13 +151,13 @@ def _review_operation(call: relax.Operation) -> None:
             raise CannotRun(call.span, f"minitir cannot run `{call.op}` with `{name}={shown}`")
 
 
-def _review_outputs(call: relax.Operation, wanted: Argument) -> None:
+def _check_outputs(call: relax.Operation, wanted: Argument) -> None:
     match wanted:
         case tuple() as fields:
             for field in fields:
-                _review_outputs(call, field)
+                _check_outputs(call, field)
         case relax.TupleType(fields=fields):
-            _review_outputs(call, fields)
+            _check_outputs(call, fields)
         case relax.TensorType() if wanted.dtype != UNKNOWN and (wanted.shape is not None or wanted.shape_from):
             pass
         case _:
