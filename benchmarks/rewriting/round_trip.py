@@ -33,7 +33,7 @@ def sound_kernels(path: str) -> Iterator[tuple[str, Function | Module]]:
         return
     errors = [found.line for found in api.check(path).errors] if kernels else []
     faulty = {max((k.span.line for k in kernels if k.span.line <= line), default=0) for line in errors}
-    unsound = [k for k in kernels if k.span.line in faulty or api.summary(k).analysis != "full"]
+    unsound = [k for k in kernels if k.span.line in faulty or api.checked_kernel(k).analysis != "full"]
     spoilt = {id(e.module) for k in unsound for i in k.instances for e in i.evaluations}
     for kernel in kernels:
         for instance in kernel.instances if kernel not in unsound else ():
@@ -50,7 +50,7 @@ def read_back(sample: Sample) -> str:
     """What is wrong with the script as minitir reads it; empty if nothing is."""
     program = api.read(str(sample.script), Settings())
     problems = [finding.message for _, finding in program.faults]
-    problems += [reason for kernel in program.kernels for reason in api.summary(kernel).reasons]
+    problems += [reason for kernel in program.kernels for reason in api.checked_kernel(kernel).reasons]
     if problems or not program.kernels:
         return problems[0] if problems else "no kernel"
     function, _, module = program.kernels[0].instances[0].evaluations[0]

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from minitir.analysis import RULES
-    from minitir.api.batches import Effort, check, check_each, check_source
-    from minitir.api.checker import summary
-    from minitir.api.checking import coverage, fact_sheet, find_kernels, load, read
+    from minitir.api.batches import RunOptions, check, check_each, check_source
+    from minitir.api.checker import checked_kernel
+    from minitir.api.checking import coverage, find_kernels, load, read
     from minitir.api.reading import parse_value
-    from minitir.ir import Function
     from minitir.parser.program import Kernel
     from minitir.project.baseline import Baseline
     from minitir.project.choices import all_rules, find_rule, make_settings
@@ -24,19 +23,37 @@ if TYPE_CHECKING:
     from minitir.system.recursion import deep_recursion
 
 __all__ = [
-    "RULES", "Baseline", "Discovery", "Effort", "Function", "Input", "Kernel", "Pasted", "all_rules",
-    "check", "check_each", "check_source", "combined", "coverage", "deep_recursion", "fact_sheet",
-    "find_kernels", "find_rule", "ignoring", "load", "make_lookup", "make_settings", "parse_value",
-    "read", "summary",
+    "RULES",
+    "Baseline",
+    "Discovery",
+    "Input",
+    "Kernel",
+    "Pasted",
+    "RunOptions",
+    "all_rules",
+    "check",
+    "check_each",
+    "check_source",
+    "checked_kernel",
+    "combined",
+    "coverage",
+    "deep_recursion",
+    "find_kernels",
+    "find_rule",
+    "ignoring",
+    "load",
+    "make_lookup",
+    "make_settings",
+    "parse_value",
+    "read",
 ]  # fmt: skip
 
 _HOMES = {
     "analysis": ("RULES",),
-    "api.batches": ("Effort", "check", "check_each", "check_source"),
-    "api.checking": ("coverage", "fact_sheet", "find_kernels", "load", "read"),
-    "api.checker": ("summary",),
+    "api.batches": ("RunOptions", "check", "check_each", "check_source"),
+    "api.checking": ("coverage", "find_kernels", "load", "read"),
+    "api.checker": ("checked_kernel",),
     "project.inputs": ("Input", "Pasted"),
-    "ir": ("Function",),
     "api.reading": ("parse_value",),
     "system.recursion": ("deep_recursion",),
     "parser.program": ("Kernel",),

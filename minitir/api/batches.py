@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.reports import Failure, Report
@@ -26,15 +26,15 @@ if TYPE_CHECKING:
     from minitir.project.cache import ResultCache
 
 _OBJECTS_WORTH_COLLECTING = 40_000  # More than start-up and one small file leave.
-_BYTES_FOR_A_WORKER = 40_000  # Less is checked sooner than a process is started.
+_BYTES_FOR_A_WORKER = 40_000  # Less source than this is checked faster than a process starts.
 _SHARES_FOR_A_WORKER = 50
 _OTHER_CODING = re.compile(rb"coding[:=][ \t]*(?![uU][tT][fF]-?8)\w")
 
-Progress = Callable[[int, int], None]  # Is told how many files are done, of how many.
+Progress = Callable[[int, int], None]  # Called with the number of files done, and the total.
 
 
-class Effort(NamedTuple):
-    """How a run goes about its work. None of this changes its result."""
+class RunOptions(NamedTuple):
+    """Parallelism, caching and progress. None of these changes a result."""
 
     jobs: int | None = 1  # None: one for each core, if there is enough to do.
     caches: bool = False
@@ -62,9 +62,9 @@ def check(
     """Check files, and the Python files under folders; with no path, the current folder.
 
     `set` gives values to factory parameters, symbolic sizes and scalar arguments. `select` names the only rules to
-    run, and `ignore` rules to leave out. `compiler`, such as `"tilelang==0.1.6"`, says who reads text that several
-    could. `arch`, such as `"sm_80"`, names the GPU whose limits hold; with none, the most generous of NVIDIA's do.
-    These outrank the settings file: `config`, or else the nearest to each file, or none if the check is `isolated`.
+    run, and `ignore` rules to leave out. `compiler`, such as `"tilelang==0.1.6"`, selects the compiler for a file
+    whose text fits several. `arch`, such as `"sm_80"`, names the GPU whose limits apply; by default, the highest do.
+    These override the settings file: `config`, or else the nearest to each file, or none if the check is `isolated`.
     A wrong rule, compiler, GPU or setting raises `MinitirError`; an unreadable input is in the report's `failures`.
     """
     lookup = make_lookup([] if config is None else [os.fspath(config)], isolated)
@@ -99,7 +99,7 @@ def _check_inputs(inputs: Iterable[Input], settings: Settings) -> Report:
 def check_each(
     inputs: Iterable[Input],
     settings: Settings,
-    effort: Effort = Effort(),  # noqa: B008 - a tuple
+    options: RunOptions = RunOptions(),  # noqa: B008 - a tuple
     unsaved: Mapping[str, str] | None = None,
 ) -> list[FileResult]:
     """A result for each file that the inputs stand for. `unsaved` has text, by path, to read in place of a file's."""
@@ -111,18 +111,18 @@ def check_each(
         is_file = isinstance(item, str) and os.path.isfile(item)
         if (size := _size_to_check(path_of(item)) if is_file else 0) is not None:
             tasks.append(_Task(number, item, discovery.settings_for(path_of(item)), size, is_file))
-    cache = _cache_for(tasks, unsaved or ()) if effort.caches else None
+    cache = _cache_for(tasks, unsaved or ()) if options.caches else None
     pending = []
     for task in tasks:
         if cache and task.is_file and (kept := cache.find(path_of(task.item), task.settings)):
             results[task.number] = kept
         else:
             pending.append(task)
-    with closing(_worked_off(pending, effort.jobs, cache, unsaved)) as finished:
+    with closing(_run_tasks(pending, options.jobs, cache, unsaved)) as finished:
         for count, (task, result) in enumerate(finished, start=1):
             results[task.number] = result
-            if effort.progress:
-                effort.progress(count, len(pending))
+            if options.progress:
+                options.progress(count, len(pending))
     if cache and pending:
         cache.prune()
     return results
@@ -157,43 +157,38 @@ def _cache_for(tasks: list[_Task], unsaved: Iterable[str]) -> ResultCache | None
     return open_cache(unsaved)
 
 
-def _worked_off(
+def _run_tasks(
     tasks: list[_Task], jobs: int | None, cache: ResultCache | None, unsaved: Mapping[str, str] | None
 ) -> Generator[tuple[_Task, FileResult], None, None]:
     shared = [task for task in tasks if task.is_file]
     total = sum(task.size for task in shared)
     jobs = min(jobs or min(cores(), total // _BYTES_FOR_A_WORKER), len(shared))
-    yield from ((task, _checked(task, cache, unsaved)) for task in tasks if jobs < 2 or not task.is_file)
+    for index, task in enumerate(tasks):
+        if jobs < 2 or not task.is_file:
+            yield task, _checked(cache, unsaved, tasks, index)
     if jobs < 2:
         return
     import minitir.api.checking  # noqa: F401 - once, for the workers to inherit
-    from minitir.project import packing, workers
+    from minitir.project import workers
 
     # Large files go first, so that none is left for the end. The rest stay in order, since neighbours share imports.
     large = total / jobs / _SHARES_FOR_A_WORKER
     shared.sort(key=lambda task: -task.size if task.size > large else 0)
-    with closing(workers.distribute(partial(_answer, shared, cache, unsaved), range(len(shared)), jobs)) as answers:
-        for index, answer in answers:
-            path = path_of(shared[index].item)
-            if isinstance(answer, workers.WorkerDied):
-                failure = Failure("internal", path, f"not checked, because the process that tried {answer.cause}")
-                yield shared[index], FileResult(path, Report((), (), (failure,)))
-            else:
-                yield shared[index], packing.unpacked(answer)
+    with closing(workers.distribute(partial(_checked, cache, unsaved, shared), range(len(shared)), jobs)) as results:
+        for index, result in results:
+            if isinstance(result, workers.WorkerDied):
+                path = path_of(shared[index].item)
+                failure = Failure("internal", path, f"not checked, because the process that tried {result.cause}")
+                result = FileResult(path, Report((), (), (failure,)))
+            yield shared[index], result
 
 
-def _answer(
-    tasks: Sequence[_Task], cache: ResultCache | None, unsaved: Mapping[str, str] | None, index: int
-) -> dict[str, Any]:
-    from minitir.project import packing
-
-    return packing.packed(_checked(tasks[index], cache, unsaved))
-
-
-def _checked(task: _Task, cache: ResultCache | None, unsaved: Mapping[str, str] | None) -> FileResult:
+def _checked(
+    cache: ResultCache | None, unsaved: Mapping[str, str] | None, tasks: Sequence[_Task], index: int
+) -> FileResult:
     from minitir.api.checking import check_file
 
-    disk = Disk(unsaved)
+    task, disk = tasks[index], Disk(unsaved)
     result = check_file(task.item, task.settings, disk)[0]
     if gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:  # Now they are all garbage, and still in the processor's cache.
         gc.collect(0)

@@ -1,4 +1,4 @@
-"""Runs the rules on every evaluation of every kernel, and tells each fault once."""
+"""Runs the rules on every evaluation of every kernel, and reports each fault once."""
 
 from __future__ import annotations
 
@@ -21,31 +21,44 @@ from minitir.targets.architectures import ANY_NVIDIA
 
 Path = tuple[Choice, ...]
 Key = tuple[str, str, int, int, str]  # What makes two findings the same: rule, file, ends of the span, and subject.
-Misfits = dict[tuple[tuple[str, str], ...], dict[str, Finding]]  # By an autotuner's arguments, and then by rule.
+SkippedConfigs = dict[tuple[tuple[str, str], ...], dict[str, Finding]]  # By an autotuner's arguments, and then by rule.
 Planner = Callable[[Sequence[Occurrence]], Fix | None]
 
-# These ask whether a choice of sizes fits the hardware. A tuner skips a configuration that does not.
-_RULES_OF_FIT = frozenset({"gemm-warp-partition", "launch-limit", "shared-memory-overflow"})
+# These check a configuration against the hardware's limits. An autotuner skips one that fails them.
+_HARDWARE_RULES = frozenset({"gemm-warp-partition", "launch-limit", "shared-memory-overflow"})
 
 _FEW_EVALUATIONS = 6
 _MAX_CALLS = 3
 _MAX_ARGUMENTS = 8
 _MAX_CHOICES = 3
-_MAX_SUSPECTS = 24
+_MAX_CANDIDATES = 24
 
 
-class _Sighting(NamedTuple):
+class _PathFinding(NamedTuple):
+    """A finding in one evaluation."""
+
     finding: Finding
     severity: Severity
     path: Path
 
 
-class _Verdict(NamedTuple):
-    """What one instance says about a finding."""
+class _InstanceFinding(NamedTuple):
+    """A finding, merged over the paths of one instance."""
 
     finding: Finding
     severity: Severity
-    condition: str  # Empty if the finding is on every path.
+    # The path condition, as a disjunction. None: it is on every path. Empty: it is on all that were explored.
+    condition: tuple[Path, ...] | None = None
+
+    @property
+    def strength(self) -> tuple[bool, bool]:
+        return self.severity is Severity.ERROR, self.condition is None
+
+    @property
+    def when(self) -> str:
+        if not self.condition:
+            return "" if self.condition is None else "on every path that was checked"
+        return f"when {', or '.join(' and '.join(map(str, path)) for path in self.condition)}"
 
 
 class Checker:
@@ -73,7 +86,7 @@ class Checker:
         self._findings_seen = 0
         self._gaps: list[Gap] = []  # Those of the analyses, in the kernel being checked.
         self._earlier: dict[Hashable, list[tuple[Rule, Finding]]] = {}  # By fingerprint, in the kernel being checked.
-        self.misfits: Misfits = {}  # Of the last kernel.
+        self.skipped: SkippedConfigs = {}  # Of the last kernel.
         self.failures: list[Failure] = []
         self.clean: set[Span] = set()  # The kernels that have no finding, not even a hidden one.
 
@@ -86,13 +99,13 @@ class Checker:
         for kernel in program.kernels:
             crashes = [kernel.crash] if kernel.crash else []
             count = self._findings_seen
-            self._gaps, self.misfits, self._earlier = [], {}, {}
+            self._gaps, self.skipped, self._earlier = [], {}, {}
             if not kernel.is_settled:
                 self._check_kernel(kernel, crashes)
             if self._findings_seen == count and not crashes and not self._gaps:
                 self.clean.add(kernel.span)
             gaps = (*kernel.gaps, *self._gaps)
-            self._kernels.append(summary(kernel._replace(gaps=gaps, crash=crashes[0] if crashes else None)))
+            self._kernels.append(checked_kernel(kernel._replace(gaps=gaps, crash=crashes[0] if crashes else None)))
             if crashes:
                 message = f"internal error in `{kernel.name}` (line {kernel.span.line}): {crashes[0]}"
                 self.failures.append(Failure("internal", kernel.span.source.path, message))
@@ -119,49 +132,50 @@ class Checker:
 
     def _check_kernel(self, kernel: Kernel, crashes: list[str]) -> None:
         instances = [instance for instance in kernel.instances if instance.evaluations]
-        verdicts = [dict(self._check_instance(kernel, instance, crashes)) for instance in instances]
-        for key in dict.fromkeys(key for found in verdicts for key in found):
-            opinions = [(instance, found.get(key)) for instance, found in zip(instances, verdicts, strict=True)]
-            culprit, verdict = max(((i, v) for i, v in opinions if v), key=lambda opinion: _strength(opinion[1]))
-            spared = [(i, v) for i, v in opinions if v is None or _strength(v) < _strength(verdict)]
-            causes = _causes(culprit, spared)
-            circumstances = ", ".join(filter(None, [causes and f"with {causes}", verdict.condition]))
-            message = f"{verdict.finding.message} ({circumstances})" if circumstances else verdict.finding.message
-            self._record(key, verdict.finding, verdict.severity, message)
-        self._report_misfits(kernel)
+        by_instance = [dict(self._check_instance(kernel, instance, crashes)) for instance in instances]
+        for key in dict.fromkeys(key for found in by_instance for key in found):
+            results = [(instance, found.get(key)) for instance, found in zip(instances, by_instance, strict=True)]
+            faulty, worst = max(((i, x) for i, x in results if x), key=lambda result: result[1].strength)
+            causes = _causes(faulty, [(i, x) for i, x in results if x is None or x.strength < worst.strength])
+            circumstances = ", ".join(filter(None, [causes and f"with {causes}", worst.when]))
+            message = f"{worst.finding.message} ({circumstances})" if circumstances else worst.finding.message
+            self._record(key, worst.finding, worst.severity, message)
+        self._report_skipped(kernel)
 
-    def _report_misfits(self, kernel: Kernel) -> None:
-        """A tuner skips what does not fit. That is an error if it leaves nothing, and worth a word on a named GPU."""
+    def _report_skipped(self, kernel: Kernel) -> None:
+        """Configurations that a tuner skips are an error if none is left, and a warning if the user named a GPU."""
         candidates = {instance.arguments: instance for instance in kernel.instances if instance.is_candidate}
-        is_hopeless = len(self.misfits) == len(candidates) and not kernel.gaps
-        if not is_hopeless and self._settings.architecture == ANY_NVIDIA:
+        none_fits = len(self.skipped) == len(candidates) and not kernel.gaps
+        if not none_fits and self._settings.architecture == ANY_NVIDIA:
             return
-        fitting = [(instance, None) for arguments, instance in candidates.items() if arguments not in self.misfits]
-        for rule in dict.fromkeys(rule for found in self.misfits.values() for rule in found):
-            first, *others = (arguments for arguments, found in self.misfits.items() if rule in found)
-            finding = self.misfits[first][rule]
+        fitting = [(instance, None) for arguments, instance in candidates.items() if arguments not in self.skipped]
+        for rule in dict.fromkeys(rule for found in self.skipped.values() for rule in found):
+            first, *others = (arguments for arguments, found in self.skipped.items() if rule in found)
+            finding = self.skipped[first][rule]
             finding = finding._replace(span=kernel.span) if finding.span.source is NO_SPAN.source else finding
             causes = _causes(candidates[first], fitting) or ", ".join(map("=".join, first[:_MAX_ARGUMENTS]))
             count = f"{1 + len(others)} of {len(candidates)} configurations"
-            outcome = "no configuration of the tuner fits" if is_hopeless else f"the tuner will skip {count} for this"
-            severity = (finding.severity or Severity.ERROR) if is_hopeless else Severity.WARNING
+            outcome = "no configuration of the tuner fits" if none_fits else f"the tuner will skip {count} for this"
+            severity = (finding.severity or Severity.ERROR) if none_fits else Severity.WARNING
             self._findings_seen += 1
             self._record(_key(rule, finding.span), finding, severity, f"{finding.message} (with {causes}; {outcome})")
 
-    def _check_instance(self, kernel: Kernel, instance: Instance, crashes: list[str]) -> Iterator[tuple[Key, _Verdict]]:
-        sightings: dict[Key, list[_Sighting]] = {}
+    def _check_instance(
+        self, kernel: Kernel, instance: Instance, crashes: list[str]
+    ) -> Iterator[tuple[Key, _InstanceFinding]]:
+        by_key: dict[Key, list[_PathFinding]] = {}
         is_general = not (instance.arguments or self._has_set_values)
         for function, path, module in instance.evaluations:
             if self._checkpoint:
                 self._checkpoint()
             try:
                 for rule, finding in self._findings(kernel, function, module):
-                    if rule.name in _RULES_OF_FIT and self._may_misfit(kernel, instance):
+                    if rule.name in _HARDWARE_RULES and self._may_never_launch(kernel, instance):
                         if instance.is_candidate and not self._hides(rule.name, finding.span):
-                            self.misfits.setdefault(instance.arguments, {}).setdefault(rule.name, finding)
+                            self.skipped.setdefault(instance.arguments, {}).setdefault(rule.name, finding)
                         continue
-                    if rule.name in _RULES_OF_FIT and instance.symbolic and self._shown(instance):
-                        finding = finding._replace(severity=Severity.WARNING)  # The file shows no whole launch of it.
+                    if rule.name in _HARDWARE_RULES and instance.symbolic and self._own_arguments(instance):
+                        finding = finding._replace(severity=Severity.WARNING)  # No caller gives all its sizes.
                     if finding.span.source is NO_SPAN.source:
                         finding = finding._replace(span=kernel.span)
                     key = _key(rule.name, finding.span, finding.subject if self._settings.has_baseline else "")
@@ -169,15 +183,15 @@ class Checker:
                     self._occurrences.setdefault(key, []).append(Occurrence(finding, function, is_general))
                     if self._hides(rule.name, finding.span):  # A fix for another call must still suit this one.
                         continue
-                    sightings.setdefault(key, []).append(_Sighting(finding, finding.severity or rule.severity, path))
+                    by_key.setdefault(key, []).append(_PathFinding(finding, finding.severity or rule.severity, path))
                     if finding.span.call:
                         self._calls.setdefault(key, []).append(finding.span.call)
             except Exception as error:  # Whatever went wrong here, the other kernels can still be checked.
                 crashes.append(describe_crash(error))
-        return ((key, _verdict(instance, seen)) for key, seen in sightings.items())
+        return ((key, _merge_paths(instance, seen)) for key, seen in by_key.items())
 
     def _findings(self, kernel: Kernel, function: Function, module: Module | None) -> Iterator[tuple[Rule, Finding]]:
-        """Of an evaluation that repeats an earlier one, only what may differ is asked anew."""
+        """An evaluation that repeats an earlier one reuses its findings, except those that depend on the schedule."""
         facts = Facts(function, module, self._settings.architecture, self._may_hide)
         rules, key = list(self._rules.values()), None
         if isinstance(function, PrimFunc) and module is None and _has_many_evaluations(kernel):
@@ -194,13 +208,13 @@ class Checker:
         if not any(finding.fix for _, finding in found):  # A fix is planned on the nodes of its own evaluation.
             self._earlier.setdefault(key, found)
 
-    def _shown(self, instance: Instance) -> set[tuple[str, str]]:
+    def _own_arguments(self, instance: Instance) -> set[tuple[str, str]]:
         """The arguments that come from the file, not from the user's `--set`."""
         return {pair for pair in instance.arguments if pair[0] not in self._settings.values}
 
-    def _may_misfit(self, kernel: Kernel, instance: Instance) -> bool:
+    def _may_never_launch(self, kernel: Kernel, instance: Instance) -> bool:
         """Whether its sizes may never be launched: they are a tuner's candidates, or defaults that callers replace."""
-        own = self._shown(instance)
+        own = self._own_arguments(instance)
         others = (other for other in kernel.instances if other.arguments)
         is_replaced = bool(instance.symbolic) and any(not own.issubset(other.arguments) for other in others)
         return bool(own) and (kernel.is_tuned or instance.is_candidate or instance.is_placeholder or is_replaced)
@@ -223,15 +237,14 @@ class Checker:
             if len(calls) >= _MAX_CALLS:
                 break
         related = (*found.related, *(Related(call, _call_label(call)) for call in calls.values()))
-        fix = self._fixes.get(key)
-        return Diagnostic(found.span, found.rule, found.severity, found.message, found.help, related, fix, key[4])
+        return found.replace(related=related, fix=self._fixes.get(key), subject=key[4])
 
 
 def _has_many_evaluations(kernel: Kernel) -> bool:
     return sum(len(instance.evaluations) for instance in kernel.instances) > _FEW_EVALUATIONS
 
 
-def summary(kernel: Kernel) -> CheckedKernel:
+def checked_kernel(kernel: Kernel) -> CheckedKernel:
     reasons = [_reason(gap, kernel) for gap in kernel.gaps]
     if kernel.crash:
         reasons.append(f"line {kernel.span.line}: internal error: {kernel.crash}")
@@ -256,59 +269,55 @@ def _call_label(call: Span) -> str:
     return f"in this call of `{callee[1]}`" if callee else "in this call"
 
 
-def _strength(verdict: _Verdict) -> tuple[bool, bool]:
-    return verdict.severity is Severity.ERROR, not verdict.condition
-
-
-def _verdict(instance: Instance, sightings: list[_Sighting]) -> _Verdict:
+def _merge_paths(instance: Instance, found: list[_PathFinding]) -> _InstanceFinding:
+    """It is an error only if it is one on every path."""
     paths = list(dict.fromkeys(evaluation.choices for evaluation in instance.evaluations))
 
-    def is_certain(seen: list[_Sighting]) -> bool:
-        on = {sighting.path for sighting in seen}
+    def is_certain(some: list[_PathFinding]) -> bool:
+        on = {each.path for each in some}
         return () in on or (instance.exhaustive and on.issuperset(paths))
 
-    errors = [sighting for sighting in sightings if sighting.severity is Severity.ERROR]
+    errors = [each for each in found if each.severity is Severity.ERROR]
     if errors and is_certain(errors):
-        return _Verdict(errors[0].finding, Severity.ERROR, "")
-    if is_certain(sightings):
-        return _Verdict(next(s.finding for s in sightings if s.severity is Severity.WARNING), Severity.WARNING, "")
-    faulty = list(dict.fromkeys(sighting.path for sighting in sightings))
-    return _Verdict(sightings[0].finding, Severity.WARNING, _condition(faulty, [p for p in paths if p not in faulty]))
+        return _InstanceFinding(errors[0].finding, Severity.ERROR)
+    if is_certain(found):
+        return _InstanceFinding(next(x.finding for x in found if x.severity is Severity.WARNING), Severity.WARNING)
+    faulty = list(dict.fromkeys(each.path for each in found))
+    clean = [path for path in paths if path not in faulty]
+    return _InstanceFinding(found[0].finding, Severity.WARNING, tuple(_condition(faulty, clean)))
 
 
-def _condition(faulty: list[Path], clean: list[Path]) -> str:
-    """The fewest choices that tell the faulty paths from the clean ones."""
+def _condition(faulty: list[Path], clean: list[Path]) -> Iterator[Path]:
+    """A greedy cover of the faulty paths by small sets of choices that no clean path takes."""
     if not clean:
-        shared = [choice for choice in faulty[0] if all(choice in path for path in faulty)]
-        return f"when {' and '.join(map(str, shared))}" if shared else "on every path that was checked"
-    alternatives = []
+        if shared := tuple(choice for choice in faulty[0] if all(choice in path for path in faulty)):
+            yield shared
+        return
     while faulty:
-        latest_first = faulty[0][::-1][
-            :_MAX_SUSPECTS
-        ]  # Of equally telling choices, the nearest is the likeliest cause.
-        telling = [
-            choices
-            for size in range(1, _MAX_CHOICES + 1)
-            for choices in combinations(latest_first, size)
-            if not _taking(choices, clean)
-        ]
-        best = max(telling, key=lambda choices: len(_taking(choices, faulty)), default=faulty[0])
-        alternatives.append(" and ".join(str(choice) for choice in faulty[0] if choice in best))
-        explained = _taking(best, faulty)
-        faulty = [path for path in faulty if path not in explained]
-    return f"when {', or '.join(alternatives)}"
+        latest_first = faulty[0][::-1][:_MAX_CANDIDATES]  # In a tie, the latest choice is the likeliest cause.
+        subsets = (each for size in range(1, _MAX_CHOICES + 1) for each in combinations(latest_first, size))
+        sufficient = (choices for choices in subsets if not _taking(choices, clean))
+        best = max(sufficient, key=lambda choices: len(_taking(choices, faulty)), default=faulty[0])
+        yield tuple(choice for choice in faulty[0] if choice in best)
+        covered = _taking(best, faulty)
+        faulty = [path for path in faulty if path not in covered]
 
 
 def _taking(choices: Path, paths: list[Path]) -> list[Path]:
     return [path for path in paths if all(choice in path for choice in choices)]
 
 
-def _causes(culprit: Instance, spared: Sequence[tuple[Instance, _Verdict | None]]) -> str:
-    """The arguments that set `culprit` apart from the instances that the finding spares, wholly or in part."""
-    candidates = [[pair for pair in culprit.arguments if pair not in other.arguments] for other, _ in spared]
-    for _, verdict in spared:
-        if verdict:  # Its condition says which parameters matter.
-            tested = re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", verdict.condition)))
-            candidates.append([pair for pair in culprit.arguments if pair[0] in tested])
+def _causes(faulty: Instance, others: Sequence[tuple[Instance, _InstanceFinding | None]]) -> str:
+    """The arguments that distinguish `faulty` from the instances that lack the finding, or have a weaker one."""
+    candidates = [[pair for pair in faulty.arguments if pair not in other.arguments] for other, _ in others]
+    for _, weaker in others:
+        if weaker and weaker.condition:  # It shows which parameters matter.
+            tested = {name for path in weaker.condition for choice in path for name in names_in(choice.condition)}
+            candidates.append([pair for pair in faulty.arguments if pair[0] in tested])
     causes = [f"{name}={value}" for name, value in min(filter(None, candidates), key=len, default=[])]
     return ", ".join(causes if len(causes) <= _MAX_ARGUMENTS else [*causes[:_MAX_ARGUMENTS], "..."])
+
+
+def names_in(code: str) -> list[str]:
+    """The identifiers in a Python expression, such as a choice's condition or a host variable's name."""
+    return re.findall(r"\w+", code)

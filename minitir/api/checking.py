@@ -7,16 +7,14 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from minitir.analysis import Facts
-from minitir.api.checker import Checker, Misfits, summary
+from minitir.api.checker import Checker, SkippedConfigs, checked_kernel
 from minitir.api.reading import Reader
 from minitir.diagnostics.errors import MinitirError, MinitirWarning, describe_crash, suggestion
 from minitir.diagnostics.findings import Fault
-from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Failure, Notice, Report
+from minitir.diagnostics.reports import CheckedKernel, Failure, Notice, Report
 from minitir.diagnostics.source import Source
-from minitir.ir import Function, PrimFunc
+from minitir.ir import Function
 from minitir.parser.program import Kernel, Program
 from minitir.parser.syntax import UnreadableSource, decode, from_text
 from minitir.parser.syntax.decoding import colour_fault
@@ -28,12 +26,8 @@ from minitir.project.settings import Lookup, Settings
 from minitir.project.suppressions import UNUSED, Suppressions
 from minitir.system.disk import Content, Disk
 from minitir.system.recursion import deep_recursion
-from minitir.targets.architectures import ANY_NVIDIA, Architecture
 
-if TYPE_CHECKING:
-    from minitir.analysis.summary import FactSheet
-
-__all__ = ["check_file", "coverage", "fact_sheet", "find_kernels", "load", "only_kernel", "read"]
+__all__ = ["check_file", "coverage", "find_kernels", "load", "only_kernel", "read"]
 
 _COMPILER_COMMENT = r"(?m)^[ \t\xa0]*#\s*minitir:\s*compiler\s*=\s*(\S+)"
 
@@ -56,14 +50,14 @@ def only_kernel(program: Program, name: str | None, path: str) -> Kernel:
         several = f"`{name}` fits {len(found)} kernels" if name else f"there are {len(found)} kernels"
         raise MinitirError(f"{path}: {several}; name one of {_listing(found)}")
     if not found[0].instances:
-        raise MinitirError(f"{path}: cannot read `{found[0].name}`: {'; '.join(summary(found[0]).reasons)}")
+        raise MinitirError(f"{path}: cannot read `{found[0].name}`: {'; '.join(checked_kernel(found[0]).reasons)}")
     return found[0]
 
 
 def check_file(
     item: Input, settings: Settings, disk: Disk, reader: Reader | None = None
 ) -> tuple[FileResult, Program | None]:
-    """`settings` are the file's own. Whatever goes wrong is told as a failure, so that other files can be checked."""
+    """`settings` are the file's own. Whatever goes wrong becomes a `Failure`, so that other files are still checked."""
     path, reader = path_of(item), reader or Reader()
     try:
         with deep_recursion():
@@ -99,22 +93,16 @@ def _judged(
     if UNUSED in names and is_editable and program.settable.isdisjoint(settings.values):
         diagnostics += suppressions.unused(source, report.kernels, names)
     severities = dict(settings.severities)
-
-    def graded(found: Diagnostic) -> Diagnostic:
-        severity = severities.get(found.rule, found.severity)
-        return Diagnostic(
-            found.span, found.rule, severity, found.message, found.help, found.related, found.fix, found.subject
-        )
-
-    report = report._replace(diagnostics=tuple(map(graded, diagnostics)), notices=notices)
+    graded = (found.replace(severity=severities.get(found.rule, found.severity)) for found in diagnostics)
+    report = report._replace(diagnostics=tuple(graded), notices=notices)
     return FileResult(source.path, report, program.settable, names, suppressions.used_outside(source))
 
 
-def coverage(kernel: Kernel, program: Program, settings: Settings) -> tuple[CheckedKernel, Misfits]:
+def coverage(kernel: Kernel, program: Program, settings: Settings) -> tuple[CheckedKernel, SkippedConfigs]:
     """How much of a kernel a check covers, and which configurations of its autotuner do not fit."""
     checker = Checker(chosen_rules(settings), settings)
     checker.add(program._replace(kernels=(kernel,), faults=()))
-    return checker.report().kernels[0], checker.misfits
+    return checker.report().kernels[0], checker.skipped
 
 
 def read(item: Input, settings: Settings) -> Program:
@@ -139,13 +127,6 @@ def find_kernels(program: Program, name: str | None, path: str) -> list[Kernel]:
     if not found:
         raise MinitirError(f"{path}: there is no kernel `{name}`, only {_listing(program.kernels)}")
     return found
-
-
-def fact_sheet(function: Function, gpu: Architecture = ANY_NVIDIA) -> FactSheet | None:
-    """The launches, buffers, blocks and accesses of a loop-level kernel; None for a Relax function."""
-    from minitir.analysis import summary
-
-    return summary.fact_sheet(Facts(function, None, gpu)) if isinstance(function, PrimFunc) else None
 
 
 class _Unreadable(MinitirError):
@@ -184,8 +165,8 @@ def _compiler_notices(program: Program, settings: Settings) -> Iterator[str]:
         return
     instances = (instance for kernel in program.kernels for instance in kernel.instances)
     readers = [evaluation.function.compiler for instance in instances for evaluation in instance.evaluations[:1]]
-    kindred = [compiler for compiler in readers if compiler.package == wanted.package]
-    if wanted not in readers and (taken := kindred or ([] if settings.compiler_is_general else readers)):
+    same_package = [compiler for compiler in readers if compiler.package == wanted.package]
+    if wanted not in readers and (taken := same_package or ([] if settings.compiler_is_general else readers)):
         yield f"its text rules out `{wanted}`, so it was read as `{taken[0]}` does"
 
 

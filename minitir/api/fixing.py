@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from minitir.api.batches import Effort, check_each
+from minitir.api.batches import RunOptions, check_each
 from minitir.api.checking import check_file
 from minitir.api.reading import Reader
 from minitir.diagnostics.errors import cause_of
@@ -24,7 +24,7 @@ from minitir.project.suppressions import UNUSED
 from minitir.system.disk import Disk, read_all
 from minitir.system.saving import replacing
 
-Screen = Callable[[FileResult], FileResult]  # Takes out the findings that are to be neither reported nor fixed.
+FindingFilter = Callable[[FileResult], FileResult]  # Takes out the findings that are to be neither reported nor fixed.
 Checkpoint = Callable[[], None]  # Called between the steps of each check. It may raise, to end the work.
 
 _DEFAULTS = Settings()
@@ -35,7 +35,7 @@ class FixedFile(NamedTuple):
     before: str  # Both with the file's own line ends.
     after: str
     encoding: str
-    fixed: tuple[Diagnostic, ...]  # Placed in `before`. One that ended with another's fix has none of its own.
+    fixed: tuple[Diagnostic, ...]  # Positions refer to `before`. One that another's fix removed has no fix.
 
     @property
     def diff(self) -> str:
@@ -92,7 +92,7 @@ def verified_fix(
     unsaved: Mapping[str, str] | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Fix | None:
-    """The fix of one diagnostic of `text`, if a check of the result shows that it cures it and adds no other."""
+    """The fix of one diagnostic of `text`, if a check of the result shows that it removes it and adds no other."""
     settings = Discovery(settings).settings_for(found.path)
     check = _checker(
         Pasted(text, found.path), settings, unsaved, removes_comments=found.rule == UNUSED, checkpoint=checkpoint
@@ -108,15 +108,15 @@ def fix_inputs(
     *,
     unsafe: bool,
     write: bool,
-    effort: Effort = Effort(),  # noqa: B008 - a tuple
-    screen: Screen = lambda result: result,
+    options: RunOptions = RunOptions(),  # noqa: B008 - a tuple
+    keep: FindingFilter = lambda result: result,
 ) -> FixReport:
     inputs = list(inputs)
     unsaved = {item.path for item in inputs if isinstance(item, Pasted)}
     # A pipe can be read only once.
     inputs = [Pasted(_contents(x), x) if isinstance(x, str) and Path(x).is_fifo() else x for x in inputs]
     pasted = {item.path: item for item in inputs if isinstance(item, Pasted)}
-    report = combined(list(map(screen, check_each(inputs, settings, effort))), settings.values)
+    report = combined(list(map(keep, check_each(inputs, settings, options))), settings.values)
     discovery = Discovery(settings)
     changed: dict[str, FixedFile] = {}
     withheld: list[Withheld] = []
@@ -128,14 +128,14 @@ def fix_inputs(
             encoding = encoding_of(data)
             text = data.decode(encoding)
             own = discovery.settings_for(path)
-            check = _checker(pasted.get(path, path), own, None, removes_comments=unsafe, screen=screen)
+            check = _checker(pasted.get(path, path), own, None, removes_comments=unsafe, keep=keep)
             done = _repair(text, check, own, unsafe)
             if done.text != text:
                 if text.encode(encoding) != data:
                     raise UnicodeError(f"writing it as {encoding} would change other bytes too")
                 if write and path not in unsaved:
-                    with replacing(path, expected=data) as draft:
-                        draft.write(done.text.encode(encoding))
+                    with replacing(path, expected=data) as file:
+                        file.write(done.text.encode(encoding))
                 changed[path] = FixedFile(path, text, done.text, encoding, done.fixed)
             withheld += done.withheld
         except (OSError, SyntaxError, UnicodeError) as error:
@@ -144,10 +144,10 @@ def fix_inputs(
     if changed:
         after = {path: file.after for path, file in changed.items()}
         inputs = [Pasted(after.pop(x.path, x.content), x.path) if isinstance(x, Pasted) else x for x in inputs]
-        results = check_each(inputs, settings, effort, None if write else after)
-        report = combined(list(map(screen, results)), settings.values)
-    taken_back = {found for found, _ in withheld}
-    remaining = tuple(found.with_fix(None) if found in taken_back else found for found in report.diagnostics)
+        results = check_each(inputs, settings, options, None if write else after)
+        report = combined(list(map(keep, results)), settings.values)
+    reverted = {found for found, _ in withheld}
+    remaining = tuple(found.replace(fix=None) if found in reverted else found for found in report.diagnostics)
     report = report._replace(diagnostics=remaining, failures=(*report.failures, *failures))
     return FixReport(tuple(changed.values()), tuple(withheld), report)
 
@@ -175,7 +175,7 @@ def _checker(
     unsaved: Mapping[str, str] | None,
     *,
     removes_comments: bool,
-    screen: Screen = lambda result: result,
+    keep: FindingFilter = lambda result: result,
     checkpoint: Checkpoint | None = None,
 ) -> Check:
     """A fix may add no finding of a default rule either, though only a few rules are selected.
@@ -196,6 +196,6 @@ def _checker(
             )
         else:
             result, _ = check_file(item, wider, Disk({item: text}))
-        return combined([screen(result)], {})
+        return combined([keep(result)], {})
 
     return check

@@ -1,4 +1,4 @@
-"""What a printed script means to one who reads it, which is what `--verify` has to vouch for."""
+"""Parses a printed script back into IR, so that `--verify` tests the text that the user gets."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _as_read(result: Transformed, root: Function | Module | None) -> Transformed
 
 
 def _in_place_of(printed: Function, found: Function) -> Function:
-    """`found`, with the names and the target of `printed`. An equal one keeps its places in the author's file too."""
+    """`found`, with the names and the target of `printed`. An equal one keeps its spans in the author's file too."""
     if found.compiler != printed.compiler:
         raise FaultyScript(f"`{printed.name}` is for {printed.compiler}, but the script reads as {found.compiler}")
     found = replace(found, name=printed.name, semantics=printed.semantics)

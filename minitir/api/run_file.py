@@ -1,13 +1,13 @@
-"""From a file to a trial of one of its kernels. Import this inside `running.needing_extra`."""
+"""Chooses the instance of a kernel to run. Import this inside `running.needing_extra`."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from minitir.api.checker import names_in
 from minitir.api.checking import only_kernel, read
 from minitir.api.reading import parse_value
 from minitir.codegen.numpy_types import Array, is_float
@@ -66,7 +66,7 @@ def choose(item: Input, name: str | None, settings: Settings, arrays: Mapping[st
     evaluation = instance.evaluations[0]
     guesses = _guesses(instance)
     for choice in guesses:
-        if deciding := [each for each in instance.symbolic if each in re.findall(r"\w+", choice.condition)]:
+        if deciding := [each for each in instance.symbolic if each in names_in(choice.condition)]:
             raise MinitirError(
                 f"what `{kernel.name}` does depends on `{choice.condition}`, and the file gives no value for "
                 f"{listed(deciding)}; {advice(deciding)}"
@@ -76,7 +76,7 @@ def choose(item: Input, name: str | None, settings: Settings, arrays: Mapping[st
 
 
 def _guesses(instance: Instance) -> tuple[Choice, ...]:
-    """The first evaluation's choices, but for those that are known to change nothing."""
+    """The first evaluation's choices, except those that are known to change nothing."""
     first, *others = instance.evaluations
     if not instance.exhaustive:
         return first.choices
@@ -86,7 +86,7 @@ def _guesses(instance: Instance) -> tuple[Choice, ...]:
 
 @contextmanager
 def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
-    """Adds to a refusal which values might cure it, and how to give them."""
+    """Extends an error with the values that may be missing, and how to give them."""
     try:
         yield
     except MissingSize as error:
@@ -97,7 +97,7 @@ def asking_for_values(chosen: Chosen, advice: Advice) -> Iterator[None]:
         raise MinitirError(f"{error.need}; {advice(names)}") from None
     except CannotRun as error:
         if isinstance(error, MissingValue) and error.name in (unknowns := _unknowns(chosen)):
-            words = set(re.findall(r"\w+", " ".join(unknowns)))
+            words = set(names_in(" ".join(unknowns)))
             names = [name for name in chosen.open_names if name in words]
             raise CannotRun(error.span, f"`{error.name}` has no value; {advice(names or [error.name])}") from None
         if not chosen.open_names:
@@ -111,7 +111,7 @@ def _unknowns(chosen: Chosen) -> list[str]:
 
 
 def ptx_of(compiled: Runner) -> str:
-    """That of each launch, one after another. The runner's target is one of CUDA's."""
+    """The PTX of each launch, in order. The runner has a CUDA target."""
     from minitir.codegen.cuda.kernel import CudaKernel
 
     kernels = compiled.kernels if isinstance(compiled, RelaxRunner) else [compiled]

@@ -65,7 +65,7 @@ def make_options(
     if target == "cuda" and arch is None:
         from minitir.codegen.cuda.gpu import Gpu
 
-        Gpu()  # A Relax function may call no kernel, and must not then pass for having run on one.
+        Gpu()  # Fail without a GPU, even for a Relax function that calls no kernel.
     return Options(target, bool(sanitize), libraries, jobs, progress, arch)  # type: ignore[arg-type]
 
 

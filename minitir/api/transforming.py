@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from minitir.api.checker import summary
+from minitir.api.checker import checked_kernel
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function, FunctionCall, Module, Node, rewrite
 from minitir.ir.printer.scripts import whole_script
 from minitir.ir.relax import Global
 from minitir.parser.program import Kernel
 from minitir.system.recursion import deep_recursion
-from minitir.transform.outcomes import NotUnderstood, Refusal, Unfit
+from minitir.transform.outcomes import Declined, NotUnderstood, Unfit
 from minitir.transform.pipeline import PASSES, Step, errors, unprintable
 
 __all__ = ["PASSES", "Script", "Transformed", "apply_passes", "transform_kernels"]
@@ -62,13 +62,13 @@ def transform_kernels(kernels: Sequence[Kernel], passes: Iterable[str]) -> Scrip
     with deep_recursion():
         members, notes = _first_instances(kernels)
         for step in steps:
-            misfits = [misfit for member in members if (misfit := member.take(step))]
-            if len(misfits) == len(members):
-                raise _none_fits(step, misfits)
-            notes += [str(misfit) for misfit in misfits if isinstance(misfit, NotUnderstood)]
+            unfit = [error for member in members if (error := member.apply(step))]
+            if len(unfit) == len(members):
+                raise _none_fits(step, unfit)
+            notes += [str(error) for error in unfit if isinstance(error, NotUnderstood)]
         fitted = [member for member in members if member.has_fitted]
         roots = {id(member.home): (member.kernel, member.root) for member in fitted}
-        named = dict(zip(roots, _named_apart(list(roots.values())), strict=True))
+        named = dict(zip(roots, _with_unique_names(list(roots.values())), strict=True))
         text = whole_script(*named.values())
         for member in fitted:
             notes += [*member.result.notes, *_remaining_errors(member.result.kernel)]
@@ -78,7 +78,7 @@ def transform_kernels(kernels: Sequence[Kernel], passes: Iterable[str]) -> Scrip
 
 
 @dataclass
-class _Home:
+class _SharedModule:
     """The module of some kernels, as the passes have left it so far."""
 
     module: Module | None
@@ -87,7 +87,7 @@ class _Home:
 @dataclass
 class _Member:
     kernel: Kernel
-    home: _Home
+    home: _SharedModule
     result: Transformed
     has_fitted: bool = False
 
@@ -95,12 +95,12 @@ class _Member:
     def root(self) -> Function | Module:
         return self.home.module or self.result.kernel
 
-    def take(self, step: Step) -> Unfit | None:
+    def apply(self, step: Step) -> Unfit | None:
         current = replace(self.result.kernel, module=self.home.module)
         try:
             self.result = _after(self.result._replace(kernel=current), step)
-        except Unfit as misfit:
-            return misfit
+        except Unfit as error:
+            return error
         self.home.module, self.has_fitted = self.result.kernel.module, True
         return None
 
@@ -116,9 +116,9 @@ def _after(result: Transformed, step: Step) -> Transformed:
     name = result.kernel.name
     try:
         outcome = step.apply(result.kernel)
-    except (Unfit, Refusal) as error:
+    except Declined as error:
         verb = "does not fit" if isinstance(error, Unfit) else "cannot transform"
-        raise type(error)(f"`{step.name}` {verb} `{name}`: {error}") from None
+        raise type(error)(error.reason, name, f"`{step.name}` {verb} `{name}`: ") from None
     except MinitirError as error:
         raise MinitirError(f"`{step.name}`: {error}") from None
     notes = (*result.notes, *(f"`{step.name}` on `{name}`: {note}" for note in outcome.notes))
@@ -126,15 +126,17 @@ def _after(result: Transformed, step: Step) -> Transformed:
 
 
 def _first_instances(kernels: Sequence[Kernel]) -> tuple[list[_Member], list[str]]:
-    """Also gives notes on what that leaves out."""
+    """The first evaluation of each kernel, and notes on what that leaves out."""
     members, notes = [], []
-    homes: dict[tuple[object, ...], _Home] = {}  # The functions of one class are taken from one evaluation of it.
+    homes: dict[
+        tuple[object, ...], _SharedModule
+    ] = {}  # The functions of one class are taken from one evaluation of it.
     for kernel in kernels:
         first = next((each for instance in kernel.instances for each in instance.evaluations), None)
         if first is None:
-            notes.append(f"cannot read `{kernel.name}`: {'; '.join(summary(kernel).reasons)}")
+            notes.append(f"cannot read `{kernel.name}`: {'; '.join(checked_kernel(kernel).reasons)}")
             continue
-        function, home = first.function, _Home(first.module)
+        function, home = first.function, _SharedModule(first.module)
         if module := first.module:
             home = homes.setdefault((kernel.owners, *(each.span[:3] for each in module.functions)), home)
             function = next(
@@ -150,12 +152,12 @@ def _first_instances(kernels: Sequence[Kernel]) -> tuple[list[_Member], list[str
     return members, notes
 
 
-def _none_fits(step: Step, misfits: list[Unfit]) -> MinitirError:
-    if len(misfits) == 1:
-        return misfits[0]
-    reasons = [str(misfit).removeprefix(f"`{step.name}` does not fit ") for misfit in misfits]
+def _none_fits(step: Step, unfit: list[Unfit]) -> MinitirError:
+    if len(unfit) == 1:
+        return unfit[0]
+    reasons = [f"`{error.kernel}`: {error.reason}" for error in unfit]
     listing = "; ".join(reasons[:3]) + ("; and so on" if len(reasons) > 3 else "")
-    return Unfit(f"`{step.name}` fits none of the {len(misfits)} kernels. {listing}")
+    return Unfit(f"`{step.name}` fits none of the {len(unfit)} kernels. {listing}")
 
 
 def _remaining_errors(function: Function) -> list[str]:
@@ -174,7 +176,7 @@ def _obstacles_to_loading(roots: Iterable[Function | Module], text: str) -> Iter
         yield f"the file does not give every value, so the script has the factory `{name}`; `--set` gives them"
 
 
-def _named_apart(roots: list[tuple[Kernel, Function | Module]]) -> list[Function | Module]:
+def _with_unique_names(roots: list[tuple[Kernel, Function | Module]]) -> list[Function | Module]:
     """Where several share a name, each is called after its factory too, or else after its line."""
     names = [root.name for _, root in roots]
     longer = ["_".join([*(owner for owner in k.owners if owner != root.name), root.name]) for k, root in roots]

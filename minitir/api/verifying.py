@@ -17,11 +17,11 @@ from minitir.runtime.sizes import MissingSize
 from minitir.runtime.validation.comparison import Comparison
 from minitir.runtime.validation.trials import Given, Trial, trial
 
-# For the sizes that nobody gives: ragged ones, and then whole tiles, which some kernels need.
+# For sizes that the user does not give: ragged ones first, then whole tiles, which some kernels need.
 _FIRST_SIZES = (13, 128)
 
 
-class Verdict(NamedTuple):
+class Verification(NamedTuple):
     comparisons: tuple[Comparison, ...]
     sizes: Mapping[str, object]
     fault_before: Diagnostic | None = None  # With one, nothing is compared.
@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
         return any(each.differs for each in self.comparisons)
 
 
-def verify(result: Transformed, given: Given) -> Verdict:
+def verify(result: Transformed, given: Given) -> Verification:
     """Compares every array that the two runs leave. Raises `CannotRun` if either kernel has a part that cannot run."""
     options, given = Options(), given._replace(copies=3)
     old = runner(result.original, options)
@@ -46,7 +46,7 @@ def verify(result: Transformed, given: Given) -> Verdict:
         if not (fault := _fault_of(before)) or before.given is given:
             break
     if fault:
-        return Verdict((), before.sizes, fault_before=fault)
+        return Verification((), before.sizes, fault_before=fault)
 
     new = runner(result.kernel, options)
     if result.prelude:
@@ -56,12 +56,12 @@ def verify(result: Transformed, given: Given) -> Verdict:
     after = trial(new, same_inputs if isinstance(new, KernelRunner) else before.given)
     after.keep_inputs()
     if fault := _fault_of(after):
-        return Verdict((), before.sizes, fault_after=fault)
-    return Verdict(tuple(after.compare_with(before)), before.sizes)
+        return Verification((), before.sizes, fault_after=fault)
+    return Verification(tuple(after.compare_with(before)), before.sizes)
 
 
 def _sized_trial(kernel: Runner, given: Given, first_size: int) -> Trial:
-    """Each size that is missing gets its own value, so that to mix two up shows."""
+    """Each size that is missing gets its own value, so that confusing two changes the result."""
     while True:
         try:
             return trial(kernel, given)

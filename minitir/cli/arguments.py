@@ -17,7 +17,7 @@ _COMMANDS = {
     "check": "Find the faults in kernel files, without running them.",
     "run": "Run a kernel under the sanitizer, and compare it with a reference.",
     "transform": "Apply passes to a kernel, and print the result as a script.",
-    "show": "Print a kernel as minitir understood it, under its fact sheet.",
+    "show": "Print a kernel as minitir understood it, with a summary of its launches, buffers and accesses.",
     "rule": "List the rules, or explain one.",
     "server": "Serve an editor by the Language Server Protocol, on standard input and output.",
 }
@@ -47,10 +47,10 @@ def add_reading_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--compiler",
         metavar="NAME==VERSION",
-        help="who reads text that several compilers could, such as tilelang==0.1.6 (default: the newest that fits)",
+        help="the compiler to check for, such as tilelang==0.1.6 (default: the newest that the file fits)",
     )
     parser.add_argument(
-        "--arch", metavar="sm_NN", help="the GPU whose limits hold, such as sm_80 (default: the most generous)"
+        "--arch", metavar="sm_NN", help="the GPU whose limits apply, such as sm_80 (default: the highest of each limit)"
     )
     parser.add_argument(
         "--config",

@@ -13,14 +13,14 @@ from minitir import api
 from minitir.cli import formats
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import STDIN, given_values, named_input
-from minitir.cli.terminal import Style, complain, status_line, tell
+from minitir.cli.terminal import Style, log, log_error, status_line
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.phrases import counted
 from minitir.diagnostics.reports import Report
 from minitir.project.settings import Settings
 
 if TYPE_CHECKING:
-    from minitir.api import Baseline, Effort, Input
+    from minitir.api import Baseline, Input, RunOptions
 
 _MAX_NOTICES = 5
 _QUIET_SECONDS = 0.5  # A shorter run shows no progress.
@@ -66,7 +66,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("speed").add_argument
     add("-n", "--no-cache", action="store_true", help="neither read nor write the cache of results")
-    add("-j", "--jobs", type=int, metavar="N", help="the most processes (default: one a core, if there is enough work)")
+    add(
+        "-j",
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="the most processes (default: one per core, if there is enough work)",
+    )
 
 
 def execute(options: Namespace) -> int:
@@ -77,25 +83,25 @@ def execute(options: Namespace) -> int:
     inputs = [named_input(path, options.stdin_filename) for path in paths]
     if options.fix or options.diff:
         return _fix(inputs, settings, baseline, options)
-    with _effort(options) as effort:
-        results = api.check_each(inputs, settings, effort)
+    with _run_options(options) as run_options:
+        results = api.check_each(inputs, settings, run_options)
     if baseline is None:
         return _report(api.combined(results, settings.values), options, sys.stdout)
     if options.update_baseline:
         report = api.combined(results, settings.values)
-        _tell_troubles(report)
+        _print_failures_and_notices(report)
         if not any(failure.kind == "unknown-name" for failure in report.failures):
             baseline.update(results)
-            tell("note", f"{baseline.path} now holds {counted(len(baseline), 'finding')}")
+            log("note", f"{baseline.path} now holds {counted(len(baseline), 'finding')}")
         return 2 if report.failures else 0
     new = list(map(baseline.without_known, results))
     if known := sum(len(result.report.diagnostics) for result in results) - sum(len(r.report.diagnostics) for r in new):
-        tell("note", f"{baseline.path} hides {counted(known, 'known finding')}")
+        log("note", f"{baseline.path} hides {counted(known, 'known finding')}")
     if gone := baseline.count_gone(results):
-        tell("note", f"{baseline.path} holds {counted(gone, 'finding')} no longer found; run `--update-baseline`")
+        log("note", f"{baseline.path} holds {counted(gone, 'finding')} no longer found; run `--update-baseline`")
     if inexact := baseline.count_inexact():
         entries = counted(inexact, "entry", "entries")
-        tell("note", f"{baseline.path} has {entries} of version 1, known by statement alone; run `--update-baseline`")
+        log("note", f"{baseline.path} has {entries} of version 1, matched by statement alone; run `--update-baseline`")
     return _report(api.combined(new, settings.values), options, sys.stdout)
 
 
@@ -128,8 +134,8 @@ def _settings(options: Namespace) -> Settings:
 
 
 @contextmanager
-def _effort(options: Namespace) -> Iterator[Effort]:
-    """It counts the files on a terminal."""
+def _run_options(options: Namespace) -> Iterator[RunOptions]:
+    """On a terminal, they show a count of the files done."""
     due = time.monotonic() + _QUIET_SECONDS
     with status_line() as show:
 
@@ -139,41 +145,41 @@ def _effort(options: Namespace) -> Iterator[Effort]:
                 due = now + _QUIET_SECONDS / 5
                 show(f"Checking: {done} of {total} files")
 
-        yield api.Effort(options.jobs, not options.no_cache, count)
+        yield api.RunOptions(options.jobs, not options.no_cache, count)
 
 
 def _fix(inputs: list[Input], settings: Settings, baseline: Baseline | None, options: Namespace) -> int:
     from minitir.api.fixing import fix_inputs
     from minitir.cli import fixing
 
-    with _effort(options) as effort:
+    with _run_options(options) as run_options:
         outcome = fix_inputs(
             inputs,
             settings,
             unsafe=options.unsafe_fixes,
             write=not options.diff,
-            effort=effort,
-            screen=(lambda result: result) if baseline is None else baseline.without_known,
+            options=run_options,
+            keep=(lambda result: result) if baseline is None else baseline.without_known,
         )
     if options.diff:
         fixing.print_diffs(outcome)
-        fixing.tell(outcome, sys.stderr, is_done=False)
-        _tell_troubles(outcome.remaining)
+        fixing.print_summary(outcome, sys.stderr, is_done=False)
+        _print_failures_and_notices(outcome.remaining)
         if offer := formats.fix_offer(outcome.remaining):
             print(offer, file=sys.stderr)
         return 2 if outcome.remaining.failures else int(bool(outcome.files) and not options.exit_zero)
     fixing.echo_standard_input(inputs, outcome)
     stream = sys.stderr if any(isinstance(item, api.Pasted) for item in inputs) else sys.stdout
-    fixing.tell(outcome, stream if options.output_format in formats.FOR_PEOPLE else sys.stderr, is_done=True)
+    fixing.print_summary(outcome, stream if options.output_format in formats.FOR_PEOPLE else sys.stderr, is_done=True)
     return _report(outcome.remaining, options, stream)
 
 
 def _report(report: Report, options: Namespace, stream: TextIO) -> int:
-    _tell_troubles(report)
+    _print_failures_and_notices(report)
     partial = [kernel for kernel in report.kernels if options.error_on_partial and kernel.analysis != "full"]
     for kernel in partial:
         extent = "was understood only in part" if kernel.analysis == "partial" else "could not be read"
-        tell("error", f"{kernel.path}:{kernel.line}: `{kernel.name}` {extent}: {'; '.join(kernel.reasons)}")
+        log("error", f"{kernel.path}:{kernel.line}: `{kernel.name}` {extent}: {'; '.join(kernel.reasons)}")
     if report.kernels or report.diagnostics or not report.failures or options.output_format not in formats.FOR_PEOPLE:
         render = (formats.STATISTICS if options.statistics else formats.FORMATS)[options.output_format]
         print(render(report, Style.of(stream)), file=stream)
@@ -183,10 +189,10 @@ def _report(report: Report, options: Namespace, stream: TextIO) -> int:
     return 1 if is_faulty and not options.exit_zero else 0
 
 
-def _tell_troubles(report: Report) -> None:
+def _print_failures_and_notices(report: Report) -> None:
     for failure in report.failures:
-        complain(str(failure))
+        log_error(str(failure))
     for notice in report.notices[:_MAX_NOTICES]:
-        tell("note", str(notice))
+        log("note", str(notice))
     if others := report.notices[_MAX_NOTICES:]:
-        tell("note", f"there {'is' if len(others) == 1 else 'are'} {len(others)} more, which the JSON output lists")
+        log("note", f"there {'is' if len(others) == 1 else 'are'} {len(others)} more, which the JSON output lists")

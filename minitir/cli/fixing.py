@@ -36,16 +36,16 @@ def _write(data: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def tell(outcome: FixReport, stream: TextIO, *, is_done: bool) -> None:
+def print_summary(outcome: FixReport, stream: TextIO, *, is_done: bool) -> None:
     """What was fixed, on which assumptions, and what was not."""
     for line in _lines(outcome, Style.of(stream), is_done):
         print(line, file=stream)
 
 
 def _lines(outcome: FixReport, style: Style, is_done: bool) -> Iterator[str]:
-    def line(found: Diagnostic, verdict: str, text: str) -> str:
+    def line(found: Diagnostic, status: str, text: str) -> str:
         place = f"{style('strong', escaped(found.path))}:{found.line}:{found.column}"
-        return f"{place}: {style('help', f'{verdict}[{found.rule}]')}: {escaped(text)}"
+        return f"{place}: {style('help', f'{status}[{found.rule}]')}: {escaped(text)}"
 
     fixed = [found for file in outcome.files for found in file.fixed]
     for found in fixed:

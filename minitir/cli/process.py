@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from minitir.cli.arguments import parse
-from minitir.cli.terminal import choose_colour, complain, tell
+from minitir.cli.terminal import choose_colour, log, log_error
 from minitir.diagnostics.errors import MinitirError, MinitirWarning, cause_of, describe_crash
 
 _PIPE_CLOSED = 141  # As a shell reports the signal.
@@ -39,13 +39,13 @@ def run(argv: Sequence[str]) -> int:
     except BrokenPipeError:
         return _PIPE_CLOSED
     except OSError as error:
-        complaint = f"input or output failed: {cause_of(error)}"
+        message = f"input or output failed: {cause_of(error)}"
     except MinitirError as error:
-        complaint = str(error)
+        message = str(error)
     except Exception as error:
-        complaint = f"internal error: {describe_crash(error)}"
+        message = f"internal error: {describe_crash(error)}"
     with suppress(OSError):
-        complain(complaint)
+        log_error(message)
     return 2
 
 
@@ -61,15 +61,15 @@ def _execute(argv: Sequence[str]) -> int:
 
 @contextmanager
 def _warnings_as_notes() -> Iterator[None]:
-    told: set[str] = set()
+    seen: set[str] = set()
     show_other = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
         if category is not MinitirWarning:
             show_other(message, category, *rest)
-        elif str(message) not in told:
-            told.add(str(message))
-            tell("note", str(message))
+        elif str(message) not in seen:
+            seen.add(str(message))
+            log("note", str(message))
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", MinitirWarning)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from minitir import api
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import advice, input_paths, named_input, reading_settings
-from minitir.cli.terminal import Style, escaped, status_line, tell
+from minitir.cli.terminal import Style, escaped, log, status_line
 from minitir.diagnostics.errors import MinitirError
 from minitir.targets.architectures import ANY_NVIDIA, DEFAULT_ARCHITECTURE, Architecture
 
@@ -42,11 +42,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the relative tolerance (default: by the dtypes and the lengths of the sums)",
     )
     add("--atol", type=float, metavar="X", help="the absolute tolerance (default: likewise, for each element)")
-    add("--seed", type=int, default=0, metavar="N", help="of the random inputs (default: 0)")
+    add("--seed", type=int, default=0, metavar="N", help="the seed of the random inputs (default: 0)")
     add("--target", metavar="TARGET", help="where to run: cpu (the default), cuda, or cuda-sim, Numba's simulator")
     add("--no-sanitize", action="store_true", help="run faster, and let faults go unnoticed or crash")
     add("--link", action="append", default=[], metavar="LIBRARY", help="a shared library for T.call_extern")
-    add("--jobs", type=int, metavar="N", help="the most CPU threads (default: one a core)")
+    add("--jobs", type=int, metavar="N", help="the most CPU threads (default: one per core)")
     add("--emit", choices=("python", "ptx"), help="print the generated code instead of running it; needs no GPU")
 
 
@@ -69,7 +69,7 @@ def _execute(options: Namespace) -> int:
     arrays = {name: run_file.files.load(path, name) for name, path in paths.items()}
     chosen = run_file.choose(named_input(options.file), options.kernel, settings, arrays, advice)
     for guess in chosen.guesses:
-        tell("note", f"the file does not say, so this assumes that {guess}")
+        log("note", f"the file does not say, so this assumes that {guess}")
     with run_file.asking_for_values(chosen, advice), _progress(chosen.function.name) as progress:
         target, arch = _target(options, settings.architecture)
         how = running.make_options(target, not options.no_sanitize, options.link, options.jobs, progress, arch)
@@ -85,7 +85,7 @@ def _execute(options: Namespace) -> int:
         status, report = _run(run_file.trial(runner, given), chosen, options)
     print(report)
     if target != "cpu" and not options.no_sanitize and status == 0:
-        tell("note", f"`{target}` does not look for races or unset memory; `--target cpu` does")
+        log("note", f"`{target}` does not look for races or uninitialized reads; `--target cpu` does")
     return status
 
 
@@ -149,7 +149,7 @@ def _check_combination(options: Namespace, inputs: Sequence[str]) -> None:
 
 @contextmanager
 def _progress(name: str) -> Iterator[Callable[[float], None] | None]:
-    """Is told the share that is done. Its line is gone once that reaches 1."""
+    """A callback that shows the fraction done, and clears its line at 1."""
     title = f"Running `{escaped(name)[:50]}`"
     with status_line() as show:
         yield show and (lambda share: show(f"{title}: {int(share * 100)}% (Ctrl-C stops it)" if share < 1 else ""))

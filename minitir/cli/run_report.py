@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from minitir.api.run_file import Array, Chosen, Comparison, Trial, is_float
 from minitir.cli.excerpts import render
-from minitir.cli.terminal import Style, escaped
+from minitir.cli.terminal import Style, escaped, table
 from minitir.diagnostics.phrases import counted, listed
 from minitir.diagnostics.reports import Diagnostic
 
@@ -29,8 +29,8 @@ def _flag(name: str, trial: Trial) -> str:
 
 def describe_run(trial: Trial, chosen: Chosen, comparisons: Sequence[Comparison], sanitized: bool, style: Style) -> str:
     warnings = trial.runner.warnings
-    verdict = "no faults found" if sanitized else "the sanitizer was off"
-    lines = [escaped(f"Ran {_instance(trial, chosen)}: {counted(len(warnings), 'warning') if warnings else verdict}.")]
+    status = "no faults found" if sanitized else "the sanitizer was off"
+    lines = [escaped(f"Ran {_instance(trial, chosen)}: {counted(len(warnings), 'warning') if warnings else status}.")]
     lines += map(escaped, _table(trial))
     for comparison in comparisons:
         first, *others = map(escaped, str(comparison).split("\n"))
@@ -52,11 +52,9 @@ def _table(trial: Trial) -> Iterator[str]:
     rows = []
     for name, array in trial.arrays.items():
         start = "given" if name in trial.given.arrays else f"seed {trial.given.seed}" if name in trial.seeded else ""
-        story = ", then ".join(filter(None, (start, f"written: {_digest(array)}" if name in trial.written else "")))
-        rows.append((name, f"{array.dtype}[{', '.join(map(str, array.shape))}]", story))
-    names, types = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
-    for name, kind, story in rows:
-        yield f"  {name:{names}}  {kind:{types}}  {story}".rstrip()
+        history = ", then ".join(filter(None, (start, f"written: {_digest(array)}" if name in trial.written else "")))
+        rows.append((name, f"{array.dtype}[{', '.join(map(str, array.shape))}]", history))
+    yield from table(rows)
     if scalars := [name for name in trial.seeded if name not in trial.arrays]:
         yield f"  {listed(scalars)} came from the seed; `{_flag(scalars[0], trial)}` gives a value."
 

@@ -8,10 +8,9 @@ from itertools import groupby
 from typing import Any
 
 from minitir import api
-from minitir.cli import sheet
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import named_input, reading_settings
-from minitir.cli.terminal import complain, escaped
+from minitir.cli.terminal import escaped, log_error
 from minitir.diagnostics.reports import CheckedKernel
 from minitir.targets.architectures import Architecture
 
@@ -30,15 +29,15 @@ def execute(options: Namespace) -> int:
     kernels = api.find_kernels(program, options.kernel, options.file)
 
     def notes(kernel: api.Kernel) -> Iterator[str]:
-        summary, misfits = api.coverage(kernel, program, settings)
-        reasons = {arguments: [each.message for each in found.values()] for arguments, found in misfits.items()}
-        return _notes(kernel, summary, reasons, settings.architecture)
+        checked, skipped = api.coverage(kernel, program, settings)
+        reasons = {arguments: [each.message for each in found.values()] for arguments, found in skipped.items()}
+        return _notes(kernel, checked, reasons, settings.architecture)
 
     with api.deep_recursion():
         print(_describe(kernels, notes))
     crashed = [kernel for kernel in kernels if kernel.crash]
     for kernel in crashed:
-        complain(f"{options.file}: internal error in `{kernel.name}`: {kernel.crash}")
+        log_error(f"{options.file}: internal error in `{kernel.name}`: {kernel.crash}")
     return 2 if crashed else 0
 
 
@@ -57,13 +56,15 @@ def _describe(kernels: list[api.Kernel], notes: Callable[[api.Kernel], Iterator[
 
 
 def _notes(
-    kernel: api.Kernel, summary: CheckedKernel, misfits: Mapping[Any, list[str]], gpu: Architecture
+    kernel: api.Kernel, checked: CheckedKernel, skipped: Mapping[Any, list[str]], gpu: Architecture
 ) -> Iterator[str]:
+    from minitir.cli import summary
+
     instances = [instance for instance in kernel.instances if instance.evaluations]
     reading = f", read as {instances[0].evaluations[0].function.compiler} does" if instances else ""
     name = ".".join((*kernel.owners, kernel.name))
-    yield f"# {name} ({summary.path}:{summary.line}){reading}: {_EXTENT[summary.analysis]}"
-    yield from (f"#   {reason}" for reason in summary.reasons)
+    yield f"# {name} ({checked.path}:{checked.line}){reading}: {_EXTENT[checked.analysis]}"
+    yield from (f"#   {reason}" for reason in checked.reasons)
     is_one_of_many = sum(len(instance.evaluations) for instance in instances) > 1
     for position, instance in enumerate(instances):
         paths = list(dict.fromkeys(evaluation.choices for evaluation in instance.evaluations if evaluation.choices))
@@ -72,10 +73,10 @@ def _notes(
         shown = " (shown below)" if is_one_of_many and position == 0 else ""
         if arguments or paths:
             yield f"# checked{' with ' if arguments else ''}{', '.join(arguments)}{'' if paths else shown}"
-        yield from (f"#   the tuner will skip it: {reason}" for reason in misfits.get(instance.arguments, ()))
+        yield from (f"#   the tuner will skip it: {reason}" for reason in skipped.get(instance.arguments, ()))
         for number, path in enumerate(paths):
             yield f"#   when {' and '.join(map(str, path))}{'' if number else shown}"
         if not instance.exhaustive:
             yield "#   but not on the other paths"
-    if instances and (facts := [f"# {line}" for line in sheet.lines(instances[0].evaluations[0].function, gpu)]):
+    if instances and (facts := [f"# {line}" for line in summary.lines(instances[0].evaluations[0].function, gpu)]):
         yield from ("#", *facts, "#")

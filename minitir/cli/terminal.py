@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TextIO
 
@@ -47,11 +47,17 @@ def width(text: str) -> int:
     return sum(0 if category(c) in ("Mn", "Me") else 2 if east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def complain(message: str) -> None:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Indented lines, with the columns aligned."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return (f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
+
+
+def log_error(message: str) -> None:
     print(f"{Style.of(sys.stderr)('error', 'minitir:')} {escaped(message)}", file=sys.stderr)
 
 
-def tell(role: str, text: str) -> None:
+def log(role: str, text: str) -> None:
     print(f"{Style.of(sys.stderr)(role, f'{role}:')} {escaped(text)}", file=sys.stderr)
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from minitir import api
 from minitir.cli.arguments import add_reading_options
 from minitir.cli.operands import advice, input_paths, named_input, reading_settings
-from minitir.cli.terminal import tell
+from minitir.cli.terminal import log
 from minitir.diagnostics.errors import MinitirError
 
 if TYPE_CHECKING:
     from minitir.api.run_file import Array
     from minitir.api.transforming import Script, Transformed
-    from minitir.api.verifying import Verdict
+    from minitir.api.verifying import Verification
 
 _EPILOG = """passes:
   hoist-allocs[:BUFFER=BOUND,..]  move allocations whose size depends on a loop out of the loops
@@ -23,7 +23,7 @@ _EPILOG = """passes:
   wrap-stores[:fragments]         TileLang: put each lone store in T.Parallel(1)
   lift-params                     Relax: move what depends only on the weights into NAME_transform_params
   reorder:BLOCK,LOOP,..           put the loops around a block in this order
-  normalize-gemv                  order a matrix-vector block's loops as dynamic, batch, spatial, reduction
+  normalize-gemv                  order a GEMV block's loops as dynamic, batch, spatial, reduction
 
 exit status:
   0  the script was printed
@@ -45,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--input", action="append", default=[], metavar="NAME=FILE.npy", help="an array for --verify (default: random)"
     )
-    parser.add_argument("--seed", type=int, metavar="N", help="of the random inputs (default: 0)")
+    parser.add_argument("--seed", type=int, metavar="N", help="the seed of the random inputs (default: 0)")
 
 
 def execute(options: Namespace) -> int:
@@ -58,7 +58,7 @@ def execute(options: Namespace) -> int:
     program = api.read(named_input(options.file), settings._replace(keeps_variables=True))
     script = transform_kernels(api.find_kernels(program, options.kernel, options.file), options.passes)
     for note in script.notes:
-        tell("note", note)
+        log("note", note)
     if options.verify and not _verified(script, settings.values, options):
         return 1
     print(script.text, end="")
@@ -75,46 +75,46 @@ def _verified(script: Script, values: Mapping[str, object], options: Namespace) 
         try:
             results = read_back(script)
         except FaultyScript as flaw:
-            tell("error", f"the script cannot be verified, since it has an error: {flaw}")
+            log("error", f"the script cannot be verified, since it has an error: {flaw}")
             return False
         arrays = {name: run_file.files.load(path, name) for name, path in input_paths(options.input).items()}
         is_same = True
-        for result, own in zip(results, _shared_out(arrays, results), strict=True):
+        for result, own in zip(results, _arrays_by_kernel(arrays, results), strict=True):
             name = result.kernel.name
             if result.kernel == result.original and result.prelude is None:
-                tell("note", f"`{name}` is unchanged, so it is not run")
+                log("note", f"`{name}` is unchanged, so it is not run")
                 continue
             with run_file.asking_for_values(run_file.Chosen(result.original, values=values), advice):
-                verdict = verifying.verify(result, run_file.Given(own, values, options.seed or 0, from_files=True))
-            for line in _describe(name, verdict):
-                tell("note" if verdict.is_same else "error", line)
-            is_same &= verdict.is_same
+                checked = verifying.verify(result, run_file.Given(own, values, options.seed or 0, from_files=True))
+            for line in _describe(name, checked):
+                log("note" if checked.is_same else "error", line)
+            is_same &= checked.is_same
     return is_same
 
 
-def _shared_out(arrays: Mapping[str, Array], results: Sequence[Transformed]) -> list[dict[str, Array]]:
+def _arrays_by_kernel(arrays: Mapping[str, Array], results: Sequence[Transformed]) -> list[dict[str, Array]]:
     """The arrays for each kernel. One that none of them names goes to all, and is then reported."""
     names = [{param.name for param in getattr(result.original, "params", ())} for result in results]
     return [{key: x for key, x in arrays.items() if key in own or key not in set().union(*names)} for own in names]
 
 
-def _describe(name: str, verdict: Verdict) -> Iterator[str]:
-    sizes = ", ".join(f"{size}={value}" for size, value in verdict.sizes.items())
+def _describe(name: str, checked: Verification) -> Iterator[str]:
+    sizes = ", ".join(f"{size}={value}" for size, value in checked.sizes.items())
     setting = f" with {sizes}" if sizes else ""
-    if verdict.fault_before:
-        yield f"`{name}` cannot be verified, since it faults{setting} before any pass: {verdict.fault_before}"
+    if checked.fault_before:
+        yield f"`{name}` cannot be verified, since it faults{setting} before any pass: {checked.fault_before}"
         yield "if random inputs do not suit it, give it others with `--input` and `--set`"
-    elif verdict.fault_after:
-        yield f"`{name}` faults{setting} only after the passes: {verdict.fault_after}"
-    elif not verdict.comparisons:
+    elif checked.fault_after:
+        yield f"`{name}` faults{setting} only after the passes: {checked.fault_after}"
+    elif not checked.comparisons:
         yield f"`{name}` cannot be verified, since it writes no array"
-    elif not verdict.is_same:
-        how = "computes something else" if verdict.differs else "cannot be verified"
+    elif not checked.is_same:
+        how = "computes something else" if checked.differs else "cannot be verified"
         yield f"`{name}` {how}{setting} after the passes; the reference is the kernel as it was"
-        yield from (line for each in verdict.comparisons if not each.matches for line in str(each).split("\n"))
+        yield from (line for each in checked.comparisons if not each.matches for line in str(each).split("\n"))
     else:
-        error = max((each.largest_error for each in verdict.comparisons), default=0)
-        arrays = ", ".join(f"`{each.name}`" for each in verdict.comparisons)
-        nans = sum(each.not_numbers for each in verdict.comparisons)
+        error = max((each.largest_error for each in checked.comparisons), default=0)
+        arrays = ", ".join(f"`{each.name}`" for each in checked.comparisons)
+        nans = sum(each.not_numbers for each in checked.comparisons)
         how = f"to within {error:.2g}" if error else "exactly"
         yield f"verified: `{name}` computes the same{setting}, {how} ({arrays}{f'; {nans:,} NaN' if nans else ''})"

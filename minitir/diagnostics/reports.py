@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from minitir.diagnostics.findings import Severity
 from minitir.diagnostics.source import Span
@@ -101,8 +101,8 @@ class Diagnostic(_Located):
         self.fix = fix
         self.subject = subject  # With a baseline, each fault at one span is a diagnostic, and this tells them apart.
 
-    def with_fix(self, fix: Fix | None) -> Diagnostic:
-        return Diagnostic(self.span, self.rule, self.severity, self.message, self.help, self.related, fix, self.subject)
+    def replace(self, **changes: Any) -> Diagnostic:
+        return Diagnostic(**{name: getattr(self, name) for name in self.__slots__} | changes)
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}:{self.column}: {self.severity}[{self.rule}]: {self.message}"

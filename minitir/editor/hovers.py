@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from minitir import intrinsics, ir
-from minitir.api.checker import summary
+from minitir.api.checker import checked_kernel
 from minitir.diagnostics.source import Span
 from minitir.editor.definitions import Binding, binding_of
 from minitir.editor.inspecting import Inspection, View, shape_text
@@ -62,7 +62,7 @@ def hover(inspection: Inspection, offset: int) -> Hover | None:
 
 
 def _kernel(kernel: Kernel) -> Description:
-    checked = summary(kernel)
+    checked = checked_kernel(kernel)
     notes = [("read as", str(each.evaluations[0].function.compiler)) for each in kernel.instances[:1]]
     for instance in kernel.instances:
         arguments = [

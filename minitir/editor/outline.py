@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from minitir.api.checker import summary
+from minitir.api.checker import checked_kernel
 from minitir.diagnostics.source import Span
 from minitir.editor.inspecting import Inspection, start_of
 from minitir.parser.kernel_discovery import Definition
@@ -31,7 +31,9 @@ def outline(inspection: Inspection) -> list[Heading]:
                 siblings.append(owners[owner])
             siblings = owners[owner].children
         understood = {"full": "", "partial": ", partly understood", "none": ", not understood"}
-        siblings.append(_heading(inspection, "kernel", node, kernel.dialect + understood[summary(kernel).analysis]))
+        siblings.append(
+            _heading(inspection, "kernel", node, kernel.dialect + understood[checked_kernel(kernel).analysis])
+        )
     return top
 
 

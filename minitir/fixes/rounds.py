@@ -149,7 +149,7 @@ def _step(state: _State, batch: Sequence[Diagnostic], check: Check) -> _State | 
         return "less of the result would be understood"
     # A finding can also end with the fix of another.
     gone = (found for same in earlier.values() for found in same)
-    fixed = (state.origins.get(found, found).with_fix(found.fix if found in batch else None) for found in gone)
+    fixed = (state.origins.get(found, found).replace(fix=found.fix if found in batch else None) for found in gone)
     return _State(text, after, origins, (*state.fixed, *fixed))
 
 

@@ -23,16 +23,7 @@ def packed(result: FileResult) -> dict[str, Any]:
             [[span(edit.span), edit.content] for edit in found.fix.edits],
             found.fix.assumption,
         ]
-        return [
-            span(found.span),
-            found.rule,
-            found.severity.value,
-            found.message,
-            found.help,
-            related,
-            fix,
-            found.subject,
-        ]
+        return [span(found.span), found.rule, found.severity, found.message, found.help, related, fix, found.subject]
 
     return {
         "path": result.path,

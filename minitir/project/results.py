@@ -55,4 +55,4 @@ def _merged(same: list[Diagnostic]) -> Diagnostic:
     known = {place_of(place.span) for place in first.related}
     related = (*first.related, *(call for place, call in calls.items() if place not in known))
     fix = next((found.fix for found in same if found.fix), None)
-    return Diagnostic(first.span, first.rule, first.severity, first.message, first.help, related, fix)
+    return first.replace(related=related, fix=fix, subject="")

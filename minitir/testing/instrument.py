@@ -16,7 +16,7 @@ from minitir.diagnostics.reports import Diagnostic
 _UNNAMED_GROUP = "sequential"
 # TVM prints some calls in a form that its own parser rejects, which is no fault of a pass.
 _OF_SPELLING = frozenset({"bad-arguments"})
-# These foresee what lowering will do, which is over once a function has a calling convention.
+# These predict a failure of lowering, which is over once a function has a calling convention.
 _OF_LOWERING = frozenset({"dynamic-alloc"})
 
 
@@ -51,7 +51,7 @@ def checking_instrument(
     it calls that instead, and the passes go on. A pass that only runs others is not blamed for what they did.
     `select`, `ignore` and `compiler` are those of `minitir.check`.
     """
-    settings = make_settings(None, select, ignore, compiler)  # A misspelt rule is told now, and not inside a pass.
+    settings = make_settings(None, select, ignore, compiler)  # A misspelt rule is reported now, and not inside a pass.
     try:
         pass_instrument = import_module("tvm.ir.instrument").pass_instrument
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""What a pass gives back, and the ways in which it can decline."""
+"""What a pass returns, and the ways in which it can decline."""
 
 from __future__ import annotations
 
@@ -15,7 +15,15 @@ class Outcome(NamedTuple):
     prelude: Function | None = None  # A new function, whose results `function` takes in the place of its weights.
 
 
-class Unfit(MinitirError):
+class Declined(MinitirError):
+    """A pass gives the reason. Its caller adds the kernel's name, and a prefix for the message."""
+
+    def __init__(self, reason: str, kernel: str = "", prefix: str = "") -> None:
+        super().__init__(prefix + reason)
+        self.reason, self.kernel = reason, kernel
+
+
+class Unfit(Declined):
     """The pass is not meant for this kernel."""
 
 
@@ -23,8 +31,8 @@ class NotUnderstood(Unfit):
     """The kernel has text that no script can stand for."""
 
 
-class Refusal(MinitirError):
-    """The pass is meant for this kernel, but to do as asked could change what it computes."""
+class Refusal(Declined):
+    """The pass is meant for this kernel, but applying it could change what it computes."""
 
 
 class IntroducesError(Refusal):

@@ -42,7 +42,7 @@ def check(*kernels, rules=(RULE,)):
     return checker.report()
 
 
-def told(*instances):
+def reported(*instances):
     return [f"{found.severity}: {found.message}" for found in check(kernel(*instances)).diagnostics]
 
 
@@ -69,29 +69,29 @@ def told(*instances):
     ],
 )
 def test_a_finding_is_an_error_only_on_every_path(evaluations, expected):
-    assert told(instance(*evaluations)) == [expected]
+    assert reported(instance(*evaluations)) == [expected]
 
 
 def test_paths_that_were_not_taken_keep_a_finding_from_being_proven():
     paths = evaluation(BAD, a=True, b=True), evaluation(BAD, a=False, b=True)
-    assert told(instance(*paths, exhaustive=False)) == ["warning: bad (when `b` is true)"]
+    assert reported(instance(*paths, exhaustive=False)) == ["warning: bad (when `b` is true)"]
 
 
 def test_a_finding_in_every_instance_names_no_arguments():
-    assert told(instance(evaluation(BAD), N=1), instance(evaluation(BAD))) == ["error: bad"]
+    assert reported(instance(evaluation(BAD), N=1), instance(evaluation(BAD))) == ["error: bad"]
 
 
 def test_only_the_arguments_that_make_the_difference_are_named():
     instances = instance(evaluation(), M=8, N=64), instance(evaluation(BAD), M=8, N=100), instance(evaluation())
-    assert told(*instances) == ["error: bad (with N=100)"]
+    assert reported(*instances) == ["error: bad (with N=100)"]
 
 
 def test_a_real_instance_makes_a_conditional_finding_an_error():
     symbolic = instance(evaluation(BAD, causal=True), evaluation(causal=False))
-    assert told(symbolic, instance(evaluation(BAD), M=8, causal=True)) == ["error: bad (with causal=True)"]
+    assert reported(symbolic, instance(evaluation(BAD), M=8, causal=True)) == ["error: bad (with causal=True)"]
 
 
-def test_a_fault_in_a_macro_is_told_once_and_names_each_call():
+def test_a_fault_in_a_macro_is_reported_once_and_names_each_call():
     cause = Label(span("def"), "because")
     first, second = (BAD._replace(span=span("A[9]", span(call)), labels=(cause,)) for call in ("fill(A)", "fill(B)"))
     (found,) = check(kernel(instance(evaluation(first))), kernel(instance(evaluation(second)))).diagnostics

@@ -86,7 +86,11 @@ INLINED = {
 
 KEPT = {
     "a store between": (tir, "x = B[0, 0]\nB[0, 0] = 0\nC[0, 0] = x", "`B` may change"),
-    "a store in the previous iteration": (tir, "x = B[0, 0]\nfor i in range(8):\n    B[0, 0] = x + i", "`B` may change"),
+    "a store in the previous iteration": (
+        tir,
+        "x = B[0, 0]\nfor i in range(8):\n    B[0, 0] = x + i",
+        "`B` may change",
+    ),
     "a loop's own bound": (tir, "x = B[0, 0]\nfor i in range(x):\n    B[0, 0] = 0", "`B` may change"),
     "a store through a view": (
         tir,

@@ -38,12 +38,12 @@ def run(tmp_path, capsys):
     return command
 
 
-def sheet(output):
+def summary(output):
     return [line.removeprefix("# ") for line in output.split("\n#\n")[1].splitlines()]
 
 
 def test_the_sheet_of_a_tile_kernel(run):
-    assert sheet(run("show", STAGED, "--arch", "sm_86")[1]) == [
+    assert summary(run("show", STAGED, "--arch", "sm_86")[1]) == [
         "launch at line 5: grid (4, 2), threads (64)",
         "  peak shared memory: about 122880 bytes (120 KiB); sm_86 has only 99 KiB",
         "buffers:",
@@ -57,7 +57,7 @@ def test_the_sheet_of_a_tile_kernel(run):
 
 @pytest.mark.parametrize(("shape", "index", "kind"), [("(8, n)", "vi, vk", "inner"), ("(n, 8)", "vk, vi", "outer")])
 def test_a_reduction_is_inner_if_it_runs_along_rows(run, shape, index, kind):
-    assert sheet(run("show", SUMS.format(shape=shape, index=index))[1])[3:] == [
+    assert summary(run("show", SUMS.format(shape=shape, index=index))[1])[3:] == [
         f'block "sum" at line 8: {kind} reduction',
         "  vi  spatial             8",
         "  vk  reduction, dynamic  n",

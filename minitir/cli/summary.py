@@ -1,36 +1,39 @@
-"""A fact sheet as lines of text."""
+"""A kernel's summary as lines of text, for `show`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from minitir import api
+from minitir.analysis.facts import Facts
+from minitir.analysis.summary import fact_sheet
+from minitir.cli.terminal import table
+from minitir.ir import Function, PrimFunc
 from minitir.targets.architectures import KIB, Architecture, exact_size_text
 
 
-def lines(function: api.Function, gpu: Architecture) -> Iterator[str]:
-    sheet = api.fact_sheet(function, gpu)
-    if sheet is None:
+def lines(function: Function, gpu: Architecture) -> Iterator[str]:
+    if not isinstance(function, PrimFunc):
         return
-    for span, grid, threads, (likely, least) in sheet.launches:
+    summary = fact_sheet(Facts(function, None, gpu))
+    for span, grid, threads, (likely, least) in summary.launches:
         yield f"launch at line {span.line}: grid {_tuple(grid)}, threads {_tuple(threads)}"
         if likely != 0:
-            yield f"  peak shared memory: {_peak(likely, least)}{_limit(likely or least, sheet.shared_limit, gpu)}"
-    if sheet.buffers:
+            yield f"  peak shared memory: {_peak(likely, least)}{_limit(likely or least, summary.shared_limit, gpu)}"
+    if summary.buffers:
         yield "buffers:"
-        yield from _table(
+        yield from table(
             [
                 (name, scope, dtype, "(...)" if shape is None else _tuple(shape), _size(size, allocated, copies, view))
-                for name, scope, dtype, shape, size, allocated, copies, view in sheet.buffers
+                for name, scope, dtype, shape, size, allocated, copies, view in summary.buffers
             ]
         )
-    for block in sheet.blocks:
+    for block in summary.blocks:
         reduction = f": {block.reduction} reduction" if block.reduction else ""
         yield f'block "{block.name}" at line {block.span.line}{reduction}'
-        yield from _table([(x.name, x.kind + ", dynamic" * x.is_dynamic, x.extent) for x in block.axes])
-    if sheet.verdicts:
-        yield f"accesses: {', '.join(f'{number} {verdict}' for verdict, number in sheet.verdicts.items())}"
-        yield from dict.fromkeys(f"  line {x.span.line}: {x.access}, {x.verdict}" for x in sheet.doubts)
+        yield from table([(x.name, x.kind + ", dynamic" * x.is_dynamic, x.extent) for x in block.axes])
+    if summary.verdicts:
+        yield f"accesses: {', '.join(f'{number} {verdict}' for verdict, number in summary.verdicts.items())}"
+        yield from dict.fromkeys(f"  line {x.span.line}: {x.access}, {x.verdict}" for x in summary.doubts)
 
 
 def _tuple(items: Sequence[str]) -> str:
@@ -55,8 +58,3 @@ def _size(declared: int | None, allocated: int | None, copies: int | None, is_vi
         "a view" * is_view,
     ]
     return ", ".join(filter(None, notes))
-
-
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return (f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
