@@ -67,7 +67,7 @@ def check_file(
             is_saved = isinstance(item, str) and item.endswith(".py") and isinstance(disk.read(item), bytes)
             refusal = colour_fault(source) if source.had_colours and is_saved else None
             return _judged(source, program, refusal, notices, settings, reader), program
-    except _Unreadable as error:
+    except UnreadableSource as error:
         failure = Failure("unreadable", path, error.cause)
     except Exception as error:
         failure = Failure("internal", path, f"internal error: {describe_crash(error)}")
@@ -129,10 +129,18 @@ def find_kernels(program: Program, name: str | None, path: str) -> list[Kernel]:
     return found
 
 
+<<<<<<< ours
 class _Unreadable(MinitirError):
     def __init__(self, path: str, cause: str) -> None:
         super().__init__(f"{path}: {cause}")
         self.cause = cause
+=======
+def fact_sheet(function: Function, gpu: Architecture = ANY_NVIDIA) -> FactSheet | None:
+    """The launches, buffers, blocks and accesses of a loop-level kernel; None for a Relax function."""
+    from minitir.analysis import summary
+
+    return summary.fact_sheet(Facts(function, None, gpu)) if isinstance(function, PrimFunc) else None
+>>>>>>> theirs
 
 
 def _read(item: Input, settings: Settings, disk: Disk, reader: Reader) -> tuple[Source, Program, tuple[Notice, ...]]:
@@ -140,12 +148,12 @@ def _read(item: Input, settings: Settings, disk: Disk, reader: Reader) -> tuple[
     content = item.content if isinstance(item, Pasted) else _contents(path, disk)
     if isinstance(item, Pasted) and path.endswith(".py"):
         disk.assume(path, content)  # It then has the siblings of a file there.
-    try:
-        source = from_text(content, path) if isinstance(content, str) else decode(content, path)
-        if "minitir:" in source.text and (named := re.search(_COMPILER_COMMENT, source.text)):
+    source = from_text(content, path) if isinstance(content, str) else decode(content, path)
+    if "minitir:" in source.text and (named := re.search(_COMPILER_COMMENT, source.text)):
+        try:
             settings = settings._replace(compiler=nearest_compiler(named[1]), compiler_is_general=False)
-    except (UnreadableSource, MinitirError) as error:
-        raise _Unreadable(path, str(error).removeprefix(f"{path}: ")) from None
+        except MinitirError as error:
+            raise UnreadableSource(path, str(error)) from None
     is_pasted = isinstance(item, Pasted) or not path.endswith(".py")
     program = reader.read(source, settings, disk, is_pasted)
     messages = (*_compiler_notices(program, settings), *_argument_notices(program, settings))
@@ -157,7 +165,7 @@ def _contents(path: str, disk: Disk) -> Content:
         return disk.read(path)
     except OSError as error:
         cause = "permission denied" if os.path.isdir(path) and not os.access(path, os.R_OK) else error.strerror
-        raise _Unreadable(path, (cause or "cannot be read").lower()) from None
+        raise UnreadableSource(path, (cause or "cannot be read").lower()) from None
 
 
 def _compiler_notices(program: Program, settings: Settings) -> Iterator[str]:

@@ -16,6 +16,12 @@ class MinitirError(Exception):
         return Exception.__new__, (type(self), *self.args), vars(self)
 
 
+class FileError(MinitirError):
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(f"{path}: {cause}")
+        self.path, self.cause = path, cause
+
+
 class MinitirWarning(UserWarning):
     """A choice that had no effect, where there is no report to say so."""
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from minitir.diagnostics.errors import MinitirError, cause_of
+from minitir.diagnostics.errors import FileError, MinitirError, cause_of
 from minitir.project.configuration import Configuration
 from minitir.project.settings import Lookup, Settings
 from minitir.system.disk import Content, Disk
@@ -19,11 +19,8 @@ SETTINGS_FILES = ("minitir.toml", "pyproject.toml")  # Of two in one folder, the
 _OUR_KEY = r"""tool["']?[ \t]*(?:\.[ \t]*["']?minitir|[]=])"""
 
 
-class SettingsError(MinitirError):
-    def __init__(self, path: str, cause: str) -> None:
-        super().__init__(f"{path}: {cause}")
-        self.path = path
-        self.cause = cause
+class SettingsError(FileError):
+    """A settings file cannot be read, or has a wrong key or value."""
 
 
 class Discovery:

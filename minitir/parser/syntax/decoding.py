@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import tokenize
 
+from minitir.diagnostics.errors import FileError
 from minitir.diagnostics.findings import Fault, Finding
 from minitir.diagnostics.source import Source, Span
 
@@ -12,8 +13,8 @@ _COLOUR = r"\x1b\[[\d;]*m"
 _COLOURED_DECORATOR = rf"(?m)^[ \t]*(?:{_COLOUR}[ \t]*)+@"
 
 
-class UnreadableSource(ValueError):
-    """Python would not read the data as source text. The message is one line, and begins with the path."""
+class UnreadableSource(FileError):
+    """A file cannot be read as source text."""
 
 
 def encoding_of(data: bytes) -> str:
@@ -23,16 +24,16 @@ def encoding_of(data: bytes) -> str:
 
 def decode(data: bytes, path: str) -> Source:
     if b"\0" in data:
-        raise UnreadableSource(f"{path}: it holds null bytes, so it is binary data or UTF-16; Python needs UTF-8")
+        raise UnreadableSource(path, "it holds null bytes, so it is binary data or UTF-16; Python needs UTF-8")
     try:
         return from_text(data.decode(encoding_of(data)), path)
     except UnicodeDecodeError as error:
         line = len(data[: error.start + 1].splitlines())
-        raise UnreadableSource(f"{path}: line {line} is not valid {error.encoding}; save the file as UTF-8") from None
+        raise UnreadableSource(path, f"line {line} is not valid {error.encoding}; save the file as UTF-8") from None
     except (SyntaxError, LookupError, UnicodeError) as error:
         cause = str(error).partition(";")[0]
         advice = "save the file as UTF-8, with no coding line"
-        raise UnreadableSource(f"{path}: Python cannot decode it ({cause}); {advice}") from None
+        raise UnreadableSource(path, f"Python cannot decode it ({cause}); {advice}") from None
 
 
 def from_text(text: str, path: str) -> Source:
