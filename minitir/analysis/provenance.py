@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from operator import add, mul, sub, truediv
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from minitir.arith.context import Context
 from minitir.arith.terms import Kind, Symbol, Term
 from minitir.intrinsics import Reach, describe
 from minitir.ir import (
-    Binary,
     Buffer,
     Call,
     Cast,
@@ -27,10 +27,10 @@ from minitir.ir import (
     PrimFunc,
     Select,
     Store,
-    Unary,
     Var,
     children,
 )
+from minitir.ir.evaluation import Evaluator, Undefined
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.scopes import GLOBAL, REGISTERS
 from minitir.model.sites import Site
@@ -168,40 +168,10 @@ class Provenance:
 
     def sample(self, write: MemoryAccess, value_of: Callable[[Term], int]) -> float | None:
         """The value stored for pseudo-random inputs and uninterpreted functions. None if more decides it."""
-        context, known = write.context, dict[int, float]()
-
-        def number(expr: Expr) -> float:
-            if id(expr := self.behind(expr)) not in known:
-                known[id(expr)] = compute(expr)
-            return known[id(expr)]
-
-        def compute(expr: Expr) -> float:
-            if not expr.dtype.is_float and not (term := context.term(expr)).is_opaque:
-                return value_of(term)
-            match expr:
-                case Const(value=int(value) | float(value)):
-                    return value
-                case Load() if self.is_input(expr.buffer):
-                    return _made_up(expr.buffer.name, *map(number, expr.indices))
-                case Binary(op=op, left=left, right=right) if op in _ARITHMETIC:
-                    return _ARITHMETIC[op](number(left), number(right))
-                case Binary(op=op, left=left, right=right):
-                    operands = [number(left), number(right)]
-                    return _made_up(op, *(sorted(operands) if op in IDEMPOTENT else operands))
-                case Unary(op=op, operand=operand):
-                    return -number(operand) if op == "-" else _made_up(op, number(operand))
-                case Select(condition=test, then=then, otherwise=otherwise) if not context.term(test).is_opaque:
-                    return number(then if number(test) else otherwise)
-                case Select(condition=test, then=then, otherwise=otherwise):
-                    return _made_up("select", number(test), number(then), number(otherwise))
-                case Call() if self.is_plain(expr) and expr.dtype.lanes == 1:
-                    return _made_up(expr.op, *(number(x) for x in expr.args if isinstance(x, Expr)))
-            raise ValueError
-
-        try:
-            return number(write.operand.value) if isinstance(write.operand, Store) else None
-        except (ValueError, ArithmeticError):
-            return None
+        with suppress(ArithmeticError):
+            if isinstance(write.operand, Store):
+                return _RandomInterpretation(self, write.context, value_of)(write.operand.value)
+        return None
 
     def sources(self, write: MemoryAccess) -> Iterator[Term | Expr | MemoryAccess]:
         store = write.site.node
@@ -262,6 +232,40 @@ class Provenance:
             elif within_block:
                 return None
         return frozenset(term for term in terms if term.parts)
+
+
+class _RandomInterpretation(Evaluator):
+    """Integers have a witness's values. Inputs, and all functions but arithmetic, are pseudo-random."""
+
+    def __init__(self, provenance: Provenance, context: Context, value_of: Callable[[Term], int]) -> None:
+        self._provenance, self._context, self._value_of = provenance, context, value_of
+        self._known: dict[int, float] = {}
+
+    def __call__(self, expr: Expr) -> float:
+        if id(expr := self._provenance.behind(expr)) not in self._known:
+            if not expr.dtype.is_float and not (term := self._context.term(expr)).is_opaque:
+                return self._value_of(term)
+            if isinstance(expr, Call) and not (self._provenance.is_plain(expr) and expr.dtype.lanes == 1):
+                raise Undefined
+            self._known[id(expr)] = super().__call__(expr)
+        return self._known[id(expr)]
+
+    def leaf(self, expr: Expr) -> float:
+        if isinstance(expr, Load) and self._provenance.is_input(expr.buffer):
+            return _made_up(expr.buffer.name, *map(self, expr.indices))
+        if isinstance(expr, Const):
+            return expr.value
+        raise Undefined
+
+    def apply(self, op: str, *operands: float) -> float:
+        if op in _ARITHMETIC:
+            return _ARITHMETIC[op](*operands) if len(operands) == 2 else -operands[0]
+        return _made_up(op, *(sorted(operands) if op in IDEMPOTENT else operands))
+
+    def select(self, condition: float, expr: Select) -> float:
+        if self._context.term(expr.condition).is_opaque:
+            return _made_up("select", condition, self(expr.then), self(expr.otherwise))
+        return self(expr.then if condition else expr.otherwise)
 
 
 def _made_up(name: str, *operands: float) -> float:

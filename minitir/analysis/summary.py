@@ -58,7 +58,7 @@ class Doubt(NamedTuple):
     verdict: str
 
 
-class FactSheet(NamedTuple):
+class KernelSummary(NamedTuple):
     launches: tuple[LaunchFacts, ...]
     shared_limit: int | None  # None on other hardware than NVIDIA's.
     buffers: tuple[BufferFacts, ...]
@@ -67,7 +67,7 @@ class FactSheet(NamedTuple):
     doubts: tuple[Doubt, ...]  # Those that are neither proved nor guarded.
 
 
-def fact_sheet(facts: Facts) -> FactSheet:
+def summarize(facts: Facts) -> KernelSummary:
     launched = []
     claimed: dict[Buffer, Claim] = {}
     for launch in launches(facts):
@@ -79,7 +79,7 @@ def fact_sheet(facts: Facts) -> FactSheet:
     declarations = {site.node: site for site in facts.sites(Buffer) if site.node.scope != MUTABLE_SCALAR}
     judged = [(access, status(access, facts)) for access in countable(facts)]
     counts = Counter(result for _, result in judged)
-    return FactSheet(
+    return KernelSummary(
         tuple(launched),
         facts.architecture.shared_memory if facts.is_for_nvidia else None,
         tuple(_buffer(site, claimed.get(buffer), facts) for buffer, site in declarations.items()),

@@ -129,20 +129,6 @@ def find_kernels(program: Program, name: str | None, path: str) -> list[Kernel]:
     return found
 
 
-<<<<<<< ours
-class _Unreadable(MinitirError):
-    def __init__(self, path: str, cause: str) -> None:
-        super().__init__(f"{path}: {cause}")
-        self.cause = cause
-=======
-def fact_sheet(function: Function, gpu: Architecture = ANY_NVIDIA) -> FactSheet | None:
-    """The launches, buffers, blocks and accesses of a loop-level kernel; None for a Relax function."""
-    from minitir.analysis import summary
-
-    return summary.fact_sheet(Facts(function, None, gpu)) if isinstance(function, PrimFunc) else None
->>>>>>> theirs
-
-
 def _read(item: Input, settings: Settings, disk: Disk, reader: Reader) -> tuple[Source, Program, tuple[Notice, ...]]:
     path = path_of(item)
     content = item.content if isinstance(item, Pasted) else _contents(path, disk)

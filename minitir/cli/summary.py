@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from minitir.analysis.facts import Facts
-from minitir.analysis.summary import fact_sheet
+from minitir.analysis.summary import summarize
 from minitir.cli.terminal import table
 from minitir.ir import Function, PrimFunc
 from minitir.targets.architectures import KIB, Architecture, exact_size_text
@@ -14,7 +14,7 @@ from minitir.targets.architectures import KIB, Architecture, exact_size_text
 def lines(function: Function, gpu: Architecture) -> Iterator[str]:
     if not isinstance(function, PrimFunc):
         return
-    summary = fact_sheet(Facts(function, None, gpu))
+    summary = summarize(Facts(function, None, gpu))
     for span, grid, threads, (likely, least) in summary.launches:
         yield f"launch at line {span.line}: grid {_tuple(grid)}, threads {_tuple(threads)}"
         if likely != 0:

@@ -79,10 +79,10 @@ def _spells(text: str, shape: tuple[str, ...]) -> bool:
 
 
 def _shared_memory(inspection: Inspection, view: View) -> Iterator[tuple[int, str]]:
-    for launch in view.sheet.launches if view.sheet else ():
+    for launch in view.summary.launches if view.summary else ():
         if launch.span.source is inspection.source and (need := _need(launch.shared_memory)):
             colon = re.compile(r"[^:\n#]*:").match(inspection.source.text, launch.span.end)
-            limit = view.sheet.shared_limit if view.sheet else None
+            limit = view.summary.shared_limit if view.summary else None
             yield colon.end() if colon else launch.span.end, f" shared memory: {need}{_of(limit)}"
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from minitir.analysis import Facts
-from minitir.analysis.summary import BufferFacts, FactSheet, fact_sheet
+from minitir.analysis.summary import BufferFacts, KernelSummary, summarize
 from minitir.diagnostics.phrases import tupled
 from minitir.diagnostics.source import Source, Span
 from minitir.ir import MUTABLE_SCALAR, Buffer, Function, Node, PrimFunc
@@ -36,14 +36,14 @@ class View:
         return ", ".join(f"{name}={value}" for name, value in self.instance.arguments)
 
     @cached_property
-    def sheet(self) -> FactSheet | None:
-        return fact_sheet(self.facts) if isinstance(self.function, PrimFunc) else None
+    def summary(self) -> KernelSummary | None:
+        return summarize(self.facts) if isinstance(self.function, PrimFunc) else None
 
     @cached_property
     def buffers(self) -> dict[Buffer, BufferFacts]:
-        """The sheet lists them in program order, without the mutable scalars."""
+        """The summary lists them in program order, without the mutable scalars."""
         declared = dict.fromkeys(site.node for site in self.facts.sites(Buffer) if site.node.scope != MUTABLE_SCALAR)
-        return dict(zip(declared, self.sheet.buffers if self.sheet else (), strict=True))
+        return dict(zip(declared, self.summary.buffers if self.summary else (), strict=True))
 
 
 class Inspection:

@@ -240,3 +240,12 @@ def test_an_empty_file_becomes_a_baseline_unless_it_is_a_module(run):
     assert run(UPDATE)[0] == 0 and len(known()) == 2
     status, _, err = run("check --update-baseline --baseline ops/__init__.py ops/a.py ops/b.py")
     assert (status, Path("ops/__init__.py").read_text()) == (2, "") and "a baseline is JSON" in err
+
+
+@pytest.mark.parametrize("name", ["version_1.json", "version_2.json"])
+def test_a_baseline_of_an_earlier_minitir_matches_whole(run, name):
+    """Those versions worded the messages differently. The files cover each form of subject, and must not be updated."""
+    write({path.name: path.read_bytes() for path in (Path(__file__).parent / "released").iterdir()})
+    status, out, err = run(f"check kernels.txt tiles.txt --error-on-warning --baseline {name}")
+    assert (status, "no faults found" in out, "no longer found" in err) == (0, True, False)
+    assert "hides 10 known findings" in err
