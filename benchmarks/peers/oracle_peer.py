@@ -19,9 +19,14 @@ from benchmarks.support.oracle_questions import Question, seeded
 from tests.oracle.answers import Answer
 
 BATCH = 60
-SECONDS = 8  # Of CPU time, to lower a kernel, and again to run it.
+SECONDS = 12  # Of CPU time, to lower a kernel, and again to run it.
 MAX_ELEMENTS = 1 << 22  # In one tensor.
-NOT_BUILT, REFUSED, FAULTY = "TileLang does not build it", "the oracle refuses it", "the oracle stops at a fault"
+NOT_LOADED, NOT_BUILT = "its file fails on these values", "TileLang does not build it"
+REFUSED, FAULTY = "the oracle refuses it", "the oracle stops at a fault"
+
+
+def gist(error):
+    return f"{type(error).__name__}: {str(error).strip()[:200].partition(chr(10))[0]}"
 
 
 def lowered(question):
@@ -31,11 +36,16 @@ def lowered(question):
             return value if isinstance(value, float) else 0.75
         return min(value, 1) if variable.dtype == "bool" else int(value)
 
-    function, pass_configs = tilelang_kernels.build(question)
+    try:
+        function, pass_configs = tilelang_kernels.build(question)
+    except Exception as error:
+        return {"error": gist(error), "kind": NOT_LOADED}
     try:
         program = lowering.lower(function, value_of, pass_configs)
     except Unsupported as error:
         return {"error": str(error), "kind": REFUSED}
+    except Exception as error:
+        return {"error": gist(error)}
     return {"program": program} if program.launches else {"error": "it launches nothing"}
 
 
@@ -66,8 +76,8 @@ def attempt(work, question, kind):
     return reply
 
 
-def from_json(parameters, launches, cuda, flags):
-    return Program([Parameter(*each) for each in parameters], [Launch(*each) for each in launches], cuda, flags)
+def from_json(parameters, launches, *rest):
+    return Program([Parameter(*each) for each in parameters], [Launch(*each) for each in launches], *rest)
 
 
 def show(question, language):

@@ -34,7 +34,7 @@ class AbsentPackages(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return importlib.machinery.ModuleSpec(name, self, is_package=True) if name.split(".")[0] in ABSENT else None
 
     def create_module(self, spec):
-        return MagicMock(__path__=[], __spec__=spec, __file__=spec.name)
+        return MagicMock(__path__=[], __spec__=spec, __file__=spec.name, __version__="1.0")
 
     def exec_module(self, module):
         pass
@@ -69,6 +69,7 @@ def build(question):
     for outer, inner in itertools.pairwise(chain):
         if isinstance(outer, ast.FunctionDef):
             return_after(outer, inner)
+            outer.decorator_list = [each for each in outer.decorator_list if "jit" in ast.unparse(each)]
     with lowering.TARGET:
         module = executed(path, ast.fix_missing_locations(tree))
         values = question.values | {name: evaluated(text, module) for name, text in question.arguments.items()}

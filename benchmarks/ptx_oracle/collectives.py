@@ -43,6 +43,14 @@ def match(w: Warp, i: Instruction) -> np.ndarray:
     return (members(w, i) & (values[:, None] == values)) @ (1 << LANES)
 
 
+@instruction(r"match\.all\.sync")
+def match_all(w: Warp, i: Instruction) -> None:
+    values, voters = w.sources(i)[0], members(w, i)
+    is_uniform = (~voters | (values[:, None] == values)).all(1)
+    mask = np.where(is_uniform, voters @ (1 << LANES), 0)
+    w.set(i.operands[0], np.stack([mask, is_uniform]) if isinstance(i.operands[0], tuple) else mask)
+
+
 @instruction(r"redux\.sync\.(add|min|max|and|or|xor)")
 def reduce(w: Warp, i: Instruction) -> np.ndarray:
     values = w.sources(i)[0]

@@ -11,7 +11,7 @@ from tvm import tirx
 
 from .errors import Unsupported
 from .nvcc import compile_cuda
-from .program import ARCHITECTURE, Launch, Parameter, Program, execute, numpy_type
+from .program import ARCHITECTURE, NIBBLES, Launch, Parameter, Program, execute, numpy_type
 
 TARGET = tvm.target.Target({"kind": "cuda", "arch": ARCHITECTURE})
 
@@ -30,17 +30,18 @@ def run(function: tirx.PrimFunc, *arguments: np.ndarray | float, pass_configs: d
 
 def lower(function: tirx.PrimFunc, value_of: Callable[[tirx.Var], float], pass_configs: dict | None) -> Program:
     """`value_of` gives the scalar parameters and the dynamic sizes. Every tensor is contiguous."""
-    own = function.attrs.get("tilelang_pass_configs") or {}
+    attributes = function.attrs or {}
+    own = attributes.get("tilelang_pass_configs") or {}
     configs = {str(getattr(key, "value", key)): value for key, value in {**own, **(pass_configs or {})}.items()}
     with TARGET, tvm.transform.PassContext(opt_level=3, config=configs):
         lowered = tilelang.lower(function, target=TARGET)
-    extra = [*configs.get("tl.device_compile_flags", []), *function.attrs.get("tilelang_compile_flags", [])]
+    extra = [*configs.get("tl.device_compile_flags", []), *attributes.get("tilelang_compile_flags", [])]
     flags = default_compile_options([str(flag) for flag in extra])
     flags += ["--use_fast_math"] * bool(configs.get("tl.enable_fast_math"))
     host = _Host(function, value_of)
     kernels = {name.name_hint: kernel for name, kernel in lowered.device_mod.functions.items()}
     launches = [launch for each in lowered.host_mod.functions.values() for launch in host.launches(each, kernels)]
-    return Program(host.parameters, launches, lowered.kernel_source, flags)
+    return Program(host.parameters, launches, host.workspaces, lowered.kernel_source, flags)
 
 
 class _Host:
@@ -49,8 +50,9 @@ class _Host:
     def __init__(self, function: tirx.PrimFunc, value_of: Callable[[tirx.Var], float]) -> None:
         self._constants: dict[tirx.Var, tirx.PrimExpr] = {}
         self._bindings: dict[tirx.Var, tirx.PrimExpr] = {}
-        self._positions: dict[tirx.Var, int] = {}  # Of each tensor among the parameters, by its pointer.
+        self._positions: dict[tirx.Var, int] = {}  # Of each tensor, by its pointer.
         self.parameters: list[Parameter] = []
+        self.workspaces: list[int] = []
         for position, parameter in enumerate(function.params):
             buffer = function.buffer_map.get(parameter)
             if buffer is None and parameter.dtype == "handle":
@@ -65,8 +67,8 @@ class _Host:
                 self.parameters.append(Parameter(buffer.name, str(buffer.dtype), self._contiguous_shape(buffer)))
 
     def _contiguous_shape(self, buffer: tirx.Buffer) -> list[int]:
-        if buffer.dtype.lanes > 1 or (buffer.dtype.bits < 8 and buffer.dtype != "bool"):
-            raise Unsupported("a tensor of vectors, or of elements narrower than a byte")
+        if buffer.dtype.lanes > 1 or (buffer.dtype.bits % 8 and str(buffer.dtype) not in ("bool", *NIBBLES)):
+            raise Unsupported(f"a tensor of {buffer.dtype}")
         shape = [self._value(size) for size in buffer.shape]
         for axis, stride in enumerate(buffer.strides):
             contiguous = math.prod(shape[axis + 1 :])
@@ -104,6 +106,9 @@ class _Host:
         def visit(node: object) -> None:
             if isinstance(node, tirx.Bind):
                 self._bindings[node.var] = node.value
+            elif isinstance(node, tirx.AllocBuffer):
+                self._positions[node.buffer.data] = len(self.parameters) + len(self.workspaces)
+                self.workspaces.append(math.prod(map(self._value, node.buffer.shape)) * node.buffer.dtype.itemsize)
             elif isinstance(node, tirx.For | tirx.While | tirx.IfThenElse):
                 tirx.stmt_functor.post_order_visit(node, refuse_launch)
             elif is_launch(node):

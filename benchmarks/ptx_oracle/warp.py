@@ -67,7 +67,7 @@ class Warp:
 def _constant(text: str) -> np.ndarray:
     if re.fullmatch(r"%(p|r|rs|rd|f|fd)\d+", text):
         return UNSET
-    if not re.fullmatch(r"-?\d+U?|0[xXfFdD][0-9a-fA-F]+U?", text):
+    if not re.fullmatch(r"-?\d+U?|0[xXfFdDb][0-9a-fA-F]+U?", text):
         raise Unsupported(f"the operand {text}")
     value = int(text[2:], 16) if text[:2].lower() in ("0f", "0d") else int(text.rstrip("U"), 0)
     return np.full(32, value % 2**64, np.uint64).view(np.int64)

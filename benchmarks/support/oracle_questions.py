@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
+import ml_dtypes
 import numpy as np
 
 from benchmarks.ptx_oracle.nvcc import CACHE
@@ -48,12 +49,13 @@ def seeded(parameter: Parameter, question: Question) -> Argument:
         values = random.uniform(-2, 2, shape)
     elif dtype.kind == "b":
         values = random.integers(0, 2, shape)
-    elif name in INDEX_ARRAYS:
-        values = np.broadcast_to(INDEX_ARRAYS[name](tuple(shape)), shape)
+    elif name in INDEX_ARRAYS and INDEX_ARRAYS[name](tuple(shape)).shape == tuple(shape):
+        values = INDEX_ARRAYS[name](tuple(shape))
     elif name in question.steering:
         values = random.integers(1, 4, shape)
     elif dtype.kind == "i" and dtype.itemsize > 2:  # In C, these types must not overflow.
         values = random.integers(-1000, 1000, shape)
     else:
-        values = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+        limits = ml_dtypes.iinfo(dtype)
+        values = random.integers(limits.min, limits.max, shape, dtype if limits.bits > 4 else int, endpoint=True)
     return np.array(values).astype(dtype, order="C")
