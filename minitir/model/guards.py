@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from minitir.intrinsics import TileOp
 from minitir.intrinsics.tile_ops import Copy, Transpose
-from minitir.ir import Buffer, Call, Evaluate, For, Node
+from minitir.ir import Buffer, Call, Evaluate, For, Load, Node
 from minitir.model.kernel import Model
 from minitir.model.scopes import GLOBAL
 from minitir.model.sites import Site, statement_of
@@ -23,6 +23,18 @@ def guards_accesses(site: Site[Node], buffer: Buffer, model: Model) -> bool:
         loop = next(site.inside(For), None)
         return loop is not None and not any(type(inner.node) is For for inner in model.index.below(loop))
     return True
+
+
+def loads_guarding(site: Site[Call], model: Model) -> list[Load]:
+    """An atomic or an external call that is a statement is skipped whole if one of these is out of range.
+
+    That includes a load in the arm of a `T.if_then_else` that is not taken.
+    """
+    effects = model.effects.get(site)
+    if not effects or effects.is_tile_op or not (effects.is_atomic or site.node.op == "T.call_extern"):
+        return []
+    loads = (each.node for each in model.index.below(site) if isinstance(each.node, Load))
+    return [load for load in loads if guards_accesses(site, load.buffer, model)]
 
 
 def clips_axis(operation: TileOp | None, is_unit: bool) -> bool:

@@ -22,7 +22,7 @@ KERNELS = [
 ]
 # These are known to differ.
 OPEN = """
-least_of_ragged histogram_of_ragged load_in_the_arm_not_taken stores_and_loads pairs_of_ragged through_cuda
+
 integers_into_bfloat16 rest_of_tfloat32 fused_float32 packed_float16 float16_into_float32 float16_into_float16
 float32_as_tfloat32 float64_both_transposed added_to_a_tile byte_mean nibble_by_two_shifts serial_dot
 partial_sums_of_threads sigmoid_float16 fast_maths row_sums_float16 column_sums_bfloat16 running_sum_float32

@@ -13,7 +13,7 @@ from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.phrases import counted
 from minitir.diagnostics.source import Span
-from minitir.model.guards import guards_accesses
+from minitir.model.guards import guards_accesses, loads_guarding
 
 _INT32_LIMIT = 1 << 31
 
@@ -107,6 +107,14 @@ def _offset_fits(
 
 def is_guarded(lowering: Lowering, buffer: ir.Buffer) -> bool:
     return guards_accesses(lowering.context.site, buffer, lowering.model)
+
+
+def statement_guard(lowering: Lowering, call: ir.Call) -> Value:
+    """The condition under which a call that is a statement is made at all."""
+    loads = loads_guarding(lowering.model.site_of(call), lowering.model)
+    return values.every(
+        *(subscript(lowering, load.buffer, load.indices, ZERO, load.span, "reads")[1] for load in loads)
+    )
 
 
 def safe_value(lowering: Lowering, buffer: ir.Buffer) -> Value:

@@ -139,7 +139,8 @@ def _evaluate(lowering: Lowering, expr: ir.Expr) -> None:
         pointers.pointer(lowering, expr)  # It has no effect, and touches no element.
     elif isinstance(expr, ir.Call):
         is_cxx = expr.op == "T.call_extern" and lowering.semantics.passes_elements_by_reference
-        lowering.call(replace(expr, dtype=VOID) if is_cxx else expr)  # C++ never sees the type of an unused result.
+        with lowering.when(memory.statement_guard(lowering, expr)):
+            lowering.call(replace(expr, dtype=VOID) if is_cxx else expr)  # C++ never sees an unused result's type.
     elif isinstance(expr, ir.FunctionCall):
         functions.inline(lowering, expr)
     elif not isinstance(expr, ir.Const | ir.Var | ir.BufferField):

@@ -33,6 +33,12 @@ def _addressed(lowering: Lowering, given: ir.Argument, span: Span) -> tuple[Elem
     return pointers.pointer(lowering, given).element(lowering.checked, span), values.TRUE
 
 
+def _safe_value(lowering: Lowering, given: ir.Argument, element: Element) -> Value:
+    """What an atomic operation returns where its guard fails."""
+    selected = regions.as_region(lowering, given)
+    return memory.safe_value(lowering, selected.buffer) if selected else numbers.number(0, element.dtype)
+
+
 def _is_tile(given: ir.Argument) -> bool:
     is_vector = isinstance(given, ir.Load) and given.dtype.lanes > 1
     return is_vector or (isinstance(given, ir.Region) and given.buffer.scope != ir.MUTABLE_SCALAR)
@@ -46,12 +52,9 @@ def _update(at: Invocation) -> Value | None:
         _update_tile(at, op, given, added)
         return None
     target, guard = _addressed(lowering, given, at.call.span)
-    value = lowering.value(added, target.dtype)
-    previous = (
-        lowering.variable("previous", target.dtype, numbers.number(0, target.dtype))
-        if at.constant("return_prev")
-        else None
-    )
+    value, previous = lowering.value(added, target.dtype), None
+    if at.constant("return_prev"):
+        previous = lowering.variable("previous", target.dtype, _safe_value(lowering, given, target))
     with lowering.when(guard):
         lowering.emit(atomic(op, target, value, previous))
     return previous
@@ -86,7 +89,8 @@ def _add_several(at: Invocation) -> None:
 @lowers("atomic_load")
 def _load(at: Invocation) -> Value:
     source, guard = _addressed(at.lowering, at.argument("src"), at.call.span)
-    return values.select(guard, values.read(replace(source, is_atomic=True)), numbers.number(0, source.dtype))
+    outside = _safe_value(at.lowering, at.argument("src"), source)
+    return values.select(guard, values.read(replace(source, is_atomic=True)), outside)
 
 
 @lowers("atomic_store")
