@@ -44,7 +44,7 @@ def _statement(lowering: Lowering, statement: ir.Stmt, following: ir.Stmt | None
             let(lowering, statement.var, statement.value)
         case ir.Alloc():
             allocations.allocate(lowering, statement, _sets(following, statement.buffer))
-            barriers.start(lowering, statement.buffer)
+            barriers.initialize(lowering, statement.buffer)
         case ir.View():
             pointers.view(lowering, statement)
         case ir.Store():

@@ -1,4 +1,4 @@
-"""TVM's reduction across the threads of a block, with a combiner of the author's."""
+"""`T.tvm_thread_allreduce`: a reduction across the threads of a block, with a `T.comm_reducer` as its combiner."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _all_reduce(at: Invocation) -> None:
 
 
 def _reduced_axes(at: Invocation, threads: Threads, given: Sequence[ir.Node]) -> list[tuple[Value, ...]]:
-    """For each, this thread's index on it, its extent, and the distance between neighbours on it."""
+    """For each thread axis that is reduced: this thread's index, the extent, and the stride in thread numbers."""
     tags = {at.lowering.thread_tags.get(each) for each in given if isinstance(each, ir.Var)}
     if None in tags:
         at.refuse("can only reduce over thread indices")
@@ -66,8 +66,8 @@ def _gather(
     lowering = at.lowering
     extents = [extent for _, extent, _ in reduced]
     running = [lowering.variable("running", s.dtype, values.read(values.cell(s, first))) for s in slots]
-    with lowering.loop(values.subtract(values.product(extents), ONE), "other") as turn:
-        steps = map(values.multiply, values.unravel(values.add(turn, ONE), extents), (s for _, _, s in reduced))
+    with lowering.loop(values.subtract(values.product(extents), ONE), "other") as iteration:
+        steps = map(values.multiply, values.unravel(values.add(iteration, ONE), extents), (s for _, _, s in reduced))
         other = values.total([first, *steps])
         operands = [*running, *(values.read(values.cell(slot, other)) for slot in slots)]
         typed = [ir.Var(s.dtype, p.name) for p, s in zip(function.params, [*slots, *slots], strict=True)]

@@ -1,4 +1,4 @@
-"""What a kernel says has to hold."""
+"""Assertions and assumptions."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ def atomic(op: str, target: Element, value: Value, previous: flat.Name | None = 
 
 
 def _addressed(lowering: Lowering, given: ir.Argument, span: Span) -> tuple[Element, Value]:
-    """The element that an atomic operation is handed, and whether it is touched at all."""
+    """The element that an atomic operation accesses, and the guard of that access."""
     if (selected := regions.as_region(lowering, given)) and selected.indices is not None:
         indices = [index.start if isinstance(index, ir.Slice) else index for index in selected.indices]
         return memory.subscript(lowering, selected.buffer, indices, values.ZERO, span, "updates")
@@ -75,7 +75,7 @@ def _update_tile(at: Invocation, op: str, given: ir.Argument, added: ir.Argument
 
 
 @lowers("atomic_addx2 atomic_addx4")
-def _add_several(at: Invocation) -> None:
+def _add_vector(at: Invocation) -> None:
     lowering, span = at.lowering, at.call.span
     if at.constant("return_prev"):
         at.refuse("cannot run with `return_prev`")
@@ -102,7 +102,7 @@ def _store(at: Invocation) -> None:
 
 
 def _operator(buffer: ir.Buffer) -> str | None:
-    """That of a reducer; None for any other buffer."""
+    """The operator with which a reducer combines values; None for any other buffer."""
     kind = dict(buffer.attrs).get("op")
     return reductions.OPERATORS.get(kind) if isinstance(kind, str) else None
 

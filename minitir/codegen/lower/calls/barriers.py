@@ -1,4 +1,4 @@
-"""Barriers and fences. Copies and products finish at once here, so only waiting for other threads is left."""
+"""Barriers and fences. Asynchronous copies and GEMMs complete at issue here, so a thread only waits for others."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ _NAMED_BARRIERS = 16
 
 @lowers("mbarrier_expect_tx deallocate_tmem", SyncEvent.FENCE, SyncEvent.COMMIT, SyncEvent.WAIT_GROUP)
 def _fence(at: Invocation) -> None:
-    """Nothing is under way that it could wait for."""
+    """No asynchronous operation is ever in flight."""
 
 
 def together(at: Invocation) -> Threads:
-    """The threads, for an operation that needs them side by side."""
+    """The launch's threads, for a collective operation, which needs each of them at a known place in the code."""
     if at.lowering.context.in_parallel_for:
         at.refuse("cannot run inside `T.Parallel`, where the layout decides which threads take part")
     return launches.threads_at(at.lowering, at.call)
@@ -59,7 +59,7 @@ def _storage_sync(at: Invocation) -> None:
 
 @lowers("sync_grid sync_global")
 def _sync_grid(at: Invocation) -> None:
-    """Any that stands directly in a launch has already split it."""
+    """A grid barrier at the top level of a launch has already split it into two launches."""
     at.refuse("can only run directly in a `T.Kernel`, not in a loop or a branch")
 
 
@@ -71,7 +71,7 @@ def _sync_warp(at: Invocation) -> None:
 
 @lowers("sync_threads named_barrier_arrive")
 def _sync_threads(at: Invocation) -> None:
-    """A numbered barrier counts arrivals. Each thread waits until the group that it arrived in is full."""
+    """A named barrier counts arrivals. A thread waits until the phase in which it arrived is complete."""
     lowering, threads = at.lowering, together(at)
     if (given := at.optional("arrive_count", "thread_count")) is None:
         block_barrier(at)
@@ -102,8 +102,8 @@ def _wait(at: Invocation, is_blocked: Value) -> None:
     at.lowering.emit(flat.Wait(is_blocked, (flat.Fail(Check(at.call.span, lambda _: problem)),)), flat.Barrier())
 
 
-def start(lowering: Lowering, buffer: ir.Buffer) -> None:
-    """An `mbarrier` holds how many arrivals it has seen, and its phase is that over how many it expects."""
+def initialize(lowering: Lowering, buffer: ir.Buffer) -> None:
+    """An `mbarrier` holds its number of arrivals. Its phase is that number divided by its arrival count."""
     if buffer.scope == MBARRIER and lowering.context.threads:
         storage = lowering.buffers[buffer].storage
         storage.origin, storage.dtype = None, INT64
@@ -112,12 +112,12 @@ def start(lowering: Lowering, buffer: ir.Buffer) -> None:
         (lowering.context.hoisted if is_hoisted else lowering.body).extend(_cleared(storage))
 
 
-def _barrier(at: Invocation, given: ir.Argument, is_common: bool = False) -> tuple[Element, Value]:
-    """The count of arrivals, and how many make a phase. If `is_common`, all threads have to name the same barrier."""
+def _barrier(at: Invocation, given: ir.Argument, is_uniform: bool = False) -> tuple[Element, Value]:
+    """The count of arrivals, and how many make a phase. If `is_uniform`, all threads have to name one barrier."""
     selected = regions.as_region(at.lowering, given)
     if selected is None or selected.buffer.scope != MBARRIER or at.optional("cta_id") is not None:
         at.refuse("can only run on a barrier from `T.alloc_barrier`, in its own block")
-    bind = partial(at.lowering.agreed, span=at.call.span) if is_common else at.lowering.bind
+    bind = partial(at.lowering.agreed, span=at.call.span) if is_uniform else at.lowering.bind
     tile = regions.region(at.lowering, selected, bind)
     counts = dict(selected.buffer.attrs).get("arrive_count")
     expected = ONE
@@ -140,12 +140,12 @@ def _arrive(at: Invocation) -> None:
 
 def arrive_once(at: Invocation, given: ir.Argument) -> None:
     together(at)
-    arrivals, _ = _barrier(at, given, is_common=True)
+    arrivals, _ = _barrier(at, given, is_uniform=True)
     at.lowering.emit(flat.Write(arrivals, values.add(values.read(arrivals), ONE), once=True))
 
 
 @lowers("tcgen05_mma_arrive")
-def _arrive_after_product(at: Invocation) -> None:
+def _arrive_after_gemm(at: Invocation) -> None:
     if at.constant("arrive_2cta"):
         at.refuse("cannot run across the two blocks of a cluster")
     arrive_once(at, at.argument(*_BARRIER))
@@ -160,6 +160,6 @@ def _wait_for_phase(at: Invocation) -> None:
 
 
 @lowers("thread_return")
-def _leave(at: Invocation) -> None:
+def _thread_return(at: Invocation) -> None:
     together(at)
     at.lowering.emit(flat.Jump("return"))

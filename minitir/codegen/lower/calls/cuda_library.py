@@ -37,7 +37,7 @@ _EQUIVALENTS = {
     "atomicMin AtomicMin": "atomic_min dst value",
     "atomicOr": "atomic_or dst value",
 }
-_BY_SYMBOL = {symbol: lowers.split() for symbols, lowers in _EQUIVALENTS.items() for symbol in symbols.split()}
+_BY_SYMBOL = {symbol: intrinsic.split() for symbols, intrinsic in _EQUIVALENTS.items() for symbol in symbols.split()}
 
 
 def as_intrinsic(at: Invocation) -> Invocation | None:

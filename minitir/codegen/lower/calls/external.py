@@ -82,4 +82,4 @@ def _runtime(at: Invocation) -> None:
     "import_source annotate_compile_flags annotate_pass_configs annotate_restrict_buffers annotate_host_mapped_buffers"
 )
 def _directive(at: Invocation) -> None:
-    """It speaks to the real compiler. A function from imported source is refused where it is called."""
+    """These only instruct the real compiler. A function from imported source is refused where it is called."""

@@ -1,4 +1,4 @@
-"""Loads, stores and asynchronous copies of a few bytes, by one thread. A copy finishes at once."""
+"""One thread's vector loads and stores, and its `cp.async`, which completes at issue here."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _predicate(at: Invocation) -> Value:
 
 
 def _aligned(at: Invocation, start: Pointer, bits: int) -> Pointer:
-    """A GPU stops at an access whose address is no multiple of its size."""
+    """A GPU traps on a misaligned access."""
     start = pointers.bound(at.lowering, start.storage.name, start)
 
     def explain(offset: int) -> Failure:

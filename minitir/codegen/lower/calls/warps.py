@@ -1,4 +1,4 @@
-"""Where a thread is, and what the threads of a warp or block compute together."""
+"""Thread indices, shuffles, votes and warp reductions."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _exchanged(at: Invocation, value: Value, dtype: ir.DType, lane: Value) -> Va
     " tvm_warp_shuffle tvm_warp_shuffle_xor tvm_warp_shuffle_up tvm_warp_shuffle_down"
 )
 def _shuffle(at: Invocation) -> Value:
-    """A lane whose source lies outside its part of the warp keeps its own value."""
+    """A lane whose source lies outside its segment of `width` lanes keeps its own value."""
     lowering = at.lowering
     lane = values.remainder(barriers.together(at).number, _WARP)
     width = _WARP if at.optional("width") is None else lowering.index(at.argument("width"))
@@ -82,7 +82,7 @@ def _reduce_warp(at: Invocation) -> Value:
 
 
 def _ballot(at: Invocation, condition: Value) -> Value:
-    """One bit for each lane of the warp; that of a lane which takes no part is 0."""
+    """One bit for each lane of the warp; that of an inactive lane is 0."""
     lowering, threads = at.lowering, barriers.together(at)
     warps = values.ceildiv(threads.count, _WARP)
     votes = lowering.scratch("votes", INT64, [warps], Space.SHARED)
