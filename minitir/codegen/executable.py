@@ -16,7 +16,7 @@ class Options(NamedTuple):
     sanitize: bool = True
     libraries: tuple[str, ...] = ()  # Where `T.call_extern` looks before libm.
     jobs: int | None = None  # The most CPU threads; None: one a core.
-    progress: Callable[[float], None] | None = None  # Told the share done, a few times a second of a long run.
+    progress: Callable[[float], None] | None = None  # Gets the fraction done, a few times a second.
     arch: str | None = None  # The GPU to make code for. None: the one that is there, or sm_80 in the simulator.
 
 
@@ -49,7 +49,7 @@ class Executable(Protocol):
     def writes(self) -> frozenset[Buffer | Var]: ...
 
     def memory_needed(self, scalars: Mapping[Var, int | float]) -> int:
-        """The bytes that it is known to take beside its arguments: allocations, and the sanitizer's records."""
+        """The bytes that it is known to take beside its arguments: allocations, and shadow memory."""
 
     def run(self, arguments: Arguments) -> list[Finding]:
-        """Run in place. The result tells of outputs left unwritten; a fault raises `KernelFault`."""
+        """Run in place. The findings are of outputs left unwritten; a fault raises `KernelFault`."""

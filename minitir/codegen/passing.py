@@ -9,7 +9,7 @@ import numpy as np
 
 from minitir import ir
 from minitir.codegen.flat import values
-from minitir.codegen.flat.layout import Layout
+from minitir.codegen.flat.layout import MemoryLayout
 from minitir.codegen.flat.nodes import Name, Program, Storage, Type
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.faults import MissingValue
@@ -21,7 +21,7 @@ def parameters_among(program: Program, storages: Collection[Storage]) -> frozens
     return frozenset(param for param, storage in program.arrays.items() if storage in storages)
 
 
-def arrays_for(program: Program, layout: Layout, given: Mapping[ir.Buffer | ir.Var, Any]) -> dict[Storage, Any]:
+def arrays_for(program: Program, layout: MemoryLayout, given: Mapping[ir.Buffer | ir.Var, Any]) -> dict[Storage, Any]:
     """The array behind each parameter, and a new one for the result."""
     arrays = {storage: given.get(param, _NOTHING) for param, storage in program.arrays.items()}
     if program.result:

@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import FORMATS
-from minitir.codegen.flat.layout import Layout, bits_of, offset_of
+from minitir.codegen.flat.layout import MemoryLayout, bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     Apply,
     Assign,
@@ -56,7 +56,7 @@ _LONGEST_NAME = 40
 
 
 class Writer(ABC):
-    def __init__(self, layout: Layout, record: str, reserved: Collection[str] = ()) -> None:
+    def __init__(self, layout: MemoryLayout, record: str, reserved: Collection[str] = ()) -> None:
         """`record` names the array in which a failed check leaves its facts."""
         self.lines: list[str] = []
         self.checks: dict[Check, int] = {}

@@ -60,7 +60,7 @@ class GpuRunner(KernelRunner):
         return made
 
     def _check_usable(self, param: Buffer | Var, array: Any, binding: Binding) -> None:
-        gpu, wanted = self.executable.machine, self.signature.buffers[param] if isinstance(param, Buffer) else None
+        gpu, wanted = self.executable.device, self.signature.buffers[param] if isinstance(param, Buffer) else None
         if isinstance(gpu, Gpu) and array.size:
             _require_on(gpu, array, param.name)
         if wanted and wanted.packed_bits and not wanted.is_given_packed(array):
@@ -76,9 +76,9 @@ class GpuRunner(KernelRunner):
         layout, bits = binding.layouts[buffer], self.signature.buffers[buffer].packed_bits
         if bits and layout.dtype != np.uint8:
             layout = layout._replace(shape=(-(-layout.nbytes * bits // 8),), dtype=np.dtype(np.uint8))
-        machine = self.executable.machine
-        memory = machine.allocate(layout.nbytes)
-        machine.clear(memory.address, memory.size)
+        device = self.executable.device
+        memory = device.allocate(layout.nbytes)
+        device.clear(memory.address, memory.size)
         strides = layout.strides or compact_strides(layout.shape, layout.dtype)
         return DeviceArray(memory.address, layout.shape, strides, layout.dtype, memory)
 

@@ -7,7 +7,6 @@ import textwrap
 import threading
 
 import ml_dtypes
-import numba
 import numpy as np
 import pytest
 
@@ -73,13 +72,13 @@ def test_a_cache_that_cannot_be_written_is_done_without(load, compilations, tmp_
     assert filled(load, 2) == [0, 2, 4, 6]
 
 
-@pytest.mark.parametrize("has_hook", [True, False])
-def test_code_compiles_with_and_without_numbas_private_classes(load, compilations, monkeypatch, has_hook):
-    if not has_hook:
-        monkeypatch.setitem(sys.modules, "minitir.codegen.cpu.unoptimized", None)
-    hooked, real = [], numba.cfunc
-    monkeypatch.setattr(numba, "cfunc", lambda **options: hooked.append("pipeline_class" in options) or real(**options))
-    assert (filled(load, 2), hooked) == ([0, 2, 4, 6], [has_hook])
+def test_a_kernel_runs_with_a_numba_whose_private_classes_have_changed(load, compilations, tmp_path):
+    load(FILL.format(7))
+    script = (
+        "import numba.core.codegen, numpy, minitir; del numba.core.codegen.JITCodeLibrary;"
+        "a = numpy.zeros(4, 'int32'); minitir.compile(minitir.load('kernel.py'))(a); print(a.sum())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "42\n"
 
 
 def test_runs_that_start_together_share_the_cache_and_a_cached_one_needs_no_numba(load, compilations, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from minitir.codegen.cuda.ordering import Ordering
+from minitir.codegen.cuda.ordering import BarrierInserter
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import (
     Assign,
@@ -62,7 +62,7 @@ def outline(body):
 
 
 def ordered(*body):
-    return Ordering(lambda storage: storage is OWN, lambda x, y: x is y or {x, y} == {A, ALIAS}).ordered(body)
+    return BarrierInserter(lambda storage: storage is OWN, lambda x, y: x is y or {x, y} == {A, ALIAS}).ordered(body)
 
 
 ONCE = Write(cell(A, ZERO), ONE)

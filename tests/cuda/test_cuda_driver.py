@@ -150,7 +150,7 @@ def test_the_host_steers_by_what_it_reads_from_the_gpu(driver):
 def test_a_fault_is_read_from_its_record(driver):
     at = np.ones((3, 100), "int32")
     at[2, 99] = -5
-    with pytest.raises(minitir.KernelFault, match=r"`Table\[-5\]`.*turn `i=2, j=99`"):
+    with pytest.raises(minitir.KernelFault, match=r"`Table\[-5\]`.*iteration `i=2, j=99`"):
         compiled(LOOPS, "lookup")(np.ones(4, "int32"), at, np.zeros_like(at))
 
 

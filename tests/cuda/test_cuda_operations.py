@@ -9,7 +9,7 @@ import pytest
 
 from minitir.codegen.cpu import compiler, machine
 from minitir.codegen.cuda import python_prelude, toolkit
-from minitir.codegen.cuda.machine import Entry
+from minitir.codegen.cuda.device import KernelSource
 from minitir.codegen.cuda.pointers import DirectPointer
 from minitir.codegen.flat.floats import FORMATS, LIBM
 from minitir.codegen.flat.operations import Op
@@ -134,7 +134,7 @@ def test_pythons_libm_is_close_and_never_raises(signature, on_cpu):
 
 def test_every_operation_assembles_for_a_gpu():
     source = chooser("cuda", SIGNATURES + OF_LIBM + [(symbol, "d" * len(kinds), "d") for symbol, kinds, _ in OF_LIBM])
-    ptx = toolkit.ptx_of(Entry(source, "apply", 1, 0), architecture("sm_90"))
+    ptx = toolkit.ptx_of(KernelSource(source, "apply", 1, 0), architecture("sm_90"))
     assert re.findall(r"\.extern .*", ptx) == []
     assert toolkit.cubin_of(ptx, architecture("sm_90"))
 
@@ -151,7 +151,7 @@ def test_every_atomic_update_assembles_for_a_gpu():
         lines.append(f"op{len(symbols)}(as_{unit_of(dtype)}(words), 1, {operand})")
         symbols.append(("modify", "atomic", action, dtype))
     source = module("cuda", symbols, lines)
-    ptx = toolkit.ptx_of(Entry(source, "apply", 1, 0), architecture("sm_80"))
+    ptx = toolkit.ptx_of(KernelSource(source, "apply", 1, 0), architecture("sm_80"))
     assert len(re.findall(r"\b(atom|red)\.", ptx)) >= len(UPDATES)
     assert toolkit.cubin_of(ptx, architecture("sm_80"))
 

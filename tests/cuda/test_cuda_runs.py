@@ -35,7 +35,7 @@ def test_a_fault_in_a_loop_names_its_turn(index, rule, target):
     at = np.ones((3, 100), "int32")
     at[2, 71] = index
     found = fault_of(compiled(LOOPS, "lookup", target), np.arange(4, dtype="int32"), at, np.zeros_like(at))
-    assert (found[0], found[1].endswith("(in turn `i=2, j=71`)"), found[2].endswith("# the lookup")) == (
+    assert (found[0], found[1].endswith("(in iteration `i=2, j=71`)"), found[2].endswith("# the lookup")) == (
         rule,
         True,
         True,

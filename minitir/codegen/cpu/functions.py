@@ -1,4 +1,4 @@
-"""Cuts a program into the functions that Numba compiles, and makes long loops answer the host."""
+"""Outlines parallel grids into functions, and makes long loops poll for Ctrl-C and report progress."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from minitir.codegen.cpu.nodes import GemmCall, Invoke, Launch
+from minitir.codegen.cpu.nodes import GemmCall, Invoke, ParallelCall
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import (
     Allocate,
@@ -41,12 +41,12 @@ _LONGEST_UNPOLLED = 1 << 32
 _MAX_NESTED_LOOPS = 18  # Python refuses more than 20.
 
 
-class Function(NamedTuple):
-    """That of a grid runs the blocks from its first `bounds` up to its second."""
+class CpuFunction(NamedTuple):
+    """The entry, or an outlined grid, which runs the range of blocks that `bounds` gives."""
 
     name: str
     bounds: tuple[Name, ...]
-    names: tuple[Name, ...]  # What it is handed.
+    names: tuple[Name, ...]  # Its scalar parameters.
     storages: tuple[Storage, ...]
     body: Body
 
@@ -61,7 +61,7 @@ def work(body: Body) -> int:
                 inner *= max(statement.stop.high - statement.start.low, 0)
             case Grid():
                 inner *= values.product(statement.extents).high
-            case While() | Launch():
+            case While() | ParallelCall():
                 inner = _LONGEST_UNPOLLED
             case GemmCall(shape=(rows, columns, depth)):
                 inner = rows * columns * depth // 8
@@ -71,9 +71,9 @@ def work(body: Body) -> int:
 
 def split(
     name: str, body: Body, names: Sequence[Name], storages: Sequence[Storage], in_parallel: bool
-) -> list[Function]:
+) -> list[CpuFunction]:
     """The entry function, and then one for each grid that is worth more than one core."""
-    grids: list[Function] = []
+    grids: list[CpuFunction] = []
 
     def change(node: Node) -> Node | Body:
         if not isinstance(node, Grid):
@@ -85,11 +85,11 @@ def split(
         blocks = (_blocks(node, first, last),)
         used_names, used_storages = _free(blocks)
         handed = tuple(each for each in used_names if each not in (first, last))
-        grids.append(Function(f"{name}_blocks", (first, last), handed, used_storages, _finished(blocks, False)))
-        return Launch(len(grids), count)
+        grids.append(CpuFunction(f"{name}_blocks", (first, last), handed, used_storages, _finished(blocks, False)))
+        return ParallelCall(len(grids), count)
 
     entry = _finished(rewrite(body, change), True)
-    return [Function(name, (), tuple(names), tuple(storages), entry), *grids]
+    return [CpuFunction(name, (), tuple(names), tuple(storages), entry), *grids]
 
 
 def _blocks(grid: Grid, first: Value, last: Value) -> Loop:

@@ -14,7 +14,7 @@ import numpy as np
 from minitir import ir
 from minitir.codegen import passing
 from minitir.codegen.contraction import contracted
-from minitir.codegen.cpu import cache, functions, products, state, threads, undef_propagation
+from minitir.codegen.cpu import cache, functions, gemm, state, threads, undef_propagation
 from minitir.codegen.cpu.libraries import Libraries
 from minitir.codegen.cpu.reports import FaultContext, Reports, never_written
 from minitir.codegen.cpu.sanitizer import Sanitizer
@@ -24,8 +24,8 @@ from minitir.codegen.cpu.workers import MAX_JOBS, Native, WorkerPool, size_of
 from minitir.codegen.executable import Arguments, Options
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import size_from
-from minitir.codegen.flat.layout import Layout, bits_of
-from minitir.codegen.flat.nests import without_spreads
+from minitir.codegen.flat.layout import MemoryLayout, bits_of
+from minitir.codegen.flat.nests import serialized
 from minitir.codegen.flat.nodes import Name, Program, Storage, Type, While
 from minitir.codegen.flat.traversal import holds, read_in, with_grids, written_in
 from minitir.codegen.lower import lower
@@ -52,7 +52,7 @@ class CpuKernel:
         self.reads = passing.parameters_among(program, read_in(program.body))
         self.writes = passing.parameters_among(program, written_in(program.body))
         self.result: int | float | None = None
-        self._layout, self._reports = Layout(program), Reports()
+        self._layout, self._reports = MemoryLayout(program), Reports()
         self._shadows: Mapping[Storage, str] = {}
         self._has_while = holds(program.body, While)
         self._lengths = passing.handle_lengths(program)
@@ -67,14 +67,14 @@ class CpuKernel:
         self._natives: dict[bool, Native] = {}
         self._idle: list[tuple[WorkerPool, bool]] = []  # With whether its last run was brief.
 
-    def _for_cpu(self) -> list[functions.Function]:
+    def _for_cpu(self) -> list[functions.CpuFunction]:
         program, sanitize = self._program, self._options.sanitize
-        body = with_grids(products.expanded(program.body, self._layout, sanitize), threads.with_copies)
+        body = with_grids(gemm.expanded(program.body, self._layout, sanitize), threads.with_copies)
         if sanitize:
             outputs = [program.arrays[self._function.params[position]] for position in self._function.outputs]
             sanitizer = Sanitizer(program._replace(body=body), self._layout, outputs, self._reports)
             body, self._shadows = sanitizer.instrumented(), sanitizer.shadows
-        body = unfused(without_spreads(with_grids(body, threads.in_loops)))
+        body = unfused(serialized(with_grids(body, threads.in_loops)))
         storages = [*program.arrays.values(), *filter(None, [program.result])]
         return functions.split(program.name, body, self._names, storages, in_parallel=not sanitize)
 

@@ -18,8 +18,8 @@ class Invoke(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Watched(Element):
-    """An element whose accesses the sanitizer records: only that it is `set`, or also who touches it."""
+class Shadowed(Element):
+    """An element with shadow memory, which records that it is `set`, or for a `raced` one, who accessed it when."""
 
     mode: Literal["set", "raced"] = field(default="set", kw_only=True)
     check: Check = field(kw_only=True)
@@ -38,7 +38,7 @@ class GemmCall(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
-class Launch(Stmt):
+class ParallelCall(Stmt):
     """Has the host run `count` blocks of a function on all cores."""
 
     function: int

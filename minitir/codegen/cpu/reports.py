@@ -1,4 +1,4 @@
-"""Puts into words what a run that has stopped left in its state."""
+"""Makes a finding from the state in which a run stopped."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from minitir.codegen.numpy_types import Array
 
 
-class Region(NamedTuple):
+class ParallelRegion(NamedTuple):
     """A grid or a parallel loop. The last of `names` is the fastest, but the first of `threads`."""
 
     kind: str
@@ -40,11 +40,11 @@ class Reports:
     """What the numbers in a kernel's code stand for."""
 
     def __init__(self) -> None:
-        self.regions: list[Region] = []
+        self.regions: list[ParallelRegion] = []
         self.checks: list[Check] = []
         self.accesses: dict[Check, _Access] = {}
 
-    def number(self, region: Region) -> int:
+    def number(self, region: ParallelRegion) -> int:
         self.regions.append(region)
         return len(self.regions)
 
@@ -55,7 +55,7 @@ class Reports:
 
 
 class FaultContext:
-    """The moment at which a run stopped."""
+    """The state of a run at its fault."""
 
     def __init__(self, reports: Reports, words: Sequence[int], log: Array, known: Mapping[Name, int]) -> None:
         self._reports = reports
@@ -82,11 +82,11 @@ class FaultContext:
         advice = f"store a first value in `{storage.name}` before this, as with `T.init`, `T.clear` or `T.fill`"
         return Failure("uninitialized-read", message, advice, declaration(storage.origin))
 
-    def _race(self, access: _Access, trouble: int, offset: int, stamp: int) -> Failure:
+    def _race(self, access: _Access, fault: int, offset: int, stamp: int) -> Failure:
         element, now = self._element(access, offset), self._words[Word.NOW]
-        did = "read" if trouble == ShadowFault.READ_BY_RIVAL else "written"
-        ours, theirs = (self._worker(each) or "another worker" for each in (now, stamp))
-        message = f"{ours} {access.verb} {element}, which {theirs} has {did}, and nothing puts the two in order"
+        did = "read" if fault == ShadowFault.CONCURRENT_READ else "written"
+        ours, theirs = (self._worker(each) or "another thread" for each in (now, stamp))
+        message = f"{ours} {access.verb} {element}, which {theirs} has {did}, with no synchronization between the two"
         number = stamp % (1 << state.CHECK_BITS)
         other = self._reports.checks[number - 1].span if len(self._reports.checks) < 1 << state.CHECK_BITS else None
         labels = label(other, f"it is {did} here") if other and other != access.element.span else ()
@@ -97,17 +97,17 @@ class FaultContext:
         return " of ".join(filter(None, (self._in_block(stamp), self._block(stamp))))
 
     def _in_block(self, stamp: int) -> str:
-        return " of ".join(filter(None, (self._turn(stamp), self._thread(stamp))))
+        return " of ".join(filter(None, (self._iteration(stamp), self._thread(stamp))))
 
-    def _region(self, word: Word) -> Region | None:
+    def _region(self, word: Word) -> ParallelRegion | None:
         return self._reports.regions[self._words[word] - 1] if self._words[word] else None
 
-    def _turn(self, stamp: int) -> str:
+    def _iteration(self, stamp: int) -> str:
         loop = self._region(Word.LOOP)
         if loop is None or stamp < self._words[Word.LOOP_START]:
             return ""
         number = (stamp - self._words[Word.LOOP_START]) // state.TICK - 1
-        return f"{'lane' if loop.kind == 'vector' else 'turn'} {self._coordinates(loop, number)}"
+        return f"{'lane' if loop.kind == 'vector' else 'iteration'} {self._coordinates(loop, number)}"
 
     def _thread(self, stamp: int) -> str:
         grid, number = self._region(Word.GRID), (stamp & state.THREAD_MASK) >> state.CHECK_BITS
@@ -124,14 +124,14 @@ class FaultContext:
         grid = self._region(Word.GRID)
         if grid is None or all(extent == values.ONE for extent in grid.extents):
             return ""
-        word = "block" if grid.kind == "grid" else "turn"
+        word = "block" if grid.kind == "grid" else "iteration"
         latest = self._words[Word.BLOCK]
         for number in range(latest, max(latest - state.LOGGED_BLOCKS, -1), -1):
             if self._log[number % state.LOGGED_BLOCKS] <= stamp:
                 return f"{word} {self._coordinates(grid, number)}"
         return f"an earlier {word}"
 
-    def _coordinates(self, region: Region, number: int) -> str:
+    def _coordinates(self, region: ParallelRegion, number: int) -> str:
         start, *sizes = (evaluate(each, self._known) for each in (region.start, *region.extents[1:]))
         if start is None or None in sizes:
             return f"number {number}"

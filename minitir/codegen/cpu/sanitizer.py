@@ -1,7 +1,7 @@
-"""Decides which accesses the sanitizer has to record, and marks where parallel regions start and end.
+"""Instruments the accesses that need shadow memory, and marks where parallel regions start and end.
 
-Everything runs in order, so one clock tells rivals apart: an earlier access is concurrent with this one if it was
-made since the parallel region began, but by another block, turn or thread.
+Everything runs in order, so one clock gives happens-before: an earlier access is concurrent with this one if it was
+made since the parallel region began, but by another block, iteration or thread.
 """
 
 from __future__ import annotations
@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Literal
 
-from minitir.codegen.cpu.nodes import GemmCall, Invoke, Watched
-from minitir.codegen.cpu.reports import Region, Reports
+from minitir.codegen.cpu.nodes import GemmCall, Invoke, Shadowed
+from minitir.codegen.cpu.reports import ParallelRegion, Reports
 from minitir.codegen.cpu.state import ALL_THREADS, ANY_THREAD
 from minitir.codegen.flat import values
-from minitir.codegen.flat.footprints import Scope
-from minitir.codegen.flat.layout import Layout
+from minitir.codegen.flat.footprints import Footprints
+from minitir.codegen.flat.layout import MemoryLayout
 from minitir.codegen.flat.nodes import (
     Allocate,
     Atomic,
@@ -52,18 +52,18 @@ _Storages = frozenset[Storage]
 
 
 def _ordering_spaces(grid: Grid) -> set[Space]:
-    """The memory through which its workers may put each other in order: by a counter, a flag or a lock."""
+    """The memory through which its blocks or threads may synchronize: by a counter, a flag or a lock."""
     return {element.storage.space for element in seen_atomically(grid)} | ({Space.GLOBAL} if grid.polls else set())
 
 
 class Sanitizer:
-    def __init__(self, program: Program, layout: Layout, outputs: Sequence[Storage], reports: Reports) -> None:
+    def __init__(self, program: Program, layout: MemoryLayout, outputs: Sequence[Storage], reports: Reports) -> None:
         self._layout = layout
         self._reports = reports
         given = set(program.arrays.values())
         written = written_in(program.body)
         used = {element.storage for element in found(program.body, Element)}
-        self._watched = {
+        self._shadowed = {
             storage
             for storage in used
             if storage.origin and storage not in layout.exposed
@@ -98,32 +98,37 @@ class Sanitizer:
                     _set_thread(ALL_THREADS),
                 )
             case ParallelFor():
-                rivals = frozenset() if statement.is_disjoint else self._rivals(statement.names, statement.body)
-                region = Region("T.Parallel", statement.names, statement.extents)
-                made = self._turns(statement, region, raced, rivals, frozenset())
-                return (_set_thread(ANY_THREAD), *made, _set_thread(ALL_THREADS)) if raced or rivals else made
+                contended = frozenset() if statement.is_disjoint else self._contended(statement.names, statement.body)
+                region = ParallelRegion("T.Parallel", statement.names, statement.extents)
+                made = self._parallel_loop(statement, region, raced, contended, frozenset())
+                return (_set_thread(ANY_THREAD), *made, _set_thread(ALL_THREADS)) if raced or contended else made
             case Loop(kind="parallel" | "vector") if not in_loop:
-                rivals = self._rivals([statement.name], statement.body)
+                contended = self._contended([statement.name], statement.body)
                 extent = values.subtract(statement.stop, statement.start)
-                region = Region(statement.kind, (statement.name,), (extent,), start=statement.start)
-                return self._turns(statement, region, raced, rivals, by_threads)
+                region = ParallelRegion(statement.kind, (statement.name,), (extent,), start=statement.start)
+                return self._parallel_loop(statement, region, raced, contended, by_threads)
             case GemmCall():
                 return (statement,)
         inner = iter([self._block(body, raced, by_threads, in_loop) for body in bodies(statement)])
-        return (with_bodies(self._watch(header(statement), raced | by_threads), lambda _: next(inner)),)
+        return (with_bodies(self._instrument(header(statement), raced | by_threads), lambda _: next(inner)),)
 
-    def _turns(
-        self, loop: Loop | ParallelFor, region: Region, raced: _Storages, rivals: _Storages, by_threads: _Storages
+    def _parallel_loop(
+        self,
+        loop: Loop | ParallelFor,
+        region: ParallelRegion,
+        raced: _Storages,
+        contended: _Storages,
+        by_threads: _Storages,
     ) -> Body:
-        body = self._block(loop.body, raced | rivals, by_threads, bool(rivals))
-        if not rivals:
+        body = self._block(loop.body, raced | contended, by_threads, bool(contended))
+        if not contended:
             return (replace(loop, body=body),)
         start = Invoke("open_loop", (integer(self._reports.number(region)), integer(region.kind == "vector")))
-        return start, replace(loop, body=(Invoke("next_turn"), *body)), Invoke("close_loop")
+        return start, replace(loop, body=(Invoke("next_iteration"), *body)), Invoke("close_loop")
 
     def _grid(self, grid: Grid) -> Body:
         ordered = _ordering_spaces(grid)
-        raced = frozenset() if Space.GLOBAL in ordered else self._rivals(grid.names, grid.body)
+        raced = frozenset() if Space.GLOBAL in ordered else self._contended(grid.names, grid.body)
         by_threads: _Storages = frozenset()
         if grid.thread and grid.thread.high > 0 and not ordered:
             changed = {storage for each in found(grid, PerThread) for storage in written_in(each)}
@@ -132,43 +137,45 @@ class Sanitizer:
         self._thread = grid.thread
         body = self._block(grid.body, raced, by_threads, False)
         self._thread = None
-        region = Region("grid" if grid.thread else "parallel", grid.names[::-1], grid.extents[::-1], grid.threads)
+        region = ParallelRegion(
+            "grid" if grid.thread else "parallel", grid.names[::-1], grid.extents[::-1], grid.threads
+        )
         flags = integer(self._reports.number(region)), integer(Space.GLOBAL not in ordered)
         start = Invoke("next_block", (integer(bool(grid.thread) and not ordered),))
         return Invoke("open_grid", flags), replace(grid, body=(start, *body)), Invoke("close_grid")
 
-    def _rivals(self, names: Sequence[Name], body: Body) -> _Storages:
-        """The storages that two values of `names` may both touch, one of them writing."""
+    def _contended(self, names: Sequence[Name], body: Body) -> _Storages:
+        """The storages on which two values of `names` may conflict."""
         own = {each.storage for each in found(body, Allocate)}
         plain = {element.storage for element, _ in accesses(body) if not element.is_atomic}
         return self._not_separated(names, body, written_in(body) & plain - own)
 
     def _not_separated(self, names: Sequence[Name], body: Body, storages: set[Storage]) -> _Storages:
-        scope = Scope(body)
+        scope = Footprints(body)
         elements = list(found(body, Element))
-        rivals = frozenset(
+        contended = frozenset(
             storage
-            for storage in storages & self._watched
+            for storage in storages & self._shadowed
             if storage.dtype.bits >= 8 or storage.dtype.kind == "bool"
             if not scope.separates(names, [each for each in elements if each.storage is storage])
         )
-        self._raced |= rivals
-        return rivals
+        self._raced |= contended
+        return contended
 
-    def _watch(self, statement: Stmt, raced: _Storages) -> Stmt:
-        def watched(element: Element, verb: str) -> Element:
+    def _instrument(self, statement: Stmt, raced: _Storages) -> Stmt:
+        def shadowed(element: Element, verb: str) -> Element:
             storage = element.storage
-            if storage not in self._watched or (storage.starts_set and storage not in self._raced):
+            if storage not in self._shadowed or (storage.starts_set and storage not in self._raced):
                 return element
             self.shadows[storage] = "raced" if storage in self._raced else "set"
             is_raced = storage in raced and (element.dtype.bits >= 8 or element.dtype.kind == "bool")
             parts = {field.name: getattr(element, field.name) for field in fields(element)}
-            return Watched(**parts, mode="raced" if is_raced else "set", check=self._reports.access(element, verb))
+            return Shadowed(**parts, mode="raced" if is_raced else "set", check=self._reports.access(element, verb))
 
         def change(node: Node) -> Node:
             if isinstance(node, Read | Write | Atomic):
                 verb = {Read: "reads", Write: "writes", Atomic: "updates"}[type(node)]
-                return replace(node, element=watched(node.element, verb))
+                return replace(node, element=shadowed(node.element, verb))
             return node
 
         return rewrite(statement, change)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from minitir.codegen.cpu.functions import Function
-from minitir.codegen.cpu.nodes import GemmCall, Invoke, Launch, Watched
+from minitir.codegen.cpu.functions import CpuFunction
+from minitir.codegen.cpu.nodes import GemmCall, Invoke, ParallelCall, Shadowed
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import follows_from
-from minitir.codegen.flat.layout import Layout, bits_of, offset_of
+from minitir.codegen.flat.layout import MemoryLayout, bits_of, offset_of
 from minitir.codegen.flat.nodes import (
     Address,
     Allocate,
@@ -31,7 +31,7 @@ _SHADOW_UNITS = {"set": "uint8", "raced": "int64"}
 
 
 class Area(NamedTuple):
-    """A storage's elements, or the sanitizer's records of them."""
+    """A storage's elements, or their shadow memory."""
 
     storage: Storage
     is_shadow: bool
@@ -47,7 +47,7 @@ class Interface(NamedTuple):
 
 class CpuWriter(Writer):
     def __init__(
-        self, layout: Layout, shadows: Mapping[Storage, str], given: Collection[Name], may_overlap: bool
+        self, layout: MemoryLayout, shadows: Mapping[Storage, str], given: Collection[Name], may_overlap: bool
     ) -> None:
         """The host can work out any size that names only what is `given`."""
         super().__init__(layout, "run")
@@ -59,7 +59,7 @@ class CpuWriter(Writer):
         self._may_overlap = may_overlap
         self._is_concurrent = False
 
-    def module(self, functions: Sequence[Function]) -> str:
+    def module(self, functions: Sequence[CpuFunction]) -> str:
         placed = [self._placed(function) for function in functions]
         for function, (_, scratch) in zip(functions, placed, strict=True):
             handed: tuple[Name | Area, ...] = (
@@ -81,7 +81,7 @@ class CpuWriter(Writer):
             )
         return areas
 
-    def _placed(self, function: Function) -> tuple[tuple[Area, ...], tuple[Area, ...]]:
+    def _placed(self, function: CpuFunction) -> tuple[tuple[Area, ...], tuple[Area, ...]]:
         """What goes on the stack, and what the host allocates beforehand."""
         on_stack, scratch = [], []
         left = _STACK_BUDGET
@@ -96,7 +96,7 @@ class CpuWriter(Writer):
                     self.slots.append(area)
         return tuple(on_stack), tuple(scratch)
 
-    def _function(self, function: Function, interface: Interface, on_stack: Sequence[Area]) -> None:
+    def _function(self, function: CpuFunction, interface: Interface, on_stack: Sequence[Area]) -> None:
         self._is_concurrent = bool(function.bounds)
         parameters = [f"run: {self.imported(('pointer', 'int64'))}"]
         for each in (*function.bounds, *interface.handed, *interface.scratch):
@@ -119,7 +119,7 @@ class CpuWriter(Writer):
     def _shadow(self, storage: Storage) -> str:
         return self.name((storage, "shadow"), f"{storage.name}_shadow")
 
-    def _watched(self, action: str, element: Watched, offset: str, *more: str) -> str:
+    def _shadowed(self, action: str, element: Shadowed, offset: str, *more: str) -> str:
         width = max(bits_of(element.dtype), 8) // self._layout.finest(element.storage)
         op = action, element.mode, width
         shadow = self._shadow(element.storage)
@@ -128,7 +128,9 @@ class CpuWriter(Writer):
     def read(self, element: Element) -> str:
         offset, is_packed = self._offset(element), self._is_packed(element)
         at = self._byte_of(element, offset) if is_packed else offset
-        text = self._watched("read", element, at) if isinstance(element, Watched) else f"{self._pointer(element)}[{at}]"
+        text = (
+            self._shadowed("read", element, at) if isinstance(element, Shadowed) else f"{self._pointer(element)}[{at}]"
+        )
         return self._decoded(element, self._field(element, text) if is_packed else text)
 
     def _write(self, element: Element, value: Value) -> None:
@@ -136,18 +138,18 @@ class CpuWriter(Writer):
         offset = self._offset(element)
         if self._is_packed(element):
             self.line(self.call(("store_field", "atomic", element.dtype.bits), self._pointer(element), offset, text))
-            if isinstance(element, Watched):
+            if isinstance(element, Shadowed):
                 byte = self._byte_of(element, self.value(offset_of(element)))
-                self.line(self._watched("write", element, byte, f"{self._pointer(element)}[{byte}]"))
-        elif isinstance(element, Watched):
-            self.line(self._watched("atomic_store" if element.is_atomic else "write", element, offset, text))
+                self.line(self._shadowed("write", element, byte, f"{self._pointer(element)}[{byte}]"))
+        elif isinstance(element, Shadowed):
+            self.line(self._shadowed("atomic_store" if element.is_atomic else "write", element, offset, text))
         else:
             self.line(f"{self._pointer(element)}[{offset}] = {text}")
 
     def _atomic(self, statement: Atomic) -> None:
         element = statement.element
         offset = self._offset(element)
-        offset = self._watched("update", element, offset) if isinstance(element, Watched) else offset
+        offset = self._shadowed("update", element, offset) if isinstance(element, Shadowed) else offset
         is_contended = self._is_concurrent and element.storage.space is Space.GLOBAL
         op = "modify", "atomic" if is_contended else "plain", statement.op, element.dtype.element
         text = self.call(op, self._pointer(element), offset, statement.value)
@@ -168,7 +170,7 @@ class CpuWriter(Writer):
                 self.line(self.call(("gemm", *statement.shape, *statement.precision[:2]), *matrices, statement.stride))
             case Extern():
                 self._extern(statement)
-            case Launch():
+            case ParallelCall():
                 handed = self.interfaces[statement.function].handed
                 words = [self._area(x) if isinstance(x, Area) else self._as_word(x) for x in handed]
                 self.line(self.call("launch", "run", str(statement.function), statement.count, self._tuple(words)))

@@ -8,11 +8,11 @@ NEVER = (1 << 63) - 1
 MAX_FACTS = 32
 LOGGED_BLOCKS = 1 << 14
 
-# The sanitizer stamps an element with the time, a flag, the thread and the place of an access, from the top bit down.
+# The sanitizer's timestamp holds the time, a flag, the thread and the access's number, from the top bit down.
 CHECK_BITS, THREAD_BITS = 14, 11
 THREAD_MASK = ((1 << THREAD_BITS) - 1) << CHECK_BITS
-HARMLESS = 1 << CHECK_BITS + THREAD_BITS  # The write was atomic, or changed nothing, so it is no rival of a read.
-TICK = HARMLESS << 1
+BENIGN = 1 << CHECK_BITS + THREAD_BITS  # The write was atomic, or changed nothing, so it races with no read.
+TICK = BENIGN << 1
 ANY_THREAD = (1 << THREAD_BITS) - 1  # The compiler's layout decides which.
 ALL_THREADS = ANY_THREAD - 1
 UNSET, GIVEN, WRITTEN = 0, 1, 2  # The stamps of what is older than every parallel region.
@@ -33,7 +33,7 @@ class Word(IntEnum):
     GRID = auto()  # The numbers of the grid, block and parallel loop that run.
     BLOCK = auto()
     LOOP = auto()
-    # An earlier access is a rival if it lies between one of these and the start of the current block or turn,
+    # An earlier access is concurrent if it lies between one of these and the start of the current block or iteration,
     GRID_START = auto()
     BLOCK_START = auto()
     LOOP_START = auto()
@@ -49,5 +49,5 @@ class ShadowFault(IntEnum):
     """What the sanitizer found at an element."""
 
     UNSET = 0
-    WRITTEN_BY_RIVAL = auto()
-    READ_BY_RIVAL = auto()
+    CONCURRENT_WRITE = auto()
+    CONCURRENT_READ = auto()

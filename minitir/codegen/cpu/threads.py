@@ -46,7 +46,7 @@ from minitir.targets.architectures import WARP
 
 
 def with_copies(grid: Grid) -> Grid:
-    """What a thread keeps from one `PerThread` to another becomes an array with an entry for each thread."""
+    """Scalar expansion: what is live from one `PerThread` to another becomes an array, indexed by the thread."""
     if grid.thread is None:
         return grid
     thread, count = grid.thread, values.product(grid.threads)
@@ -92,7 +92,7 @@ def with_copies(grid: Grid) -> Grid:
 
 
 def _kept(body: Body) -> list[Name | Storage]:
-    """What an `PerThread` declares, and something else uses too."""
+    """The variables that are live out of the `PerThread` that declares them."""
     parts = [each for each in statements(body) if isinstance(each, PerThread | Serialized | Vote | Shuffle)]
     owners: dict[Name | Storage, Stmt] = {}
     kept: dict[Name | Storage, None] = {}

@@ -12,7 +12,7 @@ from minitir.codegen.flat.values import ZERO, integer
 
 
 def unfused(body: Body) -> Body:
-    """The turns of each loop stay in their order."""
+    """The iterations of each loop stay in their order."""
     return rewrite(body, lambda node: _split(node) if isinstance(node, Loop) else node)
 
 

@@ -148,13 +148,13 @@ class WorkerPool:
 
     def _launch(self, number: int, count: int, given: Any) -> int:
         try:
-            self._share_out(number, count, given[: len(self.native.interfaces[number].handed)])
+            self._distribute(number, count, given[: len(self.native.interfaces[number].handed)])
         except BaseException as error:
             self.errors.append(error)
             self._stop()
         return int(self._entry.words[Word.STOP])
 
-    def _share_out(self, number: int, count: int, handed: list[int]) -> None:
+    def _distribute(self, number: int, count: int, handed: list[int]) -> None:
         """The first block shows whether the rest are worth waking other threads for."""
         first, *others = self._helpers
         size = max(count // (len(self._helpers) * _PIECES_FOR_EACH_THREAD), 1)

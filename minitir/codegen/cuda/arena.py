@@ -1,6 +1,6 @@
 """Where the memory that a kernel allocates lies: in a thread's registers, in shared memory, or in global scratch.
 
-Fragments have no layout here, so they are in shared memory too. Storages that are never in use together overlap.
+Fragments have no layout here, so they are in shared memory too. Storages with disjoint live ranges overlap.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from itertools import count
 from typing import NamedTuple
 
 from minitir.codegen.flat import values
-from minitir.codegen.flat.layout import Layout, bits_of
+from minitir.codegen.flat.layout import MemoryLayout, bits_of
 from minitir.codegen.flat.nodes import (
     Allocate,
     Body,
@@ -35,7 +35,7 @@ _LOCAL_BYTES = 4096  # The driver sets this much aside for every thread that the
 _LARGEST_GUESS = 1 << 24  # In bytes. A size that only the kernel knows is taken at its bound, up to this.
 
 
-class DeviceLayout(Layout):
+class DeviceLayout(MemoryLayout):
     def is_widened(self, storage: Storage) -> bool:
         """Shared memory is scarce, so narrow floats stay narrow in it."""
         return storage.space is Space.PRIVATE and super().is_widened(storage)
@@ -53,7 +53,7 @@ class Home(Enum):
     SCRATCH = "scratch"
 
 
-class Place(NamedTuple):
+class Allocation(NamedTuple):
     """In bytes, from the start of a block's shared memory or of its scratch."""
 
     home: Home
@@ -62,14 +62,14 @@ class Place(NamedTuple):
     is_per_thread: bool = False
 
 
-class _Life(NamedTuple):
+class _LiveRange(NamedTuple):
     first: int
     last: int
 
 
 class Arena:
     def __init__(self, grid: Grid, threads: Value, layout: DeviceLayout, shared_limit: int) -> None:
-        self.places: dict[Storage, Place] = {}
+        self.places: dict[Storage, Allocation] = {}
         self.shared_bytes = 0
         self.scratch_bytes: Value = ZERO  # For each block.
         self._grid, self._threads, self._layout = grid, threads, layout
@@ -95,7 +95,7 @@ class Arena:
         for storage in sorted(storages, key=lambda storage: self._size(storage).high):
             size = self._size(storage)
             if size.high <= left:
-                self.places[storage] = Place(Home.LOCAL, ZERO, integer(size.high), is_per_thread=True)
+                self.places[storage] = Allocation(Home.LOCAL, ZERO, integer(size.high), is_per_thread=True)
                 left -= size.high
             else:
                 self._spill(storage, is_per_thread=True)
@@ -103,23 +103,23 @@ class Arena:
     def _place_common(self, storages: list[Storage], limit: int) -> None:
         """The smallest go first, so that as few as possible spill."""
         _pad(storages, self._grid.body)
-        lives = _lives(self._grid.body, storages)
-        taken: list[tuple[int, int, _Life]] = []
-        for storage in sorted(lives, key=lambda storage: self._size(storage).high):
-            size, life, offset = self._size(storage).high, lives[storage], 0
+        ranges = _live_ranges(self._grid.body, storages)
+        taken: list[tuple[int, int, _LiveRange]] = []
+        for storage in sorted(ranges, key=lambda storage: self._size(storage).high):
+            size, live, offset = self._size(storage).high, ranges[storage], 0
             for start, end, other in sorted(taken):
-                if other.first <= life.last and life.first <= other.last and start < offset + size:
+                if other.first <= live.last and live.first <= other.last and start < offset + size:
                     offset = max(offset, end)
             if offset + size > limit:
                 self._spill(storage, is_per_thread=False)
                 continue
-            taken.append((offset, offset + size, life))
-            self.places[storage] = Place(Home.SHARED, integer(offset), integer(size))
+            taken.append((offset, offset + size, live))
+            self.places[storage] = Allocation(Home.SHARED, integer(offset), integer(size))
             self.shared_bytes = max(self.shared_bytes, offset + size)
 
     def _spill(self, storage: Storage, is_per_thread: bool) -> None:
         size = self._size(storage)
-        self.places[storage] = Place(Home.SCRATCH, self.scratch_bytes, size, is_per_thread)
+        self.places[storage] = Allocation(Home.SCRATCH, self.scratch_bytes, size, is_per_thread)
         total = values.multiply(size, self._threads) if is_per_thread else size
         self.scratch_bytes = values.add(self.scratch_bytes, total)
 
@@ -135,7 +135,7 @@ class Arena:
 
 
 def _of_block(body: Body) -> Iterator[Storage]:
-    """What is allocated once for a block. In a `ParallelFor`, each turn has its own."""
+    """What is allocated once for a block. In a `ParallelFor`, each iteration has its own."""
     for statement in body:
         if isinstance(statement, Allocate) and statement.storage.space is not Space.PRIVATE:
             yield statement.storage
@@ -155,14 +155,14 @@ def _pad(storages: Collection[Storage], body: Body) -> None:
             storage.strides = values.dense_strides((*rows, integer(row.low + _WORD // bits)))
 
 
-def _lives(body: Body, storages: Collection[Storage]) -> dict[Storage, _Life]:
-    """From first to last use, in statements of the block. What outlives a loop's turn lives through the whole loop."""
-    lives: dict[Storage, _Life] = {}
+def _live_ranges(body: Body, storages: Collection[Storage]) -> dict[Storage, _LiveRange]:
+    """Liveness, in statements of the block. What is live across iterations is live through the whole loop."""
+    ranges: dict[Storage, _LiveRange] = {}
     clock = count()
 
     def extend(storage: Storage, first: int, last: int) -> None:
-        life = lives.get(storage, _Life(first, last))
-        lives[storage] = _Life(min(life.first, first), max(life.last, last))
+        live = ranges.get(storage, _LiveRange(first, last))
+        ranges[storage] = _LiveRange(min(live.first, first), max(live.last, last))
 
     def visit(body: Body) -> set[Storage]:
         """The result has those that are used here without having been allocated here."""
@@ -183,4 +183,4 @@ def _lives(body: Body, storages: Collection[Storage]) -> dict[Storage, _Life]:
         return older
 
     visit(body)
-    return {storage: lives[storage] for storage in storages if storage in lives}
+    return {storage: ranges[storage] for storage in storages if storage in ranges}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from minitir.codegen.cuda.machine import Machine
+from minitir.codegen.cuda.device import Device
 from minitir.codegen.cuda.pointers import Pointer, host_bytes
 from minitir.codegen.numpy_types import Array
 
@@ -77,11 +77,11 @@ def overlap(one: range, other: range) -> bool:
     return max(one.start, other.start) < min(one.stop, other.stop)
 
 
-def placed(machine: Machine, arrays: Mapping[K, Array | DeviceArray]) -> dict[K, Pointer]:
-    """Where each array is on the machine. Those of the host are copied there, and overlap there as they do here."""
+def placed(device: Device, arrays: Mapping[K, Array | DeviceArray]) -> dict[K, Pointer]:
+    """Where each array is on the device. Those of the host are copied there, and overlap there as they do here."""
     extents = {key: extent(array) for key, array in arrays.items()}
     pointers = {
-        key: Pointer(machine, array.address, len(extents[key]), array)
+        key: Pointer(device, array.address, len(extents[key]), array)
         for key, array in arrays.items()
         if isinstance(array, DeviceArray)
     }
@@ -95,14 +95,14 @@ def placed(machine: Machine, arrays: Mapping[K, Array | DeviceArray]) -> dict[K,
             groups.append((own, [key]))
     for whole, keys in groups:
         skew = whole.start % _ALIGNMENT if len(keys) > 1 else 0
-        memory = machine.allocate(skew + len(whole)).advanced(skew)
+        memory = device.allocate(skew + len(whole)).advanced(skew)
         if whole:
-            machine.upload(memory.address, host_bytes(whole.start, len(whole)))
+            device.upload(memory.address, host_bytes(whole.start, len(whole)))
         pointers.update((key, memory.advanced(extents[key].start - whole.start, len(extents[key]))) for key in keys)
     return pointers
 
 
-def fetch(machine: Machine, arrays: Collection[tuple[Array | DeviceArray, Pointer]]) -> None:
+def fetch(device: Device, arrays: Collection[tuple[Array | DeviceArray, Pointer]]) -> None:
     for array, pointer in arrays:
         if not isinstance(array, DeviceArray) and pointer.size:
-            machine.download(pointer.address, host_bytes(array.ctypes.data, pointer.size))
+            device.download(pointer.address, host_bytes(array.ctypes.data, pointer.size))

@@ -1,4 +1,4 @@
-"""A real GPU as a machine. This is all of the code that needs one.
+"""A real GPU as a device. This is all of the code that needs one.
 
 numba-cuda provides the context, memory and copies. Its own launch cannot ask for more than 48 KiB of shared memory, so
 kernels are loaded and launched through the driver's bindings, which it is built on.
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minitir.codegen.cuda import toolkit
-from minitir.codegen.cuda.machine import Entry, Launcher
+from minitir.codegen.cuda.device import KernelSource, Launcher
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.diagnostics.errors import MinitirError
 from minitir.targets.architectures import Architecture
@@ -92,7 +92,7 @@ class Gpu:
                 raise MinitirError(f"the current GPU is {current}, and this kernel was compiled for GPU {self.number}")
             self._cuda.synchronize()
 
-    def load(self, entry: Entry) -> Launcher:
+    def load(self, entry: KernelSource) -> Launcher:
         ptx, driver = toolkit.ptx_of(entry, self.architecture), self._driver
         module = _result(driver.cuModuleLoadData(toolkit.cubin_of(ptx, self.architecture)))
         function = _result(driver.cuModuleGetFunction(module, toolkit.entry_name(ptx).encode()))

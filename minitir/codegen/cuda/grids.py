@@ -1,4 +1,4 @@
-"""Decides what leaves the host. Loops whose turns are provably independent become grids, with a thread a turn."""
+"""Parallelizes unscheduled loops: one with no loop-carried dependence becomes a grid, with a thread per iteration."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from minitir.codegen.flat import jumps, values
-from minitir.codegen.flat.footprints import Scope
+from minitir.codegen.flat.footprints import Footprints
 from minitir.codegen.flat.nodes import Allocate, Assign, Body, Element, Grid, Loop, Name, Print, Program, Stmt, Storage
 from minitir.codegen.flat.traversal import assigned_in, found, header, holds, with_bodies, written_in
 from minitir.codegen.flat.values import ZERO
 
-_TURNS_WORTH_A_LAUNCH = 128
+_MIN_ITERATIONS = 128
 _FEW_ELEMENTS = 1 << 16
 _JUMPS = ("break", "continue", "return")
 
 
 def in_grids(program: Program, may_overlap: bool) -> Body:
-    """Afterwards the host touches memory only to steer: for a size, a condition or a `return`."""
+    """Afterwards the host touches memory only for a size, a condition or a `return`."""
     return _Mapper(program, may_overlap).block(program.body)
 
 
@@ -47,13 +47,13 @@ class _Mapper:
         serial = Grid((), (), (statement,))
         if (grid := self._widened(serial)).names:
             return grid
-        steered = with_bodies(statement, self.block)
-        turns = (values.product(each.extents).high for each in found(steered, Grid))
-        is_worth_it = max(turns, default=0) >= _TURNS_WORTH_A_LAUNCH and not holds(header(statement), Element)
-        return steered if is_worth_it else serial
+        on_host = with_bodies(statement, self.block)
+        iterations = (values.product(each.extents).high for each in found(on_host, Grid))
+        is_worth_it = max(iterations, default=0) >= _MIN_ITERATIONS and not holds(header(statement), Element)
+        return on_host if is_worth_it else serial
 
     def _is_closed(self, statement: Stmt) -> bool:
-        """Whether it leaves nothing behind but what it stores. A loop that does so passes no variable between turns."""
+        """Whether no variable is live out of it, and no jump leaves it."""
         inside = Counter(found(statement, Name))
         is_local = all(inside[name] >= self._mentions[name] for name in assigned_in((statement,)))
         return is_local and not isinstance(statement, Assign) and not jumps.leaves((statement,), *_JUMPS)
@@ -70,7 +70,7 @@ class _Mapper:
         extents = [values.maximum(values.subtract(loop.stop, loop.start), ZERO) for loop in chosen]
         names, starts = [], []
         for loop, extent in zip(chosen, extents, strict=True):
-            names.append(loop.name if loop.start == ZERO else values.counter(f"{loop.name.text}_turn", extent))
+            names.append(loop.name if loop.start == ZERO else values.counter(f"{loop.name.text}_iteration", extent))
             starts += [Assign(loop.name, values.add(loop.start, names[-1]))] * (loop.start != ZERO)
         body = (*starts, *_rest(chosen, nest))
         return replace(grid, names=(*names[::-1], *grid.names), extents=(*extents[::-1], *grid.extents), body=body)
@@ -85,7 +85,7 @@ class _Mapper:
         written = written_in(body) - own
         if holds(body, Print) or self._may_meet(written, {each.storage for each in elements}):
             return False
-        scope, names = Scope(body), [loop.name for loop in chosen]
+        scope, names = Footprints(body), [loop.name for loop in chosen]
         return all(scope.separates(names, [x for x in elements if x.storage is storage]) for storage in written)
 
     def _may_meet(self, written: set[Storage], used: set[Storage]) -> bool:

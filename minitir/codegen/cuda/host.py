@@ -1,4 +1,4 @@
-"""One run of a generated module: what its host function asks for, and the words for a fault."""
+"""One run of a generated module: its allocations, its launches, and the report of a fault."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from minitir.codegen.cuda import record
-from minitir.codegen.cuda.machine import Entry, Launcher, Machine
+from minitir.codegen.cuda.device import Device, KernelSource, Launcher
 from minitir.codegen.cuda.modules import PYTHON_PRELUDE, functions_of
-from minitir.codegen.cuda.plan import Kernel, Plan, too_many_threads
+from minitir.codegen.cuda.plan import DeviceKernel, Plan, too_many_threads
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.cuda.python_prelude import Stopped
 from minitir.codegen.cuda.source import CudaWriter
@@ -28,15 +28,15 @@ _SCRATCH_BYTES = 1 << 30  # A grid that would need more runs in several launches
 _MORE_THAN_ANY_GPU = 1 << 44
 
 
-class Module:
-    """The source for one program, and those of its kernels that a machine has loaded."""
+class GeneratedModule:
+    """The source for one program, and those of its kernels that a device has loaded."""
 
     def __init__(self, program: Program, span: Span, architecture: Architecture, may_overlap: bool) -> None:
         self.plan = Plan(program, architecture.shared_memory, may_overlap)
         self.writer = CudaWriter(self.plan)
         self.source = self.writer.module()
         self.entries = [
-            Entry(self.source, symbol, max(min(kernel.threads.high, MAX_THREADS), 1), kernel.arena.shared_bytes)
+            KernelSource(self.source, symbol, max(min(kernel.threads.high, MAX_THREADS), 1), kernel.arena.shared_bytes)
             for symbol, kernel in zip(self.writer.symbols, self.plan.kernels, strict=True)
         ]
         try:
@@ -52,33 +52,33 @@ class Module:
 
 
 class Host:
-    def __init__(self, module: Module, machine: Machine, fault: Pointer) -> None:
-        self._module, self._machine, self._fault = module, machine, fault
+    def __init__(self, module: GeneratedModule, device: Device, fault: Pointer) -> None:
+        self._module, self._device, self._fault = module, device, fault
         self._scratch = fault.viewed("uint8").advanced(0, size=0)
         self._in_use: dict[int, Sequence[object]] = {}  # Memory must outlive the launches that are under way.
 
     def run(self, args: Sequence[Any]) -> None:
-        self._machine.clear(self._fault.address, self._fault.size)  # Ctrl-C may have left the last run's fault unread.
+        self._device.clear(self._fault.address, self._fault.size)  # Ctrl-C may have left the last run's fault unread.
         try:
             with np.errstate(all="ignore"):
                 self._module.function(self, self._fault, *args)
         except Stopped:
             raise self._error(self._recorded()) from None
-        self._machine.synchronize()
+        self._device.synchronize()
 
     def allocate(self, size: int, shape: Sequence[int]) -> Pointer:
         """`size` may have wrapped, which `shape` shows."""
         if (least := max(size, prod(shape) // 8)) > _MORE_THAN_ANY_GPU:
             raise TooLarge(f"`{self._module.plan.program.name}` allocates {in_units(least)}; give it smaller sizes")
         if self._in_use:
-            self._machine.synchronize()
+            self._device.synchronize()
             self._in_use.clear()
-        return self._machine.allocate(size)
+        return self._device.allocate(size)
 
     def launch(
         self, function: Any, extents: Sequence[int], threads: Sequence[int], scratch: int, args: Sequence[Any]
     ) -> None:
-        """`extents` count blocks, or the turns of loops that have a thread each. `scratch` is what one block needs."""
+        """`extents` count blocks, or loop iterations that get a thread each. `scratch` is what one block needs."""
         module, count = self._module, prod(threads)
         number = module.writer.symbols.index(function.__name__)
         kernel = module.plan.kernels[number]
@@ -88,7 +88,7 @@ class Host:
         if not blocks:
             return
         if number not in module.launchers:
-            module.launchers[number] = self._machine.load(module.entries[number])
+            module.launchers[number] = self._device.load(module.entries[number])
         most = max(_SCRATCH_BYTES // scratch, 1) if scratch else MAX_EXTENTS["blockIdx.x"]
         at_once = 1 if kernel.is_sequential else min(blocks, most)
         if self._scratch.size < scratch * at_once:
@@ -104,7 +104,7 @@ class Host:
 
     def _recorded(self) -> list[int]:
         words = np.empty(record.WORDS, np.int64)
-        self._machine.download(self._fault.address, words.view(np.uint8))
+        self._device.download(self._fault.address, words.view(np.uint8))
         return list(map(int, words))
 
     def _error(self, words: Sequence[int], block: str = "", thread: str = "") -> MinitirError:
@@ -112,13 +112,15 @@ class Host:
         return check.explain(words[record.FACTS :]).error(check.span, block, thread)
 
 
-def _where(kernel: Kernel, extents: Sequence[int], threads: Sequence[int], block: int, thread: int) -> tuple[str, str]:
-    """The words for a block, and for a thread of it."""
+def _where(
+    kernel: DeviceKernel, extents: Sequence[int], threads: Sequence[int], block: int, thread: int
+) -> tuple[str, str]:
+    """How a report names the block and the thread."""
     grid = kernel.grid
     indices = unravelled(block if grid.thread else block * threads[0] + thread, extents[::-1])[::-1]
     pairs = [f"{name.text}={index}" for name, index in zip(grid.names, indices, strict=True)]
     if not grid.thread:
-        return f"turn `{', '.join(pairs[::-1])}`" * bool(pairs), ""
+        return f"iteration `{', '.join(pairs[::-1])}`" * bool(pairs), ""
     z, y, x = unravelled(thread, threads[::-1])
     position = (x, y, z) if threads[2] > 1 else (x, y) if threads[1] > 1 else x
     return f"block `{', '.join(pairs)}`" * bool(pairs), f"thread {position}"

@@ -11,9 +11,9 @@ from minitir import ir
 from minitir.codegen import passing
 from minitir.codegen.contraction import contracted
 from minitir.codegen.cuda import arrays, record, toolkit
+from minitir.codegen.cuda.device import Device
 from minitir.codegen.cuda.gpu import Gpu
-from minitir.codegen.cuda.host import Host, Module
-from minitir.codegen.cuda.machine import Machine
+from minitir.codegen.cuda.host import GeneratedModule, Host
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.cuda.simulator import Simulator
 from minitir.codegen.executable import Arguments, Options
@@ -30,9 +30,9 @@ class CudaKernel:
         self._function, self._options = function, options
         asks_the_gpu = options.target == "cuda" and options.arch is None
         self._architecture = (
-            self.machine.architecture if asks_the_gpu else architecture(options.arch or DEFAULT_ARCHITECTURE)
+            self.device.architecture if asks_the_gpu else architecture(options.arch or DEFAULT_ARCHITECTURE)
         )
-        self._modules: dict[bool, Module] = {}
+        self._modules: dict[bool, GeneratedModule] = {}
         self._one_run_at_a_time = threading.Lock()
         module = self.module()
         program, self.source = module.plan.program, module.source
@@ -41,17 +41,17 @@ class CudaKernel:
         self.result: int | float | None = None
 
     @cached_property
-    def machine(self) -> Machine:
+    def device(self) -> Device:
         return Gpu() if self._options.target == "cuda" else Simulator(self._architecture)
 
     @cached_property
     def _fault(self) -> Pointer:
-        return self.machine.allocate(8 * record.WORDS).viewed("int64")
+        return self.device.allocate(8 * record.WORDS).viewed("int64")
 
-    def module(self, may_overlap: bool = False) -> Module:
+    def module(self, may_overlap: bool = False) -> GeneratedModule:
         if may_overlap not in self._modules:
             program = in_lockstep(contracted(lower(self._function, self._options.sanitize), self._function.semantics))
-            self._modules[may_overlap] = Module(program, self._function.span, self._architecture, may_overlap)
+            self._modules[may_overlap] = GeneratedModule(program, self._function.span, self._architecture, may_overlap)
         return self._modules[may_overlap]
 
     def ptx(self) -> list[str]:
@@ -59,7 +59,7 @@ class CudaKernel:
         return [toolkit.ptx_of(entry, self._architecture) for entry in self.module().entries]
 
     def memory_needed(self, scalars: Mapping[ir.Var, int | float]) -> int:
-        """None of the host's. A machine refuses an allocation that it has no room for."""
+        """None of the host's. A device refuses an allocation that it has no room for."""
         return 0
 
     def run(self, arguments: Arguments) -> list[Finding]:
@@ -73,21 +73,21 @@ class CudaKernel:
             self._run(self.module(may_overlap), arguments)
         return []
 
-    def _run(self, module: Module, arguments: Arguments) -> None:
-        plan, program, machine = module.plan, module.plan.program, self.machine
+    def _run(self, module: GeneratedModule, arguments: Arguments) -> None:
+        plan, program, device = module.plan, module.plan.program, self.device
         given = passing.arrays_for(program, plan.layout, arguments.arrays)
         written = [*(program.arrays[param] for param in self.writes), *filter(None, [program.result])]
         known = {name: passing.scalar_for(var, name, arguments.scalars) for var, name in program.scalars.items()}
         known.update((name, len(arrays.extent(given[x]))) for name, x in passing.handle_lengths(program).items())
 
-        machine.synchronize()  # Another library may still be making the inputs, on a stream of its own.
-        pointers = arrays.placed(machine, given)
+        device.synchronize()  # Another library may still be making the inputs, on a stream of its own.
+        pointers = arrays.placed(device, given)
         handed = [pointers[storage].viewed(plan.layout.unit(storage)) for storage in plan.storages]
         outputs = [(given[storage], pointers[storage]) for storage in written]
         try:
-            Host(module, machine, self._fault).run([*handed, *map(known.__getitem__, plan.names)])
+            Host(module, device, self._fault).run([*handed, *map(known.__getitem__, plan.names)])
         except KernelFault:
-            arrays.fetch(machine, outputs)
+            arrays.fetch(device, outputs)
             raise
-        arrays.fetch(machine, outputs)
+        arrays.fetch(device, outputs)
         self.result = passing.result_of(program, given)

@@ -39,11 +39,11 @@ _Uses = frozenset[_Use]
 _NONE: _Uses = frozenset()
 
 
-class Ordering:
+class BarrierInserter:
     def __init__(self, is_own: Callable[[Storage], bool], overlap: Callable[[Storage, Storage], bool]) -> None:
         self._is_own = is_own
         self._overlap = overlap
-        self._at_jumps: list[_Uses] = []  # For each loop around here, what is pending where a jump leaves a turn.
+        self._at_jumps: list[_Uses] = []  # For each enclosing loop, what is pending where a jump leaves its body.
 
     def ordered(self, body: Body) -> Body:
         return self._block(body, _NONE)[0]
@@ -84,7 +84,7 @@ class Ordering:
         return statement, pending
 
     def _loop(self, loop: Loop | While, pending: _Uses) -> tuple[Stmt, _Uses]:
-        """A turn may follow what came before the loop, or any turn. So may what comes after it."""
+        """A fixed point: accesses from before the loop and from any iteration are pending in it, and after it."""
         while True:
             self._at_jumps.append(_NONE)
             body, left = self._block(loop.body, pending)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from minitir.codegen.cuda import threads
 from minitir.codegen.cuda.arena import Arena, DeviceLayout
+from minitir.codegen.cuda.gemm import register_tiled
 from minitir.codegen.cuda.grids import in_grids
-from minitir.codegen.cuda.ordering import Ordering
-from minitir.codegen.cuda.products import register_tiled
+from minitir.codegen.cuda.ordering import BarrierInserter
 from minitir.codegen.cuda.reductions import as_tree
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nests import without_spreads
+from minitir.codegen.flat.nests import serialized
 from minitir.codegen.flat.nodes import (
     Assign,
     Body,
@@ -51,7 +51,7 @@ from minitir.targets.architectures import MAX_THREADS
 _THREADS_FOR_LOOPS = 256
 
 
-class Kernel(NamedTuple):
+class DeviceKernel(NamedTuple):
     """All its launches are one-dimensional. `body` is the code of one thread."""
 
     grid: Grid  # As it was written.
@@ -61,15 +61,15 @@ class Kernel(NamedTuple):
     threads: Value
     body: Body
     arena: Arena
-    names: tuple[Name, ...]  # What it is handed.
+    names: tuple[Name, ...]  # Its scalar parameters.
     storages: tuple[Storage, ...]
     unchanged: int  # How many of the last `storages` nothing writes while it runs.
-    is_fenced: bool  # Whether atomics may put other accesses in order.
+    is_fenced: bool  # Whether atomics may synchronize other accesses.
     is_sequential: bool  # Whether a block may wait for an earlier one, so that they have to run one at a time.
 
 
 @dataclass(frozen=True, slots=True)
-class Launch(Stmt):
+class KernelCall(Stmt):
     kernel: int
 
 
@@ -78,7 +78,7 @@ class Plan:
         """With `may_overlap`, any two parameters may be the same memory."""
         self.program = program
         self.layout = DeviceLayout(program)
-        self.kernels: list[Kernel] = []
+        self.kernels: list[DeviceKernel] = []
         self.storages = (*program.arrays.values(), *filter(None, [program.result]))
         lengths = (name for storage in self.storages for name in found(storage.shape, Name))
         self.names = tuple(dict.fromkeys((*program.scalars.values(), *lengths)))
@@ -87,20 +87,20 @@ class Plan:
         body = in_grids(program._replace(body=_on_host(program.body)), may_overlap)
         self.host = with_grids(body, self._launch)
 
-    def _launch(self, grid: Grid) -> Launch:
+    def _launch(self, grid: Grid) -> KernelCall:
         total = values.product(grid.extents)
         count = values.product(grid.threads) if grid.thread else integer(min(max(total.high, 1), _THREADS_FOR_LOOPS))
         if count.low > MAX_THREADS:
             raise too_many_threads(grid.span, count.low)
         blocks = total if grid.thread else values.ceildiv(total, count)
         block, thread = values.counter("block", blocks), grid.thread or values.counter("thread", count)
-        expanded = replace(grid, body=_shared_out(grid.body, min(count.high, MAX_THREADS) if grid.thread else 1))
+        expanded = replace(grid, body=_distributed(grid.body, min(count.high, MAX_THREADS) if grid.thread else 1))
         arena = Arena(expanded, count, self.layout, self._shared_limit)
         if grid.thread:
             start = threads.indices(grid.names[::-1], grid.extents[::-1], block)
             body = (*start, *threads.for_one_thread(self._ordered(expanded.body, arena), thread, count))
         else:
-            body = _one_turn(expanded, values.add(values.multiply(block, count), thread))
+            body = _one_iteration(expanded, values.add(values.multiply(block, count), thread))
         used = dict.fromkeys(element.storage for element in found(body, Element))
         sizes = [(storage.shape, storage.strides) for storage in used], [x[1:3] for x in arena.places.values()]
         own = {block, thread, *assigned_in(body)}
@@ -109,15 +109,15 @@ class Plan:
         written = written_in(body)
         unchanged = [x for x in handed if not any(self._may_meet(x, other, arena) for other in written)]
         storages = (*(storage for storage in handed if storage not in unchanged), *unchanged)
-        kernel = Kernel(
+        kernel = DeviceKernel(
             grid, block, thread, blocks, count, body, arena, tuple(names), storages, len(unchanged),
             bool(seen_atomically(body)), grid.polls or _looks_at_other_blocks(body, written),
         )  # fmt: skip
         self.kernels.append(kernel)
-        return Launch(len(self.kernels) - 1)
+        return KernelCall(len(self.kernels) - 1)
 
     def _ordered(self, body: Body, arena: Arena) -> Body:
-        return Ordering(arena.is_own, lambda one, other: self._may_meet(one, other, arena)).ordered(body)
+        return BarrierInserter(arena.is_own, lambda one, other: self._may_meet(one, other, arena)).ordered(body)
 
     def _may_meet(self, one: Storage, other: Storage, arena: Arena) -> bool:
         return arena.overlap(one, other) or (one in self._overlapping and other in self._overlapping)
@@ -132,14 +132,14 @@ def _on_host(body: Body) -> Body:
     made: list[Stmt] = []
     for statement in body:
         if isinstance(statement, TileGemm | ParallelFor):
-            made += without_spreads(_shared_out((statement,), 1))
+            made += serialized(_distributed((statement,), 1))
         else:
             made.append(statement if isinstance(statement, Grid) else with_bodies(statement, _on_host))
     return tuple(made)
 
 
-def _shared_out(body: Body, count: int) -> Body:
-    """Products and reductions as the work of `count` threads."""
+def _distributed(body: Body, count: int) -> Body:
+    """GEMMs and reductions, distributed over `count` threads."""
 
     def alone(node: Node) -> Node | Body:
         return register_tiled(node, 1) if isinstance(node, TileGemm) else node
@@ -149,7 +149,7 @@ def _shared_out(body: Body, count: int) -> Body:
         if isinstance(statement, TileGemm):
             made += register_tiled(statement, count)
         elif isinstance(statement, If | Loop | While):
-            made.append(with_bodies(statement, lambda inner: _shared_out(inner, count)))
+            made.append(with_bodies(statement, lambda inner: _distributed(inner, count)))
         elif isinstance(statement, ParallelFor):
             made += as_tree(rewrite(statement, alone), count)
         else:
@@ -157,12 +157,12 @@ def _shared_out(body: Body, count: int) -> Body:
     return tuple(made)
 
 
-def _one_turn(grid: Grid, number: Value) -> Body:
+def _one_iteration(grid: Grid, number: Value) -> Body:
     if values.product(grid.extents) == ONE:
-        return (*(Assign(name, values.ZERO) for name in grid.names), *without_spreads(grid.body))
-    turn = Name(Type.INT, "turn", low=0, high=number.high)
-    body = (*threads.indices(grid.names[::-1], grid.extents[::-1], turn), *without_spreads(grid.body))
-    return Assign(turn, number), If(values.compare("<", turn, values.product(grid.extents)), body)
+        return (*(Assign(name, values.ZERO) for name in grid.names), *serialized(grid.body))
+    iteration = Name(Type.INT, "iteration", low=0, high=number.high)
+    body = (*threads.indices(grid.names[::-1], grid.extents[::-1], iteration), *serialized(grid.body))
+    return Assign(iteration, number), If(values.compare("<", iteration, values.product(grid.extents)), body)
 
 
 def _looks_at_other_blocks(body: Body, written: Collection[Storage]) -> bool:

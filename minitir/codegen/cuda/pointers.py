@@ -11,7 +11,7 @@ import numpy as np
 from minitir.diagnostics.errors import MinitirError
 
 if TYPE_CHECKING:
-    from minitir.codegen.cuda.machine import Machine
+    from minitir.codegen.cuda.device import Device
     from minitir.codegen.numpy_types import Array
 
 
@@ -26,30 +26,30 @@ def host_bytes(address: int, size: int) -> Array:
 
 
 class Pointer:
-    """`size` bytes of a machine's memory, as elements of `unit`. Integers are Python's, and are stored wrapped."""
+    """`size` bytes of a device's memory, as elements of `unit`. Integers are Python's, and are stored wrapped."""
 
-    def __init__(self, machine: Machine, address: int, size: int, owner: object, unit: str = "uint8") -> None:
+    def __init__(self, device: Device, address: int, size: int, owner: object, unit: str = "uint8") -> None:
         self.address, self.size, self.unit = address, size, np.dtype(unit)
         self._length = max(size, 0) // self.unit.itemsize
-        self._machine = machine
+        self._device = device
         self._owner = owner  # It keeps the memory alive.
 
     def viewed(self, unit: str) -> Pointer:
-        return type(self)(self._machine, self.address, self.size, self._owner, unit)
+        return type(self)(self._device, self.address, self.size, self._owner, unit)
 
     def advanced(self, count: int, size: int | None = None) -> Pointer:
         step = count * self.unit.itemsize
         size = self.size - step if size is None else size
-        return type(self)(self._machine, self.address + step, size, self._owner, self.unit.char)
+        return type(self)(self._device, self.address + step, size, self._owner, self.unit.char)
 
     def __getitem__(self, index: int) -> Any:
         item = np.empty(1, self.unit)
-        self._machine.download(self.address + self._inside(index) * item.itemsize, item.view(np.uint8))
+        self._device.download(self.address + self._inside(index) * item.itemsize, item.view(np.uint8))
         return item[0] if self.unit.kind == "f" else item.item()
 
     def __setitem__(self, index: int, value: Any) -> None:
         item = np.array([value], self.unit) if self.unit.kind == "f" else np.array([int(value)]).astype(self.unit)
-        self._machine.upload(self.address + self._inside(index) * item.itemsize, item.view(np.uint8))
+        self._device.upload(self.address + self._inside(index) * item.itemsize, item.view(np.uint8))
 
     def _inside(self, index: int) -> int:
         if not 0 <= index < self._length:
@@ -60,8 +60,8 @@ class Pointer:
 class DirectPointer(Pointer):
     """To memory of this process, which needs no copies. The simulator spends most of its time here."""
 
-    def __init__(self, machine: Machine, address: int, size: int, owner: object, unit: str = "uint8") -> None:
-        super().__init__(machine, address, size, owner, unit)
+    def __init__(self, device: Device, address: int, size: int, owner: object, unit: str = "uint8") -> None:
+        super().__init__(device, address, size, owner, unit)
         self._is_float = self.unit.kind == "f"
         items: Any = (_c_type(self.unit) * self._length).from_address(address)
         self._items: Any = np.frombuffer(items, self.unit) if self._is_float and self._length else items

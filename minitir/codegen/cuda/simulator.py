@@ -1,4 +1,4 @@
-"""Numba's simulator as a machine. It runs one block at a time, with a Python thread for each of its threads."""
+"""Numba's simulator as a device. It runs one block at a time, with a Python thread for each of its threads."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minitir.codegen.cuda import python_prelude, toolkit
-from minitir.codegen.cuda.machine import Entry, Launcher
+from minitir.codegen.cuda.device import KernelSource, Launcher
 from minitir.codegen.cuda.modules import PYTHON_PRELUDE, functions_of
 from minitir.codegen.cuda.pointers import DirectPointer, Pointer, host_bytes
 from minitir.system.resources import require_memory
@@ -46,7 +46,7 @@ class Simulator:
     def synchronize(self) -> None:
         """A launch has ended when it returns."""
 
-    def load(self, entry: Entry) -> Launcher:
+    def load(self, entry: KernelSource) -> Launcher:
         from numba.cuda.simulator.kernel import FakeCUDAKernel
 
         function = functions_of(entry.source, PYTHON_PRELUDE)[entry.symbol]
@@ -66,31 +66,31 @@ class Simulator:
 
 
 class _Block:
-    """Its threads take turns: each runs as far as the next barrier, and wakes the next one that has not left."""
+    """Its threads run round-robin: each as far as the next barrier, where it wakes the next one that has not left."""
 
     def __init__(self, threads: int, shared: Pointer) -> None:
         self.shared = shared
         self.offers: dict[int, Any] = {}
         self._waiting = deque(range(threads))
-        self._turns = [threading.Lock() for _ in range(threads)]
-        for turn in self._turns[1:]:
-            turn.acquire()
+        self._wakeups = [threading.Lock() for _ in range(threads)]
+        for wakeup in self._wakeups[1:]:
+            wakeup.acquire()
 
     def wait(self, thread: int) -> None:
-        self._turns[thread].acquire()
+        self._wakeups[thread].acquire()
 
-    def hand_on(self, comes_back: bool) -> None:
+    def yield_to_next(self, comes_back: bool) -> None:
         own = self._waiting.popleft()
         self._waiting.extend([own] * comes_back)
         if self._waiting:
-            self._turns[self._waiting[0]].release()
+            self._wakeups[self._waiting[0]].release()
 
 
 class _Launch:
     """The surroundings of its threads.
 
     The simulator lets them all run at once, and spins while it waits for them, which takes a hundred times as long as
-    the work. So each thread is given a barrier that takes turns, and the spinning waits for it to end instead.
+    the work. So each thread is given a round-robin barrier, and the spinning waits for it to end instead.
     """
 
     def __init__(self, simulator: Simulator, threads: int, shared_bytes: int) -> None:
@@ -114,7 +114,7 @@ class _Launch:
         except Exception as error:
             self.error, self.is_over = error, True
         finally:
-            block.hand_on(comes_back=False)
+            block.yield_to_next(comes_back=False)
 
     def _block(self) -> _Block:
         number, _ = self.position()
@@ -125,7 +125,7 @@ class _Launch:
 
     def _barrier(self) -> None:
         block = self._block()
-        block.hand_on(comes_back=True)
+        block.yield_to_next(comes_back=True)
         block.wait(self.position()[1])
         if self.is_over:
             raise python_prelude.Stopped

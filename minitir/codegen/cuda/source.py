@@ -10,7 +10,7 @@ import re
 
 from minitir.codegen.cuda.arena import DeviceLayout, Home
 from minitir.codegen.cuda.modules import PRELUDE
-from minitir.codegen.cuda.plan import Kernel, Launch, Plan
+from minitir.codegen.cuda.plan import DeviceKernel, KernelCall, Plan
 from minitir.codegen.flat import values
 from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.jumps import leaves
@@ -51,7 +51,7 @@ class CudaWriter(Writer):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.layout, "fault", _OWN_NAMES)
         self._plan = plan
-        self._kernel: Kernel | None = None
+        self._kernel: DeviceKernel | None = None
         self.entry = self.name(plan, plan.program.name)
         self.symbols = [self.name(id(kernel), f"{plan.program.name}_kernel") for kernel in plan.kernels]
         self.can_fail = [_can_fail(kernel) for kernel in plan.kernels]
@@ -69,7 +69,7 @@ class CudaWriter(Writer):
             self.body(self._plan.host)
         return "from numba import cuda\n" + self.text(PRELUDE)
 
-    def _write_kernel(self, symbol: str, kernel: Kernel) -> None:
+    def _write_kernel(self, symbol: str, kernel: DeviceKernel) -> None:
         kinds: dict[str, Symbol] = {
             "fault": ("pointer", "int64"),
             "scratch": ("pointer", "uint8"),
@@ -87,7 +87,7 @@ class CudaWriter(Writer):
             self._write_places(kernel)
             self.body(kernel.body)
 
-    def _write_places(self, kernel: Kernel) -> None:
+    def _write_places(self, kernel: DeviceKernel) -> None:
         arena = kernel.arena
         if any(place.home is Home.SHARED for place in arena.places.values()):
             self.line(f"shared = {self.call('shared_memory')}  # {arena.shared_bytes} bytes")
@@ -163,7 +163,9 @@ class CudaWriter(Writer):
                     self.line(self.call("leave_if_failed", "fault"))  # It may be waiting for a thread that has left.
                     self.body(statement.body)
             case Loop() if self._kernel and values.is_fixed(statement.stop) and not leaves(statement.body, "continue"):
-                counter = self.value(statement.name)  # NVVM cannot count the turns of a `range`, and so not unroll it.
+                counter = self.value(
+                    statement.name
+                )  # NVVM cannot count the iterations of a `range`, and so not unroll it.
                 self.line(f"{counter} = {self.value(statement.start)}")
                 with self.under(f"while {self.value(values.call(Op.LT, Type.BOOL, statement.name, statement.stop))}"):
                     self.body(statement.body)
@@ -195,7 +197,7 @@ class CudaWriter(Writer):
                 self.line(self.call(("print", _for_printf(statement).encode().hex()), *statement.args))
             case Extern():
                 self._extern(statement)
-            case Launch():
+            case KernelCall():
                 self._launch(statement.kernel)
             case _:
                 raise TypeError(f"cannot write {statement!r}")
@@ -221,7 +223,7 @@ class CudaWriter(Writer):
         self.line(f"host.launch({self.symbols[number]}, {', '.join(f'{key}={text}' for key, text in parts.items())})")
 
 
-def _can_fail(kernel: Kernel) -> bool:
+def _can_fail(kernel: DeviceKernel) -> bool:
     is_checked = any(each.check for each in found(kernel.body, Apply))
     return is_checked or holds(kernel.body, Fail) or any(each.bounds for each in found(kernel.body, Element))
 

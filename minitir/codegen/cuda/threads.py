@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nests import under, without_spreads
+from minitir.codegen.flat.nests import serialized, under
 from minitir.codegen.flat.nodes import (
     Assign,
     Barrier,
@@ -34,11 +34,11 @@ def for_one_thread(body: Body, thread: Name, threads: Value) -> Body:
     def change(statement: Stmt) -> Body:
         match statement:
             case PerThread():
-                return without_spreads(statement.body)
+                return serialized(statement.body)
             case Serialized():
-                turn = values.counter("whose_turn", threads)
-                own = under(values.compare("==", thread, turn), without_spreads(statement.body))
-                return (Loop(turn, ZERO, threads, (*own, Barrier())),)
+                iteration = values.counter("running_thread", threads)
+                own = under(values.compare("==", thread, iteration), serialized(statement.body))
+                return (Loop(iteration, ZERO, threads, (*own, Barrier())),)
             case ParallelFor():
                 return _strided(statement, thread, threads)
             case If() | Loop() | While():
@@ -57,7 +57,7 @@ def indices(names: Sequence[Name], extents: Sequence[Value], number: Value) -> B
 
 
 def _kept(body: Body) -> list[Name]:
-    """What a thread keeps beyond an `PerThread`. One that a mask left out has not set it, and may still look at it."""
+    """The names that are live out of a `PerThread`. A masked thread has not set them, and may still read them."""
     mentions = Counter(found(body, Name))
     kept: dict[Name, None] = {}
     for part in (each for each in statements(body) if isinstance(each, PerThread | Serialized)):
@@ -66,9 +66,9 @@ def _kept(body: Body) -> list[Name]:
     return list(kept)
 
 
-def _strided(spread: ParallelFor, thread: Name, threads: Value) -> Body:
-    """Neighbouring threads take neighbouring turns. A tile that an edge cuts short is walked whole, under a guard."""
-    extents = [values.maximum(extent, ZERO) for extent in spread.extents]
+def _strided(loop: ParallelFor, thread: Name, threads: Value) -> Body:
+    """A cyclic distribution. A partial tile is padded to its full extents, under a guard."""
+    extents = [values.maximum(extent, ZERO) for extent in loop.extents]
     named = {x: values.name_for("extent", x) for x in extents if not isinstance(x, Number | Name)}
     made = [Assign(name, extent) for extent, name in named.items()]
     sizes = [named.get(extent, extent) for extent in extents]
@@ -78,13 +78,13 @@ def _strided(spread: ParallelFor, thread: Name, threads: Value) -> Body:
     rounds = values.ceildiv(total, values.maximum(threads, ONE))
     current = values.counter("round", rounds)
     number = values.add(values.multiply(current, threads), thread)
-    turn = Name(Type.INT, "turn", low=0, high=number.high)
+    iteration = Name(Type.INT, "iteration", low=0, high=number.high)
     # A name's own bounds assume the guard, so they must not decide it.
     guards = (
         values.call(Op.LT, Type.BOOL, name, size)
-        for name, size, side in zip(spread.names, sizes, box, strict=True)
+        for name, size, side in zip(loop.names, sizes, box, strict=True)
         if size != side
     )
-    inner = (*indices(spread.names, box, turn), *under(values.every(*guards), without_spreads(spread.body)))
-    one_round = (Assign(turn, number), *under(values.compare("<", turn, total), inner))
+    inner = (*indices(loop.names, box, iteration), *under(values.every(*guards), serialized(loop.body)))
+    one_round = (Assign(iteration, number), *under(values.compare("<", iteration, total), inner))
     return (*made, *(one_round if rounds == ONE else (Loop(current, ZERO, rounds, one_round),)))

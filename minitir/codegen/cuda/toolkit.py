@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from minitir.codegen.cuda.machine import Entry
+from minitir.codegen.cuda.device import KernelSource
 from minitir.codegen.cuda.modules import PRELUDE, functions_of
 from minitir.diagnostics.errors import MinitirError
 from minitir.targets.architectures import Architecture
@@ -66,7 +66,7 @@ def _linking(task: str) -> Iterator[None]:
         raise MinitirError(f"nvJitLink cannot {task}: {one_line(error)}") from None
 
 
-def ptx_of(entry: Entry, architecture: Architecture) -> str:
+def ptx_of(entry: KernelSource, architecture: Architecture) -> str:
     require_compiler()
     from numba import cuda, void
 

@@ -1,4 +1,4 @@
-"""A schedule declares a shared or local copy with the shape of the whole tensor. This keeps only the part in use."""
+"""A schedule declares a shared or local copy with the shape of the whole tensor. This compacts it to its footprint."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from minitir.codegen.flat import values
-from minitir.codegen.flat.footprints import Scope
+from minitir.codegen.flat.footprints import Footprints
 from minitir.codegen.flat.nodes import Allocate, Apply, Body, Element, Grid, If, Loop, Name, Node, Space, Storage
 from minitir.codegen.flat.traversal import found, rewrite, with_bodies
 
@@ -42,13 +42,13 @@ def _elements(storage: Storage, root: object) -> list[Element]:
     return [_unchecked(element) for element in found(root, Element) if element.storage is storage]
 
 
-def _scope(storage: Storage, body: Body, grid: Grid) -> Scope:
+def _scope(storage: Storage, body: Body, grid: Grid) -> Footprints:
     shared_by: list[Name] = [grid.thread] if grid.thread and storage.space is Space.SHARED else []
-    return Scope(body, grid.body, shared_by)
+    return Footprints(body, grid.body, shared_by)
 
 
 def _sunk(storage: Storage, body: Body, grid: Grid) -> Body:
-    """`body`, with the allocation as deep in it as it can be without losing a value that a later turn reads."""
+    """`body`, with the allocation sunk into the innermost loop across whose iterations `storage` is not live."""
     elements = _elements(storage, body)
     if any(element.is_flat for element in elements):
         return (Allocate(storage, storage.shape), *body)
@@ -64,9 +64,9 @@ def _sunk(storage: Storage, body: Body, grid: Grid) -> Body:
             return (*body[: users[0]], user, *body[users[0] + 1 :])
     starts = [values.ZERO] * len(storage.shape)
     shape = list(storage.shape)
-    for axis, window in enumerate(_scope(storage, body, grid).windows(elements)):
-        if window and window.length < min(shape[axis].high, 1 << 20):
-            starts[axis], shape[axis] = window.start, values.integer(window.length)
+    for axis, footprint in enumerate(_scope(storage, body, grid).footprints(elements)):
+        if footprint and footprint.length < min(shape[axis].high, 1 << 20):
+            starts[axis], shape[axis] = footprint.start, values.integer(footprint.length)
     storage.is_shrunk, storage.shape = tuple(shape) != storage.shape, tuple(shape)
 
     def shift(node: Node) -> Node:

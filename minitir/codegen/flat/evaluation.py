@@ -1,4 +1,4 @@
-"""What the host can work out of a kernel's values, before or after a run."""
+"""Evaluates flat integer values on the host: sizes before a run, and the coordinates of a fault after it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which part of a storage some code touches, as a function of what is fixed outside that code."""
+"""The part of a storage that some code accesses, as a function of the values that are invariant in that code."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from minitir.codegen.flat.operations import Op
 from minitir.codegen.flat.traversal import assigned_in, statements, substitute, walk
 
 
-class Window(NamedTuple):
+class Footprint(NamedTuple):
     """On one axis, each index is the sum of `terms`, plus something from `low` to `high`."""
 
     terms: dict[Value, int]  # With their factors.
@@ -29,8 +29,8 @@ class Window(NamedTuple):
         return values.total([*scaled, values.integer(self.low)])
 
 
-class Scope:
-    """Some code. The names that it assigns vary within it, as do those in `varying`; all others are fixed."""
+class Footprints:
+    """Those of accesses in `body`. The names that it assigns and those in `varying` vary; all others are invariant."""
 
     def __init__(self, body: Body, outside: Body = (), varying: Collection[Name] = ()) -> None:
         self._varying = {*varying, *assigned_in(body)}
@@ -40,24 +40,24 @@ class Scope:
                 self._definitions[each.name] = each.value
         self._expanded: dict[Name, Value] = {}
 
-    def fixing(self, names: Iterable[Name]) -> Scope:
+    def fixing(self, names: Iterable[Name]) -> Footprints:
         self._varying.difference_update(names)
         return self
 
-    def windows(self, elements: Sequence[Element]) -> list[Window | None]:
+    def footprints(self, elements: Sequence[Element]) -> list[Footprint | None]:
         """One for each axis; None where the elements have different fixed parts."""
         if len({(element.is_flat, element.dtype) for element in elements}) != 1:
             return []
         return [self._merged(axis) for axis in zip(*(element.indices for element in elements), strict=True)]
 
     def separates(self, names: Collection[Name], elements: Sequence[Element]) -> bool:
-        """Whether different values of `names`, which are fixed, are certain to mean different elements."""
+        """Whether the elements are provably disjoint for different values of `names`, which are invariant."""
         unsettled = {name for name in names if name.low < name.high}
-        for window in filter(None, self.windows(elements)):
-            if any(term not in names and any(node in names for node in walk(term)) for term in window.terms):
+        for footprint in filter(None, self.footprints(elements)):
+            if any(term not in names and any(node in names for node in walk(term)) for term in footprint.terms):
                 continue
-            reach, settled = window.length, set()
-            for factor, _, name in sorted((abs(f), id(t), t) for t, f in window.terms.items() if t in names):
+            reach, settled = footprint.length, set()
+            for factor, _, name in sorted((abs(f), id(t), t) for t, f in footprint.terms.items() if t in names):
                 if factor < reach:
                     break
                 reach += factor * (name.high - name.low)
@@ -66,13 +66,13 @@ class Scope:
                 unsettled -= settled
         return not unsettled
 
-    def _merged(self, indices: Sequence[Value]) -> Window | None:
-        found = [self._window(index) for index in indices]
+    def _merged(self, indices: Sequence[Value]) -> Footprint | None:
+        found = [self._footprint(index) for index in indices]
         if any(each.terms != found[0].terms for each in found):
             return None
-        return Window(found[0].terms, min(each.low for each in found), max(each.high for each in found))
+        return Footprint(found[0].terms, min(each.low for each in found), max(each.high for each in found))
 
-    def _window(self, index: Value) -> Window:
+    def _footprint(self, index: Value) -> Footprint:
         terms: Counter[Value] = Counter()
         self._gather(index, 1, terms)
         fixed: dict[Value, int] = {}
@@ -83,7 +83,7 @@ class Scope:
             else:
                 low += min(factor * term.low, factor * term.high)
                 high += max(factor * term.low, factor * term.high)
-        return Window(fixed, low, high)
+        return Footprint(fixed, low, high)
 
     def _gather(self, value: Value, factor: int, terms: Counter[Value]) -> None:
         match value:

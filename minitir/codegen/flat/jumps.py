@@ -1,4 +1,4 @@
-"""Replaces jumps by flags, for code that has to be entered and left in order."""
+"""Replaces jumps by flags, for code that needs structured control flow."""
 
 from __future__ import annotations
 
@@ -48,8 +48,8 @@ def without_returns(body: Body, running: Name) -> Body:
 def without_continues(body: Body) -> Body:
     if not leaves(body, "continue"):
         return body
-    in_turn = flag("in_turn")
-    return (Assign(in_turn, values.TRUE), *_flagged(body, in_turn, {"continue": (in_turn,)}))
+    in_iteration = flag("in_iteration")
+    return (Assign(in_iteration, values.TRUE), *_flagged(body, in_iteration, {"continue": (in_iteration,)}))
 
 
 def as_while(loop: Loop | While) -> tuple[Body, While]:
@@ -64,9 +64,9 @@ def as_while(loop: Loop | While) -> tuple[Body, While]:
     else:
         condition = loop.condition
     if leaves(body, "break", "continue"):
-        looping, in_turn = flag("looping"), flag("in_turn")
+        looping, in_iteration = flag("looping"), flag("in_iteration")
         start.append(Assign(looping, values.TRUE))
         condition = values.every(looping, condition)
-        cleared = {"break": (looping, in_turn), "continue": (in_turn,)}
-        body = (Assign(in_turn, values.TRUE), *_flagged(body, in_turn, cleared))
+        cleared = {"break": (looping, in_iteration), "continue": (in_iteration,)}
+        body = (Assign(in_iteration, values.TRUE), *_flagged(body, in_iteration, cleared))
     return tuple(start), While(condition, body)

@@ -34,7 +34,7 @@ def _in_range(offset: Value) -> Value:
     return offset
 
 
-class Layout:
+class MemoryLayout:
     def __init__(self, program: Program) -> None:
         self.exposed = {address.element.storage for address in found(program.body, Address)}
         self._types: dict[Storage, set[DType]] = {}

@@ -20,8 +20,8 @@ def nested(names: Sequence[Name], extents: Sequence[Value], body: Sequence[Stmt]
     return tuple(body)
 
 
-def without_spreads(body: Body) -> Body:
-    """For code that one thread runs alone."""
+def serialized(body: Body) -> Body:
+    """`body` with its `ParallelFor`s as loops, for one thread to run."""
     return rewrite(
         body, lambda node: nested(node.names, node.extents, node.body) if isinstance(node, ParallelFor) else node
     )

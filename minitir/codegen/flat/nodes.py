@@ -30,13 +30,15 @@ class Type(Enum):
 
 
 class Failure(NamedTuple):
+    """Why a run stopped."""
+
     rule: str | None  # None: the kernel may be right, but minitir cannot run it.
     message: str
     help: str = ""
     labels: tuple[Label, ...] = ()
 
     def error(self, span: Span, block: str = "", worker: str = "") -> MinitirError:
-        """`worker` names the thread or turn of `block` that stopped. A divergent barrier's message has its own."""
+        """`worker` names the thread or iteration of `block` that stopped. A divergent barrier's message has its own."""
         where = " of ".join(filter(None, (worker * (self.rule != "divergent-barrier"), block)))
         message = f"{self.message} (in {where})" if where else self.message
         if self.rule is None:
@@ -183,7 +185,7 @@ class Atomic(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class Allocate(Stmt):
-    """`storage` holds nothing from here on."""
+    """`storage` is uninitialized from here on."""
 
     storage: Storage
     shape: tuple[Value, ...]  # That of `storage`, which a walk does not enter.
@@ -191,7 +193,7 @@ class Allocate(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class Loop(Stmt):
-    """It runs in order. If its `kind` says that the turns should be independent, the sanitizer checks that."""
+    """It runs in order. If its `kind` says that the iterations should be independent, the sanitizer checks that."""
 
     name: Name
     start: Value
@@ -261,12 +263,12 @@ class Grid(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class ParallelFor(Stmt):
-    """A nest of independent turns, which the threads share out. The last of `names` is the fastest."""
+    """A nest of independent iterations, which are distributed over the threads. The last of `names` is the fastest."""
 
     names: tuple[Name, ...]
     extents: tuple[Value, ...]
     body: Body
-    is_disjoint: bool = False  # Whether its turns are known to touch different elements.
+    is_disjoint: bool = False  # Whether its iterations are known to touch different elements.
 
 
 @dataclass(frozen=True, slots=True)
@@ -301,7 +303,7 @@ class Shuffle(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class AssignUniform(Stmt):
-    """An `Assign` of a value that all threads have in common. The run stops if they do not."""
+    """An `Assign` of a value that has to be uniform in the block. The run stops if it is not."""
 
     name: Name
     value: Value
@@ -310,7 +312,7 @@ class AssignUniform(Stmt):
 
 @dataclass(frozen=True, slots=True)
 class Serialized(Stmt):
-    """Each thread runs `body` after the thread before it has."""
+    """The threads run `body` one at a time, in order."""
 
     body: Body
 
@@ -324,7 +326,7 @@ class Wait(Stmt):
     poll: Body = ()
 
 
-# Only in lockstep, where all other statements are the same for a whole block
+# Only after `in_lockstep`, where all other statements are uniform in a block
 
 
 @dataclass(frozen=True, slots=True)

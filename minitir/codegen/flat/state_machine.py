@@ -12,14 +12,14 @@ from minitir.codegen.flat.nodes import Assign, Body, If, Jump, Loop, Name, Stmt,
 from minitir.codegen.flat.traversal import assigned_by, found
 
 
-class Machine(NamedTuple):
+class StateMachine(NamedTuple):
     start: Body
     resume: Stmt  # Runs until it is blocked or done.
     is_running: Value
     give_up: Body  # That of the `Wait` at which it stands.
 
 
-def state_machine(body: Body, is_opened: Callable[[Stmt], bool], steps: Name | None = None) -> Machine:
+def state_machine(body: Body, is_opened: Callable[[Stmt], bool], steps: Name | None = None) -> StateMachine:
     """The loops and branches that `is_opened` picks become states. Passing a `Wait` adds 1 to `steps`."""
     state = Name(Type.INT, "state", mutable=True)
     states: list[list[Stmt]] = [[Jump("break")], []]
@@ -67,4 +67,4 @@ def state_machine(body: Body, is_opened: Callable[[Stmt], bool], steps: Name | N
     kept = [name for name in shared if users[name] > 1 and name not in (state, steps)]
     declared = [Assign(name, values.zero_of(name.type)) for name in kept]
     cases = tuple(If(is_at(number), tuple(part)) for number, part in enumerate(states) if part)
-    return Machine((*declared, *go(1)), While(values.TRUE, cases), values.negate(is_at(0)), tuple(give_up))
+    return StateMachine((*declared, *go(1)), While(values.TRUE, cases), values.negate(is_at(0)), tuple(give_up))

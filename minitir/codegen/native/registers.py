@@ -123,10 +123,14 @@ def suffix(kind: Any) -> str:
 
 @contextmanager
 def counting(builder: Any, count: Reg | int, carried: Sequence[Reg] = ()) -> Iterator[tuple[Reg, list[Reg]]]:
-    """A loop of at least one turn. The body may replace the entries of the list, which then hold its results."""
-    before, turn, after = builder.block, builder.append_basic_block("turn"), builder.append_basic_block("done")
-    builder.branch(turn)
-    builder.position_at_end(turn)
+    """A loop of at least one iteration. The body may replace the entries of the list, which then hold its results."""
+    before, iteration, after = (
+        builder.block,
+        builder.append_basic_block("iteration"),
+        builder.append_basic_block("done"),
+    )
+    builder.branch(iteration)
+    builder.position_at_end(iteration)
     starts = [I64(0), *(each.value for each in carried)]
     merged = [builder.phi(start.type) for start in starts]
     index, *current = (Reg(builder, each) for each in merged)
@@ -135,5 +139,5 @@ def counting(builder: Any, count: Reg | int, carried: Sequence[Reg] = ()) -> Ite
     for phi, start, end in zip(merged, starts, (following, *current), strict=True):
         phi.add_incoming(start, before)
         phi.add_incoming(end.value, builder.block)
-    builder.cbranch((following < count).value, turn, after)
+    builder.cbranch((following < count).value, iteration, after)
     builder.position_at_end(after)

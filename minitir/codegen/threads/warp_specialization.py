@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat.nodes import Allocate, Assign, Barrier, Body, If, Jump, Name, Stmt, Type, Vote, Wait, While
-from minitir.codegen.flat.state_machine import Machine, state_machine
+from minitir.codegen.flat.state_machine import StateMachine, state_machine
 from minitir.codegen.flat.traversal import statements
 from minitir.codegen.threads.uniformity import Uniformity
 
@@ -47,7 +47,7 @@ def concurrent_branches(body: Body, uniformity: Uniformity) -> Body:
 def interleaved(roles: Sequence[Role], steps: Name) -> Body:
     """Each role runs until it waits, and then the next. A thread that is in two of them finishes the first first."""
     start: list[Stmt] = []
-    machines: list[Machine] = []
+    machines: list[StateMachine] = []
     for role in roles:
         queue = []
         for earlier, machine in zip(roles, machines, strict=False):

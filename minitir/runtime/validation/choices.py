@@ -1,4 +1,4 @@
-"""Whether a kernel picks among its data, as a maximum does, so that most of its inputs may leave no trace."""
+"""Whether a kernel selects among its data, as a maximum does, so that most inputs may not affect its result."""
 
 from __future__ import annotations
 

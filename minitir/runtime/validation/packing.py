@@ -59,11 +59,11 @@ class _Fields:
             case flat.Write() | flat.Atomic():
                 self._hold(node.element.storage, node.value)
             case Element():
-                self._steer(*node.indices)
+                self._use_whole(*node.indices)
             case flat.Loop():
-                self._steer(node.start, node.stop)
+                self._use_whole(node.start, node.stop)
             case flat.Grid() | flat.ParallelFor():
-                self._steer(*node.extents)
+                self._use_whole(*node.extents)
             case flat.While() | flat.If():
                 self._flow(node.condition)
 
@@ -73,7 +73,7 @@ class _Fields:
             held |= new
             self.has_grown = True
 
-    def _steer(self, *numbers: Value) -> None:
+    def _use_whole(self, *numbers: Value) -> None:
         self.whole.update(storage for value in numbers for storage, _ in self._flow(value))
 
     def _flow(self, value: Value) -> _Flow:
@@ -92,7 +92,7 @@ class _Fields:
     def _applied(self, value: Apply) -> _Flow:
         op, flow = value.op, set().union(*map(self._flow, value.args))
         if op in _SHIFTS:
-            self._steer(value.args[1])
+            self._use_whole(value.args[1])
         loaded = {storage for storage, is_loaded in flow if is_loaded}
         if op in (*_SHIFTS, *_ON_BITS, Op.SELECT, Op.IF, Op.WRAP):
             span = value.high - value.low

@@ -97,12 +97,12 @@ class _End(NamedTuple):
 class _Scattered(NamedTuple):
     """About one in each reduction. Those that get none show a wrong starting value."""
 
-    turn: int
+    number: int
 
     def of(self, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
         places = np.zeros(shape, bool)
         lengths = (*(length for length in reversed(shape) if length > 1), places.size, _GROUP)
-        chosen = generator.integers(places.size, size=places.size // lengths[self.turn % len(lengths)])
+        chosen = generator.integers(places.size, size=places.size // lengths[self.number % len(lengths)])
         places.flat[chosen] = True
         return places
 
@@ -118,8 +118,8 @@ def _patterns(rank: int) -> Iterator[tuple[_Outliers, _End | _Scattered]]:
     for place, outliers in product(places, (_Outliers.HIGH, _Outliers.LOW)):
         yield outliers, place
     yield from ((_Outliers.NEAR_ZERO, end) for end in ends)
-    for turn, outliers in zip(count(), cycle(_Outliers)):
-        yield outliers, _Scattered(turn // len(_Outliers))
+    for number, outliers in zip(count(), cycle(_Outliers)):
+        yield outliers, _Scattered(number // len(_Outliers))
 
 
 def _shrunk(array: Array, factor: int) -> Array:

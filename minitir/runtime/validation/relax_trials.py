@@ -74,10 +74,10 @@ class RelaxTrial(Trial):
             case PrimType(value=Expr() as value) if self._sizes.of(value) is not None:
                 return self._sizes.of(value)
             case PrimType() if dtype is not None:
-                return self._sample(name, np.zeros((), dtype), steers=True).item()
+                return self._sample(name, np.zeros((), dtype), may_index=True).item()
             case TensorType(shape=tuple(dims)) if dtype is not None:
                 shape = self._sizes.extents(dims, self._kernel, name)
-                return self._sample(name, np.zeros(shape, dtype), steers=kind.dtype.bits > 8)
+                return self._sample(name, np.zeros(shape, dtype), may_index=kind.dtype.bits > 8)
         raise self._cannot_make(name, f"an `{kind}`")
 
     @property
@@ -104,7 +104,7 @@ class RelaxTrial(Trial):
         dtypes = {node.dtype.element for node in walk(functions) if isinstance(node, TensorType | Buffer | Cast)}
         has_kernels = any(isinstance(each, PrimFunc) for each in functions)
         terms = self._longest_axis
-        rounding = Rounding(coarsest(*dtypes), terms, terms if has_kernels else 1, has_products=True)
+        rounding = Rounding(coarsest(*dtypes), terms, terms if has_kernels else 1, has_gemm=True)
         return dict.fromkeys(self.written, rounding)
 
     def _input_types(self, runner: Runner) -> Mapping[str, np.dtype[Any] | None]:

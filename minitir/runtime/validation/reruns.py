@@ -1,4 +1,4 @@
-"""Further runs of a kernel and its reference, which tell rounding from faults. Each is made when it is first needed."""
+"""Further runs of a kernel and its reference, which distinguish rounding from faults. Each is made on demand."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Reruns:
         return self._sensitivities.get(name, np.broadcast_to(np.float32(0), size))
 
     def perturb(self) -> bool:
-        """Take one more sample, with each float input a little larger or smaller. False if that will tell no more."""
+        """Take one more sample, with each float input a little larger or smaller. False if no more can be taken."""
         if self._samples == _MAX_SAMPLES or not self.input_types or not self._unperturbed():
             return False
         self._samples += 1

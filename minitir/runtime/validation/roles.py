@@ -78,7 +78,7 @@ def _stored_to(function: PrimFunc) -> set[Buffer]:
 
 
 def _read_before_stored(body: Body, stored: set[_Element]) -> Iterator[Buffer]:
-    """The buffers with a use that no store to the same subscript is sure to precede, as one in `T.init` is."""
+    """The buffers with an upward-exposed use: no store to the same subscript, such as a `T.init`, dominates it."""
     for statement in body:
         if isinstance(statement, Block):
             inner = set(stored)
@@ -103,19 +103,19 @@ def _uses(root: object, stored: set[_Element]) -> Iterator[Buffer]:
             yield from (each.buffer for each in operands if isinstance(each, Load) and node.dtype != each.dtype)
 
 
-def steering_buffers(function: PrimFunc) -> set[Buffer]:
+def index_buffers(function: PrimFunc) -> set[Buffer]:
     """The integer buffers whose values may be indices, bounds or divisors."""
-    steering = []
+    controlling = []
     for node in walk(function.body):
         match node:
             case Load(indices=indices) | Store(indices=indices) | Region(indices=indices):
-                steering.append(indices)
+                controlling.append(indices)
             case Binary(op=op, right=right) if op in DIVISIONS or op in ("<<", ">>"):
-                steering.append((right,))
+                controlling.append((right,))
             case Let(value=value) | Axis(value=value) | While(condition=value):
-                steering.append((value,))
-        steering.append(_extents(node))
-    return {node.buffer for node in walk(tuple(steering)) if isinstance(node, Load) and node.dtype.is_integer}
+                controlling.append((value,))
+        controlling.append(_extents(node))
+    return {node.buffer for node in walk(tuple(controlling)) if isinstance(node, Load) and node.dtype.is_integer}
 
 
 def sizing_scalars(function: PrimFunc) -> list[Var]:

@@ -59,7 +59,7 @@ def _joined(parts: Iterable[Rounding], *dtypes: str) -> Rounding:
         coarsest(*dtypes, *(each.dtype for each in parts)),
         max(each.terms for each in parts),
         max(each.narrow_terms for each in parts),
-        any(each.has_products for each in parts),
+        any(each.has_gemm for each in parts),
     )
 
 
@@ -98,7 +98,7 @@ class _Interpreter:
                 self._write(element, _added(*parts) if op == "add" else _derived(*parts), levels + threads)
             case flat.TileGemm(names=names, extents=extents, out=out, precision=precision):
                 factors = (self._sum(values.read(each)) for each in (statement.left, statement.right))
-                term = _derived(*factors, _Sum(Rounding(TF32 if precision.truncates else "float64", has_products=True)))
+                term = _derived(*factors, _Sum(Rounding(TF32 if precision.truncates else "float64", has_gemm=True)))
                 inner = (*levels, *map(self._loop, names, extents))
                 self._write(out, _added(self._sum(values.read(out)), term), inner, step=precision.step or 1)
             case flat.Loop():

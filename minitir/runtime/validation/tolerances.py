@@ -27,7 +27,7 @@ class Rounding(NamedTuple):
     dtype: str = "float64"  # The coarsest type of 16 bits or more that it rounds to.
     terms: int = 1  # Of its longest sum.
     narrow_terms: int = 1  # The most times that a running total is rounded to 16 bits.
-    has_products: bool = False  # Whether one is a matrix product, which the wide run leaves in float32.
+    has_gemm: bool = False  # Whether one is a GEMM, which the wide run leaves in float32.
 
 
 class Overrides(NamedTuple):
@@ -43,9 +43,9 @@ class Overrides(NamedTuple):
 
 
 class Tolerance(NamedTuple):
-    """An element has two sizes. Its magnitude is that of the expected value, or the floor if that is more.
+    """Fractions of an element's magnitude and sensitivity. Its magnitude is at least `floor_of` the output.
 
-    Its sensitivity is how far it moves for a relative change of the inputs: for a sum, the norm of the terms.
+    Its sensitivity is its absolute condition number under relative changes of the inputs: the norm of a sum's terms.
     """
 
     of_magnitude: float = 0.0
@@ -75,16 +75,16 @@ def coarsest(*dtypes: str) -> str:
 
 
 def strict(rounding: Rounding, reference: str, term: float) -> Tolerance:
-    """What 32 or 64 bits lose, or what is too small to matter. A dropped `term` is that share of the magnitude."""
+    """For the wide run: float32's or float64's error, but well below `term`, a dropped term's relative size."""
     wide = "float64" if coarsest(rounding.dtype, reference) == "float64" else "float32"
     slack = min(max(_SLACK[wide], _ROUNDOFF[rounding.dtype]), 1 / (8 * rounding.terms))
     drift = min(_drift(wide, rounding.terms), _SLACK[wide])
-    part = term / (4 if rounding.has_products else 16)  # Some terms are far smaller than the typical one.
+    part = term / (4 if rounding.has_gemm else 16)  # Some terms are far smaller than the typical one.
     return Tolerance(min(slack, part), min(drift, part))
 
 
 def plausible(rounding: Rounding, reference: str = "float64") -> Tolerance:
-    """All that rounding could explain."""
+    """For the real run: the largest error that rounding could explain."""
     dtype = coarsest(rounding.dtype, reference)
     drift = _drift("float64" if dtype == "float64" else "float32", rounding.terms)
     narrow = _DRIFT * _ROUNDOFF[dtype] * sqrt(rounding.narrow_terms)

@@ -28,7 +28,7 @@ from minitir.runtime.validation.packing import packed_buffers
 from minitir.runtime.validation.probes import Probe, far_apart, is_saturated, probes
 from minitir.runtime.validation.reference import Reference, expected_outputs, plan_call
 from minitir.runtime.validation.reruns import Arrays, Reruns
-from minitir.runtime.validation.roles import Role, roles, sizing_scalars, steering_buffers
+from minitir.runtime.validation.roles import Role, index_buffers, roles, sizing_scalars
 from minitir.runtime.validation.sums import roundings
 from minitir.runtime.validation.tolerances import HALVES, Overrides, Rounding
 from minitir.runtime.validation.verdicts import Output, compare
@@ -114,13 +114,13 @@ class Trial(ABC):
         how = f"add `--input {name}=FILE.npy`" if self.given.from_files else f"pass `{name}=...`"
         return MinitirError(f"no value can be made up for `{name}`, which is {what}; {how}")
 
-    def _sample(self, name: str, array: Array, steers: bool) -> Array:
+    def _sample(self, name: str, array: Array, may_index: bool) -> Array:
         self.seeded.append(name)
         is_integer = "int" in array.dtype.name
         is_packed = is_integer and array.ndim > 0 and name in self._packed
-        if steers and is_integer and not is_packed:
+        if may_index and is_integer and not is_packed:
             self.random_integers.append(name)
-        return samples.fill(array, self.given.seed, name, steers, is_packed)
+        return samples.fill(array, self.given.seed, name, may_index, is_packed)
 
     def keep_inputs(self) -> dict[str, Array]:
         """Before the run, save its arrays for the runs that a comparison may add.
@@ -162,15 +162,15 @@ class Trial(ABC):
         """Every array that either has written. Both have kept their inputs, and have run."""
 
         def run_both(probe: Trial, is_wide: bool) -> Trial:
-            twin = other._on(other._unrounded if is_wide else other.runner, probe._inputs_of(probe.arrays))
-            for each in probe, twin:
+            theirs = other._on(other._unrounded if is_wide else other.runner, probe._inputs_of(probe.arrays))
+            for each in probe, theirs:
                 each.keep_inputs()
                 each.run()
-            return twin
+            return theirs
 
         def expected(probe: Trial, is_wide: bool) -> Arrays:
-            twin = run_both(probe, is_wide)
-            return {name: twin.arrays[name] for name in twin.written}
+            theirs = run_both(probe, is_wide)
+            return {name: theirs.arrays[name] for name in theirs.written}
 
         return self._probed(
             self._compare_runs(other), other.seeded, expected, lambda probe: probe._compare_runs(run_both(probe, False))
@@ -223,7 +223,7 @@ class Trial(ABC):
     ) -> list[Comparison]:
         """`comparisons`, unless they match only because the `seeded` inputs hide a fault.
 
-        Both functions run the trial that they are given. `expected` is told whether that one is in wider types.
+        Both functions run the trial that they are given. The flag of `expected` says that it is in wider types.
         """
         inputs, results = self._inputs_of(self._start), {each.name: self.arrays[each.name] for each in comparisons}
         free = {name: inputs[name] for name in seeded if name in inputs and name not in self._packed}
@@ -310,7 +310,7 @@ class Trial(ABC):
         return self._again(runner, converted)
 
     def _run_marked(self) -> dict[str, Array]:
-        """Run, and tell for each output which elements rest on memory that was never written."""
+        """Run, and find the elements of each output that depend on memory that was never written."""
         first = Marker()
         self._run_with(first)
         if not first.is_left:
@@ -395,7 +395,7 @@ class KernelTrial(Trial):
         total = sum(layout.nbytes for layout in binding.layouts.values()) * given.copies
         require_memory(total + runner.executable.memory_needed(binding.scalars), runner.function.name)
 
-        steering = steering_buffers(runner.function)
+        indexing = index_buffers(runner.function)
         for name, param in params.items():
             if isinstance(param, Var):
                 self.arguments[name] = binding.scalars[param] if param in signature.scalars else self._handle(name)
@@ -405,8 +405,8 @@ class KernelTrial(Trial):
             if param in supplied:
                 parameter.copy_back(parameter.stage(supplied[param], layout), array)
             elif self._roles[param] in (Role.INPUT, Role.UPDATED):
-                # A wide integer may reach an index through a tile; a narrow one is data unless it is seen to steer.
-                self._sample(name, array, param in steering or (bool(steering) and param.dtype.bits > 8))
+                # A wide integer may reach an index through a tile; a narrow one is data unless it is seen in an index.
+                self._sample(name, array, param in indexing or (bool(indexing) and param.dtype.bits > 8))
         self._unset = [param for param, role in self._roles.items() if role is Role.OUTPUT and param not in supplied]
         self._outputs = [name for name, param in params.items() if param in self._unset]
         self.written = [name for name, param in params.items() if param in runner.executable.writes]
@@ -418,7 +418,7 @@ class KernelTrial(Trial):
         sizes = {*signature.optional, *(var for var in sizing_scalars(self.runner.function) if var.dtype.is_integer)}
         for var in signature.scalars:
             if var not in chosen and var not in sizes:
-                chosen[var] = self._sample(var.name, np.zeros((), numpy_dtype(var.dtype)), steers=True)
+                chosen[var] = self._sample(var.name, np.zeros((), numpy_dtype(var.dtype)), may_index=True)
         return chosen
 
     def _handle(self, name: str) -> Array | None:

@@ -119,7 +119,7 @@ def _without_halves(program: Program, input_types: Collection[str]) -> Program:
 
 
 def _with_doubles(program: Program, fixed: Collection[Storage]) -> Program:
-    """A serial float32 sum of 100,000 terms is off by about one of them. Tile products stay in float32, for speed."""
+    """A serial float32 sum of 100,000 terms is off by about one of them. GEMMs stay in float32, for speed."""
     targets: set[Name | Storage] = set()
     others: set[object] = {*fixed, *program.scalars.values()}
     for statement in statements(program.body):

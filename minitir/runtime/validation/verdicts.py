@@ -1,4 +1,4 @@
-"""Decides whether an output matches, differs, or cannot be told from a wrong one.
+"""Decides whether an output matches, differs, or cannot be distinguished from a wrong one.
 
 A tolerance that is wide enough for 16 bits also lets a dropped term through. So two questions are asked apart:
 whether the kernel computes the right thing when it is run in wider types, and whether its own rounding loses too much.
@@ -19,8 +19,8 @@ from minitir.runtime.validation.reruns import Reruns
 from minitir.runtime.validation.tolerances import HALVES, Overrides, Rounding, Tolerance, epsilon
 
 _MAX_NAN_SHARE = 0.9
-_FEW = 2  # Terms of a sum, of which none can go missing unseen.
-_MANY = 32  # So many elements do not all stay put by chance.
+_FEW = 2  # In a sum this short, a dropped term always shows.
+_MANY = 32  # A sample this large does not stay unchanged by chance.
 _OWN_LIMITS = "or choose `rtol` and `atol` yourself"
 
 
@@ -144,27 +144,29 @@ class _Judge:
         return self._rounding.terms > _FEW and term < max(2 * step, step + _noise(ours, theirs))
 
     def _shows_a_term(self, ours: Array, theirs: Array) -> bool:
-        """Whether a dropped term would show: it is larger than the last rounding, or tips many of them over."""
+        """Whether a dropped term would show: it exceeds the final rounding, or flips it in many elements."""
         if not self._may_hide_a_term(ours, theirs):
             return True
         step, values = max(epsilon(ours.dtype), epsilon(theirs.dtype)), tolerances.magnitudes(ours)
-        is_varied = len(np.unique(values)) >= _MANY  # Equal values all tip, or none does.
+        is_varied = len(np.unique(values)) >= _MANY  # Equal values all flip, or none does.
         return is_varied and self._term > _noise(ours, theirs) and ours.size * self._term / step >= _MANY
 
     def _rounds_alike(self, ours: Array) -> bool:
-        """Whether both sides round at the same steps, so that noise has only tipped a few of those roundings over."""
+        """Whether both sides round at the same steps, so that float32 noise has only flipped a few roundings."""
         actual, expected, strict = self._actual, self._expected, self._strict(self._actual, self._expected)
         if not _is_narrow(actual) and self._rounding.dtype not in HALVES:
             return False
-        tipped = self._differences(actual, expected, strict).beyond
+        flipped = self._differences(actual, expected, strict).beyond
         step = max(epsilon(actual.dtype), epsilon(np.dtype(np.float16)))
-        if tipped > actual.size * strict.of_either / step or (tipped and _is_narrow(ours) and not _is_narrow(expected)):
+        if flipped > actual.size * strict.of_either / step or (
+            flipped and _is_narrow(ours) and not _is_narrow(expected)
+        ):
             return False
         if ours is not actual and not _is_narrow(ours):
             # The rounding has to bring the kernel nearer, and by more than a last rounding does for a small fault.
             last = 0 if _is_narrow(expected) else epsilon(actual.dtype) / 2
             lenient = strict._replace(of_magnitude=strict.of_magnitude + last)
-            if self._differences(ours, expected, lenient).beyond <= tipped:
+            if self._differences(ours, expected, lenient).beyond <= flipped:
                 return False
         return self._shows_a_term(actual, expected)
 

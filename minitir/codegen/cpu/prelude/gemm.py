@@ -1,4 +1,4 @@
-"""The product of two tiles, a panel of vector registers at a time."""
+"""The GEMM microkernel, which keeps a panel of the accumulator in vector registers."""
 
 from __future__ import annotations
 

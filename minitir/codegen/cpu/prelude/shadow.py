@@ -1,7 +1,7 @@
-"""The sanitizer's records, and its clock. `cpu/state.py` says what a stamp holds.
+"""The sanitizer's shadow memory, and its clock. `cpu/state.py` says what a timestamp holds.
 
-An element has one byte, which says whether it is set; or, if workers may race for it, the stamps of its last write
-and of the oldest read that is still a rival.
+An element's shadow is one byte, which says whether it is initialized. Where a race is possible, it is the timestamps
+of the last write and of the oldest read that is still concurrent.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from numba import types
 
 from minitir.codegen.cpu import state
 from minitir.codegen.cpu.prelude.host import stop_if
-from minitir.codegen.cpu.state import HARMLESS, NEVER, THREAD_MASK, TICK, ShadowFault, Word
+from minitir.codegen.cpu.state import BENIGN, NEVER, THREAD_MASK, TICK, ShadowFault, Word
 from minitir.codegen.native.memory import bytes_in
 from minitir.codegen.native.registers import BYTE, I64, Reg
 from minitir.codegen.native.table import Emitting, Table
@@ -27,16 +27,16 @@ def _tick(run: Reg) -> Reg:
 
 
 @op("open_grid")
-def _open_grid(at: Emitting, run: Reg, number: Reg, has_rivals: Reg) -> None:
+def _open_grid(at: Emitting, run: Reg, number: Reg, may_race: Reg) -> None:
     run[Word.GRID], run[Word.BLOCK] = number, -1
-    run[Word.GRID_START] = has_rivals.differs(0).pick(_tick(run), NEVER)
+    run[Word.GRID_START] = may_race.differs(0).pick(_tick(run), NEVER)
 
 
 @op("next_block")
-def _next_block(at: Emitting, run: Reg, has_rival_threads: Reg) -> None:
+def _next_block(at: Emitting, run: Reg, threads_may_race: Reg) -> None:
     start, number = _tick(run), run[Word.BLOCK] + 1
     run[Word.BLOCK], run[Word.BLOCK_START] = number, start
-    run[Word.BARRIER] = has_rival_threads.differs(0).pick(start, NEVER)
+    run[Word.BARRIER] = threads_may_race.differs(0).pick(start, NEVER)
     run[Word.BLOCK_LOG].emit("inttoptr", I64.as_pointer())[number & state.LOGGED_BLOCKS - 1] = start
 
 
@@ -58,13 +58,13 @@ def _set_thread(at: Emitting, run: Reg, thread: Reg) -> None:
 
 @op("open_loop")
 def _open_loop(at: Emitting, run: Reg, number: Reg, is_vector: Reg) -> None:
-    """All lanes of a vector load before any stores, so an earlier lane's read is no rival."""
+    """All lanes of a vector load before any stores, so an earlier lane's read is not concurrent."""
     start = _tick(run)
     run[Word.LOOP], run[Word.LOOP_START] = number, start
     run[Word.LOOP_START_FOR_READS] = is_vector.differs(0).pick(NEVER, start)
 
 
-@op("next_turn")
+@op("next_iteration")
 def _next_turn(at: Emitting, run: Reg) -> None:
     _tick(run)
 
@@ -74,13 +74,13 @@ def _close_loop(at: Emitting, run: Reg) -> None:
     run[Word.LOOP], run[Word.LOOP_START], run[Word.LOOP_START_FOR_READS] = 0, NEVER, NEVER
 
 
-def _is_rival(run: Reg, stamp: Reg, loop_start: Word = Word.LOOP_START) -> Reg:
+def _is_concurrent(run: Reg, stamp: Reg, loop_start: Word = Word.LOOP_START) -> Reg:
     now = run[Word.NOW]
     ours, theirs = now & THREAD_MASK, stamp & THREAD_MASK
     in_other_block = (stamp >= run[Word.GRID_START]) & (stamp < run[Word.BLOCK_START])
-    in_other_turn = (stamp >= run[loop_start]) & (stamp < (now & -TICK))
+    in_other_iteration = (stamp >= run[loop_start]) & (stamp < (now & -TICK))
     are_known = ours.differs(THREAD_MASK) & theirs.differs(THREAD_MASK)
-    return in_other_block | in_other_turn | (stamp >= run[Word.BARRIER]) & ours.differs(theirs) & are_known
+    return in_other_block | in_other_iteration | (stamp >= run[Word.BARRIER]) & ours.differs(theirs) & are_known
 
 
 def _records(at: Emitting, shadow: Reg, offset: Reg) -> list[Reg]:
@@ -99,15 +99,15 @@ def _read(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Re
         written = record[0]
         stop_if(at, written.equals(state.UNSET), run, check, [at.word(ShadowFault.UNSET), offset])
         if "raced" in at.parameters:
-            is_race = _is_rival(run, written) & (written & HARMLESS).equals(0)
-            stop_if(at, is_race, run, check, [at.word(ShadowFault.WRITTEN_BY_RIVAL), offset, written])
-            record[1] = _is_rival(run, record[1], Word.LOOP_START_FOR_READS).pick(record[1], _stamp(run, check))
+            is_race = _is_concurrent(run, written) & (written & BENIGN).equals(0)
+            stop_if(at, is_race, run, check, [at.word(ShadowFault.CONCURRENT_WRITE), offset, written])
+            record[1] = _is_concurrent(run, record[1], Word.LOOP_START_FOR_READS).pick(record[1], _stamp(run, check))
     return data[offset]
 
 
 @op("write", "atomic_store")
 def _write(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: Reg, value: Reg) -> None:
-    """To store what is there already harms nobody, and nor does a `post`, which is an atomic store."""
+    """A store is benign if it is atomic, or if it stores the value that is there."""
     value = value if value.is_float else value.resized(data.type.pointee)
     for record in _records(at, shadow, offset):
         if "set" in at.parameters:
@@ -115,13 +115,13 @@ def _write(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: R
             continue
         written, read = record[0], record[1]
         bits = ir.IntType(8 * bytes_in(value.type))
-        is_harmless = data[offset].as_bits(bits).equals(value.as_bits(bits)) & written.differs(state.UNSET)
-        is_harmless |= at.word(at.name == "atomic_store").differs(0)
-        has_rival = _is_rival(run, written)
-        is_race = (has_rival | _is_rival(run, read, Word.LOOP_START_FOR_READS)) & ~is_harmless
-        trouble = has_rival.pick(ShadowFault.WRITTEN_BY_RIVAL, ShadowFault.READ_BY_RIVAL)
-        stop_if(at, is_race, run, check, [trouble, offset, has_rival.pick(written, read)])
-        record[0] = has_rival.pick(written, _stamp(run, check)) | is_harmless.pick(HARMLESS, 0)
+        is_benign = data[offset].as_bits(bits).equals(value.as_bits(bits)) & written.differs(state.UNSET)
+        is_benign |= at.word(at.name == "atomic_store").differs(0)
+        has_concurrent_write = _is_concurrent(run, written)
+        is_race = (has_concurrent_write | _is_concurrent(run, read, Word.LOOP_START_FOR_READS)) & ~is_benign
+        fault = has_concurrent_write.pick(ShadowFault.CONCURRENT_WRITE, ShadowFault.CONCURRENT_READ)
+        stop_if(at, is_race, run, check, [fault, offset, has_concurrent_write.pick(written, read)])
+        record[0] = has_concurrent_write.pick(written, _stamp(run, check)) | is_benign.pick(BENIGN, 0)
     data[offset] = value
 
 
@@ -133,13 +133,13 @@ def _update(at: Emitting, run: Reg, check: Reg, data: Reg, shadow: Reg, offset: 
         if "set" in at.parameters:
             record[0] = state.WRITTEN
             continue
-        has_rival = _is_rival(run, written)
+        has_concurrent_write = _is_concurrent(run, written)
         stop_if(
             at,
-            has_rival & (written & HARMLESS).equals(0),
+            has_concurrent_write & (written & BENIGN).equals(0),
             run,
             check,
-            [at.word(ShadowFault.WRITTEN_BY_RIVAL), offset, written],
+            [at.word(ShadowFault.CONCURRENT_WRITE), offset, written],
         )
-        record[0] = has_rival.pick(written, _stamp(run, check) | HARMLESS)
+        record[0] = has_concurrent_write.pick(written, _stamp(run, check) | BENIGN)
     return offset

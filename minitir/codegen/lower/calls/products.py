@@ -1,4 +1,4 @@
-"""Matrix products of tiles, and dot products."""
+"""GEMMs and dot products."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _entry(at: Invocation, tile: Tile, *position: Value, known_inside: bool = Tr
 
 
 def _require_inside(at: Invocation, tile: Tile) -> None:
-    """The product itself has no checks, so its two far corners are checked first."""
+    """The GEMM has no bounds checks, so two opposite corners are checked first."""
     rows, columns = _matrix(at, tile)
     for corner in ((ZERO, ZERO), (values.subtract(rows, ONE), values.subtract(columns, ONE))):
         memory.require_inside(at.lowering, _entry(at, tile, *corner, known_inside=False))

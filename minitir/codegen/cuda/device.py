@@ -1,4 +1,4 @@
-"""What a GPU and the simulator have in common. Everything that a run does is made of these few steps."""
+"""The interface that a GPU and the simulator share."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from minitir.targets.architectures import Architecture
 
 
-class Entry(NamedTuple):
+class KernelSource(NamedTuple):
     """One kernel of a generated module."""
 
     source: str
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
 Launcher = Callable[[int, int, Sequence["Pointer | int"]], None]  # Takes the blocks, the threads and the arguments.
 
 
-class Machine(Protocol):
+class Device(Protocol):
     @property
     def architecture(self) -> Architecture: ...
 
@@ -37,7 +37,7 @@ class Machine(Protocol):
 
     def clear(self, address: int, size: int) -> None: ...
 
-    def load(self, entry: Entry) -> Launcher: ...
+    def load(self, entry: KernelSource) -> Launcher: ...
 
     def synchronize(self) -> None:
-        """Wait for all work on the machine, that of other libraries too."""
+        """Wait for all work on the device, that of other libraries too."""

@@ -1,11 +1,11 @@
-"""A tile product becomes one call of a vector kernel where it is in floats, and loops otherwise."""
+"""A GEMM of floats becomes a call of the vector microkernel, and any other becomes loops."""
 
 from __future__ import annotations
 
 from minitir.codegen.cpu.nodes import GemmCall
 from minitir.codegen.flat import values
-from minitir.codegen.flat.footprints import Scope
-from minitir.codegen.flat.layout import Layout, offset_of
+from minitir.codegen.flat.footprints import Footprints
+from minitir.codegen.flat.layout import MemoryLayout, offset_of
 from minitir.codegen.flat.nodes import (
     Allocate,
     Assign,
@@ -32,7 +32,7 @@ from minitir.ir.dtypes import FLOAT32, FLOAT64
 _Axes = dict[Name, Value]  # The row and the column of a matrix, with their extents.
 
 
-def expanded(body: Body, layout: Layout, sanitize: bool) -> Body:
+def expanded(body: Body, layout: MemoryLayout, sanitize: bool) -> Body:
     def change(node: Node) -> Node | Body:
         if not isinstance(node, TileGemm):
             return node
@@ -43,9 +43,9 @@ def expanded(body: Body, layout: Layout, sanitize: bool) -> Body:
     return rewrite(body, change)
 
 
-def _in_loops(product: TileGemm) -> Body:
-    (i, j, k), (rows, columns, depth), out = product.names, product.extents, product.out
-    left, right = (numbers.gemm_operand(product, x, out.dtype) for x in (product.left, product.right))
+def _in_loops(gemm: TileGemm) -> Body:
+    (i, j, k), (rows, columns, depth), out = gemm.names, gemm.extents, gemm.out
+    left, right = (numbers.gemm_operand(gemm, x, out.dtype) for x in (gemm.left, gemm.right))
     total = numbers.operate("+", values.read(out), numbers.operate("*", left, right, out.dtype), out.dtype)
     row = Loop(j, ZERO, columns, (Write(out, numbers.exact(total, out.dtype)),))
     return (ParallelFor((i,), (rows,), (Loop(k, ZERO, depth, (row,)),), is_disjoint=True),)
@@ -58,17 +58,17 @@ def _over(axes: _Axes, statement: Stmt) -> ParallelFor:
 
 def _row_stride(out: Element, axes: _Axes) -> Value | None:
     """None unless the elements of a row are adjacent."""
-    (window,) = Scope(()).windows([Element(out.storage, (offset_of(out),), out.dtype)])
-    if window is None or any(name not in window.terms and name.high > 0 for name in axes):
+    (footprint,) = Footprints(()).footprints([Element(out.storage, (offset_of(out),), out.dtype)])
+    if footprint is None or any(name not in footprint.terms and name.high > 0 for name in axes):
         return None
-    row, column = (window.terms.get(name, 1) for name in axes)
+    row, column = (footprint.terms.get(name, 1) for name in axes)
     return values.integer(row) if column == 1 else None
 
 
-def _vectorized(product: TileGemm, layout: Layout, sanitize: bool) -> Body:
+def _vectorized(gemm: TileGemm, layout: MemoryLayout, sanitize: bool) -> Body:
     """The operands are packed first, in `float64` if each step of the sum has to be exact."""
-    (i, j, k), out, precision = product.names, product.out, product.precision
-    extent = dict(zip(product.names, product.extents, strict=True))
+    (i, j, k), out, precision = gemm.names, gemm.out, gemm.precision
+    extent = dict(zip(gemm.names, gemm.extents, strict=True))
     before: list[Stmt] = []
     after: list[Stmt] = []
 
@@ -79,16 +79,16 @@ def _vectorized(product: TileGemm, layout: Layout, sanitize: bool) -> Body:
         return entry
 
     dtype = FLOAT64 if precision.step else FLOAT32
-    left = packed("left", dtype, numbers.gemm_operand(product, product.left, dtype), i, k)
-    right = packed("right", dtype, numbers.gemm_operand(product, product.right, dtype), k, j)
+    left = packed("left", dtype, numbers.gemm_operand(gemm, gemm.left, dtype), i, k)
+    right = packed("right", dtype, numbers.gemm_operand(gemm, gemm.right, dtype), k, j)
     axes = {i: extent[i], j: extent[j]}
     stride = _row_stride(out, axes)
     is_single = layout.unit(out.storage, out.dtype) == "float32" == layout.unit(out.storage)
     if stride is None or not is_single or out.dtype.element != precision.accumulator:
         out, stride = packed(out.storage.name, FLOAT32, values.read(out), i, j), extent[j]
-        after.append(_over(axes, Write(product.out, numbers.rounded(values.read(out), product.out.dtype))))
+        after.append(_over(axes, Write(gemm.out, numbers.rounded(values.read(out), gemm.out.dtype))))
     elif sanitize:
         before.append(_over(axes, Assign(Name(Type.F32, "seen"), values.read(out))))
-    out, left, right = substitute((out, left, right), dict.fromkeys(product.names, ZERO))
-    rows, columns, depth = (each.low for each in product.extents)
+    out, left, right = substitute((out, left, right), dict.fromkeys(gemm.names, ZERO))
+    rows, columns, depth = (each.low for each in gemm.extents)
     return (*before, GemmCall((rows, columns, depth), precision, out, left, right, stride), *after)

@@ -1,8 +1,8 @@
-"""A tile product in which each thread keeps a patch of the result in registers."""
+"""A register-tiled GEMM: each thread keeps a patch of the accumulator in registers."""
 
 from __future__ import annotations
 
-from itertools import product as pairs
+from itertools import product
 
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import (
@@ -30,10 +30,10 @@ _REGISTERS_FOR_SUMS = 1 << 14  # A quarter of what a block can have.
 _LOAD_COST = 4  # Shared memory gives one word in the time of four multiplications.
 
 
-def register_tiled(product: TileGemm, threads: int) -> Body:
+def register_tiled(gemm: TileGemm, threads: int) -> Body:
     """A patch's rows lie evenly apart, as do its columns, so that neighbouring threads read neighbouring words."""
-    (i, j, k), (rows, columns, depth), out = product.names, product.extents, product.out
-    precision = product.precision
+    (i, j, k), (rows, columns, depth), out = gemm.names, gemm.extents, gemm.out
+    precision = gemm.precision
     dtype = FLOAT64 if precision.step else FLOAT32 if values.type_of(out.dtype) is Type.F32 else out.dtype
     height, width = map(
         values.integer, _patch(rows, columns, threads, _REGISTERS_FOR_SUMS // (1 + bool(precision.step)))
@@ -46,7 +46,7 @@ def register_tiled(product: TileGemm, threads: int) -> Body:
     place = {i: values.add(values.multiply(row, down), top), j: values.add(values.multiply(column, across), left)}
 
     def loaded(element: Element) -> Value:
-        return numbers.gemm_operand(product, substitute(element, place), dtype)
+        return numbers.gemm_operand(gemm, substitute(element, place), dtype)
 
     def over_patch(statement: Stmt) -> Loop:
         return Loop(row, ZERO, height, (Loop(column, ZERO, width, (statement,)),))
@@ -54,8 +54,8 @@ def register_tiled(product: TileGemm, threads: int) -> Body:
     total = cell(sums, row, column)
     term = numbers.operate("*", read(cell(lefts, row)), read(cell(rights, column)), dtype)
     step = (
-        Loop(row, ZERO, height, (Write(cell(lefts, row), loaded(product.left)),)),
-        Loop(column, ZERO, width, (Write(cell(rights, column), loaded(product.right)),)),
+        Loop(row, ZERO, height, (Write(cell(lefts, row), loaded(gemm.left)),)),
+        Loop(column, ZERO, width, (Write(cell(rights, column), loaded(gemm.right)),)),
         over_patch(Write(total, numbers.exact(numbers.operate("+", read(total), term, dtype), dtype))),
     )
     whole_depth = Loop(k, ZERO, depth, step)
@@ -65,7 +65,7 @@ def register_tiled(product: TileGemm, threads: int) -> Body:
         terms = Loop(offset, ZERO, size, (Assign(k, values.add(values.multiply(number, size), offset)), *step))
         rounded = numbers.convert(numbers.convert(read(total), dtype, accumulator), accumulator, dtype)
         whole_depth = Loop(number, ZERO, values.divide(depth, size), (terms, over_patch(Write(total, rounded))))
-    before, target, after = _staged(product)
+    before, target, after = _staged(gemm)
     body = (
         *(Allocate(each, each.shape) for each in (sums, lefts, rights)),
         over_patch(Write(total, numbers.convert(read(substitute(out, place)), out.dtype, dtype))),
@@ -85,14 +85,14 @@ def _patch(rows: Value, columns: Value, threads: int, most_sums: int) -> tuple[i
         rounds = -(-sizes[0] * sizes[1] // (height * width * threads))
         return rounds * (height * width + _LOAD_COST * (height + width)), width
 
-    height, width = min((x for x in pairs(*sides) if x[0] * x[1] * threads <= most_sums), key=cost)
+    height, width = min((x for x in product(*sides) if x[0] * x[1] * threads <= most_sums), key=cost)
     return height, width
 
 
-def _staged(product: TileGemm) -> tuple[Body, Element, Body]:
-    """Where the sums go, with what comes before and after. A factor must not change while other threads read it."""
-    out, names, extents = product.out, product.names[:2], product.extents[:2]
-    if out.storage not in (product.left.storage, product.right.storage):
+def _staged(gemm: TileGemm) -> tuple[Body, Element, Body]:
+    """Where the sums go, with what comes before and after. An operand must not change while other threads read it."""
+    out, names, extents = gemm.out, gemm.names[:2], gemm.extents[:2]
+    if out.storage not in (gemm.left.storage, gemm.right.storage):
         return (), out, ()
     result = Storage(f"{out.storage.name}_result", out.dtype, extents, Space.SHARED)
     copy = ParallelFor(names, extents, (Write(out, read(cell(result, *names))),), is_disjoint=True)
