@@ -118,7 +118,7 @@ class Driver:
         ]
         simulator = Simulator(architecture("sm_90"))
         args = [
-            DirectPointer(simulator, word, 1 << 30, None, kind.removesuffix("_array")) if "array" in kind else word
+            DirectPointer(simulator, word, 1 << 30, None, kind.removeprefix("pointer_")) if "pointer" in kind else word
             for word, kind in zip(words, kinds, strict=True)
         ]
         simulator.load(entry._replace(shared_bytes=shared))(blocks, threads, args)
@@ -137,7 +137,7 @@ def compiled(path, name, **values):
 
 def test_a_launch_asks_for_more_than_48_kib_and_gets_its_arguments(driver):
     given = np.arange(96, dtype="float32").reshape(3, 32)
-    np.testing.assert_array_equal(compiled(TILES, "large_tiles")(given), given[:, ::-1] + given * 3)
+    np.testing.assert_array_equal(compiled(TILES, "large_tiles")(given), given[:, ::-1] + given + 3)
     assert driver.shared == [160_000]
 
 

@@ -58,7 +58,7 @@ def test_a_grid_whose_scratch_is_too_large_runs_in_several_launches(target, monk
     monkeypatch.setattr(host, "_SCRATCH_BYTES", 2 * 800_000)
     given = np.arange(5 * 32, dtype="float32").reshape(5, 32)
     result = compiled(TILES, "large_tiles", target, length=100_000, blocks=5)(given)
-    np.testing.assert_array_equal(result, given[:, ::-1] + given * 3)
+    np.testing.assert_array_equal(result, given[:, ::-1] + given + 3)
 
 
 def test_the_number_of_threads_may_come_from_an_array(target):
