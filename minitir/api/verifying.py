@@ -51,7 +51,7 @@ def verify(result: Transformed, given: Given) -> Verification:
     new = runner(result.kernel, options)
     if result.prelude:
         new = _Composition(result.original, runner(result.prelude, options), new)
-    # A buffer may be an output to one kernel and an input to the other, so the second is handed every array.
+    # A buffer may be an output to one kernel and an input to the other, so the second is given every array.
     same_inputs = before.given._replace(arrays=inputs, from_files=False)
     after = trial(new, same_inputs if isinstance(new, KernelRunner) else before.given)
     after.keep_inputs()

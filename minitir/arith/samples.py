@@ -43,7 +43,7 @@ def satisfy_with(sample: Values, condition: Condition) -> Values | None:
 
 
 def any_solution(condition: Condition) -> Values | None:
-    """As `satisfy`, but it tries a sample first. Raises `Exhausted` if it cannot tell."""
+    """As `satisfy`, but it tries a sample first. Raises `Exhausted` if the budget runs out."""
     found = _cached_solution(tuple(conjuncts(condition)))
     if isinstance(found, Exhausted):
         raise Exhausted

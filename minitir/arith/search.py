@@ -34,7 +34,7 @@ _LEMMA_COST = 20  # In rows.
 
 
 def satisfy(conditions: Iterable[Condition]) -> dict[Symbol, int] | None:
-    """Values of the leaves that meet all conditions; None if there are none. Raises `Exhausted` if it cannot tell."""
+    """Values of the leaves that satisfy all conditions, or None. Raises `Exhausted` if the budget runs out."""
     conditions = list(conditions)
     try:
         with suppress(Exhausted):
@@ -45,7 +45,7 @@ def satisfy(conditions: Iterable[Condition]) -> dict[Symbol, int] | None:
 
 
 def is_impossible(conditions: Iterable[Condition]) -> bool:
-    """False too if it cannot tell."""
+    """False too if the budget runs out."""
     try:
         return _Problem().extended(conditions).search(Budget(_MAX_ROWS)) is None
     except (Exhausted, RecursionError):

@@ -166,7 +166,7 @@ class Kind(Enum):
     ITERATION = "iteration"  # A loop variable. It takes every value in its range, so a witness may choose one.
     SIZE = "size"  # Given at run time, so a witness may choose it too.
     HOST = "host"  # Fixed, but the file does not say to what: a finding must hold for every value.
-    OPAQUE = "opaque"  # Loaded, or otherwise unknown. No witness rests on it.
+    OPAQUE = "opaque"  # Loaded, or otherwise unknown. No witness depends on it.
 
 
 class Symbol:

@@ -30,7 +30,7 @@ from minitir.arith.terms import (
     require_expanded,
 )
 
-_MIN_EXAMPLES = 3  # For a witness that rests on samples alone.
+_MIN_EXAMPLES = 3  # For a witness that depends on samples alone.
 
 
 class Fact(NamedTuple):
@@ -72,7 +72,7 @@ def proves(facts: Sequence[Fact], claim: Condition) -> bool:
 
 
 def entails(facts: Sequence[Fact], claim: Condition) -> bool:
-    """Raises `Exhausted` if it cannot tell."""
+    """Raises `Exhausted` if the budget runs out."""
     return all(
         _follows_from_ranges(part) or satisfy([~part, *_related(part, facts)]) is None for part in conjuncts(claim)
     )
@@ -81,7 +81,7 @@ def entails(facts: Sequence[Fact], claim: Condition) -> bool:
 def find(
     facts: Sequence[Fact], goal: Condition, for_all: Collection[Kind], if_reached: bool, or_typical: bool = False
 ) -> Witness | None:
-    """Raises `Exhausted` if it cannot tell whether there is a witness."""
+    """Raises `Exhausted` if the budget runs out."""
     try:
         return _find(facts, goal, for_all, if_reached, or_typical)
     except Exhausted:
@@ -148,7 +148,7 @@ def _is_first_iteration(test: Condition) -> bool:
 
 
 def _confirms(value_of: Valuation, conditions: list[Condition]) -> bool:
-    """Evaluates the conditions from the values of their leaves alone, so that no witness rests on the solver."""
+    """Evaluates the conditions from the values of their leaves alone, so that no witness depends on the solver."""
     leaves = all_of(conditions).leaves
     in_range = all(leaf.low <= value_of(leaf.term) <= leaf.high for leaf in leaves)
     return in_range and holds(all_of(x for x in conditions if not x.is_opaque), value_of)

@@ -54,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("fixes").add_argument
     add("--fix", action="store_true", help="make the safe fixes, and report what is left")
-    add("--unsafe-fixes", action="store_true", help="include those that change a result, or rest on an assumption")
+    add("--unsafe-fixes", action="store_true", help="include those that change a result, or depend on an assumption")
     add("--diff", action="store_true", help="print the fixes as a diff, and change no file")
 
     add = parser.add_argument_group("results").add_argument

@@ -85,7 +85,7 @@ class SymbolicConstants:
 
 
 def _is_constant(value: Expr) -> bool:
-    """Whether it is an integer that the compiler is handed, and not one that the front end filled in."""
+    """Whether it is an integer that the compiler is given, and not one that the front end filled in."""
     return is_host_term(value) and not isinstance(value, Var) and value.dtype.is_integer and bool(value.span.end)
 
 

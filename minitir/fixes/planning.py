@@ -73,7 +73,7 @@ class Planner:
 
 
 class Case:
-    """What a fixer is handed beside the subject of its request. It returns a `Fix`, or raises `NoFix`."""
+    """What a fixer is given beside the subject of its request. It returns a `Fix`, or raises `NoFix`."""
 
     def __init__(self, planner: Planner, occurrence: Occurrence, occurrences: Sequence[Occurrence]) -> None:
         self.document = planner.document

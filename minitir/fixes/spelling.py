@@ -109,7 +109,7 @@ def use_intrinsic(case: Case, builtin: str, operands: Sequence[Expr]) -> Fix:
     # Reached under another name, as an argument of a helper is, it may be something else in other calls.
     require(callee(call) == name)
     edits = _as_intrinsic(document, call)
-    # A `min` around it is handed a run-time value too, which shows only once this one gives a value.
+    # A `min` around it is given a run-time value too, which shows only once this one gives a value.
     for outer in takewhile(lambda node: isinstance(node, tree.Expr), document.upward(document.parent(call))):
         match outer:
             case tree.Call(tree.Name("min" | "max" as other)) if not document.binder(other, outer):

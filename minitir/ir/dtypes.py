@@ -20,7 +20,7 @@ class DType(Record):
     kind: Kind
     bits: int
     lanes: int = 1  # 0: not a constant, as in a scalable vector.
-    # True where the type rests on a guess, such as that an unannotated factory parameter is an integer.
+    # True where the type depends on a guess, such as that an unannotated factory parameter is an integer.
     assumed: bool = field(default=False, compare=False)
     vscale_factor: int = field(default=0, compare=False)  # The 4 of `float32xvscalex4`, where it is spelt out.
 
@@ -39,7 +39,7 @@ class DType(Record):
 
     @property
     def is_certain(self) -> bool:
-        """Whether a finding may rest on this type."""
+        """Whether a finding may depend on this type."""
         return self.kind != "unknown" and not self.assumed
 
     @property

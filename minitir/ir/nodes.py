@@ -16,6 +16,14 @@ from minitir.ir.dtypes import DType
 from minitir.ir.records import Record, record
 from minitir.targets.compilers import Compiler, Semantics
 
+__all__ = [
+    "FRAGMENT", "MUTABLE_SCALAR", "Alloc", "Argument", "Assert", "Axis", "Binary", "Block", "Body", "Buffer",
+    "BufferField", "Call", "Cast", "Const", "Evaluate", "Expr", "For", "Function", "FunctionCall", "HostValue", "If",
+    "Jump", "Lambda", "Launch", "Let", "Load", "LoopKind", "Module", "Node", "Opaque", "Pairs", "Persistent",
+    "PrimFunc", "Rebinding", "Region", "Return", "Scope", "Select", "Slice", "Stmt", "Store", "Table", "Unary", "Var",
+    "View", "While",
+]  # fmt: skip
+
 fresh_id = count().__next__
 
 # Marks a field that refers to something declared elsewhere, which a walk does not enter.
@@ -140,7 +148,7 @@ class Opaque(Expr):
     operands: tuple[Argument, ...] = ()
 
 
-# Buffers, and what else an intrinsic can be handed
+# Buffers, and what else an intrinsic takes
 
 
 @record
@@ -174,7 +182,7 @@ class Slice(Node):
 
 @record
 class Region(Node):
-    """A buffer handed over whole (`indices` is None), or a subscript with a slice in it. `A[i, j]` stays a `Load`."""
+    """A buffer passed whole (`indices` is None), or a subscript with a slice in it. `A[i, j]` stays a `Load`."""
 
     buffer: Buffer = field(metadata=REFERENCE)
     indices: tuple[Expr | Slice, ...] | None = None

@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 from minitir.diagnostics.source import Span
 from minitir.ir.nodes import Buffer, Const, Expr, Node, Var
 
+__all__ = ["children", "placed", "rewrite", "substitute", "walk"]
+
 N = TypeVar("N")
 
 _PLAIN_TYPES = ("DType", "str", "int", "bool", "int | float | bool", "LoopKind")

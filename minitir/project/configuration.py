@@ -112,7 +112,9 @@ def _severities(value: object, root: str) -> tuple[tuple[str, Severity], ...]:
     table = _as(dict, value, 'a table, such as `{ race = "warning" }`')
     for names, word in sorted(((rule_names(key), word) for key, word in table.items()), key=lambda pair: -len(pair[0])):
         if word not in ("error", "warning"):
-            raise MinitirError(f'`{word}` is no severity; write "error" or "warning", or turn a rule off with `ignore`')
+            raise MinitirError(
+                f'`{word}` is not a severity; write "error" or "warning", or turn a rule off with `ignore`'
+            )
         chosen.update(dict.fromkeys(names, Severity(word)))
     return tuple(sorted(chosen.items()))
 
@@ -154,7 +156,7 @@ def _arguments(value: object, root: str) -> tuple[FactoryArguments, ...]:
 
 
 def _argument(value: object) -> object:
-    """A list becomes a tuple, which suits a shape and cannot be changed by the code that is handed it."""
+    """A list becomes a tuple, which suits a shape and cannot be changed by the code that is given it."""
     if isinstance(value, list):
         return tuple(map(_argument, value))
     if isinstance(value, dict):

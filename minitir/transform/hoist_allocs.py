@@ -73,7 +73,7 @@ def _given_bounds(arguments: str) -> dict[str, str]:
         name, _, value = (part.strip() for part in assignment.partition("="))
         is_size = value.isidentifier() or (value.isascii() and value.isdigit() and 0 < len(value.lstrip("0")) < 19)
         if not name or not is_size:
-            raise MinitirError(f"`{assignment}` is no bound; give a positive number or a size, as in `weights=4096`")
+            raise MinitirError(f"`{assignment}` is not a bound; give a positive number or a size, as in `weights=4096`")
         given[name] = value
     return given
 

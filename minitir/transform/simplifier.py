@@ -105,7 +105,7 @@ def _widens(value: Expr, bits: int, is_integer: bool) -> bool:
 
 
 def _operands_of(node: Node) -> Iterator[Expr]:
-    """At any depth, but for the indices of loads."""
+    """At any depth, except the indices of loads."""
     for child in children(node):
         if isinstance(child, Expr):
             yield child

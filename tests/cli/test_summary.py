@@ -42,7 +42,7 @@ def summary(output):
     return [line.removeprefix("# ") for line in output.split("\n#\n")[1].splitlines()]
 
 
-def test_the_sheet_of_a_tile_kernel(run):
+def test_the_summary_of_a_tile_kernel(run):
     assert summary(run("show", STAGED, "--arch", "sm_86")[1]) == [
         "launch at line 5: grid (4, 2), threads (64)",
         "  peak shared memory: about 122880 bytes (120 KiB); sm_86 has only 99 KiB",

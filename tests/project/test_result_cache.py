@@ -20,7 +20,6 @@ def kernels(project):
 @pytest.fixture
 def misses(monkeypatch):
     """The files that are really checked."""
-    monkeypatch.setattr("minitir.project.cache._stamps", lambda folder: ())  # The checkout may be edited meanwhile.
     paths, check_file = [], checking.check_file
     monkeypatch.setattr(checking, "check_file", lambda item, *rest: paths.append(item) or check_file(item, *rest))
     return paths

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -121,7 +122,7 @@ def test_the_work_is_done_though_no_process_can_be_started(run, monkeypatch):
 
 def test_progress_shows_only_on_a_terminal_and_is_wiped(run, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr("minitir.cli.check._QUIET_SECONDS", 0)
+    monkeypatch.setattr(time, "monotonic", count().__next__)  # Each file takes a second.
     assert run("check --no-cache")[2] == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     *_, last, wiped, rest = run("check --no-cache")[2].split("\r")

@@ -84,10 +84,10 @@ def test_notes_stay_out_of_the_script(transform, case, name, note):
         (["--pass", "inline-lets", "--seed", "1"], "need `--verify`"),
     ],
 )
-def test_a_wrong_call_is_told(transform, words, message):
-    status, script, told = transform("two.py", *words)
+def test_a_wrong_call_is_reported(transform, words, message):
+    status, script, reported = transform("two.py", *words)
     assert (status, script) == (2, "")
-    assert message in told
+    assert message in reported
 
 
 def test_a_kernel_that_was_not_understood_is_left_out_and_named(transform):
@@ -102,9 +102,9 @@ def test_a_result_with_a_new_error_is_never_printed(transform, monkeypatch):
         return Outcome(replace(facts.function, body=facts.function.body[1:]))
 
     monkeypatch.setitem(pipeline.PASSES, "inline-lets", drop_the_let)
-    status, script, told = transform("two.py", "halving", "--pass", "inline-lets")
+    status, script, reported = transform("two.py", "halving", "--pass", "inline-lets")
     assert (status, script) == (2, "")
-    assert "the result would have an error" in told
+    assert "the result would have an error" in reported
 
 
 @pytest.mark.parametrize(
@@ -131,18 +131,18 @@ def test_verify_sees_a_wrong_result(transform, monkeypatch):
         return Outcome(replace(facts.function, body=facts.function.body[:1]))
 
     monkeypatch.setitem(pipeline.PASSES, "inline-lets", drop_the_store)
-    status, script, told = transform("two.py", "halving", "--pass", "inline-lets", "--verify")
+    status, script, reported = transform("two.py", "halving", "--pass", "inline-lets", "--verify")
     assert (status, script) == (1, "")
-    assert "computes something else" in told
-    assert "A[1] is" in told
+    assert "computes something else" in reported
+    assert "A[1] is" in reported
 
 
 def test_verify_sees_a_bound_that_is_too_small(transform):
     np.save("offsets.npy", np.array([0, 3, 10], "int32"))
     inputs = "--input", "offsets=offsets.npy", "--set", "total=10"
-    status, _, told = transform(CORE / "ragged_scratch.py", "--pass", "hoist-allocs:weights=4", "--verify", *inputs)
+    status, _, reported = transform(CORE / "ragged_scratch.py", "--pass", "hoist-allocs:weights=4", "--verify", *inputs)
     assert status == 1
-    assert "only after the passes" in told
+    assert "only after the passes" in reported
 
 
 def test_a_python_object_that_the_script_cannot_spell_is_asked_for(transform):
@@ -192,7 +192,7 @@ class Module:
 
 
 @pytest.mark.parametrize(
-    ("written", "misprinted", "told"),
+    ("written", "misprinted", "reported"),
     [
         ("1000", "1001", "computes something else"),
         ("A[0] // 2", "(A[0] < 0.5)", "needs operands of one type"),
@@ -201,25 +201,25 @@ class Module:
     ],
 )
 @pytest.mark.parametrize("name", ["inline-lets", "hoist-allocs"], ids=["changed", "unchanged"])
-def test_verify_judges_the_printed_text(transform, monkeypatch, name, written, misprinted, told):
+def test_verify_judges_the_printed_text(transform, monkeypatch, name, written, misprinted, reported):
     Path("two.py").write_text(FACTORIES.replace("x // 2", "x + A[0] // 2"))
     monkeypatch.setattr(transforming, "whole_script", lambda root: str(root).replace(written, misprinted))
     status, script, notes = transform("two.py", "halving", "--pass", name, "--verify")
     assert (status, script) == (1, "")
-    assert told in notes
+    assert reported in notes
 
 
 def test_verify_does_not_vouch_for_a_kernel_that_still_has_an_error(transform):
-    status, script, told = transform(CORE / "ragged_scratch.py", "--pass", "inline-lets", "--verify")
+    status, script, reported = transform(CORE / "ragged_scratch.py", "--pass", "inline-lets", "--verify")
     assert (status, script) == (1, "")
-    assert "[dynamic-alloc]" in told.splitlines()[-1]
+    assert "[dynamic-alloc]" in reported.splitlines()[-1]
 
 
 def test_verify_needs_something_to_compare(transform):
     Path("two.py").write_text(FACTORIES.replace("A[1] = x // 2 + 1000", "T.evaluate(x)"))
-    status, script, told = transform("two.py", "halving", "--pass", "inline-lets", "--verify")
+    status, script, reported = transform("two.py", "halving", "--pass", "inline-lets", "--verify")
     assert (status, script) == (1, "")
-    assert "it writes no array" in told
+    assert "it writes no array" in reported
 
 
 def test_a_constant_that_meets_an_integer_literal_gives_a_script_that_loads(transform):

@@ -81,9 +81,15 @@ def test_with_no_bound_it_asks_for_one(use):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("S", "is no bound"), ("S=0", "is no bound"), ("S=-1", "is no bound"), ("Z=4", "`Z`"), ("S=m", "no size `m`")],
+    [
+        ("S", "is not a bound"),
+        ("S=0", "is not a bound"),
+        ("S=-1", "is not a bound"),
+        ("Z=4", "`Z`"),
+        ("S=m", "no size `m`"),
+    ],
 )
-def test_a_wrong_bound_is_told(text, message):
+def test_a_wrong_bound_is_reported(text, message):
     with pytest.raises(minitir.MinitirError, match=message):
         apply_passes(rows("lengths[r]"), f"hoist-allocs:{text}")
 

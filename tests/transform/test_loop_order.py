@@ -57,7 +57,7 @@ def test_what_would_change_is_refused(kernel, message):
         ("reorder:bb,j,i", "no block `bb`; did you mean `b`"),
     ],
 )
-def test_wrong_names_are_told(text, message):
+def test_wrong_names_are_reported(text, message):
     with pytest.raises(minitir.MinitirError, match=message):
         apply_passes(nest("B[i, j] = 0"), text)
 

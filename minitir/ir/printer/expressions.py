@@ -1,4 +1,4 @@
-"""Expressions, and the other things that an intrinsic can be handed."""
+"""Expressions, and the other things that an intrinsic takes."""
 
 from __future__ import annotations
 

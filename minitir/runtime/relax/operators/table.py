@@ -55,7 +55,7 @@ def implements(
 ) -> Callable[[Entry], Entry]:
     """Register an entry for each of the space-separated `names`, which omit the leading `R.`.
 
-    One that `widens` is handed narrow floats as float32. Only one that `aliases` may share an operand's memory.
+    One that `widens` is given narrow floats as float32. Only one that `aliases` may share an operand's memory.
     """
 
     def register(function: Entry) -> Entry:
@@ -68,7 +68,7 @@ def implements(
 
 
 def perform(call: Operation, given: dict[str, Any], semantics: Semantics) -> Any:
-    """The value of `call`. `given` has the values of its arguments, but for the hints."""
+    """The value of `call`. `given` has the values of its arguments, except the hints."""
     entry = IMPLEMENTATIONS[call.op]
     try:
         inferred = _infer(call, given)
