@@ -51,7 +51,7 @@ from minitir.diagnostics.faults import KernelFault
 from minitir.runtime.kernel_runner import parameter_names
 from minitir.runtime.signature import Signature
 from minitir.runtime.sizes import variables_in
-from minitir.runtime.validation.roles import steering_buffers
+from minitir.runtime.validation.roles import index_buffers
 from minitir.runtime.validation.samples import fill
 
 SECONDS = 40  # Of CPU time, for one run here.
@@ -61,7 +61,7 @@ MAX_TWIN_TURNS = 20_000_000  # Of one statement.
 
 def make_inputs(function: ir.PrimFunc, most_elements: int) -> list[Any]:
     """Outputs start out random too, so that a stray store shows, and so does a missing one."""
-    signature, steering = Signature(function), steering_buffers(function)
+    signature, steering = Signature(function), index_buffers(function)
     shapes = [buffer.shape for buffer in signature.buffers]
     names = dict.fromkeys([*variables_in(tuple(shapes)), *signature.scalars])
     scalars = {var: SIZES[at % len(SIZES)] for at, var in enumerate(names) if var.dtype.is_integer}

@@ -19,7 +19,7 @@ from minitir.api.checking import only_kernel, read
 from minitir.diagnostics.errors import MinitirError
 from minitir.parser.program import Kernel
 from minitir.project.settings import Settings
-from minitir.runtime.validation.roles import steering_buffers
+from minitir.runtime.validation.roles import index_buffers
 
 OTHER_HARDWARE = re.compile(
     r"ascend|_asc\b|amd|cdna|rocm|hip|metal|webgpu|cpu|llvm|sm_?(70|75|90|1\d\d)|wgmma|tcgen|tma"
@@ -69,6 +69,6 @@ def _small_instances(path: Path) -> Iterator[Question]:
 def question_for(path: Path, kernel: Kernel, values: dict[str, object]) -> Question:
     """For the first instance of a kernel that was read with `values`."""
     instance = kernel.instances[0]
-    steering = sorted(buffer.name for buffer in steering_buffers(instance.evaluations[0].function))
+    steering = sorted(buffer.name for buffer in index_buffers(instance.evaluations[0].function))
     names = [*kernel.owners, kernel.name]
     return Question(str(path), names, kernel.span.line, values, dict(instance.arguments), steering)
