@@ -13,7 +13,7 @@ import pytest
 
 import minitir
 from minitir import testing
-from minitir.editor.checking import settings_for
+from minitir.editor.checking import check_text
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -59,7 +59,7 @@ def test_the_page_on_running_shows_real_output(run):
 
 def test_the_example_of_settings_is_taken():
     Path("pyproject.toml").write_text(blocks(DOCS / "settings.md", "toml")[0])
-    settings = settings_for("attention/k.py")
+    settings = check_text("", "attention/k.py").settings
     assert (settings.architecture.name, settings.source_roots) == ("sm_80", (os.path.abspath("python"),))
     assert [name for name, _ in settings.instances] == ["matmul", "forward", "forward"]
 

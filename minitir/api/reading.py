@@ -11,7 +11,7 @@ from minitir.parser.evaluator import FileEvaluator
 from minitir.parser.explorer import Explorer
 from minitir.parser.hooks import Hooks
 from minitir.parser.kernel_discovery import FileIndex
-from minitir.parser.lower.lowerer import Options
+from minitir.parser.lower.lowerer import ParserOptions
 from minitir.parser.program import Program
 from minitir.parser.syntax import tree
 from minitir.project.settings import Settings
@@ -46,7 +46,7 @@ class Reader:
 
 
 def evaluator(index: FileIndex, settings: Settings, disk: Disk, hooks: Hooks) -> FileEvaluator:
-    options = Options._make(getattr(settings, name) for name in Options._fields)
+    options = ParserOptions._make(getattr(settings, name) for name in ParserOptions._fields)
     return FileEvaluator(index, options, disk, hooks)
 
 

@@ -43,10 +43,6 @@ def check_text(
     return CheckedText(report, program, settings, disk.consulted)
 
 
-def settings_for(path: str, unsaved: Mapping[str, str] | None = None) -> Settings:
-    return Discovery(_NEAREST, Disk(unsaved)).settings_for(path)
-
-
 def is_excluded(path: str, disk: Disk | None = None) -> bool:
     """Whether the settings exclude a file; also those above its nearest can. Faulty settings exclude none."""
     try:

@@ -20,7 +20,7 @@ _COMPREHENSIONS = (tree.ListComp, tree.SetComp, tree.DictComp, tree.GeneratorExp
 _MAX_HOPS = 8  # Modules may import a name from each other.
 
 
-class Binding(NamedTuple):
+class Declaration(NamedTuple):
     name: Span
     node: tree.Node  # A name, a parameter, a definition, or the alias of an import.
     statement: tree.Node
@@ -37,7 +37,7 @@ def definition(inspection: Inspection, offset: int, find: Finder) -> Span | None
     return Span(module[0], 0, 0) if (module := _imported_module(found, find)) else None
 
 
-def binding_of(source: Source, path: Sequence[tree.Node]) -> Binding | None:
+def binding_of(source: Source, path: Sequence[tree.Node]) -> Declaration | None:
     """The binding of the name or parameter at the end of `path`."""
     use = path[-1]
     name = use.id if isinstance(use, tree.Name) else use.arg if isinstance(use, tree.Arg) else None
@@ -55,7 +55,7 @@ def binding_of(source: Source, path: Sequence[tree.Node]) -> Binding | None:
     return None
 
 
-def _likeliest(candidates: list[Binding], use: tree.Node) -> Binding:
+def _likeliest(candidates: list[Declaration], use: tree.Node) -> Declaration:
     """The first that the use can see: a later assignment to a kernel's variable is a store, or else a fault."""
     visible = [each for each in candidates if use.start in each.reach or each.node is use]
     headers = [each for each in visible if isinstance(each.statement, tree.For | tree.With)]
@@ -63,42 +63,42 @@ def _likeliest(candidates: list[Binding], use: tree.Node) -> Binding:
     return (headers[-1:] or visible or earlier[-1:] or candidates)[0]
 
 
-def _bindings(source: Source, scope: tree.Node) -> Iterator[Binding]:
+def _bindings(source: Source, scope: tree.Node) -> Iterator[Declaration]:
     everywhere = range(scope.start, scope.end)
     if isinstance(scope, tree.FunctionDef | tree.Lambda):
         for node in tree.children(scope.args):
             if isinstance(node, tree.Arg):
-                yield Binding(Span(source, node.start, node.start + len(node.arg)), node, node, everywhere)
+                yield Declaration(Span(source, node.start, node.start + len(node.arg)), node, node, everywhere)
     if isinstance(scope, _COMPREHENSIONS):
         for node in (node for generator in scope.generators for node in tree.walk(generator.target)):
             if isinstance(node, tree.Name):
-                yield Binding(Span(source, node.start, node.end), node, scope, everywhere)
+                yield Declaration(Span(source, node.start, node.end), node, scope, everywhere)
     if isinstance(scope, tree.Module | tree.FunctionDef | tree.ClassDef):
         yield from _bound_in(source, scope.body)
 
 
-def _bound_in(source: Source, suite: Sequence[tree.Stmt]) -> Iterator[Binding]:
+def _bound_in(source: Source, suite: Sequence[tree.Stmt]) -> Iterator[Declaration]:
     for statement in suite:
         reach = range(statement.end, suite[-1].end)
         if isinstance(statement, tree.FunctionDef | tree.ClassDef):
             name = Span(source, statement.name_start, statement.name_start + len(statement.name))
-            yield Binding(name, statement, statement, reach)
+            yield Declaration(name, statement, statement, reach)
             continue
         if isinstance(statement, tree.Import | tree.ImportFrom):
             for alias in statement.names:
                 word = alias.asname or alias.name.partition(".")[0]
                 start = alias.end - len(word) if alias.asname else alias.start
-                yield Binding(Span(source, start, start + len(word)), alias, statement, reach)
+                yield Declaration(Span(source, start, start + len(word)), alias, statement, reach)
         if isinstance(statement, tree.For | tree.With) and statement.body:
             reach = range(statement.body[0].start, statement.end)
         for target in bindings.targets(statement):
             if isinstance(target, tree.Name):
-                yield Binding(Span(source, target.start, target.end), target, statement, reach)
+                yield Declaration(Span(source, target.start, target.end), target, statement, reach)
         for inner in bindings.suites(statement):
             yield from _bound_in(source, inner)
 
 
-def _resolve(source: Source, path: Sequence[tree.Node], find: Finder) -> Binding | None:
+def _resolve(source: Source, path: Sequence[tree.Node], find: Finder) -> Declaration | None:
     node = path[-1]
     if isinstance(node, tree.Alias):
         return next((each for each in _bound_in(source, _statements(path[-2])) if each.node is node), None)
@@ -119,11 +119,11 @@ def _statements(node: tree.Node) -> list[tree.Stmt]:
     return [node] if isinstance(node, tree.Stmt) else []
 
 
-def _member(source: Source, owner: tree.Module | tree.ClassDef, name: str) -> Binding | None:
+def _member(source: Source, owner: tree.Module | tree.ClassDef, name: str) -> Declaration | None:
     return next((each for each in _bound_in(source, owner.body) if each.name.text == name), None)
 
 
-def _imported_module(found: Binding, find: Finder) -> Module | None:
+def _imported_module(found: Declaration, find: Finder) -> Module | None:
     match found.statement, found.node:
         case tree.Import(), tree.Alias(name):
             return find(found.name.source, name, 0)
@@ -132,7 +132,7 @@ def _imported_module(found: Binding, find: Finder) -> Module | None:
     return None
 
 
-def _followed(found: Binding, find: Finder) -> Binding:
+def _followed(found: Declaration, find: Finder) -> Declaration:
     """What an imported name is in its own module, if that is one of the project's."""
     for _ in range(_MAX_HOPS):
         if not (isinstance(found.statement, tree.ImportFrom) and isinstance(found.node, tree.Alias)):

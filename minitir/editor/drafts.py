@@ -29,7 +29,7 @@ R = TypeVar("R")
 _MIN_LINES_FOR_PREVIEW = 100  # The check of a shorter file is not worth a forecast that may be wrong.
 
 
-class _Unwanted(BaseException):
+class _Cancelled(BaseException):
     """It is no `Exception`, which a check would take for a fault of its own, and carry on."""
 
 
@@ -59,7 +59,7 @@ class Draft:
     def check(
         self, text: str, unsaved: Mapping[str, str], is_wanted: Callable[[], bool] = lambda: True
     ) -> Revision | None:
-        """None if it was given up, because it stopped being wanted."""
+        """None if it is cancelled, by `is_wanted` becoming false."""
         is_settings = os.path.basename(self.path) in SETTINGS_FILES
         done = self.attempt(
             lambda: check_text("" if is_settings else text, self.path, unsaved, self._reader), is_wanted
@@ -76,19 +76,19 @@ class Draft:
         return revision
 
     def attempt(self, work: Callable[[], R], is_wanted: Callable[[], bool]) -> R | None:
-        """Run a check, or a question to one of this draft's revisions. None if it stops being wanted first."""
+        """Run a check, or a question to one of this draft's revisions. None if it is cancelled."""
         earlier, self._is_wanted = self._is_wanted, is_wanted
         try:
             self._checkpoint()
             return work()
-        except _Unwanted:
+        except _Cancelled:
             return None
         finally:
             self._is_wanted = earlier
 
     def _checkpoint(self) -> None:
         if not self._is_wanted():
-            raise _Unwanted
+            raise _Cancelled
 
 
 class Revision:
@@ -106,7 +106,7 @@ class Revision:
 
     @property
     def troubles(self) -> list[str]:
-        """What kept the check from being whole. A file without kernels has nothing to miss."""
+        """The check's failures and notices. A file without kernels gets none."""
         report, path = self._done.report, self.source.path
         troubles: list[Failure | Notice] = [*report.failures, *report.notices]
         if not may_hold_kernel(self.source.text):
@@ -138,7 +138,7 @@ class Revision:
 
     @cached_property
     def _whole_inspection(self) -> Inspection:
-        """With IR that points into this text for the kernels that the check skipped, too."""
+        """With fresh IR for the kernels that the incremental check skipped."""
         if not any(kernel.is_settled for kernel in self._inspection.kernels):
             return self._inspection
         path, settings = self.source.path, self._done.settings

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minitir.analysis.shared_memory import Amount
-from minitir.editor.inspecting import Inspection, View, shape_text
+from minitir.editor.inspecting import EvaluationView, Inspection, shape_text
 from minitir.ir import relax
 from minitir.parser.program import Kernel
 from minitir.parser.syntax import tree
@@ -46,7 +46,7 @@ class _Layout:
 
 
 def _kernel_hints(inspection: Inspection, layout: _Layout, kernel: Kernel) -> Iterator[Hint]:
-    """From the instance that stands best for the kernel. A later path through it adds only what the first lacked."""
+    """From the most concrete instance. A later path through it adds only what the first lacked."""
     taken: set[int] = set()
     for view in inspection.views(kernel):
         if view.instance is kernel.instances[0]:
@@ -55,7 +55,7 @@ def _kernel_hints(inspection: Inspection, layout: _Layout, kernel: Kernel) -> It
             taken.update(offset for offset, _ in labels)
 
 
-def _shapes(inspection: Inspection, layout: _Layout, view: View) -> Iterator[tuple[int, str]]:
+def _shapes(inspection: Inspection, layout: _Layout, view: EvaluationView) -> Iterator[tuple[int, str]]:
     declared = [(buffer.span, known.shape, known.dtype) for buffer, known in view.buffers.items()]
     for site in view.facts.index.of_type(relax.Variable):
         if site.field == "var" and isinstance(tensor := site.node.type, relax.TensorType) and tensor.shape is not None:
@@ -78,7 +78,7 @@ def _spells(text: str, shape: tuple[str, ...]) -> bool:
     return re.search(rf"[(\[,=]{re.escape(plain(','.join(shape)))}[,)\]]", plain(text)) is not None
 
 
-def _shared_memory(inspection: Inspection, view: View) -> Iterator[tuple[int, str]]:
+def _shared_memory(inspection: Inspection, view: EvaluationView) -> Iterator[tuple[int, str]]:
     for launch in view.summary.launches if view.summary else ():
         if launch.span.source is inspection.source and (need := _need(launch.shared_memory)):
             colon = re.compile(r"[^:\n#]*:").match(inspection.source.text, launch.span.end)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from minitir import intrinsics, ir
 from minitir.api.checker import checked_kernel
 from minitir.diagnostics.source import Span
-from minitir.editor.definitions import Binding, binding_of
-from minitir.editor.inspecting import Inspection, View, shape_text
+from minitir.editor.definitions import Declaration, binding_of
+from minitir.editor.inspecting import EvaluationView, Inspection, shape_text
 from minitir.editor.ranges import range_at
 from minitir.intrinsics.catalog import signature_texts
 from minitir.ir import relax
@@ -117,7 +117,7 @@ def _signature(name: str, compiler: Compiler) -> str:
     return f"{name}(...)"
 
 
-def _effects(view: View, site: Site[Any]) -> Iterator[Note]:
+def _effects(view: EvaluationView, site: Site[Any]) -> Iterator[Note]:
     if isinstance(site.node, relax.Operation):
         yield "result", str(site.node.type)
     elif not isinstance(site.node, ir.Call):
@@ -156,7 +156,7 @@ def _name(inspection: Inspection, path: list[tree.Node]) -> Hover | None:
     return _parameter(inspection, binding, span)
 
 
-def _parameter(inspection: Inspection, binding: Binding, span: Span) -> Hover | None:
+def _parameter(inspection: Inspection, binding: Declaration, span: Span) -> Hover | None:
     """The values with which a factory is checked."""
     path, name = inspection.path_to(binding.name.start), binding.name.text
     if not (isinstance(binding.node, tree.Arg) and path[-3] in inspection.index.factories):
@@ -166,12 +166,12 @@ def _parameter(inspection: Inspection, binding: Binding, span: Span) -> Hover | 
     return Hover(span, (Description(f"{name}  # a parameter of the factory", tuple(notes)),))
 
 
-def _sites_at(inspection: Inspection, view: View, node: tree.Node) -> Iterator[Site[Any]]:
+def _sites_at(inspection: Inspection, view: EvaluationView, node: tree.Node) -> Iterator[Site[Any]]:
     in_order = view.facts.index.in_order
     return (site for site in in_order if site.node.span.start == node.start and inspection.is_here(site.node))
 
 
-def _uses(inspection: Inspection, view: View, use: tree.Node) -> list[Site[Any]]:
+def _uses(inspection: Inspection, view: EvaluationView, use: tree.Node) -> list[Site[Any]]:
     return [
         site
         for site in _sites_at(inspection, view, use)
@@ -186,7 +186,7 @@ def _begins_with_buffer(span: Span, use: tree.Node) -> bool:
     return not rest.startswith(("(", ".")) and "][" not in rest.partition("=")[0]
 
 
-def _declarations(inspection: Inspection, view: View, binding: Binding) -> list[Site[Any]]:
+def _declarations(inspection: Inspection, view: EvaluationView, binding: Declaration) -> list[Site[Any]]:
     """What the statement of `binding` declares under its name."""
     name, index, statement = binding.name.text, view.facts.index, binding.statement
     body: Sequence[tree.Stmt] = getattr(statement, "body", ()) if isinstance(statement, tree.Stmt) else ()
@@ -200,7 +200,7 @@ def _declarations(inspection: Inspection, view: View, binding: Binding) -> list[
     return list(found.values())
 
 
-def _describe(view: View, site: Site[Any]) -> Description | None:
+def _describe(view: EvaluationView, site: Site[Any]) -> Description | None:
     match node := site.node:
         case relax.Variable():
             return Description(f"{node.name}: {node.type}")
@@ -209,7 +209,7 @@ def _describe(view: View, site: Site[Any]) -> Description | None:
     return _buffer(view, node if isinstance(node, ir.Buffer) else node.buffer)
 
 
-def _buffer(view: View, buffer: ir.Buffer) -> Description | None:
+def _buffer(view: EvaluationView, buffer: ir.Buffer) -> Description | None:
     if buffer.scope == ir.MUTABLE_SCALAR:
         return Description(f"{buffer.name}: {buffer.dtype}", (("a mutable scalar", ""),))
     if (known := view.buffers.get(buffer)) is None:
@@ -226,7 +226,7 @@ def _buffer(view: View, buffer: ir.Buffer) -> Description | None:
     return Description(f"{known.name}: Buffer({shape_text(known.shape)}, {known.dtype!r})", tuple(notes))
 
 
-def _variable(view: View, site: Site[ir.Var]) -> Description | None:
+def _variable(view: EvaluationView, site: Site[ir.Var]) -> Description | None:
     var = site.node
     if var.host:
         return None
@@ -234,7 +234,7 @@ def _variable(view: View, site: Site[ir.Var]) -> Description | None:
     return Description(f"{var.name}: {var.dtype}", (_range(view, site),) if is_judged else ())
 
 
-def _range(view: View, site: Site[ir.Var]) -> Note:
+def _range(view: EvaluationView, site: Site[ir.Var]) -> Note:
     low, high = range_at(site, view.facts)
     if low and low == high:
         return "value", low

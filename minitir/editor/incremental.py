@@ -19,7 +19,7 @@ from minitir.diagnostics.source import Source, Span
 from minitir.parser import syntax
 from minitir.parser.evaluator import FileEvaluator
 from minitir.parser.explorer import Explorer
-from minitir.parser.factories import Given
+from minitir.parser.factories import InstanceInputs
 from minitir.parser.hooks import Explore, Hooks
 from minitir.parser.kernel_discovery import FileIndex
 from minitir.parser.program import Kernel, Program
@@ -161,7 +161,7 @@ class _Check:
         gaps = tuple(gap._replace(span=self.layout.moved(gap.span, old)) for gap in kernel.gaps)
         return kernel._replace(span=self.layout.moved(kernel.span, old), gaps=gaps, is_settled=True)
 
-    def _around_function(self, node: tree.Node, instances: Mapping[str, Given], explore: Explore) -> None:
+    def _around_function(self, node: tree.Node, instances: Mapping[str, InstanceInputs], explore: Explore) -> None:
         if (number := self._numbers.get(node)) is None:
             explore()
             return

@@ -20,7 +20,7 @@ from minitir.parser.syntax import tree
 from minitir.targets.architectures import Architecture
 
 
-class View:
+class EvaluationView:
     """One evaluation of a kernel."""
 
     def __init__(self, instance: Instance, facts: Facts) -> None:
@@ -57,7 +57,7 @@ class Inspection:
         self.source = self.kernels[0].span.source if self.kernels else source
         self.architecture = architecture
         self._syntax = program.syntax if program else None
-        self._views: dict[int, list[View]] = {}
+        self._views: dict[int, list[EvaluationView]] = {}
 
     @cached_property
     def module(self) -> tree.Module:
@@ -77,18 +77,18 @@ class Inspection:
     def definition_of(self, kernel: Kernel) -> tree.FunctionDef:
         return next(site.node for site in self.index.sites.values() if site.node.name_start == kernel.span.start)
 
-    def views(self, kernel: Kernel) -> list[View]:
-        """Those of the instance that stands best for the kernel come first."""
+    def views(self, kernel: Kernel) -> list[EvaluationView]:
+        """Those of the most concrete instance come first."""
         self._checkpoint()
         if kernel.span.start not in self._views:
             self._views[kernel.span.start] = [
-                View(instance, Facts(function, module, self.architecture))
+                EvaluationView(instance, Facts(function, module, self.architecture))
                 for instance in kernel.instances
                 for function, _, module in instance.evaluations
             ]
         return self._views[kernel.span.start]
 
-    def views_at(self, path: list[tree.Node]) -> Iterator[View]:
+    def views_at(self, path: list[tree.Node]) -> Iterator[EvaluationView]:
         """Of the kernels in the innermost definition on `path` that has some; a macro's text may be in any of them."""
         for node in reversed(path):
             if inside := [kernel for kernel in self.kernels if node.start <= kernel.span.start < node.end]:

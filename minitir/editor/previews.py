@@ -1,4 +1,4 @@
-"""What to show between an edit and the end of its check: what a glance finds, and the earlier findings elsewhere."""
+"""What to show until an edit is fully checked: what a quick check finds, and the earlier findings elsewhere."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Preview(NamedTuple):
 
 
 class Change:
-    """Which lines two states of a text share. Remarks and spaces at the end of a line do not count."""
+    """Which lines two states of a text share. Comments and spaces at the end of a line do not count."""
 
     def __init__(self, old: Source, new: Source) -> None:
         self._old, self._new = old, new
@@ -84,8 +84,8 @@ class Change:
 
 def _code(line: str) -> str:
     """A `#` before a quote may be in a string, and a comment for minitir changes its findings."""
-    code, _, remark = line.partition("#")
-    return (line if re.search("minitir:|[\"']", remark) else code).rstrip()
+    code, _, comment = line.partition("#")
+    return (line if re.search("minitir:|[\"']", comment) else code).rstrip()
 
 
 def _common_length(one: Sequence[str], other: Sequence[str]) -> int:
@@ -95,13 +95,13 @@ def _common_length(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def merged(
-    earlier: Iterable[Diagnostic], change: Change, glanced: Iterable[Diagnostic]
+    earlier: Iterable[Diagnostic], change: Change, quick: Iterable[Diagnostic]
 ) -> tuple[list[Diagnostic], list[Diagnostic]]:
     """What to show, and what of it the next preview builds on: not what a half-typed line causes on other lines.
 
     Where both have a finding, the earlier one stands: its wording rests on all instances and paths.
     """
-    shown = {_key(found): found for found in glanced}
+    shown = {_key(found): found for found in quick}
     lasting = {key: found for key, found in shown.items() if change.holds(found.span)}
     for found in earlier:
         if found.rule != "syntax-error" and (span := change.moved(found.span)):

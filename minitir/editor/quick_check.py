@@ -43,7 +43,7 @@ class QuickReader(Reader):
         def note(function: ir.Function) -> None:
             functions.append(function)
             spans = (*(fault.finding.span for fault in function.faults), *(node.span for node in ir.walk(function)))
-            has_edit = any(span.source is index.source and _touches(span, self._edited) for span in spans)
+            has_edit = any(span.source is index.source and _overlaps(span, self._edited) for span in spans)
             if has_edit or len(functions) >= _MAX_PATHS:
                 raise _SeenEnough
 
@@ -55,11 +55,11 @@ class QuickReader(Reader):
         return Program((), faults, frozenset())
 
 
-def _touches(node: tree.Node | Span, edited: Span) -> bool:
+def _overlaps(node: tree.Node | Span, edited: Span) -> bool:
     return node.start <= edited.end and edited.start <= node.end
 
 
 def _site_near(edited: Span, index: FileIndex) -> KernelSite | None:
     """The kernel that holds the edit, or else the next one in the factory or module that does."""
-    sites = (site for site in index.sites.values() if _touches((*site.owners, site.node)[0], edited))
+    sites = (site for site in index.sites.values() if _overlaps((*site.owners, site.node)[0], edited))
     return min((site for site in sites if site.node.end >= edited.start), key=lambda site: site.node.end, default=None)

@@ -9,7 +9,7 @@ from lsprotocol import types
 from minitir.diagnostics.phrases import escaped
 from minitir.editor.hovers import Description, Hover, Note
 
-_LONGEST = 400
+_MAX_LENGTH = 400
 
 
 def render(hover: Hover, as_markdown: bool) -> types.MarkupContent:
@@ -44,4 +44,4 @@ def _fence(text: str, fewest: int) -> str:
 
 
 def _short(text: str) -> str:
-    return escaped(text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}...")
+    return escaped(text if len(text) <= _MAX_LENGTH else f"{text[: _MAX_LENGTH - 3]}...")

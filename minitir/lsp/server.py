@@ -107,11 +107,11 @@ class Server(LanguageServer):
         return Actions(document, revision, self._units, bool(self._can("workspace.workspace_edit.document_changes")))
 
     async def _act(self, params: types.CodeActionParams) -> list[types.CodeAction] | None:
-        is_unbidden = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic and not params.context.only
+        is_automatic = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic and not params.context.only
         return await self._session.answer(
             params.text_document.uri,
             lambda *at: self._actions(*at).offered(params),
-            after=_PAUSE_SECONDS if is_unbidden else 0,
+            after=_PAUSE_SECONDS if is_automatic else 0,
         )
 
     async def _fix_before_saving(self, params: types.WillSaveTextDocumentParams) -> list[types.TextEdit] | None:

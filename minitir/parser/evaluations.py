@@ -9,7 +9,7 @@ from minitir import ir
 from minitir.diagnostics.errors import describe_crash
 from minitir.diagnostics.findings import Gap
 from minitir.diagnostics.source import Source, Span
-from minitir.parser.factories import Given
+from minitir.parser.factories import InstanceInputs
 from minitir.parser.host.exploration import Exploration
 from minitir.parser.host.paths import Path, Visit
 from minitir.parser.host.values import text_of
@@ -23,22 +23,22 @@ MAX_NODES = 256_000  # In all the evaluations of one kernel.
 
 
 class InstanceKey(NamedTuple):
-    """The arguments of the factories around the code being evaluated."""
+    """Identifies an instance by the arguments of all the factories around the code being evaluated."""
 
     arguments: tuple[tuple[str, str], ...] = ()
     names: tuple[str, ...] = ()
-    is_general: bool = True  # Whether every parameter is symbolic, or set by the user.
+    is_symbolic: bool = True  # Whether every parameter is symbolic, or set by the user.
     is_placeholder: bool = False
     is_candidate: bool = False
     scope: str = ""  # Tells apart calls with the same arguments, between which an outer variable changed.
 
-    def entering(self, names: Sequence[str], given: Given, is_general: bool) -> InstanceKey:
+    def entering(self, names: Sequence[str], given: InstanceInputs, is_symbolic: bool) -> InstanceKey:
         order = {name: number for number, name in enumerate(names)}
         pairs = sorted(given.arguments.items(), key=lambda pair: order.get(pair[0], len(order)))
         return InstanceKey(
             (*self.arguments, *((name, text_of(value)) for name, value in pairs)),
             (*self.names, *names),
-            self.is_general and is_general,
+            self.is_symbolic and is_symbolic,
             self.is_placeholder or given.is_placeholder,
             self.is_candidate or given.is_candidate,
             self.scope + given.scope_text,
@@ -96,7 +96,7 @@ class KernelEvaluations:
             self._untaken += (visit for visit in exploration.untaken if not visit.in_kernel or self._holds(visit.span))
 
     def _is_exhaustive(self, entry: _Entry) -> bool:
-        """Whether the kernel was built with both outcomes of each test, apart from those that lead to it at all."""
+        """Whether the evaluations cover both arms of each test, except for the tests that guard the kernel."""
         seen = {choice for evaluation in entry.evaluations for choice in evaluation.choices}
         return all(condition in self._one_way or (condition, not taken) in seen for condition, taken in seen)
 
@@ -134,16 +134,16 @@ class KernelEvaluations:
         )
 
     def _gaps(self) -> tuple[Gap, ...]:
-        """Why the kernel is partial. A gap for want of an argument is dropped if an instance supplies that."""
+        """Why the kernel is partial. A missing argument is no gap if a concrete instance supplies it."""
         if not self._entries:
             return () if self._crash else (Gap(self.span, self.obstacle),)
         gaps = [gap for entry in self._entries.values() for gap in entry.gaps if not gap.from_parameter]
-        general = [entry for key, entry in self._entries.items() if key.is_general]
-        shown = [entry for key, entry in self._entries.items() if not key.is_general]
-        wanting = [gap for entry in general for gap in entry.gaps if gap.from_parameter]
-        if shown and (wanting or not general):
-            wanting = min((entry.gaps for entry in shown), key=len)
-        gaps += (*wanting, *self.gaps, *(visit.gap for visit in self._untaken))
+        symbolic = [entry for key, entry in self._entries.items() if key.is_symbolic]
+        concrete = [entry for key, entry in self._entries.items() if not key.is_symbolic]
+        missing = [gap for entry in symbolic for gap in entry.gaps if gap.from_parameter]
+        if concrete and (missing or not symbolic):
+            missing = min((entry.gaps for entry in concrete), key=len)
+        gaps += (*missing, *self.gaps, *(visit.gap for visit in self._untaken))
         if self._skipped:
             share = f"{len(self._skipped):,} of its {len(self._skipped | self._entries.keys()):,} instances"
             gaps.append(Gap(self.span, f"the limit of {self._limit} evaluations leaves {share} unchecked"))

@@ -16,7 +16,7 @@ from minitir.diagnostics.findings import Fault, Gap
 from minitir.diagnostics.source import NO_SPAN, Source, Span
 from minitir.parser import factories
 from minitir.parser.evaluations import InstanceKey, KernelEvaluations
-from minitir.parser.factories import Arguments, Calls, Factory, Given, Mark
+from minitir.parser.factories import Arguments, Calls, Factory, InstanceInputs, Mark
 from minitir.parser.hooks import Hooks
 from minitir.parser.host import bindings, unread
 from minitir.parser.host.budget import PAST_SMALL_BUDGET, SMALL_BUDGET, OverBudget
@@ -35,8 +35,8 @@ from minitir.parser.lower import kernels, macros, unbound  # noqa: F401 - `macro
 from minitir.parser.lower.api import Api
 from minitir.parser.lower.convert import to_pairs
 from minitir.parser.lower.dialects import DialectEvaluator
-from minitir.parser.lower.kernels import Definition, ModuleValue
-from minitir.parser.lower.lowerer import Options
+from minitir.parser.lower.kernels import KernelDefinition, ModuleValue
+from minitir.parser.lower.lowerer import ParserOptions
 from minitir.parser.program import Evaluation
 from minitir.parser.syntax import tree
 from minitir.system.disk import Disk
@@ -57,7 +57,7 @@ class SharedState(NamedTuple):
 
 
 class FileEvaluator(DialectEvaluator):
-    def __init__(self, index: FileIndex, options: Options, disk: Disk, hooks: Hooks) -> None:
+    def __init__(self, index: FileIndex, options: ParserOptions, disk: Disk, hooks: Hooks) -> None:
         super().__init__(index.source, index.imports, options, disk)
         self.index = index
         self.hooks = hooks
@@ -99,7 +99,7 @@ class FileEvaluator(DialectEvaluator):
             self.forget_deferred()
         self._note_unreached(self.index.sites_in(module), None)
         if self._defined:  # What any test leaves in a variable may reach these functions.
-            path.mark()
+            path.mark_relevant()
         return Run(self._defined, not self._kernel_raised)
 
     def run_script(self, guard: tree.If, env: Env, path: Path) -> Run:
@@ -111,10 +111,10 @@ class FileEvaluator(DialectEvaluator):
             self._run_body(self._up_to_last_kernel(guard.body), env, is_caller=True)
         except (Raised, Unfollowable, Returned, Broke, Continued):
             is_complete = False
-        path.mark()
+        path.mark_relevant()
         return Run(self._defined, is_complete)
 
-    def run_instance(self, closure: Closure, given: Given, path: Path) -> Run:
+    def run_instance(self, closure: Closure, given: InstanceInputs, path: Path) -> Run:
         """A factory or a caller, with a symbol for each argument that is not given."""
         node = closure.node
         assert isinstance(node, tree.FunctionDef)
@@ -138,12 +138,12 @@ class FileEvaluator(DialectEvaluator):
                     kernel.obstacle = f"its host code {error.description}"
                 kernel.is_behind_raise = True
             # What follows the last kernel, such as a test's assertions, cannot undo it.
-            is_complete = not self._kernel_raised and (path.visits_that_matter > 0 or bool(self._defined))
+            is_complete = not self._kernel_raised and (path.relevant_visits > 0 or bool(self._defined))
         except Returned:
             pass
         self._note_unreached(sites, node)
         if has_inner or not sites or node in self.index.callers:
-            path.mark()  # Any of its tests may decide the arguments of a call.
+            path.mark_relevant()  # Any of its tests may decide the arguments of a call.
         return Run(self._defined, is_complete)
 
     def _start(self, path: Path) -> None:
@@ -170,7 +170,7 @@ class FileEvaluator(DialectEvaluator):
         return gap
 
     def _note_unreached(self, sites: list[KernelSite], factory: tree.Node | None) -> None:
-        """Every test matters while a kernel, or a call of a factory, may lie behind it."""
+        """While a kernel or a factory is unreached, any test so far may guard it."""
         own = [self.kernels[site.node] for site in sites if site.factory is factory]
         reached = {closure.node for closure in self._defined}
         nested = (
@@ -179,7 +179,7 @@ class FileEvaluator(DialectEvaluator):
             if factory is None and site.factory is not None
         )
         if any(not kernel.was_reached for kernel in own) or any(node not in reached for node in nested):
-            self.path.mark()
+            self.path.mark_relevant()
 
     def undefined(self, name: str, env: Env, at: Span) -> Any:
         self._undefined_names += 1
@@ -211,7 +211,7 @@ class FileEvaluator(DialectEvaluator):
     def _factory(self, node: tree.FunctionDef, env: Env) -> Any:
         closure = self.make_closure(node, env)
         self._defined.append(closure)
-        self.path.mark()
+        self.path.mark_relevant()
         return self.decorate(Factory(self, closure, self.calls_of(closure)), node.decorator_list, env)
 
     def keeps_identity(self, function: Any) -> bool:
@@ -250,7 +250,7 @@ class FileEvaluator(DialectEvaluator):
         call = self.invocation(decorator, env) if isinstance(decorator, tree.Call) else None
         return call.keywords if call else {}
 
-    def _definition(self, site: KernelSite, closure: Closure, env: Env, **parts: Any) -> Definition:
+    def _definition(self, site: KernelSite, closure: Closure, env: Env, **parts: Any) -> KernelDefinition:
         decorator = self.evaluate(site.decorator.func if isinstance(site.decorator, tree.Call) else site.decorator, env)
         package = decorator.package if isinstance(decorator, Api) else self.default_package
         if site.kind == "relax":
@@ -259,7 +259,9 @@ class FileEvaluator(DialectEvaluator):
             package = "tilelang"
         options = {} if site.kind == "eager" else self._options(site.decorator, env)
         jits = (c for scope in env.chain() if scope.function for n, c in scope.function.decorators if "jit" in n and c)
-        return Definition(closure, site.node, package, options, jit=next((jit.keywords for jit in jits), {}), **parts)
+        return KernelDefinition(
+            closure, site.node, package, options, jit=next((jit.keywords for jit in jits), {}), **parts
+        )
 
     def _reach(self, site: KernelSite, closure: Closure, env: Env, arguments: Arguments | None = None) -> None:
         if function := self._lower(self._definition(site, closure, env, arguments=arguments)):
@@ -287,7 +289,7 @@ class FileEvaluator(DialectEvaluator):
             self._keep(module.definitions[name].node, function, whole)
         return module
 
-    def _lower(self, definition: Definition) -> ir.Function | None:
+    def _lower(self, definition: KernelDefinition) -> ir.Function | None:
         kernel = self.kernels[definition.node]
         if self.hooks.focus not in (None, kernel.site) and not self.in_kernel:  # Unless the one in focus calls it.
             return None
@@ -309,14 +311,14 @@ class FileEvaluator(DialectEvaluator):
             raise
         except (OverBudget, RecursionError) as error:
             kernel.obstacle = self.recover_budget(error)
-        except Exception as error:  # A fault in minitir, which must spare the other kernels.
+        except Exception as error:  # A fault in minitir, which must not stop the other kernels.
             kernel.crashed(error)
         finally:
             self.steps_left, self.depth = steps_left, depth
         return None
 
     def _keep(self, node: tree.Node, function: ir.Function, module: ir.Module | None) -> None:
-        self.path.mark()
+        self.path.mark_relevant()
         if self._host_faults:
             function = replace(function, faults=(*self._host_faults.values(), *function.faults))
         gaps = (self.overrun,) if self.overrun else ()
@@ -406,7 +408,7 @@ class FileEvaluator(DialectEvaluator):
             self.blame(statement, Gap(env.span(statement), reason))
 
     def blame(self, node: tree.Node, *gaps: Gap) -> None:
-        """Not all of `node` is followed, so the kernels that it leads to may lack an instance."""
+        """Make partial the kernels that `node` leads to: part of it is not followed, so they may lack an instance."""
         for site in self.index.sites_behind(node) if gaps else ():
             self.kernels[site.node].gaps += gaps
 

@@ -10,7 +10,7 @@ from minitir.diagnostics.source import Source
 from minitir.parser import factories
 from minitir.parser.evaluations import InstanceKey, KernelEvaluations
 from minitir.parser.evaluator import FileEvaluator
-from minitir.parser.factories import Given
+from minitir.parser.factories import InstanceInputs
 from minitir.parser.host import bindings
 from minitir.parser.host.environment import Env
 from minitir.parser.host.exploration import Goal, explore
@@ -92,7 +92,7 @@ class Explorer:
                 machine.overrun = overrun if overrun and overrun.span.start < closure.node.start else None
                 machine.path, machine.instance = path.branch({}, set(), set()), outer
                 machine.refill_budget()
-                instances: dict[str, Given] = {}
+                instances: dict[str, InstanceInputs] = {}
                 for given in self._instances(closure, outer):
                     if (closure, key := given.key) not in done:
                         done.add((closure, key))
@@ -103,34 +103,36 @@ class Explorer:
             pending = [closure for closure in builders if len(machine.calls_of(closure)) > calls_seen[closure]]
         machine.overrun, machine.instance = overrun, outer
 
-    def _instances(self, closure: Closure, outer: InstanceKey) -> list[Given]:
+    def _instances(self, closure: Closure, outer: InstanceKey) -> list[InstanceInputs]:
         machine, focus = self._machine, self._hooks.focus
         if focus and closure.node not in (*focus.owners, focus.node):
             return []
         names, calls = [parameter.arg for parameter in closure.parameters], machine.calls_of(closure)
-        general = factories.general(calls)
-        shown = factories.shown(machine, closure, calls)
+        symbolic = factories.symbolic_instance(calls)
+        concrete = factories.concrete_instances(machine, closure, calls)
         if closure.node not in self._index.factories:
-            return shown or [general]
+            return concrete or [symbolic]
         machine.settable.update(names)
         chosen = {name: machine.options.values[name] for name in names if name in machine.options.values}
-        first = (*shown, general)[0]  # It supplies the arguments that the settings leave out.
+        first = (*concrete, symbolic)[0]  # It supplies the arguments that the settings leave out.
         configured = [
-            Given({**first.arguments, **arguments}, first.scope, first.scope_text)
+            InstanceInputs({**first.arguments, **arguments}, first.scope, first.scope_text)
             for name, arguments in machine.options.instances
             if name == closure.name
         ]
         # Inside a factory, the symbolic instance has been checked along with that of the factory itself.
-        instances = (*configured, *shown) if shown and not outer.is_general else (general, *configured, *shown)
+        instances = (
+            (*configured, *concrete) if concrete and not outer.is_symbolic else (symbolic, *configured, *concrete)
+        )
         return [each._replace(arguments={**each.arguments, **chosen}) for each in instances[: 1 if focus else None]]
 
     def _explore_instances(
-        self, closure: Closure, instances: dict[str, Given], start: Path, outer: InstanceKey
+        self, closure: Closure, instances: dict[str, InstanceInputs], start: Path, outer: InstanceKey
     ) -> None:
         machine, names = self._machine, [parameter.arg for parameter in closure.parameters]
 
         @machine.journal.undone_afterwards()
-        def run(given: Given, key: InstanceKey, overrun: Gap | None, path: Path) -> bool:
+        def run(given: InstanceInputs, key: InstanceKey, overrun: Gap | None, path: Path) -> bool:
             machine.instance, machine.overrun = key, overrun
             done = machine.run_instance(closure, given, path)
             if done.is_complete:
@@ -138,7 +140,7 @@ class Explorer:
             return done.is_complete
 
         for given in instances.values():
-            key = outer.entering(names, given, is_general=given.arguments.keys() <= machine.options.values.keys())
+            key = outer.entering(names, given, is_symbolic=given.arguments.keys() <= machine.options.values.keys())
             if _has_room(self._kernels_in(closure.node), key):
                 machine.instance = key
                 self._explore(start, partial(run, given, key, machine.overrun), closure.node)
@@ -148,7 +150,7 @@ class Explorer:
         machine, key, kernels = self._machine, self._machine.instance, self._kernels_in(node)
         libraries = machine.importer.compiler_sources
         # The symbolic instance shows what two arms do together, and the arms of a compiler's own helpers.
-        is_thorough = key.is_general and bool(kernels)
+        is_thorough = key.is_symbolic and bool(kernels)
 
         def is_paired(source: Source) -> bool:
             is_setting = isinstance(node, tree.Module) and source not in libraries
@@ -160,7 +162,7 @@ class Explorer:
         for leniency in (Leniency.HOST, Leniency.KERNELS):
             # An exception that keeps every path from a kernel is often an artefact of unknown values.
             is_blocked = any(kernel.is_behind_raise and not kernel.was_reached for kernel in kernels)
-            if is_blocked and key.is_general and machine.leniency is Leniency.NONE:
+            if is_blocked and key.is_symbolic and machine.leniency is Leniency.NONE:
                 machine.leniency = leniency
                 try:
                     found = search()

@@ -17,13 +17,13 @@ from minitir.parser.host import operations
 from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.definitions import note_decorator
-from minitir.parser.host.environment import Env, Names
+from minitir.parser.host.environment import Env, Namespace
 from minitir.parser.host.exploration import Goal, explore
 from minitir.parser.host.functions import ArgumentMismatch, Closure, Partial, Wrapper
 from minitir.parser.host.heap import is_data, snapshot
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.merging import Conditional
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.paths import Path
 from minitir.parser.host.symbolic import kind_of
 from minitir.parser.host.values import DTypeName, Invocation, Kind, Raised, Unknown, Value, current, derived, text_of
@@ -31,7 +31,7 @@ from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.syntax import tree
 
 Arguments = dict[str, Any]
-Scope = Sequence[tuple[Names, str, Any]]
+Captures = Sequence[tuple[Namespace, str, Any]]
 
 MAX_INSTANCES = 2_000  # That are gathered for one function.
 _FEW = 32
@@ -42,11 +42,11 @@ _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(\([^)]*\)|\[[^\]]*\]|[^\s,]+)")
 _ANNOTATED_KINDS: dict[str, Kind] = {"int": "int", "float": "float", "bool": "bool", "str": "str", "dtype": "dtype"}
 
 
-class Given(NamedTuple):
-    """What one instance of a factory starts from."""
+class InstanceInputs(NamedTuple):
+    """The arguments and captured variables of one instance of a factory."""
 
     arguments: Arguments
-    scope: Scope = ()  # The outer variables that it reads, as they were when it was called.
+    scope: Captures = ()  # The outer variables that it reads, as they were when it was called.
     scope_text: str = ""  # Equal for equal scopes.
     is_placeholder: bool = False  # It is made of defaults, one of which every call replaces.
     is_candidate: bool = False  # It is one of an autotuner's configurations.
@@ -59,8 +59,8 @@ class Given(NamedTuple):
         module = closure.env.chain()[-1].names
         for names, name, value in self.scope:
             # The call may come from another run of the module's top level than the function does.
-            is_twin = names is not module and names.get("__name__") == module["__name__"]
-            for holder in (names, module) if is_twin else (names,):
+            is_other_run = names is not module and names.get("__name__") == module["__name__"]
+            for holder in (names, module) if is_other_run else (names,):
                 present = holder.get(name)
                 is_covered = isinstance(present, Conditional) and text_of(value) in map(text_of, present.alternatives)
                 if present is not value and not is_covered:
@@ -68,8 +68,8 @@ class Given(NamedTuple):
                     holder[name] = value
 
 
-class Calls(dict[str, Given]):
-    """The calls of one function, by `Given.key`."""
+class Calls(dict[str, InstanceInputs]):
+    """The calls of one function, by `InstanceInputs.key`."""
 
     def __init__(self) -> None:
         self.gaps: list[Gap] = []  # Why the file may show more.
@@ -82,8 +82,8 @@ class Calls(dict[str, Given]):
         variables = machine.free_variables(closure).variables
         scope = [(names, name, names[name]) for names, name in variables if name in names]
         data = [(name, value) for _, name, value in scope if is_data(value) and not isinstance(value, Unknown)]
-        machine.handle([arguments, data])
-        given = Given(arguments, scope, repr([(name, text_of(value)) for name, value in data]))
+        machine.charge_conversion([arguments, data])
+        given = InstanceInputs(arguments, scope, repr([(name, text_of(value)) for name, value in data]))
         if (key := given.key) not in self:
             copies = dict[int, Any]()
             scope = [(names, name, snapshot(value, copies)) for names, name, value in scope]
@@ -149,21 +149,21 @@ def known(arguments: Arguments) -> Arguments:
     return {name: value for name, value in arguments.items() if not isinstance(value, Unknown)}
 
 
-def general(calls: Mapping[str, Given]) -> Given:
+def symbolic_instance(calls: Mapping[str, InstanceInputs]) -> InstanceInputs:
     """The instance whose parameters are all symbols. A variable that changes after the calls has its first value."""
-    return next(iter(calls.values()), Given({}))._replace(arguments={})
+    return next(iter(calls.values()), InstanceInputs({}))._replace(arguments={})
 
 
-def shown(machine: Lowerer, closure: Closure, calls: Calls) -> list[Given]:
-    """The instances that the file shows for a function, the most complete first."""
-    defaults, symbolic = closure.defaults, general(calls)
+def concrete_instances(machine: Lowerer, closure: Closure, calls: Calls) -> list[InstanceInputs]:
+    """The concrete instances that the file gives a function, the most complete first."""
+    defaults, symbolic = closure.defaults, symbolic_instance(calls)
     stated = [*(symbolic._replace(arguments=each) for each in _commented(machine, closure)), *calls.values()]
     stated += (symbolic._replace(arguments=each) for each in _parametrized(machine, closure, calls))
     # A default of None usually means that a tuner or a wrapper gives the value.
     alone = {name: value for name, value in defaults.items() if value is not None}
     is_placeholder = bool(calls) and any(all(name in each.arguments for each in calls.values()) for name in alone)
     starts = [*((each, defaults) for each in stated), (symbolic._replace(is_placeholder=is_placeholder), alone)]
-    distinct: dict[str, Given] = {}
+    distinct: dict[str, InstanceInputs] = {}
     for start, fallback in starts:
         configs = _tuned(machine, closure, {**fallback, **start.arguments}, calls)
         if configs and distinct and not start.arguments:
@@ -179,13 +179,13 @@ def shown(machine: Lowerer, closure: Closure, calls: Calls) -> list[Given]:
             break
     names = [parameter.arg for parameter in closure.parameters]
 
-    def incompleteness(given: Given) -> tuple[int, int]:
+    def incompleteness(given: InstanceInputs) -> tuple[int, int]:
         return sum(name not in given.arguments for name in names), -len(given.arguments)
 
     return _new_values_first(sorted(distinct.values(), key=incompleteness))[:MAX_INSTANCES]
 
 
-def _new_values_first(instances: list[Given]) -> list[Given]:
+def _new_values_first(instances: list[InstanceInputs]) -> list[InstanceInputs]:
     """Of many instances, those that give a parameter a rare value come first, in case not all can be checked."""
     if len(instances) <= _FEW:
         return instances
@@ -318,7 +318,7 @@ def _spaces(machine: Lowerer, function: Value, call: Invocation, calls: Calls) -
                 spaces.append(snapshot(function.call(machine, call), {}))
         except Raised:
             return False
-        path.mark()
+        path.mark_relevant()
         return True
 
     calls.gaps += (visit.gap for visit in explore(start, run, Goal()).untaken)
@@ -338,7 +338,7 @@ def complete(machine: Lowerer, closure: Closure, given: Arguments) -> Arguments:
                 if closure.name.startswith("test") and closure.owner.name.startswith(
                     "Test"
                 ):  # pytest makes a bare one.
-                    arguments[parameter.arg] = Instance(closure.owner, {})
+                    arguments[parameter.arg] = HostObject(closure.owner, {})
     return arguments
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from minitir import ir
-from minitir.parser.factories import Given
+from minitir.parser.factories import InstanceInputs
 from minitir.parser.host.budget import MAX_PATHS
 from minitir.parser.kernel_discovery import KernelSite
 from minitir.parser.syntax import tree
@@ -17,7 +17,9 @@ Explore = Callable[[], None]
 class Hooks(NamedTuple):
     checkpoint: Callable[[], None] = lambda: None  # Called before each path and each kernel. It may raise.
     # Stands around the exploration of a function's instances, which it may skip.
-    around_function: Callable[[tree.Node, Mapping[str, Given], Explore], None] = lambda node, instances, run: run()
+    around_function: Callable[[tree.Node, Mapping[str, InstanceInputs], Explore], None] = lambda node, instances, run: (
+        run()
+    )
     focus: KernelSite | None = None  # Only this kernel's symbolic instance is wanted, so no caller is followed.
     on_focus: Callable[[ir.Function], None] = lambda function: None  # Called with each evaluation of that kernel.
     max_paths: int = MAX_PATHS

@@ -12,7 +12,7 @@ from minitir.targets.compilers import Dialect
 
 
 class Choice(NamedTuple):
-    """The way that one evaluation went at a test of an unknown host value."""
+    """One conjunct of a path condition: the outcome of a test of an unknown host value."""
 
     condition: str
     taken: bool
@@ -41,7 +41,7 @@ class Instance(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """One kernel in the source. Its instances are in order of how well they stand for it: the file's own first."""
+    """One kernel in the source. Its instances are ordered from the most concrete to the symbolic one."""
 
     name: str
     owners: tuple[str, ...]  # The factories and classes around it, outermost first.

@@ -3,7 +3,7 @@
 import pytest
 
 import minitir
-from minitir.parser.host.budget import DEEPEST_IMPORT
+from minitir.parser.host.budget import MAX_IMPORT_DEPTH
 
 KERNEL = """
 import tilelang.language as T
@@ -109,11 +109,11 @@ def test_many_modules_that_import_all_from_each_other(tmp_path, is_cycle):
     assert size(project(tmp_path, "from m29 import *\nSIZE = V3 + len([1])", **modules)) == "4"
 
 
-@pytest.mark.parametrize(("depth", "reasons"), [(45, 0), (DEEPEST_IMPORT + 5, 1)])
+@pytest.mark.parametrize(("depth", "reasons"), [(45, 0), (MAX_IMPORT_DEPTH + 5, 1)])
 def test_a_chain_of_imports_is_followed_or_its_limit_is_named(tmp_path, depth, reasons):
     modules = {f"m{k}": f"from m{k - 1} import SIZE as X\nSIZE = X" if k else "SIZE = 9" for k in range(depth)}
     (kernel,) = minitir.check(project(tmp_path, f"from m{depth - 1} import SIZE", **modules)).kernels
-    assert [f"imports nest past the limit of {DEEPEST_IMPORT}" in each for each in kernel.reasons] == [True] * reasons
+    assert [f"imports nest past the limit of {MAX_IMPORT_DEPTH}" in each for each in kernel.reasons] == [True] * reasons
 
 
 def test_a_module_that_is_too_large_is_named(tmp_path):

@@ -1,4 +1,4 @@
-"""A check that is spared some factories says exactly what a fresh one says."""
+"""A check that skips some factories says exactly what a fresh one says."""
 
 import random
 from pathlib import Path
@@ -57,13 +57,13 @@ class Typist:
         self.check()
 
     def check(self):
-        """The factories that were spared, and the rules that found something."""
+        """The factories that were skipped, and the rules that found something."""
         done, fresh = check_text(self.text, self.path, None, self.memory), check_text(self.text, self.path)
         assert outcome(done) == outcome(fresh), self.text
         assert done.dependencies >= fresh.dependencies
         assert not any(failure.kind == "internal" for failure in done.report.failures)
-        spared = [(*kernel.owners, kernel.name)[0] for kernel in done.program.kernels if kernel.is_settled]
-        return spared, {found.rule for found in done.report.diagnostics}
+        skipped = [(*kernel.owners, kernel.name)[0] for kernel in done.program.kernels if kernel.is_settled]
+        return skipped, {found.rule for found in done.report.diagnostics}
 
     def replace(self, old, new):
         assert old in self.text
@@ -91,8 +91,8 @@ def test_only_the_edited_factory_and_those_with_findings_are_evaluated(typist):
     [("ROWS = 8", "ROWS = 7"), ("third(32)", "third(4)"), ("target[k]", "target[k + n_]"), ("scale=1", "scale=2")],
 )
 def test_an_edit_outside_the_bodies_reaches_every_factory(typist, old, new):
-    spared, found = typist.replace(old, new)
-    assert not spared and found
+    skipped, found = typist.replace(old, new)
+    assert not skipped and found
 
 
 def test_a_change_in_a_sibling_or_the_settings_reaches_every_factory(typist, tmp_path):
@@ -144,7 +144,7 @@ def test_an_endless_loop_in_one_factory_shrinks_the_budget_of_the_next(typist):
 
 
 def test_random_edits_among_faulty_and_correct_kernels(tmp_path):
-    chance, spared = random.Random(0), 0
+    chance, skipped = random.Random(0), 0
     texts = [path.read_text(encoding="utf-8") for path in sorted(CASES.rglob("*.py"))]
     with_factories = [text for text in texts if "\n    @T.prim_func" in text and "import tir as T" in text]
     for _ in range(5):
@@ -153,5 +153,5 @@ def test_random_edits_among_faulty_and_correct_kernels(tmp_path):
             start = chance.randrange(len(typist.text))
             new = chance.choice(["", "", "1", "x", "(", ")", '"""', "\n", "#", " + 1", "\n    "])
             typist.text = typist.text[:start] + new + typist.text[start + chance.randrange(4) :]
-            spared += len(typist.check()[0])
-    assert spared > 30
+            skipped += len(typist.check()[0])
+    assert skipped > 30

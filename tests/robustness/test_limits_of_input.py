@@ -16,7 +16,7 @@ from minitir.cli import main
 from minitir.parser import evaluations, factories
 from minitir.parser.host import budget
 from minitir.parser.host.values import Unknown, text_of
-from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION
+from minitir.parser.syntax.errors import MAX_BLOCK_DEPTH, MAX_EXPRESSION_DEPTH
 from minitir.parser.syntax.lexer import MAX_FSTRING_DEPTH
 from minitir.system import disk
 
@@ -104,12 +104,12 @@ def blocks(depth):
 
 
 DEEP = {
-    "sum": (DEEPEST_EXPRESSION, lambda count: "A[0] = " + " + ".join(["n"] * count)),
-    "index": (DEEPEST_EXPRESSION, lambda count: "A[0" + " + n - n" * (count // 2) + "] = 0"),
-    "calls": (DEEPEST_EXPRESSION, lambda count: "A[0] = " + "T.max(1, " * count + "n" + ")" * count),
-    "header": (DEEPEST_EXPRESSION, lambda count: "if " + " and ".join(["True"] * count) + ":\n    A[0] = 0"),
-    "elif": (DEEPEST_EXPRESSION, lambda count: "if False: pass\n" + "elif False: pass\n" * count),
-    "blocks": (DEEPEST_BLOCK, blocks),
+    "sum": (MAX_EXPRESSION_DEPTH, lambda count: "A[0] = " + " + ".join(["n"] * count)),
+    "index": (MAX_EXPRESSION_DEPTH, lambda count: "A[0" + " + n - n" * (count // 2) + "] = 0"),
+    "calls": (MAX_EXPRESSION_DEPTH, lambda count: "A[0] = " + "T.max(1, " * count + "n" + ")" * count),
+    "header": (MAX_EXPRESSION_DEPTH, lambda count: "if " + " and ".join(["True"] * count) + ":\n    A[0] = 0"),
+    "elif": (MAX_EXPRESSION_DEPTH, lambda count: "if False: pass\n" + "elif False: pass\n" * count),
+    "blocks": (MAX_BLOCK_DEPTH, blocks),
     "f-strings": (MAX_FSTRING_DEPTH, lambda count: "name = " + 'f"{' * count + "1" + '}"' * count),
 }
 
@@ -171,20 +171,20 @@ def test_the_page_of_limits_is_current():
     page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
     for limit, unit in [
         (disk.LARGEST_FILE // 10**6, "MB"),
-        (DEEPEST_EXPRESSION, "levels"),
-        (DEEPEST_BLOCK, "levels"),
+        (MAX_EXPRESSION_DEPTH, "levels"),
+        (MAX_BLOCK_DEPTH, "levels"),
         (MAX_FSTRING_DEPTH, "levels"),
         (budget.STEP_BUDGET, "steps"),
         (budget.SMALL_BUDGET, "steps"),
-        (budget.DEEPEST_IMPORT, "imports deep"),
+        (budget.MAX_IMPORT_DEPTH, "imports deep"),
         (budget.MAX_INSPECTED_MODULES, "modules"),
         (budget.MAX_PATHS, "paths"),
         (evaluations.MAX_EVALUATIONS, "evaluations"),
         (factories.MAX_INSTANCES, "sets"),
-        (budget.DEEPEST_CALL, "deep"),
-        (budget.LARGEST_CONTAINER, "items"),
-        (budget.LARGEST_EXPRESSION, "nodes"),
-        (budget.WIDEST_INTEGER, "bits"),
+        (budget.MAX_CALL_DEPTH, "deep"),
+        (budget.MAX_ITEMS, "items"),
+        (budget.MAX_EXPRESSION_NODES, "nodes"),
+        (budget.MAX_INTEGER_BITS, "bits"),
     ]:
         assert f"{limit:,} {unit}" in page
 

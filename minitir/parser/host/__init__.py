@@ -1,6 +1,6 @@
-"""Evaluation of the plain Python around kernels, over plain values and unknowns. Nothing of the file is executed.
+"""Symbolic execution of the plain Python around kernels, over concrete values and unknowns. Nothing is run natively.
 
-A value is right or unknown: whatever is not followed makes unknown all that it may change.
+A value is right or unknown: code that is not followed havocs all that it may change.
 """
 
 # Importing them fills the table in `library`.

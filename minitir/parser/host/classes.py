@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
-from minitir.parser.host.environment import MISSING, Names
+from minitir.parser.host.environment import MISSING, Namespace
 from minitir.parser.host.functions import Closure, Partial, Wrapper
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import Builtin, Invocation, Raised, Unknown, Value, derived, text_of
-
-if TYPE_CHECKING:
-    from minitir.parser.host.records import Field
 
 # A class with one of these decides for itself what its attributes and instances are.
 _HOOKS = frozenset(
@@ -56,13 +53,26 @@ class Method(Builtin):
     __slots__ = ()
 
 
+class Field(Value):
+    """Of a dataclass or a named tuple."""
+
+    def __init__(self, default: Any = MISSING, **options: Any) -> None:
+        self.default = default
+        self.options = options  # The keywords of `dataclasses.field`.
+        self.is_stored = True  # An `InitVar` goes to `__post_init__` instead.
+
+    @property
+    def is_parameter(self) -> bool:
+        return bool(self.options.get("init", True))
+
+
 class HostClass(Value):
     is_tuple = False
     is_enum = False
 
     def __init__(self, name: str, bases: Sequence[Any], members: dict[str, Any]) -> None:
         self.name = name
-        self.members = Names(members)
+        self.members = Namespace(members)
         parents = [base for base in bases if isinstance(base, HostClass)]
         self.lineage: list[HostClass] = [self, *_linearized(parents)]
         self.library_bases: set[str] = {text_of(b).partition("[")[0] for b in bases if not isinstance(b, HostClass)}
@@ -79,7 +89,7 @@ class HostClass(Value):
             any(parent.is_opaque for parent in parents)
             or not all(map(self._follows, self.library_bases))
             or not _HOOKS.isdisjoint(members)
-            or any(isinstance(m, Instance) and any(map(m.cls.behaviour, _DESCRIPTOR_HOOKS)) for m in members.values())
+            or any(isinstance(m, HostObject) and any(map(m.cls.behaviour, _DESCRIPTOR_HOOKS)) for m in members.values())
         )
         for function in self.methods():
             if function.owner is None:
@@ -158,7 +168,7 @@ class HostClass(Value):
             unknown = machine.path.fresh(self.name, "object", from_parameter=True)
             unknown.instance_of = self
             return unknown
-        instance = Instance(self, {})
+        instance = HostObject(self, {})
         if (initialise := self.member("__init__")) is not MISSING:
             operations.invoke(machine, initialise, call._replace(args=(instance, *call.args)))
         return instance
@@ -188,8 +198,8 @@ class Super(Value):
 
     def attribute(self, machine: Machine, name: str, at: Span) -> Any:
         receiver, cls = self.receiver, self.owner
-        if isinstance(receiver, (Instance, HostClass)):
-            cls = receiver.cls if isinstance(receiver, Instance) else receiver
+        if isinstance(receiver, (HostObject, HostClass)):
+            cls = receiver.cls if isinstance(receiver, HostObject) else receiver
         member = cls.member(name, after=self.owner)
         if member is not MISSING:
             return cls.bind(machine, member, None if receiver is cls else receiver, at)
@@ -198,8 +208,8 @@ class Super(Value):
         return derived(f"super().{name}", receiver)
 
 
-def record(name: str, /, **fields: Any) -> Instance:
+def record(name: str, /, **fields: Any) -> HostObject:
     """A library's object, of which only these fields are known."""
     cls = HostClass(name, (), {})
     cls.is_open = True
-    return Instance(cls, fields)
+    return HostObject(cls, fields)

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from minitir.parser.host import operations
+from minitir.parser.host import library, operations
 from minitir.parser.host.budget import LONG_BODY
 from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.iterators import END, HostIterator, iterator_of
+from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Unfollowable, Unknown
 from minitir.parser.syntax import tree
 
-if TYPE_CHECKING:
-    from minitir.parser.host.expressions import Evaluator
-
 _NO_PARAMETERS = tree.Arguments(0, 0, [], [], None, [], [], None, [])
+
+
+def set_of(machine: Machine, items: list[Any]) -> Any:
+    machine.charge_conversion(items)  # Python hashes a tuple anew each time.
+    return library.make_set(items)
+
+
+def dict_of(machine: Machine, pairs: list[tuple[Any, Any]]) -> Any:
+    machine.charge_conversion([key for key, _ in pairs])
+    return library.make_dict(pairs)
 
 
 def _scope(env: Env) -> Env:
@@ -25,7 +33,7 @@ def _scope(env: Env) -> Env:
     return inner
 
 
-def _accepts(machine: Evaluator, clause: tree.Comprehension, item: Any, whole: tree.Expr, env: Env) -> bool:
+def _accepts(machine: Machine, clause: tree.Comprehension, item: Any, whole: tree.Expr, env: Env) -> bool:
     machine.spend(1 + (whole.end - whole.start) // LONG_BODY)
     machine.assign(clause.target, item, env)
     for node in clause.ifs:
@@ -38,7 +46,7 @@ def _accepts(machine: Evaluator, clause: tree.Comprehension, item: Any, whole: t
 
 
 def _iterations(
-    machine: Evaluator, clauses: Sequence[tree.Comprehension], whole: tree.Expr, outer: Env, env: Env
+    machine: Machine, clauses: Sequence[tree.Comprehension], whole: tree.Expr, outer: Env, env: Env
 ) -> Iterator[None]:
     """`outer` is where the first clause finds what it iterates over."""
     if not clauses:
@@ -54,22 +62,22 @@ def _iterations(
         raise Unfollowable(source)
 
 
-def collection(machine: Evaluator, node: tree.ListComp | tree.SetComp, env: Env) -> Any:
+def collection(machine: Machine, node: tree.ListComp | tree.SetComp, env: Env) -> Any:
     machine.enter_comprehension(node, env)
     inner = _scope(env)
     items = [machine.evaluate(node.elt, inner) for _ in _iterations(machine, node.generators, node, env, inner)]
-    return machine.set_of(items) if isinstance(node, tree.SetComp) else items
+    return set_of(machine, items) if isinstance(node, tree.SetComp) else items
 
 
-def table(machine: Evaluator, node: tree.DictComp, env: Env) -> Any:
+def table(machine: Machine, node: tree.DictComp, env: Env) -> Any:
     inner = _scope(env)
     iterations = _iterations(machine, node.generators, node, env, inner)
-    return machine.dict_of(
-        [(machine.evaluate(node.key, inner), machine.evaluate(node.value, inner)) for _ in iterations]
+    return dict_of(
+        machine, [(machine.evaluate(node.key, inner), machine.evaluate(node.value, inner)) for _ in iterations]
     )
 
 
-def generator(machine: Evaluator, node: tree.GeneratorExp, env: Env) -> Any:
+def generator(machine: Machine, node: tree.GeneratorExp, env: Env) -> Any:
     machine.enter_comprehension(node, env)
     inner, clauses, at = _scope(env), node.generators, env.span(node)
 

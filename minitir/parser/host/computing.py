@@ -20,7 +20,7 @@ from minitir.parser.host.library import (
     unknown_result,
 )
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import (
     Invocation,
     Kind,
@@ -40,7 +40,7 @@ _MAX_ARGUMENTS = 64  # `math.lcm` of thousands of numbers takes minutes.
 def _native(name: str, function: Callable[..., Any], kind: Kind) -> None:
     @define(name, kind)
     def compute(machine: Machine, call: Invocation, *args: Any) -> Any:
-        machine.handle(args)
+        machine.charge_conversion(args)
         values = [machine.ir_as_host(arg) if isinstance(arg, ir.Node) else operations.as_index(arg) for arg in args]
         if len(values) <= _MAX_ARGUMENTS and is_plain(values):
             try:
@@ -78,7 +78,7 @@ _native("round", lambda value, digits=None: round(value, digits and max(digits, 
 
 @define("str", "str")
 def _str(machine: Machine, call: Invocation, value: Any = "") -> Any:
-    if isinstance(value, Instance) and (text := value.special(machine, "__str__", call.span)) is not NotImplemented:
+    if isinstance(value, HostObject) and (text := value.special(machine, "__str__", call.span)) is not NotImplemented:
         return text
     if type(value) is TorchDType:
         return f"torch.{value}"
@@ -89,7 +89,7 @@ define("repr", "str")(lambda machine, call, value: repr(_printable(machine, valu
 
 
 def _printable(machine: Machine, value: Any) -> Any:
-    machine.go_through(value)
+    machine.charge_traversal(value)
     value = machine.ir_as_host(value) if isinstance(value, ir.Node) else value
     if not operations.is_printable(value):
         raise Unfollowable
@@ -105,7 +105,7 @@ def _range(machine: Machine, call: Invocation, *args: Any, **keywords: Any) -> A
 
 @define("len", "int")
 def _len(machine: Machine, call: Invocation, value: Any) -> Any:
-    if isinstance(value, Instance) and (length := value.special(machine, "__len__", call.span)) is not NotImplemented:
+    if isinstance(value, HostObject) and (length := value.special(machine, "__len__", call.span)) is not NotImplemented:
         return length
     is_sized = isinstance(value, (list, tuple, dict, set, frozenset, str, bytes))
     return len(value if is_sized else items_of(machine, call, value))
@@ -147,7 +147,7 @@ def _quantifier(name: str, decisive: bool) -> None:
     def quantifier(machine: Machine, call: Invocation, values: Any) -> Any:
         if (items := operations.iterate(machine, values, call.span)) is None:
             raise Unfollowable
-        machine.handle(values)
+        machine.charge_conversion(values)
         outcomes = (operations.truth(machine, item, call.span) for item in items)
         return decisive if decisive in outcomes else not decisive
 
@@ -202,7 +202,7 @@ def _divmod(machine: Machine, call: Invocation, left: Any, right: Any) -> Any:
 
 @define("dict", "object")
 def _dict(machine: Machine, call: Invocation, source: Any = (), /, **keywords: Any) -> Any:
-    if isinstance(source, Instance):  # It may be a mapping.
+    if isinstance(source, HostObject):  # It may be a mapping.
         raise Unfollowable
     pairs = items_of(machine, call, list(source.items()) if isinstance(source, dict) else source)
     return make_dict([*(items_of(machine, call, pair) for pair in pairs), *keywords.items()])

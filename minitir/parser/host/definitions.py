@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
@@ -11,9 +10,9 @@ from typing import Any
 from minitir.parser.host import enums, operations, records, unread
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.environment import MISSING, Env, Lazy
-from minitir.parser.host.expressions import Evaluator
+from minitir.parser.host.expressions import ExpressionEvaluator
 from minitir.parser.host.functions import Closure, Wrapper
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import Invocation, Unknown, Value, derived, text_of
 from minitir.parser.host.variables import words_in
 from minitir.parser.syntax import tree
@@ -28,12 +27,9 @@ def note_decorator(value: Any, name: str, arguments: Invocation | None) -> None:
         function.decorators.append((name, arguments))
 
 
-class Definer(Evaluator):
-    @abstractmethod
-    def execute(self, body: Sequence[tree.Stmt], env: Env) -> None: ...
-
+class Definer(ExpressionEvaluator):
     def define(self, node: tree.FunctionDef | tree.ClassDef, env: Env) -> None:
-        if env.parent is None and env.is_a_compilers:
+        if env.parent is None and env.is_compiler_code:
             env.bind(node.name, Lazy(cache(partial(self._lasting_definition, node, env)), node))
         else:
             env.bind(node.name, self.definition(node, env))
@@ -64,7 +60,7 @@ class Definer(Evaluator):
         hooks = [option for option in options if text_of(option) != "abc.ABCMeta"]
         cls.is_opaque |= bool(hooks) or any(cls.private_names & other.private_names for other in cls.lineage[1:])
         if cls.is_opaque:
-            descriptors = [member for member in members.values() if isinstance(member, Instance) and not is_enum]
+            descriptors = [member for member in members.values() if isinstance(member, HostObject) and not is_enum]
             self.havoc(*hooks, *descriptors, cls.member("__init_subclass__", after=cls))
         return cls
 

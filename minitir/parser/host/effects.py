@@ -14,8 +14,8 @@ from minitir.parser.host.functions import ArgumentMismatch, Closure, Partial, Wr
 from minitir.parser.host.iterators import HostIterator
 from minitir.parser.host.library import BUILTINS, LIBRARY
 from minitir.parser.host.modules import Sibling
-from minitir.parser.host.objects import Instance
-from minitir.parser.host.points_to import NOTHING, Allocation, Graph, Objects, existing
+from minitir.parser.host.objects import HostObject
+from minitir.parser.host.points_to import NOTHING, Allocation, ConstraintGraph, Objects, existing
 from minitir.parser.host.values import Builtin, External, Invocation, Unknown, Value
 from minitir.parser.syntax import tree
 
@@ -37,7 +37,7 @@ _external = cache(External)  # Each is the same object every time, so that the s
 class _Frame:
     """The variables of one function, for all its calls."""
 
-    def __init__(self, graph: Effects, env: Env, own_names: Iterable[str] = ()) -> None:
+    def __init__(self, graph: SideEffects, env: Env, own_names: Iterable[str] = ()) -> None:
         self.env = env
         self._graph = graph
         self._may_import = graph.may_import()
@@ -55,7 +55,7 @@ class _Frame:
         return self._variables[name]
 
 
-class Effects(Graph):
+class SideEffects(ConstraintGraph):
     """Give it code with `run` or `call`; then `solve` fills in what that code may change."""
 
     def __init__(self, may_import: Callable[[], bool]) -> None:
@@ -123,7 +123,7 @@ class Effects(Graph):
             self.watch(frame.variable(name), self._mention)
 
     def _store(self, name: str, holder: Any) -> None:
-        is_plain = isinstance(holder, Instance) and holder.cls.behaviour(name) is None
+        is_plain = isinstance(holder, HostObject) and holder.cls.behaviour(name) is None
         if is_plain or isinstance(holder, (HostClass, Sibling, Closure)):
             self.attributes.append((holder, name))
         else:
@@ -135,10 +135,10 @@ class Effects(Graph):
             self.flow(self.inside(change), self._written)
 
     def _mention(self, value: Any) -> None:
-        """Merely to read an iterator changes it, as it may an object with properties or special methods."""
+        """Any use may change an iterator, or an object with properties or special methods."""
         if isinstance(value, HostIterator):
             self.add(self._written, value)
-        for method in value.cls.inherited_methods() if isinstance(value, Instance) else ():
+        for method in value.cls.inherited_methods() if isinstance(value, HostObject) else ():
             is_special = method.name.startswith("__") and not method.name.endswith("init__")
             if is_special or isinstance(value.cls.member(method.name), Descriptor):
                 self._enter(method, Invocation([self.of(value)], {}, NO_SPAN))
@@ -177,20 +177,20 @@ class Effects(Graph):
     def _item(self, index: tree.Expr, result: Objects, holder: Any) -> None:
         if isinstance(holder, dict) and isinstance(index, tree.Constant) and index.value in holder:
             self.add(result, holder[index.value])
-        elif isinstance(holder, Value) and not isinstance(holder, Instance):
+        elif isinstance(holder, Value) and not isinstance(holder, HostObject):
             self.add(result, holder)
         else:
             self.unpack(holder, result)
             self.flow(self.allocate(result) if isinstance(index, tree.Slice) else NOTHING, result)
 
     def _attribute(self, frame: _Frame, name: str, result: Objects, holder: Any) -> None:
-        if isinstance(holder, Instance) and name in holder.fields and not holder.cls.is_property(name):
+        if isinstance(holder, HostObject) and name in holder.fields and not holder.cls.is_property(name):
             self.add(result, holder.fields[name])
-        elif isinstance(holder, (Instance, HostClass)):
+        elif isinstance(holder, (HostObject, HostClass)):
             self._class_attribute(holder, name, result)
         elif isinstance(holder, Sibling):
-            is_read = holder.loaded or (self.may_import() and not holder.is_a_compilers)
-            value = holder.env.inspect(name, self.may_import()) if is_read else _external(f"{holder.dotted}.{name}")
+            is_read = holder.loaded or (self.may_import() and not holder.is_compiler_code)
+            value = holder.load().inspect(name, self.may_import()) if is_read else _external(f"{holder.dotted}.{name}")
             self.add(result, holder.member(name) if value is MISSING else value)
         elif isinstance(holder, External) and holder is not _OF_A_LIBRARY and holder.text.count(".") < 4:
             dotted = f"{holder.text}.{name}"
@@ -204,8 +204,8 @@ class Effects(Graph):
             self.add(result, holder)  # Which stands for its method.
             self.flow(holder.contents if isinstance(holder, Allocation) else NOTHING, result)
 
-    def _class_attribute(self, holder: Instance | HostClass, name: str, result: Objects) -> None:
-        cls = holder.cls if isinstance(holder, Instance) else holder
+    def _class_attribute(self, holder: HostObject | HostClass, name: str, result: Objects) -> None:
+        cls = holder.cls if isinstance(holder, HostObject) else holder
         members = [each.members[name] for each in cls.lineage if name in each.members]  # `super()` may reach any.
         for member in members:
             kind = member.kind if isinstance(member, Descriptor) else ""
@@ -265,7 +265,7 @@ class Effects(Graph):
             keywords = {name: self.of(value) for name, value in function.keywords.items()} | call.keywords
             whole = Invocation([*map(self.of, function.args), *call.args], keywords, NO_SPAN)
             self._invoke(whole, result, function.function)
-        elif isinstance(function, (HostClass, Instance)):
+        elif isinstance(function, (HostClass, HostObject)):
             self._construct(self.union(call.operands), result, function)
         elif isinstance(function, Value):
             self._call_library(self.stateful(self.union(call.operands)), result, function)
@@ -274,9 +274,9 @@ class Effects(Graph):
             self.flow(self.union(call.operands), self._written)
             self.unpack(function, result)
 
-    def _construct(self, operands: Objects, result: Objects, function: HostClass | Instance) -> None:
+    def _construct(self, operands: Objects, result: Objects, function: HostClass | HostObject) -> None:
         """Any method may then be called on the new object."""
-        cls = function.cls if isinstance(function, Instance) else function
+        cls = function.cls if isinstance(function, HostObject) else function
         held = self.union([operands, self.of(function if function is not cls else None)])
         results = [self._enter(method, Invocation([held], _SPREAD, NO_SPAN)) for method in cls.inherited_methods()]
         self.flow(self._anything_in(self.union([held, *results])), result)
@@ -307,7 +307,7 @@ class Effects(Graph):
             self.add(self._written, operand)
 
     def _enter(self, closure: Closure, call: Invocation) -> Objects:
-        if closure.env.is_a_compilers:  # Like any other function of theirs, but that a method may change its object.
+        if closure.env.is_compiler_code:  # TVM and TileLang change nothing, except a method's own object.
             self.flow(call.args[0] if closure.owner and call.args else NOTHING, self._written)
             return self.of(_OF_A_LIBRARY)
         names = bindings.parameter_names(closure.node)

@@ -11,7 +11,7 @@ from minitir.parser.host.classes import Descriptor, HostClass
 from minitir.parser.host.functions import Closure, Wrapper
 from minitir.parser.host.library import define
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import External, Invocation, Raised, Value, derived, is_plain, text_of
 
 BASES = frozenset({"enum.Enum", "enum.IntEnum", "enum.StrEnum", "enum.Flag", "enum.IntFlag"})
@@ -27,7 +27,7 @@ class _Auto(Value):
 define("enum.auto")(lambda machine, call: _Auto())
 
 
-class Member(Instance):
+class Member(HostObject):
     cls: EnumClass
 
     def __init__(self, cls: EnumClass, name: str | None, value: Any) -> None:

@@ -26,7 +26,7 @@ class Lazy:
         self.key = key  # Equal for two imports of one thing.
 
 
-class Names(dict[str, Any]):
+class Namespace(dict[str, Any]):
     """The variables of a scope, or the members of a class."""
 
     __slots__ = ()
@@ -39,11 +39,11 @@ class Env:
         self.source = source
         self.parent = parent
         self.call = call  # Where the macro or helper that owns it was called.
-        self.names = Names()
+        self.names = Namespace()
         self.outer_names: dict[str, Env] = {}  # Declared `global` or `nonlocal`.
         self.function: Closure | None = None
         self.scripted: bool = parent is not None and parent.scripted  # Whether a compiler rewrites this code.
-        self.is_a_compilers: bool = parent is not None and parent.is_a_compilers  # Whether TVM or TileLang owns it.
+        self.is_compiler_code: bool = parent is not None and parent.is_compiler_code  # Whether TVM or TileLang owns it.
         self.is_class = False
         self.is_comprehension = False
         self.yielded: list[tuple[Any, bool]] | None = None  # Of a generator.
@@ -83,8 +83,8 @@ class Env:
     def inspect(self, name: str, may_import: bool) -> Any:
         """A look for the sake of an analysis. An import that it does not follow is taken for a library's."""
         holder = next((env for env in self.chain() if name in env.names), None)
-        if holder is not None and type(holder.names[name]) is Lazy and (holder.is_a_compilers or not may_import):
-            return External(f"tvm.{name}" if holder.is_a_compilers else name)
+        if holder is not None and type(holder.names[name]) is Lazy and (holder.is_compiler_code or not may_import):
+            return External(f"tvm.{name}" if holder.is_compiler_code else name)
         return self.lookup(name)
 
     def bind(self, name: str, value: Any) -> None:

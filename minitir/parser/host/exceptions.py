@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir.parser.host import bindings, operations
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.environment import Env
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.heap import reachable
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.machine import Machine
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import External, Raised, Unknown, derived, text_of
 from minitir.parser.host.variables import words_in
 from minitir.parser.syntax import tree
-
-if TYPE_CHECKING:
-    from minitir.parser.host.statements import Interpreter
 
 _CATCHERS = ("pytest.raises(", "contextlib.suppress(", "self.assertRaises")
 
@@ -41,7 +39,7 @@ def _builtin(name: str) -> type | None:
 
 def _raising(exception: Any, message: str) -> Raised:
     """What `raise` does with an exception's class."""
-    cls = exception.cls if isinstance(exception, Instance) else getattr(exception, "instance_of", None) or exception
+    cls = exception.cls if isinstance(exception, HostObject) else getattr(exception, "instance_of", None) or exception
     own = cls.lineage if isinstance(cls, HostClass) else ()
     names = cls.library_bases if isinstance(cls, HostClass) else [cls.text] if isinstance(cls, External) else []
     bases = [base for name in names if (base := _builtin(name))]
@@ -61,13 +59,13 @@ def _catches(handled: Any, raised: Raised) -> bool | None:
     return any(isinstance(cls, type) and issubclass(cls, builtin) for cls in raised.classes) if builtin else None
 
 
-def run_with(machine: Interpreter, node: tree.With, env: Env, first: int = 0) -> None:
+def run_with(machine: Machine, node: tree.With, env: Env, first: int = 0) -> None:
     if first == len(node.items):
         machine.execute(node.body, env)
         return
     item = node.items[first]
     manager, at = machine.evaluate(item.context_expr, env), env.span(item.context_expr)
-    entered = manager.special(machine, "__enter__", at) if isinstance(manager, Instance) else NotImplemented
+    entered = manager.special(machine, "__enter__", at) if isinstance(manager, HostObject) else NotImplemented
     is_own = entered is not NotImplemented
     if not is_own:
         machine.havoc(manager)
@@ -99,7 +97,7 @@ def run_with(machine: Interpreter, node: tree.With, env: Env, first: int = 0) ->
             machine.forget(node.body, env)  # It may have ended early.
 
 
-def run_try(machine: Interpreter, node: tree.Try, env: Env) -> None:
+def run_try(machine: Machine, node: tree.Try, env: Env) -> None:
     try:
         _handle(machine, node, env)
     except (Raised, Returned, Broke, Continued):
@@ -108,9 +106,9 @@ def run_try(machine: Interpreter, node: tree.Try, env: Env) -> None:
     machine.execute(node.finalbody, env)
 
 
-def _handle(machine: Interpreter, node: tree.Try, env: Env) -> None:
+def _handle(machine: Machine, node: tree.Try, env: Env) -> None:
     unknown_results, ending = machine.unknown_results, None
-    machine.unknown_results += any(machine.importer.may_fail(each, env) for each in bindings.statements(node.body))
+    machine.unknown_results += any(machine.import_may_fail(each, env) for each in bindings.statements(node.body))
     try:
         machine.execute(node.body, env)
     except (Raised, Returned, Broke, Continued) as error:
@@ -138,7 +136,7 @@ def _handle(machine: Interpreter, node: tree.Try, env: Env) -> None:
     machine.execute(node.orelse, env)
 
 
-def _run_handler(machine: Interpreter, handler: tree.ExceptHandler, raised: Raised, env: Env) -> None:
+def _run_handler(machine: Machine, handler: tree.ExceptHandler, raised: Raised, env: Env) -> None:
     if handler.name:
         env.bind(handler.name, machine.path.fresh("error", "object"))
     machine.handled.append(raised)
@@ -148,7 +146,7 @@ def _run_handler(machine: Interpreter, handler: tree.ExceptHandler, raised: Rais
         machine.handled.pop()
 
 
-def run_raise(machine: Interpreter, node: tree.Raise, env: Env) -> None:
+def run_raise(machine: Machine, node: tree.Raise, env: Env) -> None:
     if node.exc is None:
         raise machine.handled[-1] if machine.handled else Raised()
     if not isinstance(node.exc, tree.Call):

@@ -1,4 +1,4 @@
-"""Which paths through host code are taken: every arm of each test, then every pair of arms of two tests."""
+"""The search strategy of symbolic execution: branch coverage first, then pairwise coverage of two tests' arms."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ _MAX_PAIRED_TESTS = 64
 
 class Exploration(NamedTuple):
     untaken: list[Visit]  # The tests of which an arm is left untried, alone or beside that of another test.
-    one_way: set[str]
+    one_way: set[str]  # The conditions whose other outcome raises, or is infeasible.
 
 
 class Goal(NamedTuple):
-    """How far to go."""
+    """The coverage to aim at, and its limits."""
 
     is_paired: Callable[[Source], bool] = lambda source: False  # Whether a file's tests are taken in pairs.
     limit: int = MAX_PATHS
@@ -36,14 +36,14 @@ class Goal(NamedTuple):
 def explore(
     start: Path, run: Callable[[Path], bool], goal: Goal, keep_going: Callable[[], bool] = lambda: True
 ) -> Exploration:
-    """Call `run`, which says if it got through, on path after path."""
+    """Call `run` on path after path. It returns False if its path raised."""
     search, forced, finished = _Search(start, goal.is_paired), Forced(), 0
     while True:
         path = start.branch(forced, search.covered, search.dead)
         if run(path):
             finished += 1
-            search.got_through(path)
-        elif (detour := search.way_round(path)) is not None:
+            search.note_complete(path)
+        elif (detour := search.backtrack(path)) is not None:
             forced = {**forced, **detour}
             continue
         if finished >= goal.optional_paths:
@@ -60,7 +60,7 @@ class _Search:
     def __init__(self, start: Path, is_paired: Callable[[Source], bool]) -> None:
         self._is_paired = is_paired
         self.covered: set[Arm] = set()
-        self.dead: set[Arm] = set()
+        self.dead: set[Arm] = set()  # The arms that lead to an exception.
         self.stuck: list[Visit] = []  # Where too many paths have raised.
         self._start = start
         self._inherited = {choice.condition for choice in start.choices}
@@ -68,15 +68,15 @@ class _Search:
         self._attempts: dict[Arm | _Pair, int] = {}
         self._dead_ends = 0
         self._tests: dict[str, Visit] = {}
-        self._pairs: dict[_Pair, Forced | None] = {}  # What brings each about; None once there is no need to.
+        self._pairs: dict[_Pair, Forced | None] = {}  # The choices that reach each; None once covered or infeasible.
 
     def _own(self, visits: list[Visit]) -> list[Visit]:
         return [visit for visit in visits if visit.condition not in self._inherited]
 
-    def got_through(self, path: Path) -> None:
+    def note_complete(self, path: Path) -> None:
         self.covered |= path.arms()
         firsts: dict[Arm, Visit] = {}  # A loop makes a new condition of one test in each iteration.
-        for visit in self._own(path.visits[: path.visits_that_matter]):
+        for visit in self._own(path.visits[: path.relevant_visits]):
             self._pending.setdefault(visit.arm(not visit.taken), (visit, path))
             firsts.setdefault(visit.arm(True), visit)
         tests = {visit.condition: visit for visit in reversed(firsts.values()) if self._is_paired(visit.span.source)}
@@ -103,7 +103,7 @@ class _Search:
             return None
         return trial
 
-    def way_round(self, path: Path) -> Forced | None:
+    def backtrack(self, path: Path) -> Forced | None:
         """After a path has raised: back up to the last test with an arm that is not known to raise."""
         own = self._own(path.visits)
         self._dead_ends += 1
@@ -116,11 +116,11 @@ class _Search:
             self.dead.add(culprit.arm(culprit.taken))
             return _replaying(path, culprit)
         self.dead.add(own[-1].arm(own[-1].taken))
-        turn = next((visit for visit in reversed(own) if visit.arm(not visit.taken) not in self.dead), None)
-        if turn is None:
+        fork = next((visit for visit in reversed(own) if visit.arm(not visit.taken) not in self.dead), None)
+        if fork is None:
             return None
-        self.dead.add(turn.arm(turn.taken))
-        return _replaying(path, turn)
+        self.dead.add(fork.arm(fork.taken))
+        return _replaying(path, fork)
 
     def abandon(self, sources: Container[Source]) -> None:
         self._pending = {arm: found for arm, found in self._pending.items() if found[0].span.source not in sources}
@@ -150,12 +150,11 @@ class _Search:
         return None
 
     def one_way(self) -> set[str]:
-        """The conditions whose other outcome raises, or could not be brought about."""
         closed = (arm for arm in self._pending if arm in self.dead or self._attempts.get(arm, 0) >= 2)
         return {self._pending[arm][0].condition for arm in closed if arm not in self.covered}
 
     def next_choices(self) -> Forced:
-        """Aim at as many untaken arms as agree with each other. One that was missed so is replayed exactly."""
+        """Force as many untaken arms as are compatible. An arm that this missed before has its path prefix replayed."""
         forced = Forced()
         for visit in sorted(self.untaken(), key=lambda visit: not visit.in_kernel):
             arm = visit.arm(not visit.taken)
@@ -171,7 +170,7 @@ class _Search:
         return self._fill(forced)
 
     def _fill(self, forced: Forced) -> Forced:
-        """Give each free test the arm that is in most open pairs. A pair that was missed so is tried again alone."""
+        """Give each free test the arm that is in most open pairs. A pair that this missed before is retried alone."""
         pairs = self._open_pairs()
         if not forced and (first := self._feasible_pair()):
             forced = pairs[first]

@@ -8,11 +8,11 @@ from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.source import NO_SPAN, Span
-from minitir.parser.host import comprehensions, library, operations, symbolic
+from minitir.parser.host import comprehensions, library, methods, operations, symbolic
 from minitir.parser.host.budget import (
     ITEMS_VISITED_IN_A_STEP,
-    LARGEST_EXPRESSION,
-    LARGEST_NEST,
+    MAX_EXPRESSION_NODES,
+    MAX_NESTED_ITEMS,
     TOO_MANY_NODES,
 )
 from minitir.parser.host.environment import MISSING, Env
@@ -44,7 +44,7 @@ _WORTH_REMEMBERING = 16  # Nodes.
 Binder = Callable[[tree.Name, Any], None]
 
 
-class Evaluator(Forgetting):
+class ExpressionEvaluator(Forgetting):
     def evaluate(self, node: tree.Expr, env: Env) -> Any:
         try:
             value = _METHODS[type(node)](self, node, env)
@@ -149,7 +149,7 @@ class Evaluator(Forgetting):
         if (root := value.term if isinstance(value, Unknown) else value) is None:
             return False
         pending, nodes, items, visits = [root], 0, 0, 0
-        while pending and nodes <= LARGEST_EXPRESSION and items <= LARGEST_NEST:
+        while pending and nodes <= MAX_EXPRESSION_NODES and items <= MAX_NESTED_ITEMS:
             part = pending.pop()
             visits += 1
             if type(part) is tuple:
@@ -161,9 +161,9 @@ class Evaluator(Forgetting):
                 nodes += 1
                 pending += ir.children(part)
         self.spend((visits + items) // ITEMS_VISITED_IN_A_STEP)
-        if isinstance(root, ir.Node) and _WORTH_REMEMBERING < nodes <= LARGEST_EXPRESSION:
+        if isinstance(root, ir.Node) and _WORTH_REMEMBERING < nodes <= MAX_EXPRESSION_NODES:
             self.sizes[id(root)] = root, nodes
-        return nodes > LARGEST_EXPRESSION or items > LARGEST_NEST
+        return nodes > MAX_EXPRESSION_NODES or items > MAX_NESTED_ITEMS
 
     def store(self, container: Any, index: Any, value: Any, env: Env, at: Span) -> None:
         if isinstance(container, ir.Node):
@@ -181,7 +181,7 @@ class Evaluator(Forgetting):
                 self.discard(self.not_understood(f"`{text_of(container)}` is not known", at, container, index, value))
 
     def _store_item(self, container: list[Any] | dict[Any, Any], index: Any, value: Any) -> None:
-        self.handle(index)
+        self.charge_conversion(index)
         if isinstance(container, dict):
             is_known = operations.is_key(index) and not (isinstance(index, ir.Expr) and not isinstance(index, ir.Var))
         else:
@@ -197,13 +197,13 @@ class Evaluator(Forgetting):
         except operations.PYTHON_ERRORS as error:
             raise Raised(type(error)) from None
         if type(index) is slice:
-            self.make_room(len(container))
+            self.charge_allocation(len(container))
 
     def discard(self, value: Any) -> None:
         """Take the value of an expression statement."""
 
-    def enter_comprehension(self, node: tree.Expr, env: Env) -> None:
-        """Not every compiler has them."""
+    def builtin_method(self, receiver: Any, name: str) -> Value | None:
+        return methods.method(receiver, name)
 
     def unpack_failed(self, wanted: int, items: Sequence[Any], at: Span) -> Sequence[Any]:
         raise Raised(ValueError)
@@ -219,7 +219,7 @@ class Evaluator(Forgetting):
             self.path.settle(f"len({value.text})", len(targets))
             return [operations.subscript(self, value, index, at) for index in range(len(targets))]
         if star is not None and len(items) >= len(targets) - 1:
-            self.copy(len(items))
+            self.charge_copy(len(items))
             end = len(items) - (len(targets) - star - 1)
             return [*items[:star], list(items[star:end]), *items[end:]]
         return list(items) if len(items) == len(targets) else self.unpack_failed(len(targets), items, at)
@@ -327,7 +327,7 @@ class Evaluator(Forgetting):
         for node in nodes:
             if type(node) is tree.Starred:
                 values += self._elements(node.value, env)
-                self.make_room(len(values))
+                self.charge_allocation(len(values))
             else:
                 values.append(self.evaluate(node, env))
         return values
@@ -375,15 +375,7 @@ class Evaluator(Forgetting):
         return self._spread(node.elts, env)
 
     def _set(self, node: tree.Set, env: Env) -> Any:
-        return self.set_of(self._spread(node.elts, env))
-
-    def set_of(self, items: list[Any]) -> Any:
-        self.handle(items)  # Python hashes a tuple anew each time.
-        return library.make_set(items)
-
-    def dict_of(self, pairs: list[tuple[Any, Any]]) -> Any:
-        self.handle([key for key, _ in pairs])
-        return library.make_dict(pairs)
+        return comprehensions.set_of(self, self._spread(node.elts, env))
 
     def _dict(self, node: tree.Dict, env: Env) -> Any:
         pairs: list[tuple[Any, Any]] = []
@@ -392,7 +384,7 @@ class Evaluator(Forgetting):
                 pairs += self._entries(value, env).items()
             else:
                 pairs.append((self.evaluate(key, env), self.evaluate(value, env)))
-        return self.dict_of(pairs)
+        return comprehensions.dict_of(self, pairs)
 
     def _named(self, node: tree.NamedExpr, env: Env) -> Any:
         value = self.evaluate(node.value, env)
@@ -403,16 +395,16 @@ class Evaluator(Forgetting):
         parts = [self.evaluate(part, env) for part in node.values]
         if not all(isinstance(part, str) for part in parts):
             return library.unknown_result("format", parts, "str")
-        self.make_room(sum(map(len, parts)))
+        self.charge_allocation(sum(map(len, parts)))
         return "".join(parts)
 
     def _formatted(self, node: tree.FormattedValue, env: Env) -> Any:
         value = unwrap(self.evaluate(node.value, env))
         spec = self.evaluate(node.format_spec, env) if node.format_spec else ""
-        self.handle(value)
+        self.charge_conversion(value)
         value = f"torch.{value}" if type(value) is TorchDType else value
         if isinstance(spec, str) and operations.is_printable(value) and not operations.HUGE_WIDTH.search(spec):
-            self.go_through(value)
+            self.charge_traversal(value)
             with suppress(*operations.PYTHON_ERRORS):
                 return format(_CONVERSIONS[node.conversion](value) if node.conversion > 0 else value, spec)
         if isinstance(value, Value) and not isinstance(value, Unknown):  # Its text may come from a method.
@@ -420,31 +412,31 @@ class Evaluator(Forgetting):
         return library.unknown_result("format", (value, spec), "str")
 
 
-_METHODS: dict[type, Callable[[Evaluator, Any, Env], Any]] = {
-    **dict.fromkeys(tree.Expr.__subclasses__(), Evaluator._unsupported),
-    tree.Name: Evaluator._name,
-    tree.Constant: Evaluator._constant,
-    tree.Attribute: Evaluator._attribute,
-    tree.Subscript: Evaluator._subscript,
-    tree.Slice: Evaluator._slice,
-    tree.BinOp: Evaluator._binary,
-    tree.UnaryOp: Evaluator._unary,
-    tree.BoolOp: Evaluator._boolean,
-    tree.Compare: Evaluator._compare,
-    tree.IfExp: Evaluator._conditional,
-    tree.Call: Evaluator._call,
-    tree.Tuple: Evaluator._tuple,
-    tree.List: Evaluator._list,
-    tree.Set: Evaluator._set,
-    tree.Dict: Evaluator._dict,
+_METHODS: dict[type, Callable[[ExpressionEvaluator, Any, Env], Any]] = {
+    **dict.fromkeys(tree.Expr.__subclasses__(), ExpressionEvaluator._unsupported),
+    tree.Name: ExpressionEvaluator._name,
+    tree.Constant: ExpressionEvaluator._constant,
+    tree.Attribute: ExpressionEvaluator._attribute,
+    tree.Subscript: ExpressionEvaluator._subscript,
+    tree.Slice: ExpressionEvaluator._slice,
+    tree.BinOp: ExpressionEvaluator._binary,
+    tree.UnaryOp: ExpressionEvaluator._unary,
+    tree.BoolOp: ExpressionEvaluator._boolean,
+    tree.Compare: ExpressionEvaluator._compare,
+    tree.IfExp: ExpressionEvaluator._conditional,
+    tree.Call: ExpressionEvaluator._call,
+    tree.Tuple: ExpressionEvaluator._tuple,
+    tree.List: ExpressionEvaluator._list,
+    tree.Set: ExpressionEvaluator._set,
+    tree.Dict: ExpressionEvaluator._dict,
     tree.ListComp: comprehensions.collection,
     tree.GeneratorExp: comprehensions.generator,
-    tree.Yield: Evaluator._yield,
-    tree.YieldFrom: Evaluator._yield,
+    tree.Yield: ExpressionEvaluator._yield,
+    tree.YieldFrom: ExpressionEvaluator._yield,
     tree.SetComp: comprehensions.collection,
     tree.DictComp: comprehensions.table,
-    tree.Lambda: Evaluator.make_closure,
-    tree.NamedExpr: Evaluator._named,
-    tree.JoinedStr: Evaluator._joined,
-    tree.FormattedValue: Evaluator._formatted,
+    tree.Lambda: ExpressionEvaluator.make_closure,
+    tree.NamedExpr: ExpressionEvaluator._named,
+    tree.JoinedStr: ExpressionEvaluator._joined,
+    tree.FormattedValue: ExpressionEvaluator._formatted,
 }

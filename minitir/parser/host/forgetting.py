@@ -1,9 +1,12 @@
-"""Makes unknown whatever the code that is not followed may have changed."""
+"""Havoc: whatever code that is not followed may have changed becomes unknown.
+
+`forget` takes the code, and asks the points-to analysis what it writes. `havoc` takes the objects.
+"""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from minitir.diagnostics.findings import Gap
@@ -11,18 +14,18 @@ from minitir.diagnostics.source import NO_SPAN
 from minitir.parser.host import heap, methods, unread
 from minitir.parser.host.budget import ITEMS_VISITED_IN_A_STEP
 from minitir.parser.host.classes import HostClass
-from minitir.parser.host.environment import Env, Lazy, Names
+from minitir.parser.host.environment import Env, Lazy, Namespace
 from minitir.parser.host.functions import Closure, Partial, Wrapper
 from minitir.parser.host.iterators import HostIterator
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.modules import Sibling
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import MUTABLE, Invocation, Unknown, Value, derived, text_of
 from minitir.parser.host.variables import FreeVariables
 from minitir.parser.syntax import tree
 
 if TYPE_CHECKING:
-    from minitir.parser.host.effects import Effects
+    from minitir.parser.host.effects import SideEffects
 
 _FUNCTIONS = (Closure, Wrapper, Partial)
 
@@ -42,16 +45,15 @@ class Forgetting(Machine):
         self._escaped: dict[int, Any] = {}  # By `id`: what unread code has held, and may use in any later call.
         self._free_variables: dict[tuple[Closure, int], FreeVariables] = {}
         self._summaries: dict[tuple[Any, ...], _FunctionSummary] = {}
-        self.deferred: list[Callable[[], object]] = []  # Forgetting that is needless unless a variable is read again.
 
     @abstractmethod
     def may_import(self) -> bool:
         """Whether another module may be read just to learn what some code can change."""
 
-    def _new_effects(self) -> Effects:
-        from minitir.parser.host.effects import Effects
+    def _new_effects(self) -> SideEffects:
+        from minitir.parser.host.effects import SideEffects
 
-        return Effects(self.may_import)
+        return SideEffects(self.may_import)
 
     def forget_deferred(self) -> None:
         while self.deferred:
@@ -92,10 +94,10 @@ class Forgetting(Machine):
         return effects.results
 
     def may_change_state(self, function: Any, call: Invocation | None = None) -> bool:
-        """A quick test, which most functions around kernels fail."""
+        """A cheap, conservative test for side effects, which most functions around kernels lack."""
         while isinstance(function, Wrapper):
             function = function.closure
-        if isinstance(function, Closure) and function.env.is_a_compilers:
+        if isinstance(function, Closure) and function.env.is_compiler_code:
             return call is not None and function.owner is not None
         given = heap.reachable(call.operands) if call else []
         if not isinstance(function, Closure) or any(
@@ -110,14 +112,14 @@ class Forgetting(Machine):
 
     def _results_of(self, function: Closure | Wrapper) -> tuple[Any, ...]:
         closure = function.closure if isinstance(function, Wrapper) else function
-        may_share = not closure.env.is_a_compilers and self.free_variables(closure).reach_state()
+        may_share = not closure.env.is_compiler_code and self.free_variables(closure).reach_state()
         return self._summary(closure).results if may_share else ()
 
     def _summary(self, function: Closure) -> _FunctionSummary:
         objects = heap.objects_among(names.get(name) for names, name in self.free_variables(function).variables)
         if (key := (function, *map(id, objects))) not in self._summaries:
             effects, argument = self._new_effects(), list[Any]()
-            argument.append(argument)  # It stands for its own parts too.
+            argument.append(argument)  # It contains itself, so it also summarises all that it holds.
             effects.call(function, Invocation((), {"*": argument}, NO_SPAN))
             effects.solve()
             changed = [
@@ -143,7 +145,9 @@ class Forgetting(Machine):
             elif isinstance(operand, _FUNCTIONS):
                 others = [each for each in call.operands if each is not operand]
                 self.forget_call(operand, Invocation(others, {"*": None}, call.span))
-            elif isinstance(operand, Value) and not isinstance(operand, (Instance, HostClass, Sibling, methods.View)):
+            elif isinstance(operand, Value) and not isinstance(
+                operand, (HostObject, HostClass, Sibling, methods.DictView)
+            ):
                 self.havoc(*(part for part in operand.references if isinstance(part, (*_FUNCTIONS, HostIterator))))
 
     def havoc(self, *values: Any) -> None:
@@ -177,7 +181,7 @@ class Forgetting(Machine):
         kept = [
             part
             for part in heap.reachable(values)
-            if isinstance(part, (Instance, HostClass, Sibling))
+            if isinstance(part, (HostObject, HostClass, Sibling))
             or (isinstance(part, Closure) and part.owner is None and self.may_change_state(part))
         ]
         self._havoc([*values, *self._escaped.values()], cause)
@@ -185,7 +189,7 @@ class Forgetting(Machine):
             self.journal.before_change(self._escaped)
             self._escaped.update({id(part): part for part in kept})
 
-    def _apply(self, effects: Effects, limit: Gap | None) -> list[Any]:
+    def _apply(self, effects: SideEffects, limit: Gap | None) -> list[Any]:
         """Make the variables and attributes unknown, and give the objects that are changed."""
         effects.solve()
         self.unknown_results += 1
@@ -209,14 +213,14 @@ class Forgetting(Machine):
         done: dict[int, Any] = {}
         while parts := [part for part in heap.reachable(values) if id(part) not in done]:
             done.update((id(part), part) for part in parts)
-            values = [part.env.names for part in parts if isinstance(part, Sibling) and not part.is_a_compilers]
+            values = [part.load().names for part in parts if isinstance(part, Sibling) and not part.is_compiler_code]
             if functions := [part for part in parts if isinstance(part, Closure) and self.may_change_state(part)]:
                 effects = self._new_effects()
                 for function in functions:
                     effects.call(function, None)
                 values += (*self._apply(effects, limit), *effects.results)
             for part in parts:
-                if isinstance(part, Names):
+                if isinstance(part, Namespace):
                     self.journal.before_change(part)
                     part.update({name: value.compute() for name, value in part.items() if isinstance(value, Lazy)})
                     values += heap.references_of(part)

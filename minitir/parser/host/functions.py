@@ -151,7 +151,7 @@ class Memoized(Wrapper):
         self.results.clear()
 
     def call(self, machine: Machine, call: Invocation) -> Any:
-        machine.handle(call.operands)
+        machine.charge_conversion(call.operands)
         objects = [id(part) for part in reachable(call.operands) if isinstance(part, Value) and part.references]
         key = f"{text_of((call.args, call.keywords))}{objects}"
         if key in self.results:

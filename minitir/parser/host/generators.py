@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir.diagnostics.source import Span
+from minitir.parser.host.forgetting import Forgetting
 from minitir.parser.host.functions import Closure, Partial
 from minitir.parser.host.heap import reachable
 from minitir.parser.host.iterators import END, HostIterator
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import MUTABLE, Invocation, Raised, Unfollowable, text_of
-
-if TYPE_CHECKING:
-    from minitir.parser.host.forgetting import Forgetting
 
 Yielded = list[tuple[Any, bool]]  # Each item, and whether the generator has kept no hold of it.
 
@@ -34,7 +32,7 @@ class Generator(HostIterator):
     def _inputs(self) -> str:
         variables = self._forgetting.free_variables(self._closure).variables
         values = [*self._call.operands, *(names.get(name) for names, name in variables)]
-        self._forgetting.handle(values)
+        self._forgetting.charge_conversion(values)
         return text_of([value for value in values if value is not self], depth=0)
 
     def _next(self, state: list[Any]) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from minitir.parser.host.environment import Names
+from minitir.parser.host.environment import Namespace
 from minitir.parser.host.values import MUTABLE, PLAIN_TYPES, Havoc, Unknown, Value, current
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _COLLECTIONS = (tuple, frozenset, *MUTABLE)
 
 
 class Journal:
-    """The former contents of the containers that have been changed."""
+    """An undo log: the former contents of the containers that have been changed."""
 
     def __init__(self) -> None:
         self._saved: Saved | None = None
@@ -31,7 +31,7 @@ class Journal:
 
     @contextmanager
     def apart(self) -> Iterator[Saved]:
-        """Note changes apart from the evaluation around, which will not undo them."""
+        """Log changes separately, so that the enclosing evaluation does not undo them."""
         outer, saved = self._saved, Saved()
         self._saved = saved
         try:
@@ -60,7 +60,7 @@ def is_data(value: Any) -> bool:
 
 
 def references_of(value: Any) -> Iterable[Any]:
-    if isinstance(value, Names):
+    if isinstance(value, Namespace):
         return filter(is_data, value.values())
     if isinstance(value, _COLLECTIONS):
         items = [*value, *value.values()] if isinstance(value, dict) else value
@@ -69,7 +69,7 @@ def references_of(value: Any) -> Iterable[Any]:
 
 
 def objects_among(values: Iterable[Any]) -> tuple[Any, ...]:
-    """Those through which something may be changed."""
+    """The values that are mutable, or refer to something that may be."""
     return tuple(each for each in values if isinstance(each, MUTABLE) or list(references_of(each)))
 
 
@@ -88,7 +88,7 @@ def reachable(roots: Iterable[Any]) -> list[Any]:
 def erase(machine: Machine, container: Container, limit: Gap | None = None) -> None:
     """Make the contents of one container unknown. Of a namespace, the functions and imports stay."""
     machine.journal.before_change(container)
-    if isinstance(container, Names):
+    if isinstance(container, Namespace):
         changed = [name for name, value in container.items() if is_data(value) and not name.startswith("__")]
         container.update({name: machine.path.fresh(name, from_parameter=True) for name in changed})
     elif len(container) != 1 or not isinstance(current(container), Unknown):

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from minitir.diagnostics.source import Source
 from minitir.parser.host.classes import HostClass
-from minitir.parser.host.environment import Lazy
+from minitir.parser.host.environment import Env, Lazy
 from minitir.parser.host.heap import is_data, reachable
 from minitir.parser.host.values import MUTABLE, Unknown
-
-if TYPE_CHECKING:
-    from minitir.parser.host.modules import Importer, Sibling
 
 # Whole projects are searched with these, which is far quicker than parsing them.
 _IMPORT = re.compile(r"(?:^|;)[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^)]*\)|[^;\n]*)", re.M)
@@ -22,6 +19,16 @@ _TOP_LEVEL = re.compile(r"^(?!(?:def|import|from)\b)[\w@].*(?:\n(?:[ \t)\]}].*)?
 _LIBRARY = r"(?!(?:T|tilelang|torch|functools|pytest)\.)"
 _USE = re.compile(rf"""^@{_LIBRARY}|(?<![\w.'"]){_LIBRARY}[^\W\d]\w*[(\[.]|[-+*|]=""")
 _ATTRIBUTE_STORE = re.compile(r"(?<!self)\.(\w+)\s*[-+*/|]?=(?!=)|\b(setattr)\(")
+
+
+class Module(Protocol):
+    """A module of the checked project."""
+
+    @property
+    def loaded(self) -> Env | None: ...
+    @property
+    def source(self) -> Source | None: ...
+    def load(self) -> Env: ...
 
 
 class Import(NamedTuple):
@@ -32,31 +39,32 @@ class Import(NamedTuple):
 
 
 class _Text(NamedTuple):
-    imports: list[Sibling]
+    imports: list[Module]
     uses_objects: bool  # Whether its top level calls something, or reads or changes an object.
     imports_by_name: bool  # Which may be any module.
     stored: frozenset[str]  # The attributes that it assigns to.
 
 
 class ImportOrder:
-    def __init__(self, importer: Importer) -> None:
-        self._importer = importer
-        self._pending: dict[Import, list[Sibling] | None] = {}  # With the modules that each runs, once they are found.
+    def __init__(self, loading: Sequence[Module], find: Callable[[Source, str, int], Any]) -> None:
+        self._loading = loading  # The modules whose top levels are running.
+        self._find = find
+        self._pending: dict[Import, list[Module] | None] = {}  # With the modules that each runs, once they are found.
         # The loaded modules with variables, and whether a call may change one.
-        self._stateful: dict[Sibling, bool] = {}
-        self._texts: dict[Sibling, _Text] = {}
-        self._closures: dict[Sibling, list[Sibling]] = {}
+        self._stateful: dict[Module, bool] = {}
+        self._texts: dict[Module, _Text] = {}
+        self._closures: dict[Module, list[Module]] = {}
 
     def add(self, entry: Import) -> None:
         self._pending[entry] = None
         if self._stateful and self._cannot_wait(entry, with_readers=False):
             self._run(entry)
 
-    def loaded(self, module: Sibling) -> None:
-        if not module.is_a_compilers and (values := list(_variables(module.env.names))):
+    def loaded(self, module: Module) -> None:
+        if not (env := module.load()).is_compiler_code and (values := list(_variables(env.names))):
             is_mutable = any(isinstance(part, MUTABLE) for part in reachable(values))
-            self._stateful[module] = is_mutable or "global " in module.env.source.text
-        if module in self._stateful or not self._importer.loading:
+            self._stateful[module] = is_mutable or "global " in env.source.text
+        if module in self._stateful or not self._loading:
             self.run_pending(with_readers=False)
 
     def run_pending(self, with_readers: bool) -> None:
@@ -77,18 +85,17 @@ class ImportOrder:
 
     def _run(self, entry: Import) -> None:
         for module in self._targets(entry):
-            if module.loaded is None:
-                self._importer.load(module)
+            module.load()
         if self._pending.pop(entry, False) is not False:
             entry.value.compute()
 
-    def _targets(self, entry: Import) -> list[Sibling]:
+    def _targets(self, entry: Import) -> list[Module]:
         if (modules := self._pending.get(entry)) is None:
             modules = self._pending[entry] = self._modules(entry.importing, entry.dotted, entry.level)
         return modules
 
     def _is_under_way(self, entry: Import) -> bool:
-        return any(module in self._importer.loading for module in self._targets(entry)[-1:])
+        return any(module in self._loading for module in self._targets(entry)[-1:])
 
     def _cannot_wait(self, entry: Import, with_readers: bool) -> bool:
         modules = self._targets(entry)
@@ -99,17 +106,17 @@ class ImportOrder:
         reached = (each for module in modules for each in self._closure(module) if not each.loaded)
         return any(self._may_touch_state(module, with_readers) for module in reached)
 
-    def _may_touch_state(self, module: Sibling, with_readers: bool) -> bool:
+    def _may_touch_state(self, module: Module, with_readers: bool) -> bool:
         text = self._text(module)
         if text.uses_objects and text.imports_by_name:
             return any(self._stateful.values())
         return (with_readers or text.uses_objects) and any(
-            with_readers or is_mutable or "setattr" in text.stored or not text.stored.isdisjoint(other.env.names)
+            with_readers or is_mutable or "setattr" in text.stored or not text.stored.isdisjoint(other.load().names)
             for other, is_mutable in self._stateful.items()
             if other in self._closure(module)
         )
 
-    def _closure(self, start: Sibling) -> list[Sibling]:
+    def _closure(self, start: Module) -> list[Module]:
         """The modules that importing it runs."""
         if start not in self._closures:
             found, seen = [start], {start}
@@ -120,19 +127,19 @@ class ImportOrder:
             self._closures[start] = found
         return self._closures[start]
 
-    def _modules(self, importing: Source, dotted: str, level: int) -> list[Sibling]:
+    def _modules(self, importing: Source, dotted: str, level: int) -> list[Module]:
         """The project's module that an import names, after any package around it that assigns to an attribute."""
         parts = dotted.split(".")
         names = (".".join(parts[:count]) for count in range(not level, len(parts) + 1))
-        found = (self._importer.module(importing, name, level) for name in names)
-        modules = [each for each in found if getattr(each, "location", "") and each.path and not each.is_a_compilers]
+        found = (self._find(importing, name, level) for name in names)
+        modules = [each for each in found if getattr(each, "location", "") and each.path and not each.is_compiler_code]
         return [each for each in modules[:-1] if self._stored(each)] + modules[-1:]
 
-    def _stored(self, module: Sibling) -> frozenset[str]:
+    def _stored(self, module: Module) -> frozenset[str]:
         source = module.source
         return _stored_attributes(source.text if source else "")
 
-    def _text(self, module: Sibling) -> _Text:
+    def _text(self, module: Module) -> _Text:
         if module not in self._texts:
             source = module.source or Source("", "")
             imports = [

@@ -73,7 +73,7 @@ class HostIterator(Value):
             items = list(self.iterate(machine, at))
         except Unfollowable:
             return None
-        machine.make_room(len(items))
+        machine.charge_allocation(len(items))
         return items
 
     def operate(self, machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:
@@ -194,7 +194,7 @@ def _cartesian(machine: Machine, call: Invocation, *columns: Any, repeat: Any = 
     if not isinstance(repeat, int) or not 0 <= repeat <= 64:
         raise Unfollowable
     known = [items_of(machine, call, column) for column in columns] * repeat
-    machine.make_room(math.prod(map(len, known)))
+    machine.charge_allocation(math.prod(map(len, known)))
     return iterator_of(machine, tuple(itertools.product(*known)), call.span)
 
 

@@ -83,7 +83,7 @@ def define(name: str, kind: Kind = "") -> Callable[[Callable[..., Any]], Callabl
                     return function(machine, call, *call.args, **call.keywords)
                 except Unfollowable:
                     pass
-            machine.handle(call.operands)
+            machine.charge_conversion(call.operands)
             machine.forget_callbacks(call)
             if holds_ir(call.operands):
                 return machine.ir_builtin(name, call)

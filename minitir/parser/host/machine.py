@@ -1,9 +1,9 @@
-"""The state of an evaluation, and what the evaluator leaves to the dialects."""
+"""The state of symbolic execution, and the interface through which values call back into the evaluator."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from minitir.diagnostics.source import Span
 from minitir.parser.host import budget
 from minitir.parser.host.heap import Journal
 from minitir.parser.host.paths import Path
-from minitir.parser.host.values import Invocation
+from minitir.parser.host.values import Invocation, Raised, Value
 
 if TYPE_CHECKING:
     from minitir.diagnostics.findings import Gap
@@ -32,31 +32,33 @@ class Machine(ABC):
         self.in_kernel = False
         self.stores_to_unknowns = 0
         self.unknown_results = 0  # Of operations, each of which may have raised instead.
+        self.handled: list[Raised] = []  # By the `except` clauses that are running.
+        self.deferred: list[Callable[[], object]] = []  # Havoc that is needless unless a variable is read again.
 
     def spend(self, steps: int = 1) -> None:
         self.steps_left -= steps
         if self.steps_left < 0:
             raise budget.OverBudget(budget.TOO_MANY_STEPS)
 
-    def make_room(self, items: int) -> None:
+    def charge_allocation(self, items: int) -> None:
         """Call this before a string or container of that size is made."""
-        if items > budget.LARGEST_CONTAINER:
+        if items > budget.MAX_ITEMS:
             raise budget.OverBudget(budget.TOO_MANY_ITEMS)
         self.spend(items // budget.ITEMS_MADE_IN_A_STEP)
 
-    def copy(self, items: int) -> None:
+    def charge_copy(self, items: int) -> None:
         """Call this when that many items of a string or container are copied or moved."""
         if items >= budget.ITEMS_MADE_IN_A_STEP:
-            self.spend(min(items, budget.LARGEST_CONTAINER) // budget.ITEMS_MADE_IN_A_STEP)
+            self.spend(min(items, budget.MAX_ITEMS) // budget.ITEMS_MADE_IN_A_STEP)
 
-    def go_through(self, value: Any) -> None:
+    def charge_traversal(self, value: Any) -> None:
         """Call this before Python is left to compare or search all of `value`."""
         items = budget.items_in(value)
-        if items > budget.LARGEST_NEST:
+        if items > budget.MAX_NESTED_ITEMS:
             raise budget.OverBudget(budget.TOO_MANY_ITEMS)
         self.spend(items // budget.ITEMS_VISITED_IN_A_STEP)
 
-    def handle(self, value: Any) -> None:
+    def charge_conversion(self, value: Any) -> None:
         """Call this before `value` is converted, named or searched for unknowns. No size is refused."""
         if steps := budget.bulk_of(value) // budget.ITEMS_VISITED_IN_A_STEP:
             self.spend(steps)
@@ -67,13 +69,28 @@ class Machine(ABC):
     def evaluate(self, node: tree.Expr, env: Env) -> Any: ...
 
     @abstractmethod
+    def invocation(self, node: tree.Call, env: Env) -> Invocation | None: ...
+
+    @abstractmethod
+    def assign(self, target: tree.Expr, value: Any, env: Env) -> None: ...
+
+    @abstractmethod
+    def execute(self, body: Sequence[tree.Stmt], env: Env) -> None: ...
+
+    @abstractmethod
+    def run_top_level(self, body: Sequence[tree.Stmt], env: Env) -> None: ...
+
+    @abstractmethod
+    def builtin_method(self, receiver: Any, name: str) -> Value | None: ...
+
+    @abstractmethod
     def run_function(self, closure: Closure, call: Invocation) -> Any: ...
 
     @abstractmethod
     def bounded(self, value: Any, at: Span) -> Any: ...
 
     @abstractmethod
-    def forget(self, nodes: Sequence[tree.Node], env: Env) -> tuple[Any, ...]:
+    def forget(self, nodes: Sequence[tree.Node], env: Env, limit: Gap | None = None) -> tuple[Any, ...]:
         """Make unknown all that `nodes` may change, since they are not followed. Gives what they may return."""
 
     @abstractmethod
@@ -106,6 +123,9 @@ class Machine(ABC):
         """With None, the name of the module is not known."""
 
     @abstractmethod
+    def import_may_fail(self, statement: tree.Stmt, env: Env) -> bool: ...
+
+    @abstractmethod
     def loaded_module(self, name: Any, at: Span) -> Any:
         """`sys.modules[name]`."""
 
@@ -123,6 +143,14 @@ class Machine(ABC):
     @abstractmethod
     def limit_reached(self, gap: Gap) -> None:
         """A kernel uses a value that a limit of evaluation has left unknown."""
+
+    @abstractmethod
+    def leads_to_kernel(self, node: tree.Stmt, env: Env) -> bool:
+        """Whether a statement may define a kernel, or call a factory."""
+
+    @abstractmethod
+    def enter_comprehension(self, node: tree.Expr, env: Env) -> None:
+        """Not every compiler allows one in a kernel."""
 
     @abstractmethod
     def lookup_failed(self, container: Any, index: Any, at: Span) -> Any:

@@ -1,4 +1,4 @@
-"""Joins the runs of a module's top level, so that a variable which differs among them forks only where it is read."""
+"""State merging for a module's top level: a variable that differs among its paths forks only where it is read."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from minitir import ir
 from minitir.parser.host import heap
 from minitir.parser.host.classes import HostClass
-from minitir.parser.host.environment import MISSING, Env, Lazy, Names
+from minitir.parser.host.environment import MISSING, Env, Lazy, Namespace
 from minitir.parser.host.functions import Closure, Memoized
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.paths import Path, Visit
 from minitir.parser.host.values import Value
 
@@ -76,7 +76,7 @@ class Merger(Generic[E]):
 
     @contextmanager
     def running(self, env: E, path: Path) -> Iterator[None]:
-        """If the run makes a choice, others will follow, which must find the other modules as this one did."""
+        """If the path forks, its changes to other modules are set aside, so that the next path starts as it did."""
         with self._machine.journal.apart() as saved:
             yield
         changes = heap.Saved()
@@ -107,7 +107,7 @@ class Merger(Generic[E]):
             yield container, [run.changes.get(key, (None, container))[1] for run in self._runs]
 
     def _merge(self, container: Any, left: list[Any], matchings: list[_Matching]) -> None:
-        if not isinstance(container, Names):
+        if not isinstance(container, Namespace):
             if all(matching.match(left[0], contents) for matching, contents in zip(matchings, left, strict=True)):
                 heap.refill(container, left[0].copy())
             else:
@@ -176,7 +176,7 @@ def _structure(value: Any) -> Sequence[Any]:
             return value.name, value.lineage[1:], value.members
         case Memoized():
             return value.closure, value.results
-        case Instance():
+        case HostObject():
             return value.cls, value.fields
         case Value():
             return value.text, *value.references

@@ -10,7 +10,7 @@ from typing import Any
 
 from minitir.diagnostics.source import Span
 from minitir.parser.host import operations
-from minitir.parser.host.budget import LARGEST_CONTAINER, TOO_MANY_ITEMS, OverBudget, items_in
+from minitir.parser.host.budget import MAX_ITEMS, TOO_MANY_ITEMS, OverBudget, items_in
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import (
     MUTABLE,
@@ -61,7 +61,7 @@ def _call(machine: Machine, receiver: Any, name: str, call: Invocation) -> Any:
             return _apply(machine, receiver, name, call)
         except Unfollowable:
             pass
-    machine.handle((receiver, call.operands))
+    machine.charge_conversion((receiver, call.operands))
     if name not in READING:
         machine.havoc(receiver, *call.operands)
         return machine.path.fresh(name, from_parameter=True)
@@ -73,7 +73,7 @@ def _call(machine: Machine, receiver: Any, name: str, call: Invocation) -> Any:
 
 def _apply(machine: Machine, receiver: Any, name: str, call: Invocation) -> Any:
     if name in _VIEWS:
-        return View(receiver, name)
+        return DictView(receiver, name)
     args, keywords = _arguments(machine, receiver, name, call), call.keywords
     _charge(machine, receiver, name, [*args, *keywords.values()])
     if name == "sort":
@@ -88,7 +88,7 @@ def _apply(machine: Machine, receiver: Any, name: str, call: Invocation) -> Any:
         raise Raised(type(error)) from None
     except operations.PYTHON_ERRORS:
         raise Unfollowable from None
-    if any(isinstance(item, (list, str)) and len(item) > LARGEST_CONTAINER for item in (receiver, result)):
+    if any(isinstance(item, (list, str)) and len(item) > MAX_ITEMS for item in (receiver, result)):
         raise OverBudget(TOO_MANY_ITEMS)
     return result
 
@@ -136,23 +136,23 @@ def _may_hide(table: dict[Any, Any], key: Any) -> bool:
 
 def _charge(machine: Machine, receiver: Any, name: str, args: list[Any]) -> None:
     if name in _SEARCHING:
-        machine.go_through(receiver)
+        machine.charge_traversal(receiver)
     elif name == "format":
         fields = re.findall(r"\{([^}]*)", receiver.replace("{{", ""))
         operations.check_fields(machine, fields, [max(args, key=items_in, default="")] * len(fields))
     elif name == "join" and args and isinstance(args[0], Sequence):
-        machine.make_room(len(receiver) * len(args[0]) + items_in(args[0]))
+        machine.charge_allocation(len(receiver) * len(args[0]) + items_in(args[0]))
     elif name == "replace" and len(args) > 1 and isinstance(args[0], str if isinstance(receiver, str) else bytes):
-        machine.make_room(len(receiver) + receiver.count(args[0]) * items_in(args[1]))
+        machine.charge_allocation(len(receiver) + receiver.count(args[0]) * items_in(args[1]))
     elif name in ("extend", "update"):
-        machine.copy(sum(len(arg) for arg in args if isinstance(arg, (list, tuple, set, dict, str))))
+        machine.charge_copy(sum(len(arg) for arg in args if isinstance(arg, (list, tuple, set, dict, str))))
     elif name in ("insert", "copy", "reverse") or (name == "pop" and args and isinstance(receiver, list)):
-        machine.copy(len(receiver))
+        machine.charge_copy(len(receiver))
     elif name not in _QUICK:
-        machine.handle((receiver, args))
+        machine.charge_conversion((receiver, args))
 
 
-class View(Value):
+class DictView(Value):
     """The keys, values or items of a dict, which follow its later changes."""
 
     is_data = True
@@ -177,7 +177,7 @@ class View(Value):
         return self.table
 
     def elements(self, machine: Machine, at: Span) -> Sequence[Any] | None:
-        machine.copy(len(self.table))
+        machine.charge_copy(len(self.table))
         return list(getattr(self.table, self.kind)()) if current(self.table) is self.table else None
 
     def operate(self, machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:

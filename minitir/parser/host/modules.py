@@ -6,13 +6,13 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minitir.diagnostics.findings import Gap
 from minitir.diagnostics.source import NO_SPAN, Source, Span
 from minitir.parser import syntax
 from minitir.parser.host import exploration, paths, unread
-from minitir.parser.host.budget import DEEPEST_IMPORT, MAX_INSPECTED_MODULES, STEP_BUDGET
+from minitir.parser.host.budget import MAX_IMPORT_DEPTH, MAX_INSPECTED_MODULES, STEP_BUDGET
 from minitir.parser.host.environment import MISSING, Env, Lazy
 from minitir.parser.host.heap import erase
 from minitir.parser.host.import_order import Import, ImportOrder
@@ -22,9 +22,6 @@ from minitir.parser.host.namespaces import Globals
 from minitir.parser.host.values import MUTABLE, External, Unknown, Value, derived
 from minitir.parser.syntax import tree
 from minitir.system.disk import Content, Disk
-
-if TYPE_CHECKING:
-    from minitir.parser.host.statements import Interpreter
 
 
 def read_source(disk: Disk, path: str) -> Source | None:
@@ -56,7 +53,7 @@ class ModuleEnv(Env):
         super().__init__(source)
         self.machine = machine
         self.names["__name__"] = name
-        self.is_a_compilers = name.startswith(unread.COMPILERS)
+        self.is_compiler_code = name.startswith(unread.COMPILERS)
         self.stars: list[Any] = []  # Modules that are imported with `*`, and whose names cannot be listed.
         self.has_other_names = True
 
@@ -94,7 +91,7 @@ class Sibling(Value):
         return (self.loaded.names,) if self.loaded else ()
 
     @property
-    def is_a_compilers(self) -> bool:
+    def is_compiler_code(self) -> bool:
         """Whether it is part of TVM or TileLang, whose variables are no settings of a kernel."""
         return self.dotted.startswith(unread.COMPILERS)
 
@@ -107,15 +104,14 @@ class Sibling(Value):
     def source(self) -> Source | None:
         return read_source(self.importer.disk, self.path) if self.path else None
 
-    @property
-    def env(self) -> ModuleEnv:
+    def load(self) -> ModuleEnv:
         return self.loaded or self.importer.load(self)
 
     def member(self, name: str) -> Any:
         machine, dotted = self.importer.machine, f"{self.dotted}.{name}"
         if machine.is_modelled(dotted):
             return machine.external(dotted)
-        value = Globals(self.env) if name == "__dict__" else self.env.own(name, None)
+        value = Globals(self.load()) if name == "__dict__" else self.load().own(name, None)
         if value is not MISSING:
             return value
         if self.limit is None:
@@ -128,13 +124,13 @@ class Sibling(Value):
         return self.member(name)
 
     def store_attribute(self, machine: Machine, name: str, value: Any, at: Span) -> None:
-        self.importer.before_change(self.env)
-        machine.journal.before_change(self.env.names)
-        self.env.names[name] = value
+        self.importer.before_change(self.load())
+        machine.journal.before_change(self.load().names)
+        self.load().names[name] = value
 
 
 class Importer:
-    def __init__(self, machine: Interpreter, disk: Disk, source_roots: Sequence[str]) -> None:
+    def __init__(self, machine: Machine, disk: Disk, source_roots: Sequence[str]) -> None:
         self.machine = machine
         self.disk = disk  # Every look at a file goes through it, or a cached result could go stale.
         self._source_roots = source_roots
@@ -142,8 +138,8 @@ class Importer:
         self._siblings: dict[str, Sibling] = {}
         self._found: dict[tuple[str, str, int], Any] = {}
         self._roots = cache(partial(_roots, disk=self.disk))
-        self._order = ImportOrder(self)
         self.loading: list[Sibling] = []
+        self._order = ImportOrder(self.loading, self.module)
         self.compiler_sources: set[Source] = set()
         self._memos: dict[tree.Alias, list[Any]] = {}
         self._writers: set[Env | None] = set()  # The runs of a top level that have set another module's variable.
@@ -167,7 +163,7 @@ class Importer:
 
     def _bind_all(self, module: Any, env: ModuleEnv) -> None:
         if isinstance(module, Sibling):
-            exporter = module.env
+            exporter = module.load()
             listed = exporter.own("__all__", None)
             is_listed = isinstance(listed, (list, tuple)) and all(isinstance(name, str) for name in listed)
             for name in listed if is_listed else [name for name in exporter.names if not name.startswith("_")]:
@@ -188,11 +184,11 @@ class Importer:
     def import_by_name(self, dotted: str | None, importing: Source) -> Any:
         """An import by a call is run at once. If its name is not known, it may change any module's tables."""
         module = self.module(importing, dotted, 0) if dotted else None
-        if isinstance(module, Sibling) and not module.is_a_compilers:
-            self.before_change(module.env)
+        if isinstance(module, Sibling) and not module.is_compiler_code:
+            self.before_change(module.load())
         elif dotted is None:
             self._order.run_all()
-            tables = (env.names.values() for env in self.loaded() if not env.is_a_compilers)
+            tables = (env.names.values() for env in self.loaded() if not env.is_compiler_code)
             self.machine.havoc(*(value for values in tables for value in values if isinstance(value, MUTABLE)))
         return module
 
@@ -208,7 +204,7 @@ class Importer:
         return not roots <= {"tvm", "tilelang", *sys.stdlib_module_names}
 
     def _memo(self, alias: tree.Alias, env: Env) -> list[Any]:
-        """Each run of a top level finds what the first did, not what the imports after it have left since."""
+        """A cell that lets every run of a top level import the value that the first run saw."""
         return self._memos.setdefault(alias, []) if env.parent is None and env not in self._writers else []
 
     def _member_once(self, env: Env, node: tree.ImportFrom, name: str, values: list[Any]) -> Any:
@@ -255,7 +251,7 @@ class Importer:
         return list(filter(None, [self.main, *(sibling.loaded for sibling in self._siblings.values())]))
 
     def may_load_more(self) -> bool:
-        return sum(not env.is_a_compilers for env in self.loaded()) < MAX_INSPECTED_MODULES
+        return sum(not env.is_compiler_code for env in self.loaded()) < MAX_INSPECTED_MODULES
 
     def as_module(self, env: ModuleEnv) -> Sibling:
         module = next((each for each in self._siblings.values() if each.loaded is env), Sibling(self, "", "__main__"))
@@ -273,14 +269,14 @@ class Importer:
             self._order.run_pending(with_readers=True)
 
     def load(self, module: Sibling) -> ModuleEnv:
-        source = module.source if len(self.loading) < DEEPEST_IMPORT else None
+        source = module.source if len(self.loading) < MAX_IMPORT_DEPTH else None
         if source is None:
             module.loaded = ModuleEnv(Source(module.path or module.location, ""), self.machine, module.dotted)
             if module.path:
                 module.loaded.stars.append(External(module.dotted))
                 module.limit = Gap(NO_SPAN, f"the module `{module.dotted}` is not read: {self._obstacle(module.path)}")
             return module.loaded
-        if module.is_a_compilers:
+        if module.is_compiler_code:
             self.compiler_sources.add(source)
         machine = self.machine
         path, steps_left, deferred, machine.deferred = machine.path, machine.steps_left, machine.deferred, []
@@ -292,11 +288,11 @@ class Importer:
             machine.path, machine.steps_left, machine.deferred = path, steps_left, deferred
             self.loading.pop()
         self._order.loaded(module)
-        return module.env
+        return module.load()
 
     def _obstacle(self, path: str) -> str:
-        if len(self.loading) >= DEEPEST_IMPORT:
-            return f"imports nest past the limit of {DEEPEST_IMPORT}"
+        if len(self.loading) >= MAX_IMPORT_DEPTH:
+            return f"imports nest past the limit of {MAX_IMPORT_DEPTH}"
         return "it is past the limit of 4 MB" if self.disk.kind(path) == "large file" else "it cannot be opened as text"
 
     def _explore(self, module: Sibling, source: Source, code: tree.Module) -> None:
@@ -308,7 +304,7 @@ class Importer:
             machine.path, machine.steps_left = path, STEP_BUDGET
             with merger.running(env, path):
                 machine.run_top_level(code.body, env)
-            path.mark()
+            path.mark_relevant()
             return True
 
         untaken = exploration.explore(

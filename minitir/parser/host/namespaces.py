@@ -10,7 +10,7 @@ from minitir.parser import syntax
 from minitir.parser.host.environment import MISSING, Env
 from minitir.parser.host.library import IDENTIFIER, LIBRARY, define
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import Invocation, Unfollowable, Value, derived
 from minitir.parser.syntax import tree
 
@@ -70,7 +70,7 @@ def _globals(machine: Machine, call: Invocation) -> Any:
 @define("locals")
 @define("vars")
 def _vars(machine: Machine, call: Invocation, holder: Any = MISSING) -> Any:
-    if isinstance(holder, Instance) and not holder.cls.library_bases and (holder.fields or not holder.cls.is_open):
+    if isinstance(holder, HostObject) and not holder.cls.library_bases and (holder.fields or not holder.cls.is_open):
         return holder.fields
     if holder is not MISSING or call.env is None:
         return derived(machine.path.fresh_text("variables"), holder, getattr(holder, "references", ()))

@@ -36,7 +36,7 @@ _COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
-class Instance(Value):
+class HostObject(Value):
     is_data = True
 
     def __init__(self, cls: HostClass, fields: dict[str, Any]) -> None:
@@ -47,7 +47,7 @@ class Instance(Value):
     @property
     def text(self) -> str:
         # Another object among the fields is named by its class alone, since it may lead back here.
-        shown = {name: v.cls.name if isinstance(v, Instance) else text_of(v, 1) for name, v in self._simple_fields()}
+        shown = {name: v.cls.name if isinstance(v, HostObject) else text_of(v, 1) for name, v in self._simple_fields()}
         return f"{self.cls.name}({', '.join(f'{name}={text}' for name, text in shown.items())})"
 
     @property
@@ -57,7 +57,7 @@ class Instance(Value):
     def _simple_fields(self) -> list[tuple[str, Any]]:
         def is_simple(value: Any) -> bool:
             items = value if isinstance(value, (list, tuple)) else ()
-            return not isinstance(value, dict) and not any(isinstance(i, (Instance, list, dict)) for i in items)
+            return not isinstance(value, dict) and not any(isinstance(i, (HostObject, list, dict)) for i in items)
 
         return [(name, value) for name, value in self.fields.items() if isinstance(name, str) and is_simple(value)]
 
@@ -70,7 +70,7 @@ class Instance(Value):
         return tuple(self.fields[name] for name in self.cls.fields) if self.cls.is_tuple else self
 
     def snapshot(self, copies: dict[int, Any]) -> Value:
-        copy = copies[id(self)] = Instance(copies.get(id(self.cls), self.cls), {})
+        copy = copies[id(self)] = HostObject(copies.get(id(self.cls), self.cls), {})
         copy.fields = snapshot(self.fields, copies)
         return copy
 
@@ -95,7 +95,9 @@ class Instance(Value):
         if other is self:
             return True
         key = self._key()
-        return NotImplemented if key is self else bool(key == (other._key() if isinstance(other, Instance) else other))
+        return (
+            NotImplemented if key is self else bool(key == (other._key() if isinstance(other, HostObject) else other))
+        )
 
     def __hash__(self) -> int:
         return id(self) if (key := self._key()) is self else hash(key)
@@ -177,7 +179,7 @@ class Instance(Value):
     def _iterated(self, machine: Machine, at: Span) -> Any:
         source = self.special(machine, "__iter__", at)
         source = self.plain if source is NotImplemented else source
-        if isinstance(source, Instance):  # It steps through `__next__` or `__getitem__`.
+        if isinstance(source, HostObject):  # It steps through `__next__` or `__getitem__`.
             machine.havoc(source)
             return self
         return source
@@ -192,7 +194,7 @@ class Instance(Value):
         if op in ("in", "not in") and operands[1] is not self:
             return NotImplemented
         for receiver, name, *args in _special_methods(op, operands):
-            if isinstance(receiver, Instance):
+            if isinstance(receiver, HostObject):
                 if (result := receiver.special(machine, name, at, *args)) is NotImplemented:
                     continue
                 if name == "__contains__" or (op, name) == ("!=", "__eq__"):
@@ -225,6 +227,6 @@ def _special_methods(op: str, operands: tuple[Any, ...]) -> list[tuple[Any, ...]
         tries, mirrored = [(left, f"__{name}__", right)], [(right, f"__r{name}__", left)]
     else:
         return []
-    is_subclass = isinstance(left, Instance) and isinstance(right, Instance) and left.cls in right.cls.lineage[1:]
+    is_subclass = isinstance(left, HostObject) and isinstance(right, HostObject) and left.cls in right.cls.lineage[1:]
     overrides = is_subclass and (op in _COMPARISONS or mirrored[0][1] in right.cls.members)
     return [*mirrored, *tries] if overrides else [*tries, *mirrored]

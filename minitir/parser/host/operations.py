@@ -10,8 +10,8 @@ from typing import Any
 from minitir import ir
 from minitir.diagnostics.source import Span
 from minitir.ir import build
-from minitir.parser.host import methods, symbolic
-from minitir.parser.host.budget import LARGEST_CONTAINER, TOO_MANY_ITEMS, TOO_WIDE, WIDEST_INTEGER, OverBudget, items_in
+from minitir.parser.host import symbolic
+from minitir.parser.host.budget import MAX_INTEGER_BITS, MAX_ITEMS, TOO_MANY_ITEMS, TOO_WIDE, OverBudget, items_in
 from minitir.parser.host.heap import refill
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import (
@@ -141,7 +141,7 @@ def _has_operators(value: Any) -> bool:
 
 
 def check_width(bits: int) -> None:
-    if bits > WIDEST_INTEGER:
+    if bits > MAX_INTEGER_BITS:
         raise OverBudget(TOO_WIDE)
 
 
@@ -152,7 +152,7 @@ def _check_size(machine: Machine, op: str, left: Any, right: Any) -> None:
         return
     sized = [len(side) for side in (left, right) if isinstance(side, (str, bytes, list, tuple, set, dict))]
     repeats = [side for side in (left, right) if isinstance(side, int) and op == "*"]
-    machine.make_room(sum(sized) * max([*repeats, 1]))
+    machine.charge_allocation(sum(sized) * max([*repeats, 1]))
     if op == "%" and isinstance(left, (str, bytes)):
         check_fields(machine, re.findall(r"%[-+ #\d.*]+", str(left)), right)
 
@@ -161,7 +161,7 @@ def check_fields(machine: Machine, fields: list[str], arguments: Any) -> None:
     """Make room for what a template gives. The width of a field may be one of the arguments."""
     if any("*" in field or "{" in field or HUGE_WIDTH.search(field) for field in fields):
         raise OverBudget(TOO_MANY_ITEMS)
-    machine.make_room(sum(map(int, re.findall(r"\d+", " ".join(fields)))) + items_in(arguments))
+    machine.charge_allocation(sum(map(int, re.findall(r"\d+", " ".join(fields)))) + items_in(arguments))
 
 
 def _delegate(machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:
@@ -173,7 +173,7 @@ def _delegate(machine: Machine, op: str, operands: tuple[Any, ...], at: Span) ->
             return done
     if has_ir:
         return machine.ir_operate(op, operands, at)
-    machine.handle(operands)
+    machine.charge_conversion(operands)
     return derived(f"({f' {op} '.join(map(text_of, operands))})", operands, kind="object")
 
 
@@ -185,7 +185,7 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
     left, right = (left, right) if op in ("is", "is not") else (current(left), current(right))
     if op in ("is", "is not"):
         if isinstance(left, Unknown) or isinstance(right, Unknown):
-            machine.handle((left, right))
+            machine.charge_conversion((left, right))
             return symbolic.comparison(machine, op, left, right)
         same = left is right or (type(left) is type(right) and isinstance(left, (*PLAIN, ir.Var)) and left == right)
         return same == (op == "is")
@@ -201,10 +201,10 @@ def compare(machine: Machine, op: str, left: Any, right: Any, at: Span) -> Any:
     if isinstance(right, dict) and op in ("in", "not in"):
         right = list(right)
     if isinstance(right, (list, tuple, set, dict)) or (isinstance(right, range) and not isinstance(left, int)):
-        machine.go_through(right)
-        machine.handle(left)
+        machine.charge_traversal(right)
+        machine.charge_conversion(left)
     else:
-        machine.handle((left, right))
+        machine.charge_conversion((left, right))
     if holds_unknown((left, right)):
         if isinstance(left, (list, tuple)) and type(left) is type(right) and op in ("==", "!="):
             same_texts = text_of(left) == text_of(right)
@@ -236,7 +236,7 @@ def _unwrap_items(value: Any) -> Any:
 def attribute(machine: Machine, value: Any, name: str, at: Span) -> Any:
     if isinstance(value := current(value), Value):
         return value.attribute(machine, name, at)
-    if not isinstance(value, ir.Node) and (method := methods.method(value, name)):
+    if not isinstance(value, ir.Node) and (method := machine.builtin_method(value, name)):
         return method
     if isinstance(value, (ir.Node, DTypeName)):
         return machine.ir_attribute(value, name, at)
@@ -244,7 +244,7 @@ def attribute(machine: Machine, value: Any, name: str, at: Span) -> Any:
         return getattr(value, name)
     if value is None:
         raise machine.path.misused_none(at.text)
-    machine.handle(value)
+    machine.charge_conversion(value)
     return derived(f"{text_of(value)}.{name}", value)
 
 
@@ -293,17 +293,17 @@ def subscript(machine: Machine, value: Any, index: Any, at: Span) -> Any:
     elif isinstance(index, Unknown) and isinstance(value, (list, tuple)) and len(value) <= _MAX_FORKED_ITEMS:
         index = choose_key(machine, dict(enumerate(value)), index, at)
     if holds_unknown(index) or not (isinstance(value, dict) or is_plain(index)):
-        machine.handle((value, index))
+        machine.charge_conversion((value, index))
         return machine.path.resolve(derived(f"{text_of(value)}[{text_of(index)}]", value, index))
     try:
         item = value[index]
     except PYTHON_ERRORS:
-        machine.handle((value, index))
+        machine.charge_conversion((value, index))
         if isinstance(value, dict) and not is_comparable(list(value)):
             return derived(f"{text_of(value)}[{text_of(index)}]", value)
         return machine.lookup_failed(value, index, at)
     if type(index) is slice and isinstance(item, (list, tuple, str, bytes)):
-        machine.copy(len(item))
+        machine.charge_copy(len(item))
     return item
 
 
@@ -312,10 +312,10 @@ def elements(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
     if isinstance(value := current(value), (list, tuple)):
         return value
     if isinstance(value, range):
-        machine.make_room(len(value[: LARGEST_CONTAINER + 1]))
+        machine.charge_allocation(len(value[: MAX_ITEMS + 1]))
         return value
     if isinstance(value, (str, bytes, dict)):
-        machine.copy(len(value))
+        machine.charge_copy(len(value))
         return list(value)
     if isinstance(value, (set, frozenset)):
         return None if is_unordered(value) else list(value)
@@ -331,7 +331,7 @@ def is_unordered(value: Any) -> bool:
 def members(machine: Machine, value: Any, at: Span) -> Sequence[Any] | None:
     """The same for a consumer to which their order makes no difference, so that a set will do."""
     if isinstance(value := current(value), (set, frozenset)):
-        machine.handle(value)
+        machine.charge_conversion(value)
         return sorted(value, key=text_of)
     return elements(machine, value, at)
 
@@ -357,7 +357,7 @@ def sort(machine: Machine, items: Sequence[Any], call: Invocation) -> list[Any]:
     """`items` in the order that the keywords `key` and `reverse` of `call` ask for."""
     key, reverse = call.keywords.get("key"), call.keywords.get("reverse", False)
     keys = items if key is None else [apply(machine, key, call.span, item) for item in list(items)]
-    machine.go_through(keys)
+    machine.charge_traversal(keys)
     keys = [each.plain if isinstance(each, Value) else each for each in keys]
     if not is_plain([*keys, reverse]):
         raise Unfollowable
@@ -379,5 +379,5 @@ def invoke(machine: Machine, callee: Any, call: Invocation) -> Any:
         return machine.ir_call(callee, call)
     if callee is None:
         raise machine.path.misused_none(call.span.text)
-    machine.handle((callee, call.operands))
+    machine.charge_conversion((callee, call.operands))
     return machine.call_unknown(callee, call)

@@ -1,4 +1,4 @@
-"""Tests of unknown host values: what one path has learnt."""
+"""One path of symbolic execution: its branch decisions, and the path condition that they add up to."""
 
 from __future__ import annotations
 
@@ -33,11 +33,13 @@ class Undecided(Exception):
 
 
 class Visit(NamedTuple):
+    """One execution of a branch on an unknown."""
+
     span: Span
     condition: str
     taken: bool
     earlier_choices: int
-    guards: tuple[Choice, ...]  # The tests that it stands under.
+    guards: tuple[Choice, ...]  # The tests on which it is control-dependent.
     in_kernel: bool
     is_negated: bool
     test: Unknown
@@ -55,7 +57,7 @@ def _arm(test: Span, outcome: bool) -> Arm:
     return test.source.path, test.start, test.end, outcome
 
 
-class Possible(NamedTuple):
+class ValueSet(NamedTuple):
     """The values that an unknown can still have."""
 
     among: frozenset[Any] | None = None
@@ -63,7 +65,7 @@ class Possible(NamedTuple):
     lowest: float = -math.inf
     highest: float = math.inf
 
-    def narrowed(self, op: str, other: Any, outcome: bool) -> Possible:
+    def narrowed(self, op: str, other: Any, outcome: bool) -> ValueSet:
         if op == "in":
             if not outcome:
                 return self._replace(excluded=self.excluded | other)
@@ -81,7 +83,7 @@ class Possible(NamedTuple):
 
 
 class Path:
-    """One way through host code. It remembers each choice, so that two tests of one value agree."""
+    """The path condition is kept as truth values, value sets and integer assumptions, so that related tests agree."""
 
     def __init__(self, qualifier: str = "") -> None:
         self._qualifier = qualifier  # Keeps an imported module's unknowns apart from the file's.
@@ -90,7 +92,7 @@ class Path:
         self.symbols: dict[str, ir.Var] = {}  # By an unknown's text. Its first use on the path gives it its type.
         self.visits: list[Visit] = []
         self.guards: list[Choice] = []  # The tests of the statements being executed.
-        self.visits_that_matter = 0  # Tests after the last kernel cannot change one.
+        self.relevant_visits = 0  # Tests after the last kernel cannot change one.
         self.dtypes: set[str] = set()  # Unknowns that were used as a dtype.
         self.numbers: set[str] = set()  # Unknowns that were used in arithmetic, and so are not None.
         self.culprit: str | None = None  # The condition that is to blame for an exception, if that is known.
@@ -102,7 +104,7 @@ class Path:
         self._repeats: dict[Arm, int] = {}
         self._observed: set[Arm] = set()
         self._truths: dict[str, bool] = {}
-        self._possible: dict[str, Possible] = {}
+        self._possible: dict[str, ValueSet] = {}
         self._values: dict[str, Any] = {}
         self._names: dict[str, int] = {}
         self._stores: dict[str, int] = {}
@@ -116,7 +118,7 @@ class Path:
         return path
 
     def without_choices(self) -> Path:
-        """A path that has made no choice, but whose new unknowns differ from this one's."""
+        """A path with an empty path condition, whose new unknowns are distinct from this one's."""
         path = Path()
         path.symbols, path._names, path._stores = self.symbols, self._names, self._stores
         return path
@@ -137,7 +139,7 @@ class Path:
         self._stores[text] = self._stores.get(text, 0) + 1
 
     def note_change(self, changed: str, successor: Unknown) -> None:
-        """Nothing that was learnt of an unknown container still holds."""
+        """Invalidate what the path knows of an unknown container."""
         earlier = [text for text, value in self._values.items() if isinstance(value, Unknown) and value.text == changed]
         self._values.update(dict.fromkeys((*earlier, changed), successor))
 
@@ -155,9 +157,9 @@ class Path:
     def settle(self, text: str, value: Any) -> None:
         self._values[text] = value
 
-    def mark(self) -> None:
+    def mark_relevant(self) -> None:
         """The tests so far may bear on a kernel, so their other arms are worth taking."""
-        self.visits_that_matter = len(self.visits)
+        self.relevant_visits = len(self.visits)
 
     def decide(self, condition: Unknown, at: Span, in_kernel: bool, is_negated: bool = False) -> bool:
         if condition.test and condition.test[0] == "not":
@@ -170,7 +172,7 @@ class Path:
             taken = self._forced.get(condition.text)
             if taken is None:
                 likelier = not _UNLIKELY.search(condition.text)
-                taken = max((likelier, not likelier), key=lambda arm: self._appeal(visit.arm(arm)))
+                taken = max((likelier, not likelier), key=lambda arm: self._arm_priority(visit.arm(arm)))
             self.choices.append(Choice(condition.text, taken))
             self._chosen.add(condition.text)
             self._repeats[visit.arm(taken)] = self._repeats.get(visit.arm(taken), 0) + 1
@@ -199,14 +201,14 @@ class Path:
             raise Raised(AssertionError)
 
     def misused_none(self, text: str = "") -> Raised:
-        """What to raise where `text` uses None as a value, which is most likely one that this path chose."""
+        """The exception for `text` using None as a value. It blames the `is None` test that this path took as true."""
         chosen = [each.condition for each in self.choices if each.taken and each.condition.endswith(" is None")]
         named = [condition for condition in chosen if condition.removesuffix(" is None") in text]
         self.culprit = next(reversed(named or chosen), None)
         return Raised()
 
-    def _appeal(self, arm: Arm) -> tuple[bool, int, bool]:
-        # Turning away from an arm that keeps coming up ends a loop or a recursion on an unknown.
+    def _arm_priority(self, arm: Arm) -> tuple[bool, int, bool]:
+        # Avoiding an arm that keeps recurring ends a loop or a recursion on an unknown.
         return arm not in self._dead, -(self._repeats.get(arm, 0) // 2), arm not in self._covered
 
     def _known(self, condition: Unknown) -> bool | None:
@@ -231,9 +233,9 @@ class Path:
             if (candidates := possible.candidates()) and len(candidates) == 1:
                 self._values[text] = candidates[0]
 
-    def _narrowed(self, condition: Unknown, outcome: bool) -> tuple[str, Possible] | None:
+    def _narrowed(self, condition: Unknown, outcome: bool) -> tuple[str, ValueSet] | None:
         if condition.test is None:
-            possible = self._possible.get(condition.text, Possible())
+            possible = self._possible.get(condition.text, ValueSet())
             if outcome:
                 return condition.text, possible.narrowed("in", frozenset({None, 0, ""}), False)
             return (condition.text, possible.narrowed("in", frozenset({0}), True)) if condition.kind == "int" else None
@@ -248,7 +250,7 @@ class Path:
             other = frozenset(other)
         elif not isinstance(other, (int, float)) or abs(other) > 2**53:
             return None
-        return subject.text, self._possible.get(subject.text, Possible()).narrowed(op, other, outcome)
+        return subject.text, self._possible.get(subject.text, ValueSet()).narrowed(op, other, outcome)
 
 
 def _as_test(term: ir.Expr) -> ir.Expr:
@@ -257,10 +259,10 @@ def _as_test(term: ir.Expr) -> ir.Expr:
 
 @lru_cache(maxsize=4096)
 def _implied(test: ir.Expr, assumptions: tuple[ir.Expr, ...]) -> bool | None:
-    """The outcome that earlier tests leave to this one, as `n % 64 == 0` does to `n % 32 == 0`."""
+    """The outcome that the path condition implies, if any: `n % 64 == 0` implies `n % 32 == 0`."""
     variables = _variables(test)
     related = [each for each in assumptions if variables & _variables(each) and _is_easy(each)][-_MAX_RELATED:]
-    # `Possible` has dealt with bounds on one variable, which need not be an integer.
+    # `ValueSet` has dealt with bounds on one variable, which need not be an integer.
     if (
         not related
         or not _is_easy(test)

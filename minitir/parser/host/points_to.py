@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from minitir.parser.host.budget import LARGEST_ANALYSIS
+from minitir.parser.host.budget import MAX_POINTS_TO_STEPS
 from minitir.parser.host.classes import HostClass
 from minitir.parser.host.functions import Closure
 from minitir.parser.host.heap import references_of
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import MUTABLE, Value
 
 
 class Objects:
-    """All that a variable or an expression may stand for. Numbers and strings are left out."""
+    """A points-to set: all that a variable or an expression may refer to. Numbers and strings are left out."""
 
     __slots__ = ("inside", "members", "watchers")
 
@@ -36,7 +36,7 @@ class Allocation:
 NOTHING = Objects()
 
 
-class Graph:
+class ConstraintGraph:
     def __init__(self) -> None:
         self._pending: list[tuple[Callable[[Any], None], Any]] = []
         self.work = 0
@@ -46,7 +46,7 @@ class Graph:
         return not self._pending
 
     def solve(self) -> None:
-        while self._pending and self.work < LARGEST_ANALYSIS:
+        while self._pending and self.work < MAX_POINTS_TO_STEPS:
             watcher, member = self._pending.pop()
             watcher(member)
             self.work += 1
@@ -110,14 +110,14 @@ class Graph:
         """Add what `holder` holds."""
         if isinstance(holder, Allocation):
             self.flow(holder.contents, target)
-        elif isinstance(holder, Instance):
+        elif isinstance(holder, HostObject):
             self.add(target, *holder.fields.values())
         elif not isinstance(holder, (Closure, HostClass)):
             self.add(target, *references_of(holder))
 
 
 def _matters(value: Any) -> bool:
-    return isinstance(value, (Allocation, Instance, *MUTABLE)) or any(True for _ in references_of(value))
+    return isinstance(value, (Allocation, HostObject, *MUTABLE)) or any(True for _ in references_of(value))
 
 
 def existing(source: Objects) -> list[Any]:

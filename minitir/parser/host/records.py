@@ -8,25 +8,14 @@ from functools import partial
 from typing import Any
 
 from minitir.parser.host import operations
-from minitir.parser.host.classes import HostClass, Method
+from minitir.parser.host.classes import Field, HostClass, Method
 from minitir.parser.host.environment import MISSING
 from minitir.parser.host.library import define, items_of
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Instance
-from minitir.parser.host.values import Builtin, Invocation, Raised, Unfollowable, Value, current, is_plain
+from minitir.parser.host.objects import HostObject
+from minitir.parser.host.values import Builtin, Invocation, Raised, Unfollowable, current, is_plain
 
 _PSEUDO_FIELD = re.compile(r"""['"]?(?:\w+\.)?(ClassVar|InitVar|KW_ONLY)\b""")
-
-
-class Field(Value):
-    def __init__(self, default: Any = MISSING, **options: Any) -> None:
-        self.default = default
-        self.options = options  # The keywords of `dataclasses.field`.
-        self.is_stored = True  # An `InitVar` goes to `__post_init__` instead.
-
-    @property
-    def is_parameter(self) -> bool:
-        return bool(self.options.get("init", True))
 
 
 @define("dataclasses.field")
@@ -69,7 +58,7 @@ def _dataclass(machine: Machine, call: Invocation, cls: Any = None, **options: A
 
 def _initialise(cls: HostClass, machine: Machine, call: Invocation) -> None:
     instance, *args = call.args or (None,)
-    if not isinstance(instance, Instance):
+    if not isinstance(instance, HostObject):
         machine.havoc(*call.operands)
         return
     parameters = [name for name, field in cls.fields.items() if field.is_parameter]
@@ -93,7 +82,9 @@ def _initialise(cls: HostClass, machine: Machine, call: Invocation) -> None:
 
 
 def _values(machine: Machine, call: Invocation, record: Any) -> dict[str, Any]:
-    if not isinstance(record, Instance) or not (fields := next((c.fields for c in record.cls.lineage if c.fields), {})):
+    if not isinstance(record, HostObject) or not (
+        fields := next((c.fields for c in record.cls.lineage if c.fields), {})
+    ):
         raise Unfollowable
     return {name: record.attribute(machine, name, call.span) for name, field in fields.items() if field.is_stored}
 
@@ -109,7 +100,7 @@ def _replace(machine: Machine, call: Invocation, record: Any, /, **changes: Any)
 @define("dataclasses.asdict", "object")
 def _as_dict(machine: Machine, call: Invocation, record: Any) -> Any:
     values = _values(machine, call, record)
-    if any(isinstance(current(value), (Instance, tuple, list, dict, set)) for value in values.values()):
+    if any(isinstance(current(value), (HostObject, tuple, list, dict, set)) for value in values.values()):
         raise Unfollowable  # Those are converted and copied in turn.
     return values
 

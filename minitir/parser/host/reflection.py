@@ -13,7 +13,7 @@ from minitir.parser.host.functions import Closure, Memoized, Partial, Wrapper
 from minitir.parser.host.heap import reachable, snapshot
 from minitir.parser.host.library import BUILTINS, define, unknown_result
 from minitir.parser.host.machine import Machine
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import (
     MUTABLE,
     Builtin,
@@ -36,10 +36,10 @@ _TYPES: dict[str, type] = {
 
 @define("isinstance", "bool")
 def _isinstance(machine: Machine, call: Invocation, value: Any, classes: Any) -> Any:
-    machine.handle(classes)
+    machine.charge_conversion(classes)
     outcomes = [_is_instance(machine, call, value, cls) for cls in _alternatives(classes)]
     if True not in outcomes and None in outcomes:
-        machine.handle(value)
+        machine.charge_conversion(value)
         return unknown_result("isinstance", (value, classes), "bool")
     return True in outcomes
 
@@ -58,7 +58,7 @@ def _is_instance(machine: Machine, call: Invocation, value: Any, cls: Any) -> bo
             return True
         return issubclass(_TYPES[value.kind], wanted) if wanted and value.kind in _TYPES else None
     if isinstance(cls, HostClass):
-        is_own = isinstance(value, Instance) and cls in value.cls.lineage
+        is_own = isinstance(value, HostObject) and cls in value.cls.lineage
         return is_own or (None if cls.is_opaque or cls.behaviour("__subclasshook__") else False)
     if wanted is range and isinstance(value, Value):
         return None
@@ -72,7 +72,7 @@ def _is_instance(machine: Machine, call: Invocation, value: Any, cls: Any) -> bo
 
 @define("callable", "bool")
 def _callable(machine: Machine, call: Invocation, value: Any) -> Any:
-    machine.handle(value)
+    machine.charge_conversion(value)
     if isinstance(value, (Closure, Wrapper, Partial, Builtin, HostClass)) or is_plain(value):
         return isinstance(value, Value)
     raise Unfollowable
@@ -80,7 +80,7 @@ def _callable(machine: Machine, call: Invocation, value: Any) -> Any:
 
 @define("hasattr", "bool")
 def _hasattr(machine: Machine, call: Invocation, value: Any, name: Any) -> Any:
-    if isinstance(value, Instance) and isinstance(name, str) and (has := value.has(name)) is not None:
+    if isinstance(value, HostObject) and isinstance(name, str) and (has := value.has(name)) is not None:
         return has
     if type(value) in (int, float, bool, str, list, tuple, dict, type(None)) and isinstance(name, str):
         return hasattr(value, name)
@@ -118,7 +118,7 @@ define("delattr")(lambda machine, call, target, name: machine.havoc(target))
 
 @define("type")
 def _type(machine: Machine, call: Invocation, value: Any) -> Any:
-    if isinstance(value, Instance) and not value.cls.is_open:
+    if isinstance(value, HostObject) and not value.cls.is_open:
         return value.cls
     if type(value) not in _TYPES.values():
         raise Unfollowable
@@ -127,9 +127,9 @@ def _type(machine: Machine, call: Invocation, value: Any) -> Any:
 
 @define("copy.copy", "object")
 def _copy(machine: Machine, call: Invocation, value: Any) -> Any:
-    if isinstance(value, Instance) and not value.is_constant:
-        return Instance(_copyable(machine, value).cls, dict(value.fields))
-    machine.copy(len(value) if isinstance(value, MUTABLE) else 0)
+    if isinstance(value, HostObject) and not value.is_constant:
+        return HostObject(_copyable(machine, value).cls, dict(value.fields))
+    machine.charge_copy(len(value) if isinstance(value, MUTABLE) else 0)
     return value.copy() if isinstance(value, MUTABLE) else _copyable(machine, value)
 
 
@@ -137,10 +137,10 @@ define("copy.deepcopy", "object")(lambda machine, call, value: snapshot(_copyabl
 
 
 def _copyable(machine: Machine, value: Any) -> Any:
-    machine.handle(value)
+    machine.charge_conversion(value)
     for part in reachable([value]):
         hooks = ("__copy__", "__deepcopy__", "__getstate__", "__reduce__")
-        if any(map(part.cls.behaviour, hooks)) if isinstance(part, Instance) else hasattr(part, "pull"):
+        if any(map(part.cls.behaviour, hooks)) if isinstance(part, HostObject) else hasattr(part, "pull"):
             raise Unfollowable
     if isinstance(value, Unknown):
         raise Unfollowable
@@ -236,7 +236,7 @@ def _partial(machine: Machine, call: Invocation, function: Any, /, *args: Any, *
 @define("argparse.Namespace")
 @define("types.SimpleNamespace")
 def _namespace(machine: Machine, call: Invocation, /, **fields: Any) -> Any:
-    return Instance(_NAMESPACE, fields)
+    return HostObject(_NAMESPACE, fields)
 
 
 # A row of `pytest.mark.parametrize`.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
 
@@ -11,7 +11,14 @@ from minitir import ir
 from minitir.diagnostics.findings import Gap
 from minitir.diagnostics.source import Span
 from minitir.parser.host import bindings, exceptions, modules, operations
-from minitir.parser.host.budget import CHARACTERS_IN_A_STEP, DEEPEST_CALL, LONG_BODY, STEP_BUDGET, TOO_DEEP, OverBudget
+from minitir.parser.host.budget import (
+    CHARACTERS_IN_A_STEP,
+    LONG_BODY,
+    MAX_CALL_DEPTH,
+    STEP_BUDGET,
+    TOO_DEEP,
+    OverBudget,
+)
 from minitir.parser.host.definitions import Definer
 from minitir.parser.host.environment import Env
 from minitir.parser.host.exceptions import Broke, Continued, Returned
@@ -26,7 +33,7 @@ _MAX_CHOICES_IN_LOOP = 16
 
 
 class Leniency(Enum):
-    """Where a statement that raises is passed over: a last resort, when no path seems to get through to a kernel."""
+    """Where a statement that raises is skipped: a last resort, when every path raises before a kernel."""
 
     NONE = auto()
     HOST = auto()
@@ -39,7 +46,6 @@ class Interpreter(Definer):
         self.leniency = Leniency.NONE
         self._overruns = 0
         self.statement_value: tree.Expr | None = None  # Of the last expression statement that began.
-        self.handled: list[Raised] = []  # By the `except` clauses that are running.
         self.importer = modules.Importer(self, disk, source_roots)
 
     def execute(self, body: Sequence[tree.Stmt], env: Env) -> None:
@@ -54,7 +60,7 @@ class Interpreter(Definer):
                 self.give_up([statement], env)
             except Unfollowable:
                 self.give_up([statement], env)
-            # What follows an `if` that may return stands under its test too.
+            # What follows an `if` that may return is control-dependent on its test.
             if len(guards) > outer and not (isinstance(statement, tree.If) and _may_return(statement.body)):
                 del guards[outer:]
 
@@ -124,10 +130,6 @@ class Interpreter(Definer):
             raise Unfollowable
         return yielded
 
-    def leads_to_kernel(self, node: tree.Stmt, env: Env) -> bool:
-        """Whether a statement may define a kernel, or call a factory."""
-        return False
-
     def may_go_on(self, body: Sequence[tree.Stmt], env: Env) -> bool:
         """Whether to follow what comes after statements that are skipped, and may have returned."""
         return False
@@ -135,8 +137,16 @@ class Interpreter(Definer):
     def skip_calls(self, statement: tree.Stmt, env: Env, reason: str) -> None:
         """Any call of a factory in `statement` is missed."""
 
-    def calling(self) -> _Nesting:
-        return _Nesting(self)
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        self.spend()
+        if self.depth >= MAX_CALL_DEPTH:
+            raise OverBudget(TOO_DEEP)
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
 
     def mismatch(self, closure: Closure, call: Invocation, mismatch: ArgumentMismatch) -> Any:
         # A decorator that was not followed may have supplied the rest.
@@ -147,6 +157,9 @@ class Interpreter(Definer):
 
     def import_module(self, dotted: str | None, env: Env) -> Any:
         return self.importer.import_by_name(dotted, env.source)
+
+    def import_may_fail(self, statement: tree.Stmt, env: Env) -> bool:
+        return self.importer.may_fail(statement, env)
 
     def loaded_module(self, name: Any, at: Span) -> Any:
         envs = self.importer.loaded()
@@ -193,17 +206,14 @@ class Interpreter(Definer):
                 self.store(holder, key, new, env, at)
 
     def _if(self, node: tree.If, env: Env) -> None:
-        if not node.orelse and isinstance(node.body[-1], tree.Raise) and len(node.body) == 1:
-            test = self.evaluate(node.test, env)
-            if isinstance(test, Unknown):  # The same as an `assert`, and no reason to fork.
-                self.assume_value(test, False)
-                return
-        else:
-            test = self.evaluate(node.test, env)
+        test = self.evaluate(node.test, env)
+        if isinstance(test, Unknown) and not node.orelse and len(node.body) == 1 and type(node.body[0]) is tree.Raise:
+            self.assume_value(test, False)  # The same as an `assert`, and no reason to fork.
+            return
         self.execute(node.body if operations.truth(self, test, env.span(node.test)) else node.orelse, env)
 
-    def turn(self, run: Callable[[], None]) -> bool:
-        """Run one turn of a host loop, and say whether the loop goes on."""
+    def run_iteration(self, run: Callable[[], None]) -> bool:
+        """Run one iteration of a host loop, and say whether the loop goes on."""
         self.spend()
         try:
             run()
@@ -240,7 +250,7 @@ class Interpreter(Definer):
             if surcharge:
                 self.spend(surcharge)
             self.assign(node.target, item, env)
-            if not self.turn(lambda: self.execute(node.body, env)):
+            if not self.run_iteration(lambda: self.execute(node.body, env)):
                 return False
         return True
 
@@ -254,18 +264,18 @@ class Interpreter(Definer):
                 return
             if not operations.truth(self, test, env.span(node.test)):
                 break
-            if isinstance(test, ir.Expr):  # No later turn would know more of a run-time value.
+            if isinstance(test, ir.Expr):  # No later iteration would know more of a run-time value.
                 self._unknown_loop(node, test, env)
                 return
             self.spend((node.end - node.start) // CHARACTERS_IN_A_STEP)  # It may never end, so its length counts.
-            if not self.turn(lambda: self.execute(node.body, env)):
+            if not self.run_iteration(lambda: self.execute(node.body, env)):
                 return
         self.execute(node.orelse, env)
 
     def _unknown_loop(self, node: tree.For | tree.While, cause: Any, env: Env) -> None:
-        """Follow one turn that stands for any."""
+        """Havoc what the loop may change. If it leads to a kernel, first run one arbitrary iteration."""
         if self.in_kernel:
-            reason = f"the number of turns of a host loop depends on `{text_of(cause)}`"
+            reason = f"the number of iterations of a host loop depends on `{text_of(cause)}`"
             header = node.iter if isinstance(node, tree.For) else node.test
             operands = self.mentioned(node, env)
             if operands:
@@ -273,11 +283,12 @@ class Interpreter(Definer):
         if self.leads_to_kernel(node, env):
             self.forget([node], env, getattr(cause, "limit", None))
             with suppress(Returned, Raised):
-                self.turn(lambda: self.execute(node.body, env))
+                self.run_iteration(lambda: self.execute(node.body, env))
                 self.execute(node.orelse, env)
         self.give_up([node], env, getattr(cause, "limit", None))
 
     def give_up(self, body: Sequence[tree.Stmt], env: Env, limit: Gap | None = None) -> None:
+        """Skip `body`: havoc what it may change, and allow for its `return` or `break`."""
         results = self.forget(body, env, limit)
         if env.yielded is not None and bindings.summary(tuple(body)).yields:
             env.yielded = None
@@ -389,20 +400,6 @@ class Interpreter(Definer):
 
     def _define(self, node: tree.FunctionDef | tree.ClassDef, env: Env) -> None:
         self.define(node, env)
-
-
-class _Nesting:
-    def __init__(self, machine: Interpreter) -> None:
-        self.machine = machine
-
-    def __enter__(self) -> None:
-        self.machine.spend()
-        if self.machine.depth >= DEEPEST_CALL:
-            raise OverBudget(TOO_DEEP)
-        self.machine.depth += 1
-
-    def __exit__(self, *exception: object) -> None:
-        self.machine.depth -= 1
 
 
 def _may_return(body: Sequence[tree.Stmt]) -> bool:

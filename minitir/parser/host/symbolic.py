@@ -55,7 +55,7 @@ def arithmetic(machine: Machine, op: str, left: Any, right: Any) -> Unknown:
             raise machine.path.misused_none()
         machine.path.numbers.update(side.text for side in (left, right) if isinstance(side, Unknown))
     if not (is_numeric(left) and is_numeric(right)):
-        machine.handle((left, right))
+        machine.charge_conversion((left, right))
         return derived(f"({text})", left, right, kind="str" if "str" in kinds else "object")
     if op == "/" or "float" in kinds:
         return derived(f"({text})", left, right, kind="float")

@@ -60,7 +60,7 @@ class Value:
 
     __slots__ = ()
     is_data = False  # Unlike a function, a class or a module.
-    lasting_attributes: Mapping[str, Any] = {}  # Those already worked out that are the same on every path.
+    lasting_attributes: Mapping[str, Any] = {}  # A cache of those that are the same on every path.
 
     @property
     def text(self) -> str:
@@ -99,7 +99,7 @@ class Value:
     def subscript(self, machine: Machine, index: Any, at: Span) -> Any:
         if holds_ir(index):
             return machine.not_understood(f"`{self.text}` is not known", at, self, index)
-        machine.handle(index)
+        machine.charge_conversion(index)
         text = f"{machine.path.version(self.text)}[{text_of(index)}]"
         return derived(text, self, index, kind="object" if isinstance(index, slice) else "")
 
@@ -108,7 +108,7 @@ class Value:
         return False
 
     def call(self, machine: Machine, call: Invocation) -> Any:
-        machine.handle(call.operands)
+        machine.charge_conversion(call.operands)
         return machine.call_unknown(self, call)
 
     def operate(self, machine: Machine, op: str, operands: tuple[Any, ...], at: Span) -> Any:
@@ -188,7 +188,7 @@ class External(Unknown):
 
 
 class Havoc(Unknown):
-    """Stands first in a list, dict or set whose contents are no longer known, so that every alias sees it."""
+    """Replaces the contents of a list, dict or set in place, so that every alias sees that they are unknown."""
 
     __slots__ = ()
 
@@ -243,7 +243,7 @@ class TorchDType(DTypeName):
 
 PLAIN = (int, float, str, bytes, type(None))
 PLAIN_TYPES = frozenset({*PLAIN, bool, DTypeName, DTypeConstructor, TorchDType})
-_LONGEST_TEXT = 120
+_MAX_TEXT_LENGTH = 120
 
 
 def text_of(value: Any, depth: int = 3) -> str:
@@ -304,7 +304,7 @@ def _checksum(container: object) -> int:
 
 def derived(text: str, *sources: Any, kind: Kind = "") -> Unknown:
     """An unknown that is computed from `sources`, and may be or hold anything that they hold."""
-    if len(text) > _LONGEST_TEXT:
+    if len(text) > _MAX_TEXT_LENGTH:
         from zlib import crc32
 
         text = f"{text[:60]}...{crc32(text.encode(errors='replace')):x}"

@@ -9,16 +9,16 @@ from typing import Any
 from minitir.diagnostics.source import Source
 from minitir.parser.host import bindings
 from minitir.parser.host.classes import HostClass
-from minitir.parser.host.environment import Env, Lazy, Names
+from minitir.parser.host.environment import Env, Lazy, Namespace
 from minitir.parser.host.functions import Closure, Partial, Wrapper
 from minitir.parser.host.heap import is_data, reachable
 from minitir.parser.host.library import IDENTIFIER
 from minitir.parser.host.modules import Sibling
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import MUTABLE
 from minitir.parser.syntax import tree
 
-Variable = tuple[Names, str]
+Variable = tuple[Namespace, str]
 
 _REBINDING = frozenset({"global", "nonlocal", "globals", "exec", "eval", "modules"})
 
@@ -69,25 +69,25 @@ class FreeVariables:
 
     def _follow(self, value: Any, words: frozenset[str]) -> None:
         if isinstance(value, Closure):
-            if value not in self.functions and not value.env.is_a_compilers:
+            if value not in self.functions and not value.env.is_compiler_code:
                 self.functions[value] = None
                 self._pending.append(value)
         elif isinstance(value, Sibling):
-            if (key := hash((id(value), words))) not in self._seen and not value.is_a_compilers:
+            if (key := hash((id(value), words))) not in self._seen and not value.is_compiler_code:
                 self._seen.add(key)
-                names = set(words.intersection(value.env.names))
-                self._take(value.env, names, words)
-                self._may_rebind |= any(is_data(value.env.names.get(name)) for name in names)
+                names = set(words.intersection((env := value.load()).names))
+                self._take(env, names, words)
+                self._may_rebind |= any(is_data(env.names.get(name)) for name in names)
         elif id(value) not in self._seen:
             self._seen.add(id(value))
-            if isinstance(value, HostClass) and not any(each.env.is_a_compilers for each in value.methods()):
+            if isinstance(value, HostClass) and not any(each.env.is_compiler_code for each in value.methods()):
                 self._found.update({(id(c.members), n): (c.members, n) for c in value.lineage for n in c.members})
             for part in _leads_to(value):
                 self._follow(part, words)
 
 
 def _is_state(value: Any) -> bool:
-    if isinstance(value, Names):
+    if isinstance(value, Namespace):
         return any(map(is_data, value.values()))
     return isinstance(value, MUTABLE) or (isinstance(value, Closure) and len(value.attributes) > 1)
 
@@ -95,7 +95,7 @@ def _is_state(value: Any) -> bool:
 def _leads_to(value: Any) -> Any:
     if isinstance(value, HostClass):
         return value.inherited_methods()
-    if isinstance(value, Instance):
+    if isinstance(value, HostObject):
         return (value.cls,)
     if isinstance(value, (list, tuple, dict)):  # A table of functions.
         items = value.values() if isinstance(value, dict) else value

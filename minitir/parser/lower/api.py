@@ -86,7 +86,7 @@ class Api(Convertible):
         return super().subscript(machine, index, at)
 
     def call(self, machine: Machine, call: Invocation) -> Any:
-        machine.handle(call.operands)
+        machine.charge_conversion(call.operands)
         if self.checked and machine.in_kernel and (rejected := self._check_arguments(call)):
             return rejected
         if self.path.startswith(("R.", "I.")):

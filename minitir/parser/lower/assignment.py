@@ -1,4 +1,4 @@
-"""What `name = value` means to each engine."""
+"""What `name = value` means to each compiler."""
 
 from __future__ import annotations
 
@@ -112,7 +112,7 @@ def _holds_buffers_only(value: ir.Opaque) -> bool:
 
 
 def _may_be_number(machine: Lowerer, value: Any) -> bool:
-    """An unknown that may as well be a list keeps its freedom, unless the name must be able to change."""
+    """An untyped unknown may be a list, so it stays a host value, unless the name has to become a mutable scalar."""
     if not (isinstance(value, Unknown) and symbolic.is_numeric(value)):
         return False
     return machine.semantics.has_mutable_scalars or value.kind != "" or value.term is not None

@@ -277,7 +277,9 @@ class BodyLowering:
             return
         if items is not None:
             message = f"this compiler cannot loop over the Python value `{at.text}`"
-            self._reject(at, message, "loop over `range(n)` and keep the values in a buffer, or write the turns out")
+            self._reject(
+                at, message, "loop over `range(n)` and keep the values in a buffer, or unroll the loop by hand"
+            )
         elif isinstance(iterable, (ir.Region, ir.Var, int)):
             self._reject(at, f"`{at.text}` cannot be looped over", "loop over `range(n)` or `T.serial(n)`")
         unknown = machine.opaque(f"the loop over `{at.text}` is not followed", at, iterable)
@@ -315,7 +317,7 @@ class BodyLowering:
             for item in list(items):
                 self.machine.spend(len(node.body))
                 self._declare(node.target, item)
-                if not self.machine.turn(lambda: self.lower(node.body)):
+                if not self.machine.run_iteration(lambda: self.lower(node.body)):
                     return
         finally:
             self._host_loop = outer

@@ -52,6 +52,8 @@ def api_module(dotted: str) -> tuple[str, str] | None:
 
 
 class Reading(NamedTuple):
+    """The compiler that a file is taken to be written for."""
+
     compiler: Compiler
     candidates: tuple[Compiler, ...]  # All that the text allows. A name or keyword is wrong only if all of them say so.
     semantics: Semantics
@@ -72,7 +74,7 @@ def choose_reading(package: str, text: str, imports: Mapping[str, str], wanted: 
     by_tilelang = package == "tvm" and _imports_tilelang(imports.values())
     semantics = compiler.semantics._replace(
         hardware=_hardware(package, code),
-        # The one warning that is given for a reading other than the newest.
+        # The one warning that any candidate can cause, and not only the chosen compiler.
         needs_plain_slice_length=any(each.semantics.needs_plain_slice_length for each in candidates),
         has_partial_barriers=compiler.semantics.has_partial_barriers or by_tilelang,
         wraps_negative_indices=compiler.semantics.wraps_negative_indices or by_tilelang,

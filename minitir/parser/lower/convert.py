@@ -18,7 +18,7 @@ from minitir.parser.lower.lowerer import Lowerer
 
 ZERO = build.const(0)
 ONE = build.const(1)
-_WIDEST_CONSTANT = 128  # Bits. The reasoner's bounds have to fit a float.
+_MAX_CONSTANT_BITS = 128  # Bits. The reasoner's bounds have to fit a float.
 
 
 class Convertible(Value):
@@ -76,8 +76,8 @@ def to_expr(machine: Lowerer, value: Any, at: Span) -> ir.Expr:
 
 
 def _constant(machine: Lowerer, value: float, at: Span) -> ir.Expr:
-    if isinstance(value, int) and value.bit_length() > _WIDEST_CONSTANT:
-        return machine.opaque(f"an integer in a kernel is past the limit of {_WIDEST_CONSTANT} bits", at)
+    if isinstance(value, int) and value.bit_length() > _MAX_CONSTANT_BITS:
+        return machine.opaque(f"an integer in a kernel is past the limit of {_MAX_CONSTANT_BITS} bits", at)
     return build.const(value, at)
 
 

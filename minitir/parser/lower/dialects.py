@@ -97,7 +97,7 @@ class DialectEvaluator(Lowerer):
             self.fault("unsupported-construct", env.span(node), "this compiler has no comprehensions in a kernel", help)
 
     def unpack_failed(self, wanted: int, items: Sequence[Any], at: Span) -> Sequence[Any]:
-        if self.in_kernel and isinstance(items, operands.Shape):
+        if self.in_kernel and isinstance(items, operands.BufferShape):
             return [items.reject(self, f"unpacks {wanted}", at)] * wanted
         if not (self.in_kernel and items and all(isinstance(item, ir.Var) for item in items)):
             raise Raised(ValueError)
@@ -105,7 +105,7 @@ class DialectEvaluator(Lowerer):
         return [self.reject("bad-arguments", at, message, "write one name for each extent or axis")] * wanted
 
     def lookup_failed(self, container: Any, index: Any, at: Span) -> Any:
-        if self.in_kernel and isinstance(container, operands.Shape):
+        if self.in_kernel and isinstance(container, operands.BufferShape):
             return container.reject(self, f"asks for axis {text_of(index)}", at)
         if isinstance(container, dict):
             raise Raised(KeyError, message=f"there is no key {text_of(index)}")

@@ -26,7 +26,7 @@ from minitir.parser.lower.scopes import KernelEnv
 from minitir.parser.syntax import tree
 
 
-class Definition(NamedTuple):
+class KernelDefinition(NamedTuple):
     """A kernel's `def`, at the moment that host code reaches it."""
 
     closure: Closure
@@ -41,10 +41,10 @@ class Definition(NamedTuple):
 class ModuleValue(Value):
     """An `@I.ir_module` class, as its own functions and later host code see it."""
 
-    def __init__(self, machine: Lowerer, name: str, lower: Callable[[Definition], ir.Function | None]) -> None:
+    def __init__(self, machine: Lowerer, name: str, lower: Callable[[KernelDefinition], ir.Function | None]) -> None:
         self.machine = machine
         self.name = name
-        self.definitions: dict[str, Definition] = {}
+        self.definitions: dict[str, KernelDefinition] = {}
         self.others: dict[str, Any] = {}  # Members that are not kernels.
         self.preamble: list[ir.Call] = []
         self._lower = lower
@@ -91,7 +91,7 @@ class GlobalFunction(convert.Convertible):
         return ir.FunctionCall(dtype, self.module.name, self.name, args, span=at)
 
 
-def lower_prim_func(machine: Lowerer, definition: Definition) -> ir.PrimFunc:
+def lower_prim_func(machine: Lowerer, definition: KernelDefinition) -> ir.PrimFunc:
     closure, node = definition.closure, definition.node
     reading = machine.reading(definition.package)
     builder = Builder(reading)

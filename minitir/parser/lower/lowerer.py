@@ -35,7 +35,7 @@ from minitir.system.disk import Disk
 from minitir.targets.compilers import Compiler, Semantics
 
 
-class Options(NamedTuple):
+class ParserOptions(NamedTuple):
     """What the front end needs of the user's settings."""
 
     values: Mapping[str, object]  # For factory parameters, sizes and scalar arguments.
@@ -46,7 +46,7 @@ class Options(NamedTuple):
 
 
 class Lowerer(Interpreter):
-    def __init__(self, source: Source, imports: Mapping[str, str], options: Options, disk: Disk) -> None:
+    def __init__(self, source: Source, imports: Mapping[str, str], options: ParserOptions, disk: Disk) -> None:
         super().__init__(disk, options.source_roots)
         self.source = source
         self.options = options
@@ -153,7 +153,10 @@ class Lowerer(Interpreter):
         return var
 
     def name_value(self, value: Any, name: str, at: Span) -> Any:
-        """Give what was just declared the name that it is assigned to. Nothing has seen it under another."""
+        """Name a new variable or buffer after its assignment's target.
+
+        This is the one change in place to a node: by now it is shared by emitted statements and by host values.
+        """
         if isinstance(value, (list, tuple)):
             for number, item in enumerate(value[:64]):
                 if not isinstance(item, (list, tuple)):
@@ -202,12 +205,12 @@ class Lowerer(Interpreter):
         self, rule: str, at: Span, message: str, help: str, *labels: Label, operands: Sequence[Any] = (),
         fix: FixRequest | None = None,
     ) -> ir.Opaque:  # fmt: skip
-        """Report faulty text, and stand in for its value."""
+        """Record a fault, and return a placeholder for the value."""
         self.fault(rule, at, message, help, *labels, fix=fix)
         return ir.Opaque(dtypes.UNKNOWN, at.text, ir_operands(operands), span=at)
 
     def opaque(self, reason: str, at: Span, *values: Any) -> ir.Opaque:
-        """Note a gap, unless it only follows from an earlier one, and stand in for the value."""
+        """Record a gap, unless an operand is opaque already, and return a placeholder for the value."""
         if self.recorder is not None and reason and not contains(values, lambda value: isinstance(value, ir.Opaque)):
             self.recorder.gap(at, reason, comes_from_parameter(values))
         return ir.Opaque(dtypes.UNKNOWN, at.text, ir_operands(values), span=at)

@@ -12,7 +12,7 @@ from minitir.diagnostics.source import Span
 from minitir.ir import build, dtypes
 from minitir.parser.host import library, operations
 from minitir.parser.host.classes import record
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import Builtin, DTypeName, Invocation, Unknown, derived, ir_operands, text_of
 from minitir.parser.lower import api, comparisons, convert
 from minitir.parser.lower.convert import ZERO, to_dtype, to_expr
@@ -69,7 +69,7 @@ def _reject_operator(machine: Lowerer, op: str, operands: tuple[Any, ...], at: S
             return operations.binary(machine, op, left, right, at)
         message, help = "`**` does not work on run-time values", "write `T.pow(x, y)`, or multiply"
     elif op == "@":
-        message, help = "`@` does not work in a kernel", "write the product as loops, or with `T.gemm`"
+        message, help = "`@` does not work in a kernel", "write the matrix multiplication as loops, or with `T.gemm`"
     else:
         item, options = operands
         if isinstance(options, (list, tuple, set, dict)) and ir_operands(list(options)):
@@ -205,7 +205,7 @@ def _region_attribute(machine: Lowerer, region: ir.Region, name: str, at: Span) 
         return convert.whole(buffer, at) if name == "buffer" else NotImplemented
     match name:
         case "shape" if buffer.shape is not None:
-            return Shape(buffer, (convert.dimension_value(machine, size) for size in buffer.shape))
+            return BufferShape(buffer, (convert.dimension_value(machine, size) for size in buffer.shape))
         case "strides" if buffer.strides:
             return [convert.dimension_value(machine, stride) for stride in buffer.strides]
         case "shape" | "strides":
@@ -226,7 +226,7 @@ def _region_attribute(machine: Lowerer, region: ir.Region, name: str, at: Span) 
     return NotImplemented
 
 
-def _range(index: ir.Expr | ir.Slice) -> Instance:
+def _range(index: ir.Expr | ir.Slice) -> HostObject:
     """One axis of `region.region`."""
     if isinstance(index, ir.Expr):
         return record("Range", min=index, extent=convert.ONE)
@@ -291,7 +291,7 @@ def _reject_scalar_index(machine: Lowerer, value: ir.Load | ir.Var, index: Any, 
     return machine.reject("rank-mismatch", at, message, help, cause, operands=(used, index))
 
 
-class Shape(list[Any]):
+class BufferShape(list[Any]):
     """`buffer.shape`, which remembers its buffer for the sake of a message."""
 
     def __init__(self, buffer: ir.Buffer, sizes: Iterable[Any]) -> None:

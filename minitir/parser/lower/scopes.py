@@ -1,4 +1,4 @@
-"""The names of a kernel or macro: how long each lives under each engine, and what rebinding one does."""
+"""Lexical scoping in a kernel or macro: where each name is live, and the def-use facts of each rebinding."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ ScopeKind = Literal["function", "loop", "branch", "host branch", "launch", "with
 _SCOPE_NAMES = {"loop": "loop", "branch": "branch", "host branch": "branch", "launch": "`T.Kernel`", "with": "block"}
 
 
-class Scope:
+class NameScope:
     def __init__(self, kind: ScopeKind, span: Span) -> None:
         self.kind = kind
         self.span = span
@@ -36,7 +36,7 @@ class Reference(NamedTuple):
 
 
 class Rebound:
-    """An `ir.Rebinding` whose later reads are yet to be seen."""
+    """An `ir.Rebinding` whose uses are still being collected."""
 
     def __init__(self, record: ir.Rebinding) -> None:
         self.record = record
@@ -48,8 +48,8 @@ class Rebound:
             self.record = self.record._replace(read_after=at)
 
 
-class Binding:
-    def __init__(self, value: Any, span: Span, scope: Scope, outer: Binding | None) -> None:
+class NameBinding:
+    def __init__(self, value: Any, span: Span, scope: NameScope, outer: NameBinding | None) -> None:
         self.value = value
         self.span = span
         self.scope = scope
@@ -68,16 +68,16 @@ class KernelEnv(Env):
         self.machine = machine
         self.is_traced = machine.semantics.traces_body
         self.unrolling = 0  # The number of host loops around the statement being lowered.
-        self.ended: dict[str, Binding] = {}
+        self.ended: dict[str, NameBinding] = {}
         self.read_names: set[str] = set()  # In the statement being lowered.
         self.read_again: set[str] = set()  # Read more than once.
         self._read_once: set[str] = set()
-        self._bindings: dict[str, Binding] = {}
-        self._scopes = [Scope("function", span)]
+        self._bindings: dict[str, NameBinding] = {}
+        self._scopes = [NameScope("function", span)]
 
     @contextmanager
     def scope(self, kind: ScopeKind, span: Span) -> Iterator[None]:
-        scope = Scope(kind, span)
+        scope = NameScope(kind, span)
         self._scopes.append(scope)
         try:
             yield
@@ -95,14 +95,14 @@ class KernelEnv(Env):
         binding = self._bindings.get(name)
         return None if binding is None or binding.is_read else binding.span
 
-    def _end(self, name: str, scope: Scope) -> None:
+    def _end(self, name: str, scope: NameScope) -> None:
         binding = self._bindings.get(name)
         if binding is None or binding.scope is not scope:
             return
         if scope.kind == "opaque":  # It may have been a host construct, which opens no scope.
             self.bind(name, ir.Opaque(dtypes.UNKNOWN, name, span=binding.span))
         elif self.is_traced:
-            pass  # Python keeps the name; what is left of its value is judged when it is read.
+            pass  # Python keeps the name; a read of its expired value is reported.
         elif (outer := binding.outer) is None:
             del self._bindings[name], self.names[name]
             self.ended[name] = binding
@@ -138,7 +138,7 @@ class KernelEnv(Env):
             return build.load(value.buffer, (ZERO,), at)
         return value
 
-    def report_ended(self, name: str, binding: Binding, at: Span) -> ir.Expr:
+    def report_ended(self, name: str, binding: NameBinding, at: Span) -> ir.Expr:
         where = _SCOPE_NAMES[binding.scope.kind]
         if isinstance(binding.value, ir.Region) and not is_mutable_scalar(binding.value):
             help = f"allocate `{name}` before the {where}"
@@ -179,11 +179,11 @@ class KernelEnv(Env):
         scope, previous = self._scopes[-1], self._bindings.get(name)
         like = value
         if previous and previous.rebound and isinstance(value, ir.Opaque) and name in self.read_names:
-            like = previous.value  # An update of a value that was lost is opaque, but may be lost in its turn.
+            like = previous.value  # An update of an expired value is opaque, but may be a lost update too.
         while previous is not None and not previous.scope.is_open:
             previous = previous.outer
         same_scope = previous is not None and previous.scope is scope
-        binding = Binding(value, at, scope, previous.outer if previous and same_scope else previous)
+        binding = NameBinding(value, at, scope, previous.outer if previous and same_scope else previous)
         if previous is not None and not (name == "_" and self.is_traced) and not _same(previous.value, value):
             if same_scope:
                 binding.rebound = previous.rebound
@@ -201,10 +201,10 @@ class KernelEnv(Env):
         binding = self._bindings.get(name)
         return binding is not None and any(scope.kind == "loop" for scope in self._crossed(binding))
 
-    def _crossed(self, previous: Binding) -> list[Scope]:
+    def _crossed(self, previous: NameBinding) -> list[NameScope]:
         return self._scopes[self._scopes.index(previous.scope) + 1 :]
 
-    def _effect(self, name: str, previous: Binding, value: Any) -> Literal["shadows", "traced"] | None:
+    def _effect(self, name: str, previous: NameBinding, value: Any) -> Literal["shadows", "traced"] | None:
         kinds = {scope.kind for scope in self._crossed(previous)}
         if "opaque" in kinds or not (_is_scalar(previous.value) and _is_scalar(value)):
             return None
@@ -212,7 +212,7 @@ class KernelEnv(Env):
             return "shadows"
         if isinstance(value, ir.Node):
             return "shadows" if kinds & {"loop", "branch"} else None
-        # A constant that a loop merely sets is the same after one turn as after many.
+        # A constant that a loop merely sets is the same after one iteration as after many.
         return (
             "traced"
             if "branch" in kinds or ("loop" in kinds and name in self.read_names and not self.unrolling)
@@ -220,7 +220,7 @@ class KernelEnv(Env):
         )
 
     def _record(
-        self, name: str, at: Span, previous: Binding, effect: Literal["rejected", "shadows", "traced"]
+        self, name: str, at: Span, previous: NameBinding, effect: Literal["rejected", "shadows", "traced"]
     ) -> Rebound:
         crossed = self._crossed(previous) or ([previous.scope] if effect == "traced" else [])
         control = [scope for scope in crossed if scope.kind in ("loop", "branch", "host branch")] or crossed

@@ -8,7 +8,7 @@ from functools import lru_cache
 from minitir.parser.syntax import tree
 from minitir.parser.syntax.builders import Header
 from minitir.parser.syntax.driver import Token
-from minitir.parser.syntax.errors import DEEPEST_BLOCK, DEEPEST_EXPRESSION, Errors, Invalid
+from minitir.parser.syntax.errors import MAX_BLOCK_DEPTH, MAX_EXPRESSION_DEPTH, Errors, Invalid
 from minitir.parser.syntax.lines import Line
 
 # Each clause, with the clauses that it may follow.
@@ -234,10 +234,10 @@ class Outline:
         keyword = tokens[1] if tokens[0][0] == "async" and len(tokens) > 2 else tokens[0]
         node, word = header.node, "elif" if (keyword[0], tokens[1][0]) == ("else", "if") else keyword[1]
         if block.clause in _FOLLOWS.get(word, ()) and isinstance(block.chain[0], _WITH_BODY):
-            if len(block.chain) <= DEEPEST_EXPRESSION:
+            if len(block.chain) <= MAX_EXPRESSION_DEPTH:
                 body = self._continue_statement(block, word, node, tokens[1][0] == "*")
             else:
-                message = f"this chain of `elif` runs past the limit of {DEEPEST_EXPRESSION:,}"
+                message = f"this chain of `elif` runs past the limit of {MAX_EXPRESSION_DEPTH:,}"
                 last = block.chain[-1]
                 assert isinstance(last, tree.If)
                 body = self._left_out(last.orelse, Invalid(*keyword[2:], message, "split it into several `if`s"))
@@ -249,8 +249,8 @@ class Outline:
             if word in _FOLLOWS or isinstance(node, tree.MatchCase):
                 node = self._orphan(block, keyword, node)
             body = self._begin_statement(block, word, node)
-        if len(self._blocks) == DEEPEST_BLOCK + 1:
-            message = f"this block nests past the limit of {DEEPEST_BLOCK} levels"
+        if len(self._blocks) == MAX_BLOCK_DEPTH + 1:
+            message = f"this block nests past the limit of {MAX_BLOCK_DEPTH} levels"
             body = self._left_out(body, Invalid(*keyword[2:], message, "move the inner blocks into a macro"))
         if header.inline is None:
             self._opening = _Block(node, keyword, body, indent)

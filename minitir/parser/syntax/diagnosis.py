@@ -1,4 +1,4 @@
-"""Says in plain words why the grammar was stuck."""
+"""Turns a parse failure into a message."""
 
 from __future__ import annotations
 

@@ -1,9 +1,9 @@
-"""How the parts of the parser tell each other that text is not Python."""
+"""Syntax errors, and the limits on nesting."""
 
 from __future__ import annotations
 
-DEEPEST_EXPRESSION = 2_000  # Each term of a sum is a level, and so is each `elif`.
-DEEPEST_BLOCK = 200
+MAX_EXPRESSION_DEPTH = 2_000  # Each term of a sum is a level, and so is each `elif`.
+MAX_BLOCK_DEPTH = 200
 
 
 class Invalid(Exception):

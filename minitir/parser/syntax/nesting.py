@@ -5,7 +5,7 @@ from __future__ import annotations
 from minitir.parser.syntax import tree
 from minitir.parser.syntax.builders import Header
 from minitir.parser.syntax.driver import Token
-from minitir.parser.syntax.errors import DEEPEST_EXPRESSION, Errors, Invalid
+from minitir.parser.syntax.errors import MAX_EXPRESSION_DEPTH, Errors, Invalid
 from minitir.parser.syntax.lines import Line
 from minitir.parser.syntax.recovery import bad_statement
 
@@ -16,8 +16,8 @@ def within_limit(tokens: list[Token], line: Line, errors: Errors) -> Line:
     pending: list[tuple[tree.Node, int]] = [(root, 0) for root in (roots if isinstance(roots, list) else [roots])]
     while pending:
         node, depth = pending.pop()
-        if depth > DEEPEST_EXPRESSION:
-            message = f"an expression in this statement nests past the limit of {DEEPEST_EXPRESSION:,} levels"
+        if depth > MAX_EXPRESSION_DEPTH:
+            message = f"an expression in this statement nests past the limit of {MAX_EXPRESSION_DEPTH:,} levels"
             errors.found.append(Invalid(*tokens[0][2:], message, "split it up, and give each part a name"))
             return Header(bad_statement(tokens), None) if isinstance(line, Header) else [bad_statement(tokens)]
         parts = list(tree.children(node))

@@ -7,7 +7,7 @@ import re
 from minitir.parser.syntax import tree
 from minitir.parser.syntax.blocks import Outline
 from minitir.parser.syntax.driver import Stuck, Token
-from minitir.parser.syntax.errors import DEEPEST_EXPRESSION, Errors, Invalid
+from minitir.parser.syntax.errors import MAX_EXPRESSION_DEPTH, Errors, Invalid
 from minitir.parser.syntax.lexer import Lexer
 from minitir.parser.syntax.lines import Line, parse_line
 
@@ -68,7 +68,7 @@ class _Reader:
             if self.pasted and _could_be_words(line) and (after := self._skip_log(offset, indent)):
                 offset = after
                 continue
-            if len(tokens) > DEEPEST_EXPRESSION:
+            if len(tokens) > MAX_EXPRESSION_DEPTH:
                 from minitir.parser.syntax.nesting import within_limit
 
                 line = within_limit(tokens, line, self.errors)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from minitir import ir
 from minitir.diagnostics.findings import Label
@@ -289,7 +289,7 @@ def _alloc_var(machine: Lowerer, call: Invocation, dtype: Any, *args: Any, scope
     init = next((arg for arg in args if not isinstance(arg, str)), init)
     if scope in (None, ir.MUTABLE_SCALAR):
         return mutable_scalar(machine, to_dtype(machine, dtype, call.span), init, call.span, "T.alloc_var")
-    region = cast("ir.Region", _alloc_tile(machine, call, (1,), dtype, scope))
+    region = _alloc_tile(machine, call, (1,), dtype, scope)
     if init is not None:
         machine.emit(ir.Store(region.buffer, (ZERO,), to_expr(machine, init, call.span), span=call.span))
     return region

@@ -8,7 +8,7 @@ from minitir import ir
 from minitir.ir import build
 from minitir.parser.host import library, operations
 from minitir.parser.host.classes import record
-from minitir.parser.host.objects import Instance
+from minitir.parser.host.objects import HostObject
 from minitir.parser.host.values import Builtin, Invocation
 from minitir.parser.lower.api import construct, named
 from minitir.parser.lower.convert import to_expr
@@ -23,7 +23,7 @@ def _range(machine: Lowerer, call: Invocation, min_value: Any, extent: Any) -> A
 @construct("tvm.tir.BufferRegion", in_kernel=False)
 def _region(machine: Lowerer, call: Invocation, buffer: Any, region: Any) -> Any:
     at, axes = call.span, region if isinstance(region, (list, tuple)) else [region]
-    if not isinstance(buffer, ir.Region) or not all(isinstance(a, Instance) and a.cls.name == "Range" for a in axes):
+    if not isinstance(buffer, ir.Region) or not all(isinstance(a, HostObject) and a.cls.name == "Range" for a in axes):
         return machine.not_understood("this `BufferRegion` is not known", at, buffer, region)
     ends = [(to_expr(machine, axis.fields["min"], at), to_expr(machine, axis.fields["extent"], at)) for axis in axes]
     slices = tuple(ir.Slice(start, build.binary("+", start, extent, at), span=at) for start, extent in ends)

@@ -72,7 +72,7 @@ def python_range(machine: Lowerer, args: Sequence[Any], keywords: dict[str, Any]
         return machine.reject("bad-arguments", at, f"`range` is given {len(args)} arguments", help, operands=args)
     start, stop, step = (*args, None, None)[:3]
     if step is not None and not machine.semantics.takes_loop_step:
-        help = "count the turns, as in `for k in range(n // step)`, and use `start + k * step`"
+        help = "count the iterations, as in `for k in range(n // step)`, and use `start + k * step`"
         machine.fault("unsupported-construct", at, "this compiler's loops take no step", help)
     step = keywords.get("step", step)
     options = {name: value for name, value in keywords.items() if name != "step"}

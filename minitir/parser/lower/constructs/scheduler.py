@@ -20,7 +20,7 @@ _STATE = ("m_idx", "n_idx", "linear_idx", "current_iter")
 
 
 class TileScheduler(Value):
-    """Numbers the tiles of a grid in panels `panel` tiles wide, and deals them out to `workers` in turn."""
+    """Numbers the tiles of a grid in panels `panel` tiles wide, and distributes them round-robin to `workers`."""
 
     def __init__(
         self, machine: Lowerer, tiles: tuple[ir.Expr, ir.Expr], workers: ir.Expr, panel: ir.Expr, m_first: bool
@@ -51,8 +51,8 @@ class TileScheduler(Value):
             case "init", [worker]:
                 return self._move(ZERO, worker, at)
             case "next_tile", []:
-                turn = build.binary("+", self._read("current_iter", at), ONE, at)
-                return self._move(turn, build.binary("+", self._read("linear_idx", at), self.workers, at), at)
+                count = build.binary("+", self._read("current_iter", at), ONE, at)
+                return self._move(count, build.binary("+", self._read("linear_idx", at), self.workers, at), at)
         return self.machine.not_understood(f"this call of `{name}` is not modelled", at, *call.operands)
 
     def _read(self, name: str, at: Span) -> ir.Load:
@@ -61,8 +61,8 @@ class TileScheduler(Value):
     def _write(self, name: str, value: ir.Expr, at: Span) -> None:
         self.machine.emit(ir.Store(self.state[name], (ZERO,), value, span=at))
 
-    def _move(self, turn: ir.Expr, tile: ir.Expr, at: Span) -> None:
-        self._write("current_iter", turn, at)
+    def _move(self, count: ir.Expr, tile: ir.Expr, at: Span) -> None:
+        self._write("current_iter", count, at)
         self._write("linear_idx", tile, at)
         self._locate(self._read("linear_idx", at), at)
 

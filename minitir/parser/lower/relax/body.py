@@ -20,14 +20,14 @@ from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Invocation, Unknown, Value
 from minitir.parser.lower import convert
 from minitir.parser.lower.convert import MetaVar
-from minitir.parser.lower.kernels import Definition, GlobalFunction
+from minitir.parser.lower.kernels import GlobalFunction, KernelDefinition
 from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.macros import Macro
 from minitir.parser.lower.relax import forms, values
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
 from minitir.parser.lower.relax.scopes import RelaxEnv
 from minitir.parser.lower.relax.signature import declare, read_signature
-from minitir.parser.lower.relax.values import Held, PendingCast, to_value
+from minitir.parser.lower.relax.values import PendingCast, RelaxValue, to_value
 from minitir.parser.syntax import tree
 
 DATAFLOW = Value()
@@ -41,7 +41,7 @@ _REJECTED: dict[type, tuple[str, str]] = {
 }
 
 
-def lower_function(machine: Lowerer, definition: Definition) -> relax.RelaxFunction:
+def lower_function(machine: Lowerer, definition: KernelDefinition) -> relax.RelaxFunction:
     graph, outer = Graph(machine.reading(definition.package)), definition.closure.env
     with machine.recording(graph):
         env = RelaxEnv(machine, definition.node, outer.source, outer, None)
@@ -71,7 +71,7 @@ class RelaxMacro(Macro):
         with lowerer.calling(), lowering.as_current():
             lowerer.spend(len(leading))
             lowering.lower(leading)
-            return Held(lowerer, lowering.value(last.value))
+            return RelaxValue(lowerer, lowering.value(last.value))
 
 
 class _Lowering:
@@ -97,7 +97,7 @@ class _Lowering:
             if is_nested and env.parent:  # It may call itself.
                 signature = relax.CallableType(tuple(param.type for param in params), returns or relax.OBJECT, pure)
                 env.parent.bind(
-                    node.name, Held(self.machine, relax.Variable(signature, node.name, declared=at, span=at))
+                    node.name, RelaxValue(self.machine, relax.Variable(signature, node.name, declared=at, span=at))
                 )
             self.lower(node.body)
             if frame.result is None and not any(_may_return(each) for each in bindings.statements(node.body)):
@@ -201,7 +201,7 @@ class _Lowering:
             )
             return
         if not isinstance(target, tree.Name) and not any(isinstance(part, tree.Starred) for part in target.elts):
-            items = value.elements(self.machine, origin) if isinstance(value, Held) else value
+            items = value.elements(self.machine, origin) if isinstance(value, RelaxValue) else value
             if isinstance(items, (list, tuple)) and len(items) != len(target.elts):
                 message = f"{counted(len(target.elts), 'name')} cannot take {counted(len(items), 'value')}"
                 value = self.machine.reject("shape-mismatch", at, message, "write one name for each field")
@@ -218,7 +218,7 @@ class _Lowering:
         elif isinstance(value, PendingCast):
             variable = relax.Variable(value.target, name, declared=at, span=at)
             self.graph.add(relax.MatchCast(variable, value.value, span=origin))
-            env.bind(name, Held(machine, variable))
+            env.bind(name, RelaxValue(machine, variable))
         elif (found := self._bound_value(value, origin, annotation)) is None:
             env.bind(name, value.value if isinstance(value, MetaVar) else value)
         else:
@@ -236,7 +236,7 @@ class _Lowering:
             value = values.operation(machine, "R.const", Invocation((value,), {}, at))
         elif isinstance(value, (int, float)) and isinstance(annotation, relax.PrimType):
             value = ir.Const(annotation.dtype, value, span=at)
-        if isinstance(value, (Held, tuple, GlobalFunction, ir.Opaque)) or values.is_constant(value):
+        if isinstance(value, (RelaxValue, tuple, GlobalFunction, ir.Opaque)) or values.is_constant(value):
             return to_value(machine, value, at)
         is_scalar = isinstance(value, ir.Expr) and self.graph.has_plain_scalars and value.dtype != dtypes.VOID
         if (is_scalar and not convert.is_host_term(value)) or (annotation and isinstance(value, (ir.Expr, Unknown))):
@@ -289,7 +289,7 @@ class _Lowering:
             frame.outputs += (each.var for each in frame.body if not isinstance(each, relax.Dataflow) and each.var.name)
         self.graph.frame.body.append(relax.Dataflow(tuple(frame.body), tuple(frame.outputs), span=at))
         for output in frame.outputs:
-            self.env.bind(output.name, Held(self.machine, output))
+            self.env.bind(output.name, RelaxValue(self.machine, output))
 
     def _forbid_in_dataflow(self, at: Span, what: str, help: str) -> None:
         if self.graph.frame.kind == "dataflow":
@@ -332,7 +332,7 @@ class _Lowering:
                 join(then.type, otherwise.type), lambda size: None if local.intersection(symbols(size)) else size
             )
             variable = relax.Variable(found, then.name or otherwise.name, declared=then.declared, span=at)
-            self.env.bind(variable.name, Held(self.machine, variable))
+            self.env.bind(variable.name, RelaxValue(self.machine, variable))
         self.graph.add(relax.Branch(variable, condition, arms[0], arms[1], span=at))
 
     def _define(self, node: tree.FunctionDef) -> None:
@@ -347,7 +347,7 @@ class _Lowering:
         inner = RelaxEnv(self.machine, node, env.source, env, env.call)
         function = _Lowering(inner, self.graph).function(call.keywords if call else {}, is_nested=True)
         variable = replace(env.peek(node.name).node, type=function.type)
-        env.bind(node.name, Held(self.machine, variable))
+        env.bind(node.name, RelaxValue(self.machine, variable))
         self.graph.add(relax.Define(variable, function, span=at))
 
 

@@ -117,7 +117,7 @@ def to_type(machine: Lowerer, value: Any, at: Span, in_signature: bool = False) 
         value = Annotation(machine, value.path, Invocation((), {}, at))
     match value:
         case Annotation(path=path, arguments=call) if library.fits(_BUILDERS[path], 1, call):
-            found = _BUILDERS[path](_Reader(machine, call.span, in_signature), *call.args, **call.keywords)
+            found = _BUILDERS[path](_TypeBuilder(machine, call.span, in_signature), *call.args, **call.keywords)
             return replace(found, span=call.span if call.span.source is at.source else at)
         case Inferred():
             return replace(value.type, span=at)
@@ -139,7 +139,7 @@ def to_dtype(machine: Lowerer, value: Any, at: Span) -> ir.DType:
     return convert.to_dtype(machine, value, at)
 
 
-class _Reader:
+class _TypeBuilder:
     """Builds a type from the arguments of one annotation."""
 
     def __init__(self, machine: Lowerer, at: Span, in_signature: bool) -> None:
@@ -256,13 +256,13 @@ class _Reader:
 
 
 _BUILDERS: dict[str, Callable[..., relax.Type]] = {
-    "R.Object": _Reader.anything,
-    "R.Any": _Reader.anything,
-    "R.Tensor": _Reader.tensor,
-    "R.DTensor": _Reader.distributed_tensor,
-    "R.dist.DTensor": _Reader.distributed_tensor,
-    "R.Shape": _Reader.shape_value,
-    "R.Prim": _Reader.prim,
-    "R.Tuple": _Reader.tuple_of,
-    "R.Callable": _Reader.function,
+    "R.Object": _TypeBuilder.anything,
+    "R.Any": _TypeBuilder.anything,
+    "R.Tensor": _TypeBuilder.tensor,
+    "R.DTensor": _TypeBuilder.distributed_tensor,
+    "R.dist.DTensor": _TypeBuilder.distributed_tensor,
+    "R.Shape": _TypeBuilder.shape_value,
+    "R.Prim": _TypeBuilder.prim,
+    "R.Tuple": _TypeBuilder.tuple_of,
+    "R.Callable": _TypeBuilder.function,
 }

@@ -21,7 +21,7 @@ from minitir.parser.lower.kernels import GlobalFunction
 from minitir.parser.lower.lowerer import Lowerer
 from minitir.parser.lower.relax import body, forms, values
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
-from minitir.parser.lower.relax.values import Held, to_value
+from minitir.parser.lower.relax.values import RelaxValue, to_value
 
 Handler = Callable[..., Any]
 _HANDLERS: dict[str, Handler] = {}  # `handler(machine, call, *args, **keywords)`
@@ -84,23 +84,23 @@ def _graph(machine: Lowerer) -> Graph:
 
 @_handles("R.tuple")
 def _tuple(machine: Lowerer, call: Invocation, *fields: Any) -> Any:
-    return Held(machine, to_value(machine, fields, call.span))
+    return RelaxValue(machine, to_value(machine, fields, call.span))
 
 
 @_handles("R.tuple_of")
 def _tuple_of(machine: Lowerer, call: Invocation, fields: Any) -> Any:
-    return Held(machine, to_value(machine, fields, call.span))
+    return RelaxValue(machine, to_value(machine, fields, call.span))
 
 
 @_handles("R.TupleGetItem")
 def _item(machine: Lowerer, call: Invocation, tuple_value: Any, index: Any) -> Any:
-    return Held(machine, to_value(machine, tuple_value, call.span)).subscript(machine, index, call.span)
+    return RelaxValue(machine, to_value(machine, tuple_value, call.span)).subscript(machine, index, call.span)
 
 
 @_handles("R.Call")
 def _call(machine: Lowerer, call: Invocation, op: Any, args: Any) -> Any:
     """`relax.Call`, of a function."""
-    if not isinstance(op, (Held, GlobalFunction)) or not isinstance(args, (list, tuple)):
+    if not isinstance(op, (RelaxValue, GlobalFunction)) or not isinstance(args, (list, tuple)):
         return machine.not_understood(f"a `relax.Call` of `{text_of(op)}` is not modelled", call.span, op, args)
     return operations.invoke(machine, op, Invocation(args, {}, call.span))
 
@@ -116,7 +116,7 @@ def _emit(machine: Lowerer, call: Invocation, value: Any) -> Any:
     node = to_value(machine, value, call.span)
     variable = relax.Variable(node.type, "emitted", declared=call.span, span=call.span)
     _graph(machine).add(relax.Bind(variable, node, span=call.span))
-    return Held(machine, variable)
+    return RelaxValue(machine, variable)
 
 
 @_handles("R.dataflow")

@@ -12,13 +12,13 @@ from minitir.diagnostics.source import Source, Span
 from minitir.intrinsics.relax import OPERATORS
 from minitir.ir import relax
 from minitir.parser.host import bindings, library
-from minitir.parser.host.environment import MISSING, Env, Names
+from minitir.parser.host.environment import MISSING, Env, Namespace
 from minitir.parser.host.machine import Machine
 from minitir.parser.host.values import Builtin, External, Invocation, Unknown, Value
 from minitir.parser.lower.api import Api
 from minitir.parser.lower.kernels import ModuleValue
 from minitir.parser.lower.lowerer import Lowerer
-from minitir.parser.lower.relax.values import Held
+from minitir.parser.lower.relax.values import RelaxValue
 from minitir.parser.syntax import tree
 
 _PACKAGES = ("tvm", "tvm.relax", "tvm.relax.op", "tvm.relax.op.nn")
@@ -80,8 +80,8 @@ class RelaxEnv(Env):
         value = self.names.get(name, MISSING)
         if value is MISSING:
             return self._from_outside(name, at)
-        if at and isinstance(value, Held) and isinstance(value.node, relax.Variable):
-            return Held(self.machine, ir.placed(value.node, at))
+        if at and isinstance(value, RelaxValue) and isinstance(value.node, relax.Variable):
+            return RelaxValue(self.machine, ir.placed(value.node, at))
         return value
 
     def _outer(self, name: str, at: Span | None = None) -> Any:
@@ -116,7 +116,7 @@ class RelaxEnv(Env):
     @contextmanager
     def scope(self, kind: str, header: Span, keeps_variables: bool = False) -> Iterator[None]:
         """Names bound inside end with it. With `keeps_variables`, those that hide nothing stay, for a rule to judge."""
-        before = Names(self.names)
+        before = Namespace(self.names)
         try:
             yield
         finally:
@@ -124,7 +124,7 @@ class RelaxEnv(Env):
             for name, value in inside.items():
                 if name in before:
                     continue
-                is_kept = isinstance(value, ir.Opaque) or (keeps_variables and isinstance(value, Held))
+                is_kept = isinstance(value, ir.Opaque) or (keeps_variables and isinstance(value, RelaxValue))
                 outer = self._outer(name)
                 if (is_kept and outer is MISSING) or (isinstance(value, ir.Var) and isinstance(outer, Unknown)):
                     self.names[name] = value

@@ -12,7 +12,7 @@ from minitir.parser.host.values import DTypeName
 from minitir.parser.lower.relax.forms import Annotation, declared_sizes, to_type
 from minitir.parser.lower.relax.graph import UNSUPPORTED, Graph
 from minitir.parser.lower.relax.scopes import RelaxEnv
-from minitir.parser.lower.relax.values import Held
+from minitir.parser.lower.relax.values import RelaxValue
 from minitir.parser.lower.signature import type_variables
 
 
@@ -24,7 +24,7 @@ def declare(env: RelaxEnv, graph: Graph, name: str, found: relax.Type, at: Span,
         env.bind(name, size)
     else:
         variable = relax.Variable(found, name, declared=at, span=at)
-        env.bind(name, Held(env.machine, variable))
+        env.bind(name, RelaxValue(env.machine, variable))
     return variable
 
 

@@ -35,7 +35,9 @@ _TWO_OPERANDS = ["Operand", "Operand"]
 _CONSTANT = re.compile(r"metadata\[|(?:tvm\.)?relax\.(?:const|Constant)\(")
 
 
-class Held(Wrapped):
+class RelaxValue(Wrapped):
+    """A Relax value, with Python's operators."""
+
     def __init__(self, machine: Lowerer, node: relax.Value) -> None:
         self.machine = machine
         self.node = node
@@ -79,8 +81,8 @@ class Held(Wrapped):
         if isinstance(index, int):
             is_field = isinstance(found, relax.TupleType) and 0 <= index < len(found.fields)
             field = found.fields[index] if is_field and isinstance(found, relax.TupleType) else relax.OBJECT
-            return Held(self.machine, relax.Item(field, self.node, index, span=at))
-        if isinstance(found, (relax.TensorType, relax.TupleType)) and isinstance(index, (slice, tuple, Held)):
+            return RelaxValue(self.machine, relax.Item(field, self.node, index, span=at))
+        if isinstance(found, (relax.TensorType, relax.TupleType)) and isinstance(index, (slice, tuple, RelaxValue)):
             message = f"a Relax value takes only a Python integer as a subscript, so `{at.text}` is not allowed"
             return self.machine.reject(UNSUPPORTED, at, message, "select with `R.strided_slice` or `R.take`")
         return machine.not_understood(f"the subscript of `{self.text}` is not known", at, index)
@@ -117,7 +119,7 @@ class Held(Wrapped):
 class _Header(Value):
     """`x.shape`, `x.dtype` and the like, on the way to a field of the tensor's run-time header."""
 
-    def __init__(self, owner: Held, path: str) -> None:
+    def __init__(self, owner: RelaxValue, path: str) -> None:
         self.owner = owner
         self.path = path
 
@@ -165,20 +167,20 @@ def operation(machine: Lowerer, op: str, call: Invocation, is_infix: bool = Fals
     keywords = tuple(zip(call.keywords, given[len(call.args) :], strict=True))
     node = relax.Operation(relax.OBJECT, op, tuple(given[: len(call.args)]), keywords, span=at)
     try:
-        return Held(machine, replace(node, type=result_type(node)))
+        return RelaxValue(machine, replace(node, type=result_type(node)))
     except Mismatch as mismatch:
         if mismatch.rule != "shape-mismatch":  # That rule finds its own in the IR.
             finding = mismatch.finding(node)
             machine.fault(mismatch.rule, at, finding.message, finding.help, *finding.labels)
-        return Held(machine, node)
+        return RelaxValue(machine, node)
 
 
 def _dtype_beside(operands: Sequence[Any]) -> ir.DType | None:
     """That of the first operand that is a tensor, or may be one."""
     for operand in operands:
-        if isinstance(operand, Held) and isinstance(operand.node.type, relax.TensorType):
+        if isinstance(operand, RelaxValue) and isinstance(operand.node.type, relax.TensorType):
             return operand.node.type.dtype
-    return dtypes.UNKNOWN if any(isinstance(each, (Held, Unknown, ir.Opaque)) for each in operands) else None
+    return dtypes.UNKNOWN if any(isinstance(each, (RelaxValue, Unknown, ir.Opaque)) for each in operands) else None
 
 
 def _may_combine(number: ir.DType, tensor: ir.DType | None) -> bool:
@@ -195,7 +197,7 @@ def apply(machine: Lowerer, callee: relax.Value, signature: relax.Type, call: In
     result = relax.OBJECT
     if isinstance(signature, relax.CallableType):
         result = instantiate(signature, [arg.type for arg in args]).result
-    return Held(machine, relax.Apply(result, callee, args, span=call.span))
+    return RelaxValue(machine, relax.Apply(result, callee, args, span=call.span))
 
 
 def is_constant(value: Any) -> bool:
@@ -228,7 +230,7 @@ def to_argument(machine: Lowerer, value: Any, at: Span, kind: str = "object") ->
 def to_value(machine: Lowerer, value: Any, at: Span) -> relax.Value:
     """What Relax makes of a Python value that is returned, passed to a function or put in a tuple."""
     match value:
-        case Held():
+        case RelaxValue():
             return value.node
         case list() | tuple():
             machine.spend()
@@ -269,4 +271,4 @@ def _mentioned(machine: Lowerer, opaque: ir.Opaque) -> tuple[ir.Argument, ...]:
     """What text that was not understood may use."""
     names = dict.fromkeys(re.findall(r"(?<![\w.])[^\W\d]\w*", opaque.text))
     values = (machine.scripted_env.peek(name) for name in names)
-    return (*opaque.operands, *(value.node for value in values if isinstance(value, Held)))
+    return (*opaque.operands, *(value.node for value in values if isinstance(value, RelaxValue)))
