@@ -32,6 +32,7 @@ from minitir.ir.build import integer_value
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.bindings import inputs
 from minitir.model.kernel import Model
+from minitir.model.layouts.structure import is_private_fragment
 from minitir.model.loops import PARALLEL_LOOPS, THREAD_LOOPS, has_stages, is_tile_loop
 from minitir.model.places import Level, ParallelAxis
 from minitir.model.scopes import REGISTERS
@@ -59,10 +60,10 @@ def uniform_stores(model: Model) -> list[Site[Store]]:
 
 
 def is_single_threaded(statement: Site[Node], model: Model) -> bool:
-    """Whether TileLang leaves a store to one thread: it reads a fragment, names no GPU index, and is in no pipeline."""
-    below = [site.node for site in model.index.below(statement)] if isinstance(statement.node, Store) else []
+    """Whether TileLang leaves a store to one thread: it has a fragment, names no GPU index, and is in no pipeline."""
+    below = list(walk(statement.node)) if isinstance(statement.node, Store) else []
     return (
-        any(isinstance(node, Load) and node.buffer.scope == FRAGMENT for node in below)
+        any(isinstance(node, Load | Store) and node.buffer.scope == FRAGMENT for node in below)
         and not any(isinstance(node, Var) and is_gpu_index(node, model) for node in below)
         and not any(has_stages(loop.node) for loop in statement.inside(For))
     )
@@ -90,6 +91,10 @@ def all_reduced(model: Model) -> set[Buffer]:
     """The results of all-reduces. Each thread has the same values in them, whatever their scope."""
     blocks = (site.node for site in model.sites(Block) if site.node.init and reduced_threads(site.node, model))
     return {store.buffer for block in blocks for store in walk(block.init) if isinstance(store, Store)}
+
+
+def is_register(buffer: Buffer, model: Model) -> bool:
+    return buffer.scope in REGISTERS or is_private_fragment(buffer, model)
 
 
 class Uniformity:
@@ -149,7 +154,7 @@ class Uniformity:
         yield from (site.node.var for site in binders if site.node.var not in self._varying and self.varies(site))
         for access in model.accesses:
             root, site = access.root, access.site
-            if access.mode is not Mode.READ and root and root.scope in REGISTERS and root not in self._varying:
+            if access.mode is not Mode.READ and root and root not in self._varying and is_register(root, model):
                 is_plain = isinstance(site.node, Store) or (access.effects and access.effects.is_tile_op)
                 # A parallel loop that stores to a local array is run whole by each thread.
                 if (

@@ -17,6 +17,7 @@ from minitir.diagnostics.errors import MinitirError
 KIB = 1024
 WARP = 32
 WARPS_IN_GROUP = 4
+WARP_ROWS, WARP_COLUMNS = 16, 8  # A warp's part of a GEMM's accumulator has a multiple of each.
 MAX_THREADS = 1024
 DEFAULT_ARCHITECTURE = "sm_80"  # What code is made for where there is no GPU to ask.
 MAX_EXTENTS = {

@@ -64,6 +64,7 @@ class Semantics(NamedTuple):
     has_cuda_arithmetic: bool = False  # On NVIDIA's GPUs it computes as `model/precision.py` says.
     fast_math: bool = False  # nvcc gets `--use_fast_math`.
     checks_local_indices: bool = False  # It forbids the variable of a `T.Parallel` in the index of a local buffer.
+    has_known_layouts: bool = False  # Its inference of fragment layouts is the one in `model/layouts`.
     takes_number_operands: bool = False  # `R.add(x, 1.0)` is allowed, though `x + 1.0` is not.
 
     @property
@@ -163,6 +164,7 @@ _TILELANG_0_1_16 = _TILELANG_0_1_7._replace(
     has_flat_lets=True,
     unrolls_lazily=True,
     checks_local_indices=True,
+    has_known_layouts=True,
     rounds_ties_to_even=True,
 )
 

@@ -24,11 +24,10 @@ from minitir.model.places import Level
 from minitir.model.scopes import SHARED, TENSOR_MEMORY
 from minitir.model.sites import Site
 from minitir.model.tiles import Tile, TileCall, tile_calls
-from minitir.targets.architectures import WARP
+from minitir.targets.architectures import WARP, WARP_COLUMNS, WARP_ROWS
 
 Subscript = Site[Load | Store]
 
-_WARP_ROWS, _WARP_COLUMNS = 16, 8
 _MEMORY_NAMES = {
     "global": "global memory",
     "shared": "shared memory",
@@ -94,14 +93,14 @@ def _partitions(facts: Facts) -> Iterator[Caused]:
 
 def _partition(call: TileCall[Gemm], tile: Tile, launch: Site[Launch], facts: Facts) -> Finding | None:
     rows, columns = tile.shape[-2].value, tile.shape[-1].value
-    need = f"each warp needs a multiple of {_WARP_ROWS} rows and of {_WARP_COLUMNS} columns"
-    if (rows or 0) % _WARP_ROWS or (columns or 0) % _WARP_COLUMNS:
+    need = f"each warp needs a multiple of {WARP_ROWS} rows and of {WARP_COLUMNS} columns"
+    if (rows or 0) % WARP_ROWS or (columns or 0) % WARP_COLUMNS:
         message = f"{tile} has the shape {tile.dimensions}, but {need}"
         return Finding(call.site.node.span, message, "pad the tile to the next such shape", tile.declaration)
     threads = _threads_at(call, facts)
     if not (rows and columns and threads):
         return None
-    parts, warps = rows // _WARP_ROWS * (columns // _WARP_COLUMNS), threads // WARP
+    parts, warps = rows // WARP_ROWS * (columns // WARP_COLUMNS), threads // WARP
     if warps and parts % warps == 0:
         return None
     team = counted(warps, "warp") if warps else "less than a warp"

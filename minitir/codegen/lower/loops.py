@@ -10,7 +10,7 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nodes import Failure, Name, Space, Type, Value
 from minitir.codegen.flat.traversal import holds, read_in, statements, written_in
 from minitir.codegen.flat.values import ONE, ZERO
-from minitir.codegen.lower import launches
+from minitir.codegen.lower import distribution, launches
 from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.ir import LoopKind
@@ -27,9 +27,11 @@ def lower_for(lowering: Lowering, loop: ir.For) -> None:
     elif (
         is_parallel and context.threads and context.threads.is_tiled and not context.in_parallel_for and _is_plain(loop)
     ):
-        (_distribute if is_distributed(loop) else _in_order)(lowering, loop)
+        (_distribute if is_distributed(loop, lowering.model) else _in_order)(lowering, loop)
     elif loop.kind is LoopKind.PARALLEL and not context.in_grid and _is_plain(loop):
         _grid(lowering, loop)
+    elif context.threads and context.threads.is_tiled and _has_moving_end(lowering, loop):
+        _until_end(lowering, loop)
     else:
         _in_order(lowering, loop)
 
@@ -61,8 +63,7 @@ def _in_order(lowering: Lowering, loop: ir.For) -> None:
         name = Name(Type.INT, text, below=below, low=start.low, high=max(stop.high - 1, start.low))
         index: Value = name
     else:
-        problem = Failure("division-by-zero", "the step of this loop is 0", "give it a step that is not")
-        lowering.fail_if(values.compare("==", step, ZERO), loop.span, lambda: problem)
+        _require_step(lowering, loop, step)
         count = values.subtract(ZERO, values.divide(values.subtract(start, stop), step))
         name = values.counter(f"{text}_iteration", count)
         low = start.low if step.low > 0 else min(start.low, stop.low + 1)
@@ -78,6 +79,37 @@ def _in_order(lowering: Lowering, loop: ir.For) -> None:
     lowering.emit(
         flat.Loop(name, start, stop, body, "vector" if is_vector else "parallel" if is_parallel else "serial")
     )
+
+
+def _has_moving_end(lowering: Lowering, loop: ir.For) -> bool:
+    bounds = (loop.stop,) if _is_plain(loop) else (loop.start, loop.stop, loop.step)
+    read = {node.buffer for node in ir.walk(bounds) if isinstance(node, ir.Load)}
+    return bool(read) and not read.isdisjoint(lowering.model.flow.written_in(lowering.model.site_of(loop)))
+
+
+def _until_end(lowering: Lowering, loop: ir.For) -> None:
+    """TileLang emits a C loop, which reads its end again in each iteration. With a step, it counts from 0."""
+    counter = Name(Type.INT, "counter", mutable=True)
+    lowering.emit(flat.Assign(counter, lowering.index(loop.start) if _is_plain(loop) else ZERO))
+    with lowering.collecting(in_loop=True) as body:
+        index: Value = counter
+        is_done = values.compare(">=", index, lowering.index(loop.stop))
+        if not _is_plain(loop):
+            step = lowering.bind("step", lowering.index(loop.step))
+            _require_step(lowering, loop, step)
+            index = values.add(lowering.index(loop.start), values.multiply(counter, step))
+            left = values.multiply(values.subtract(lowering.index(loop.stop), index), step)
+            is_done = values.compare("<=", left, ZERO)
+        lowering.emit(flat.If(is_done, (flat.Jump("break"),)))
+        lowering.scalars[loop.var] = lowering.bind(loop.var.name, index)
+        lowering.emit(flat.Assign(counter, values.add(counter, ONE)))
+        lowering.statements(loop.body)
+    lowering.emit(flat.While(values.TRUE, tuple(body)))
+
+
+def _require_step(lowering: Lowering, loop: ir.For, step: Value) -> None:
+    problem = Failure("division-by-zero", "the step of this loop is 0", "give it a step that is not")
+    lowering.fail_if(values.compare("==", step, ZERO), loop.span, lambda: problem)
 
 
 def _bound(lowering: Lowering, text: str, end: ir.Expr) -> Value:
@@ -120,7 +152,11 @@ def _distribute(lowering: Lowering, loop: ir.For) -> None:
         lowering.agreed("iterations", values.minimum(extent, limit), loop.span)
         for (_, extent), limit in zip(ranges, limits, strict=True)
     ]
-    with lowering.nest(extents, [each.var.name for each in nest], is_disjoint=False) as indices:
+    with (
+        distribution.distributed(lowering, loop, layout, extents)
+        if (layout := distribution.observed_layout(lowering, nest))
+        else lowering.nest(extents, [each.var.name for each in nest], is_disjoint=False)
+    ) as indices:
         for each, (start, _), index in zip(nest, ranges, indices, strict=True):
             lowering.scalars[each.var] = lowering.bind(each.var.name, values.add(start, index))
         lowering.emit(*_independent(lowering.block(body), loop))

@@ -18,6 +18,7 @@ from minitir.codegen.lower import numbers
 from minitir.codegen.lower.addresses import Placement, Pointer
 from minitir.diagnostics.source import Span
 from minitir.model.kernel import Model
+from minitir.model.layouts.summation import ReducerSum
 from minitir.model.precision import Arithmetic, arithmetic_of
 from minitir.model.sites import Site
 
@@ -48,6 +49,7 @@ class Surroundings(NamedTuple):
     in_grid: bool = False
     in_thread_loop: bool = False
     in_parallel_for: bool = False
+    owner: Value | None = None  # The thread that runs this iteration, in a `T.Parallel` that follows its layout.
     in_loop: bool = False  # Whether a loop lies between here and `hoisted`.
     is_indexing: bool = False  # Whether the value becomes an index, so that overflow is a fault.
     vector_axis: ir.Var | None = None  # The variable of the loop that the compiler vectorizes.
@@ -70,6 +72,7 @@ class Lowering(ABC):
         self.definitions: dict[ir.Var, ir.Expr] = {}
         self.inlined: dict[ir.Var, ir.Expr] = {}  # The definitions that the compiler substitutes.
         self.buffers: dict[ir.Buffer, Placement] = {}
+        self.partial_sums: dict[ir.Buffer, tuple[Storage, ReducerSum]] = {}
         self.safe_values: dict[ir.Buffer, ir.Expr] = {}
         self.index_parts: set[ir.Var | ir.Buffer] = set()
         self.thread_tags: dict[ir.Var, str] = {}

@@ -9,7 +9,7 @@ from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.lower import allocations, expressions, functions, launches, loops, memory, pointers
-from minitir.codegen.lower.calls import assertions, atomics, barriers
+from minitir.codegen.lower.calls import assertions, barriers, reducers
 from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import NO_SPAN
@@ -45,6 +45,7 @@ def _statement(lowering: Lowering, statement: ir.Stmt, following: ir.Stmt | None
         case ir.Alloc():
             allocations.allocate(lowering, statement, _sets(following, statement.buffer))
             barriers.initialize(lowering, statement.buffer)
+            reducers.allocate_parts(lowering, statement.buffer)
         case ir.View():
             pointers.view(lowering, statement)
         case ir.Store():
@@ -102,7 +103,7 @@ def let(lowering: Lowering, var: ir.Var, value: ir.Expr) -> None:
 def store(lowering: Lowering, statement: ir.Store) -> None:
     buffer, value = statement.buffer, statement.value
     dtype = memory.placement_of(lowering, buffer, statement.span).dtype
-    if atomics.contributes(lowering, statement):
+    if reducers.contributes(lowering, statement):
         return
     lanes = ir.build.load(buffer, statement.indices).dtype.lanes
     if not lanes or value.dtype.lanes not in (1, lanes):

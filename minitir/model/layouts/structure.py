@@ -57,13 +57,18 @@ def has_open_layout(fragment: ir.Buffer, model: Model) -> bool:
     return not any(alloc.node.buffer.scope == TENSOR_MEMORY for alloc in model.sites(ir.Alloc))
 
 
-def is_distributed(loop: ir.For) -> bool:
-    """A `T.Parallel` that stores only to a thread's own memory, and reads no fragment, is run whole by each thread."""
+def is_distributed(loop: ir.For, model: Model) -> bool:
+    """A `T.Parallel` that stores only to local arrays, and reads no fragment, is run whole by each thread."""
+    is_strict = model.semantics.has_known_layouts  # Earlier versions let it read a fragment at a constant index.
     return any(
         isinstance(node, ir.Evaluate)
         or (isinstance(node, ir.Call) and node.op.startswith("T.atomic"))
-        or (isinstance(node, ir.Store) and node.buffer.scope not in (LOCAL, ir.MUTABLE_SCALAR))
-        or (isinstance(node, ir.Load) and node.buffer.scope == ir.FRAGMENT and not _is_constant_load(node))
+        or (isinstance(node, ir.Store) and node.buffer.scope != LOCAL)
+        or (
+            isinstance(node, ir.Load)
+            and node.buffer.scope == ir.FRAGMENT
+            and (is_strict or not _is_constant_load(node))
+        )
         for node in ir.walk(loop.body)
     )
 

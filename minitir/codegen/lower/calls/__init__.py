@@ -15,7 +15,7 @@ from minitir.intrinsics import arguments
 
 _FAMILIES = (
     "math", "vectors", "tiles", "products", "reductions", "atomics", "barriers", "warps", "allreduce", "transfers",
-    "printing", "assertions", "external",
+    "printing", "assertions", "external", "reducers",
 )  # fmt: skip
 
 

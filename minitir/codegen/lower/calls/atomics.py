@@ -1,4 +1,4 @@
-"""Atomic operations, and TileLang's reducers, to which threads contribute in any order."""
+"""Atomic operations."""
 
 from __future__ import annotations
 
@@ -8,14 +8,12 @@ from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Value
-from minitir.codegen.lower import expressions, memory, numbers, pointers, regions
-from minitir.codegen.lower.calls import reductions, tiles
+from minitir.codegen.lower import memory, numbers, pointers, regions
+from minitir.codegen.lower.calls import tiles
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
-
-_NAMES = {"+": "add", "max": "max", "min": "min", "&": "and", "|": "or", "^": "xor"}
 
 
 def atomic(op: str, target: Element, value: Value, previous: flat.Name | None = None) -> flat.Atomic:
@@ -99,57 +97,3 @@ def _store(at: Invocation) -> None:
     value = at.operand("src", target.dtype)
     with at.lowering.when(guard):
         at.lowering.emit(flat.Write(replace(target, is_atomic=True), value))
-
-
-def _operator(buffer: ir.Buffer) -> str | None:
-    """The operator with which a reducer combines values; None for any other buffer."""
-    kind = dict(buffer.attrs).get("op")
-    return reductions.OPERATORS.get(kind) if isinstance(kind, str) else None
-
-
-def _contribute(lowering: Lowering, target: ir.Load, value: ir.Argument, op: str, span: Span) -> None:
-    element, _ = memory.subscript(lowering, target.buffer, target.indices, values.ZERO, span, "updates")
-    lowering.emit(atomic(_NAMES[op], element, lowering.value(value, element.dtype)))
-
-
-def contributes(lowering: Lowering, store: ir.Store) -> bool:
-    """Lower `reducer[i] = reducer[i] + x` in a `T.Parallel`, if that is what `store` is."""
-    op, own = _operator(store.buffer), ir.build.load(store.buffer, store.indices)
-    terms = _terms(store.value, op) if op and lowering.context.in_parallel_for else []
-    if not op or terms.count(own) != 1:
-        return False
-    for term in terms:
-        if term != own:
-            _contribute(lowering, own, term, op, store.span)
-    return True
-
-
-def _terms(expr: ir.Expr, op: str) -> list[ir.Expr]:
-    if isinstance(expr, ir.Binary) and expr.op == op:
-        return _terms(expr.left, op) + _terms(expr.right, op)
-    if isinstance(expr, ir.Binary) and (expr.op, op) == ("-", "+"):
-        return [*_terms(expr.left, op), ir.Unary(expr.right.dtype, "-", expr.right, span=expr.span)]
-    return [expr]
-
-
-@lowers("reducer_update")
-def _update_reducer(at: Invocation) -> None:
-    target = at.argument("target")
-    if not (isinstance(target, ir.Load) and (op := _operator(target.buffer))):
-        at.refuse("needs an element of a reducer")
-    _contribute(at.lowering, target, expressions.as_expr(at.argument("value")), op, at.call.span)
-
-
-@lowers("reducer_init")
-def _start_reducer(at: Invocation) -> None:
-    (tile,) = regions.tiles(at.lowering, at.call, at.argument("reducer"))
-    if (op := _operator(tile.buffer)) is None:
-        at.refuse("needs a reducer")
-    start = reductions.identity(op, tile.dtype) if at.optional("init") is None else at.operand("init", tile.dtype)
-    tiles.fill(at.lowering, tile, at.lowering.bind("start", start))
-
-
-@lowers("finalize_reducer")
-def _finish_reducer(at: Invocation) -> None:
-    if (target := at.optional("dst")) is not None:
-        at.lowering.call(replace(at.call, op="T.copy", args=(at.argument("reducer"), target), keywords=()))

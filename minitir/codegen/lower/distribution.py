@@ -1,0 +1,139 @@
+"""A `T.Parallel` whose result depends on which thread runs which iteration. It is run as TileLang distributes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from minitir import ir
+from minitir.codegen.flat import values
+from minitir.codegen.flat.nodes import Value
+from minitir.codegen.flat.values import ZERO, integer
+from minitir.codegen.lower.lowering import Lowering
+from minitir.diagnostics.faults import CannotRun
+from minitir.model.kernel import Model
+from minitir.model.layouts.digits import Axis, DigitSum
+from minitir.model.layouts.inference import Known, Layouts
+from minitir.model.layouts.layout import SLOT, THREAD, UNBOUNDED, Layout
+from minitir.model.layouts.statements import REDUCER, is_laid_out
+from minitir.model.participants import Uniformity, is_register
+from minitir.model.scopes import GLOBAL, SHARED
+from minitir.model.sites import Site
+
+
+def observed_layout(lowering: Lowering, nest: Sequence[ir.For]) -> Layout | None:
+    """None if any distribution will do. Raises `CannotRun` if the result needs a layout that is not known."""
+    model, loop = lowering.model, nest[0]
+    site, accesses = model.site_of(loop), _accesses(loop)
+    private = list(_private_values(model, site))
+    stores = [each for each in accesses if isinstance(each, ir.Store) and _is_fragment(each)]
+    revisited = {store.buffer for store in stores if not {each.var for each in nest} <= {*store.indices}}
+    if not (
+        private or revisited or any(each.buffer in lowering.partial_sums for each in accesses if _may_update(each))
+    ):
+        return None
+    layouts = model.get(Layouts)
+    answer = layouts.of(loop)
+    observed = next((use for use in private if not _is_temporary(model, use, site)), None)
+    if not isinstance(answer, Known):
+        if observed and not _has_one_each(lowering, nest):
+            reason = getattr(answer, "reason", "")
+            raise _refusal(observed, f"which thread runs which iteration is not known: {reason}")
+        return None
+    if any(layouts.splits_element(loop, buffer) for buffer in revisited):
+        return None  # The sanitizer reports the race.
+    if observed and stores and answer.layout.replicas:
+        raise _refusal(observed, "several threads run each iteration, and each stores to its own copy of a fragment")
+    return answer.layout
+
+
+@contextmanager
+def distributed(lowering: Lowering, loop: ir.For, layout: Layout, extents: Sequence[Value]) -> Iterator[list[Value]]:
+    """Each thread goes through its own iterations, in the order of their registers."""
+    is_flat, total = len(layout.shape) != len(extents), values.product(values.maximum(x, ZERO) for x in extents)
+    indices, replica = layout.inverse()
+    threads = integer(layout.owners.extent)
+    slots: Value = integer(layout.slot.extent)
+    if layout.shape == (UNBOUNDED,):
+        width = integer(next((digit.lower for digit in layout.thread.scales), 1))
+        slots = lowering.bind("slots", values.multiply(values.ceildiv(total, values.multiply(threads, width)), width))
+    with (
+        lowering.nest([threads], ["thread"], is_disjoint=False) as (thread,),
+        lowering.where(owner=thread),
+        lowering.nest([slots], ["slot"]) as (slot,),
+    ):
+        at = {THREAD: thread, SLOT: slot}
+        found = [lowering.bind("index", _evaluate(index, at)) for index in indices]
+        runs = list(map(values.within, found, [total] if is_flat else extents))
+        if layout.replicas and _has_shared_effects(loop):
+            runs.append(values.compare("==", _evaluate(replica, at), ZERO))
+        with lowering.when(values.every(*runs)):
+            yield values.unravel(found[0], extents) if is_flat else found
+
+
+def _evaluate(index: DigitSum, at: dict[int, Value]) -> Value:
+    terms: list[Value] = [integer(index.constant)]
+    for digit, scale in index.descending():
+        source = at[digit.source.key] if isinstance(digit.source, Axis) else _evaluate(digit.source, at)
+        value = values.divide(source, integer(digit.lower))
+        value = value if digit.is_leading else values.remainder(value, integer(digit.extent))
+        terms.append(values.multiply(value, integer(scale)))
+    return values.total(terms)
+
+
+def _accesses(loop: ir.For) -> list[ir.Load | ir.Store]:
+    return [node for node in ir.walk(loop) if isinstance(node, ir.Load | ir.Store)]
+
+
+def _is_fragment(access: ir.Load | ir.Store) -> bool:
+    return access.buffer.scope == ir.FRAGMENT and "op" not in dict(access.buffer.attrs)
+
+
+def _may_update(access: ir.Load | ir.Store) -> bool:
+    return isinstance(access, ir.Store) or access.buffer.scope == REDUCER
+
+
+def _has_shared_effects(loop: ir.For) -> bool:
+    """Only the first replica runs a loop that touches memory. A fragment has one copy here, so the same goes for it."""
+    return any(
+        each.buffer.scope in (GLOBAL, *SHARED) or (is_laid_out(each.buffer) and _may_update(each))
+        for each in _accesses(loop)
+    )
+
+
+def _private_values(model: Model, loop: Site[ir.For]) -> Iterator[Site[Any]]:
+    """The uses in the loop of what may differ from one thread to the next, whatever the iteration."""
+    for site in model.index.below(loop):
+        node = site.node
+        if isinstance(node, ir.Var) or (isinstance(node, ir.Load | ir.Store) and is_register(node.buffer, model)):
+            binder = model.bindings.binder(node if isinstance(node, ir.Var) else node.buffer)
+            if binder and not loop.holds(binder) and model.get(Uniformity).is_source(site):
+                yield site
+
+
+def _is_temporary(model: Model, use: Site[Any], loop: Site[ir.For]) -> bool:
+    """Whether it names a variable that each iteration sets before it reads it, and that is dead after the loop."""
+    if isinstance(use.node, ir.Var):
+        return False
+    uses = [each for each in model.bindings.buffer_uses[use.node.buffer] if each.order > loop.order]
+    after = [each for each in uses if not loop.holds(each)]
+    return all(_starts_afresh(each) for each in (uses, after) if each)
+
+
+def _starts_afresh(uses: Sequence[Site[Any]]) -> bool:
+    first = uses[0]
+    is_filled = first.parent is not None and getattr(first.parent.node, "op", "") in ("T.fill", "T.clear")
+    return (is_filled or isinstance(first.node, ir.Store)) and not any(map(first.holds, uses[1:]))
+
+
+def _has_one_each(lowering: Lowering, nest: Sequence[ir.For]) -> bool:
+    """Every version gives each thread one iteration of such a loop, in order."""
+    threads = lowering.context.threads
+    total = values.product(integer(ir.build.integer_value(each.stop) or 0) for each in nest)
+    return threads is not None and not any(map(_is_fragment, _accesses(nest[0]))) and total == threads.count
+
+
+def _refusal(use: Site[Any], why: str) -> CannotRun:
+    name = getattr(use.node, "buffer", use.node).name
+    return CannotRun(use.node.span, f"each thread has its own `{name}` in this `T.Parallel`, and {why}")

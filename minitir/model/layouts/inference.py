@@ -1,0 +1,149 @@
+"""Infers the layouts of one group of statements at a time: those that are linked by the fragments they name."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
+
+from minitir import ir
+from minitir.model.kernel import Model
+from minitir.model.layouts import summation
+from minitir.model.layouts.constraints import Constraint, Finalization, Nest, Partials, Reduction, Solution
+from minitir.model.layouts.digits import Undetermined
+from minitir.model.layouts.layout import Layout, Rejected
+from minitir.model.layouts.reading import Problem, threads_at
+from minitir.model.layouts.solver import Solver
+from minitir.model.layouts.statements import Role, Statement, Statements
+from minitir.model.layouts.structure import is_distributed, is_private_fragment
+from minitir.model.layouts.summation import Fold, ReducerSum
+
+
+class Known(NamedTuple):
+    layout: Layout  # A loop that touches no fragment may have all its iterations on one axis.
+    threads: range  # The values of `threadIdx.x` that take part.
+
+
+class Replicated(NamedTuple):
+    """Each thread holds the whole fragment, or runs every iteration."""
+
+
+class Conflict(NamedTuple):
+    """TileLang finds no layout, and rejects the kernel."""
+
+    reason: str
+
+
+class Unknown(NamedTuple):
+    reason: str
+
+
+Answer: TypeAlias = Known | Replicated | Conflict | Unknown
+
+
+class _Group(NamedTuple):
+    problem: Problem
+    solution: Solution
+    threads: range
+
+
+class Layouts:
+    """Those of TileLang 0.1.16 on sm_80 to sm_89. Get it with `model.get(Layouts)`."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._statements = Statements(model)
+        self._groups: dict[Statement, _Group | Conflict | Unknown] = {}
+
+    def of(self, subject: ir.Buffer | ir.For) -> Answer:
+        """Of a fragment, or of the outermost loop of a `T.Parallel`."""
+        if isinstance(subject, ir.Buffer):
+            return Replicated() if is_private_fragment(subject, self._model) else self._of_fragment(subject)
+        return self._of_loop(subject) if is_distributed(subject, self._model) else Replicated()
+
+    def _of_fragment(self, fragment: ir.Buffer) -> Answer:
+        if not isinstance(group := self._group_of(fragment), _Group):
+            return group
+        if (layout := group.solution.fragments.get(fragment)) is None or not layout.is_bijective:
+            return Unknown(f"no statement spreads `{fragment.name}` evenly over the threads")
+        is_everywhere = layout.is_replicated and layout.replica_count == len(group.threads)
+        return Replicated() if is_everywhere else Known(layout, group.threads)
+
+    def _of_loop(self, loop: ir.For) -> Known | Conflict | Unknown:
+        group, nest = self._constraint(Role.LOOP, loop)
+        if not isinstance(group, _Group):
+            return group
+        layout = group.solution.loops.get(nest) if isinstance(nest, Nest) else None
+        return Known(layout, group.threads) if layout else Unknown("the loop never runs")
+
+    def splits_element(self, loop: ir.For, fragment: ir.Buffer) -> bool | None:
+        """Whether iterations that name one element of the fragment run in different threads; None if not known."""
+        group, nest = self._constraint(Role.LOOP, loop)
+        if not (isinstance(group, _Group) and isinstance(nest, Nest) and fragment in nest.subscripts):
+            return None
+        try:
+            return nest.splits_element(group.solution.loops[nest], fragment)
+        except (Undetermined, Rejected):
+            return None
+
+    def row_sum(self, call: ir.Call) -> list[Fold] | None:
+        """The order in which a `T.reduce_sum` adds up each row; None if it is not known."""
+        group, reduction = self._constraint(Role.OPERATION, call)
+        if not (isinstance(group, _Group) and isinstance(reduction, Reduction)):
+            return None
+        layout = group.solution.fragments.get(reduction.source)
+        if layout is None or not layout.is_bijective:
+            return None
+        return summation.row_folds(layout, reduction.axis, is_paired=reduction.target.dtype.bits == 16)
+
+    def reducer_sum(self, reducer: ir.Buffer) -> ReducerSum | None:
+        """How a reducer's contributions are added up; None if it is not known."""
+        if not isinstance(group := self._group_of(reducer), _Group) or reducer not in group.solution.reducers:
+            return None
+        constraints = group.problem.constraints
+        ends = [each for each in constraints if isinstance(each, Finalization) and each.reducer == reducer]
+        if not ends or ends[0].target not in group.solution.fragments:
+            return None
+        partials = group.solution.reducers[reducer]
+        if partials.layout != group.solution.fragments[ends[0].target]:
+            return None
+        nests = [each for each in constraints if isinstance(each, Nest)]
+        updates = [(nest, each) for nest in nests for each in nest.contributions if each.reducer == reducer]
+        is_wide = partials == Partials.in_every_thread(partials.layout.shape, len(group.threads))
+        parity = None
+        if reducer.dtype.bits == 16 and len(updates) == 1 and not is_wide:
+            nest, contribution = updates[0]
+            parity = nest.paired_variable(group.solution.loops[nest], contribution)
+        return ReducerSum(partials.addends, parity or ir.build.const(0))
+
+    def _constraint(self, role: Role, node: ir.Node) -> tuple[_Group | Conflict | Unknown, Constraint | None]:
+        site = self._model.site_of(node)
+        group = self._group(Statement(role, site))
+        return group, group.problem.by_statement.get(site) if isinstance(group, _Group) else None
+
+    def _group_of(self, fragment: ir.Buffer) -> _Group | Conflict | Unknown:
+        statements = self._statements.naming(fragment)
+        return self._group(statements[0]) if statements else Unknown(f"nothing uses `{fragment.name}`")
+
+    def _group(self, statement: Statement) -> _Group | Conflict | Unknown:
+        if statement not in self._groups:
+            linked = self._statements.linked_to(statement)
+            try:
+                answer: _Group | Conflict | Unknown = self._solve(linked)
+            except Undetermined as undetermined:
+                answer = Unknown(str(undetermined))
+            except Rejected as rejection:
+                answer = Conflict(str(rejection))
+            self._groups |= dict.fromkeys(linked, answer)
+        return self._groups[statement]
+
+    def _solve(self, statements: list[Statement]) -> _Group:
+        if not self._model.semantics.has_known_layouts or self._model.semantics.hardware != "nvidia":
+            raise Undetermined("only the layouts of TileLang 0.1.16 on NVIDIA's GPUs are modelled")
+        ranges = {
+            threads_at(self._model, site) for role, site in statements if role not in (Role.VIEW, Role.ANNOTATION)
+        }
+        if len(ranges) != 1:
+            raise Undetermined("the statements that share its fragments are run by different threads")
+        problem = Problem(self._model, len(threads := ranges.pop()))
+        for statement in statements:
+            problem.add(statement, self._statements.fragments_of(statement))
+        return _Group(problem, Solver(problem.constraints, problem.views, len(threads)).solve(problem.pinned), threads)

@@ -1,0 +1,97 @@
+"""The statements that name each fragment, what each means for its layout, and which they link."""
+
+from __future__ import annotations
+
+from enum import Enum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from minitir import ir
+from minitir.model.kernel import Model
+from minitir.model.layouts.structure import parallel_loops
+from minitir.model.participants import is_single_threaded
+from minitir.model.sites import Site
+
+REDUCER = "local.reducer"
+
+
+class Role(Enum):
+    LOOP = "loop"  # An outermost `T.Parallel`.
+    LONE_STORE = "lone store"  # TileLang puts it in a `T.Parallel` of one iteration.
+    OPERATION = "operation"  # A tile operation.
+    ANNOTATION = "annotation"
+    VIEW = "view"
+    DIRECT = "direct"  # Each thread makes the access as it is written, so each has all of the fragment.
+    UNREAD = "unread"  # Its address is taken, or the code was not understood.
+
+
+class Statement(NamedTuple):
+    role: Role
+    site: Site[Any]
+
+
+def is_laid_out(buffer: ir.Buffer) -> bool:
+    return buffer.scope in (ir.FRAGMENT, REDUCER)
+
+
+class Statements:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def naming(self, fragment: ir.Buffer) -> list[Statement]:
+        return [statement for statement, _ in self._uses.get(fragment, ())]
+
+    def fragments_of(self, statement: Statement) -> list[ir.Buffer]:
+        return list(self._fragments.get(statement, ()))
+
+    def linked_to(self, statement: Statement) -> list[Statement]:
+        """Those that share a fragment with it, at any remove, and itself; in program order."""
+        found, pending = {statement}, [statement]
+        while pending:
+            new = {each for buffer in self.fragments_of(pending.pop()) for each in self.naming(buffer)} - found
+            found |= new
+            pending += new
+        return sorted(found, key=lambda each: (each.site.order, each.role.value))
+
+    @cached_property
+    def _uses(self) -> dict[ir.Buffer, list[tuple[Statement, Site[Any]]]]:
+        """Each access of each fragment, with its statement."""
+        found = {
+            buffer: [(self._statement_of(access), access) for access in accesses]
+            for buffer, accesses in self._model.bindings.buffer_uses.items()
+            if is_laid_out(buffer)
+        }
+        views: list[Site[Any]] = [*self._model.sites(ir.View)]
+        for view in views:
+            if is_laid_out(view.node.buffer):
+                found.setdefault(view.node.buffer, []).append((Statement(Role.VIEW, view), view))
+        return found
+
+    @cached_property
+    def _fragments(self) -> dict[Statement, dict[ir.Buffer, None]]:
+        found: dict[Statement, dict[ir.Buffer, None]] = {}
+        for buffer, uses in self._uses.items():
+            for statement, _ in uses:
+                found.setdefault(statement, {})[buffer] = None
+        return found
+
+    def _statement_of(self, access: Site[Any]) -> Statement:
+        loop = next(reversed(parallel_loops(access)), None)
+        outwards: list[Site[Any]] = [access, *(outer for outer, _ in access.ancestors())]
+        for site in outwards:
+            if isinstance(site.node, ir.Stmt):
+                break
+            if isinstance(site.node, ir.Opaque):
+                return Statement(Role.UNREAD, site)
+            if effects := self._model.effects.get(site):
+                if site.node.op == "T.annotate_layout":
+                    return Statement(Role.ANNOTATION, site)
+                if effects.is_tile_op and not loop:
+                    return Statement(Role.OPERATION, site)
+        if isinstance(site.node, ir.View):
+            return Statement(Role.VIEW, site)
+        if loop and isinstance(access.node, ir.Load | ir.Store):
+            return Statement(Role.LOOP, loop)
+        if not isinstance(access.node, ir.Load | ir.Store):
+            return Statement(Role.UNREAD, site)
+        return Statement(Role.LONE_STORE if is_single_threaded(site, self._model) else Role.DIRECT, site)
