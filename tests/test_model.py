@@ -90,3 +90,24 @@ def test_a_corner_is_judged_alike_with_or_without_a_name(tmp_path):
     direct = findings("T.copy(tile[0, 64], Dst[0, :])")
     assert [rule for rule, _ in direct] == ["out-of-bounds"]
     assert findings("corner = tile[0, 64]\nT.copy(corner, Dst[0, :])") == direct
+
+
+EXCHANGE = (
+    "for i in T.Parallel(100):\n    Dst[0, i] = Src[0, i]\n{}for j in T.Parallel(100):\n    Dst[1, j] = Dst[0, {}]"
+)
+
+
+@pytest.mark.parametrize(
+    ("body", "configs", "message"),
+    [
+        (EXCHANGE.format("", "99 - j"), "{}", "writes `Dst[0, "),
+        (EXCHANGE.format("", "j"), "{}", None),
+        (EXCHANGE.format("T.sync_threads()\n", "99 - j"), "{}", None),
+        ("for i in T.Parallel(128):\n    row[i] = i\nDst[0, me] = row[127 - me]", NO_BARRIERS, "no barrier between"),
+        ("for i in T.Parallel(128):\n    row[i] = i\nDst[0, me] = row[me]", NO_BARRIERS, None),
+        ("for i in T.Parallel(128):\n    row[i] = i\nDst[0, me] = row[127 - me]", "{}", None),
+    ],
+)
+def test_an_element_that_changes_threads_between_loops_needs_a_barrier(tmp_path, body, configs, message):
+    found = minitir.check(write(tmp_path, body, configs), select="race").diagnostics
+    assert [message in each.message for each in found] == [True] * bool(message)

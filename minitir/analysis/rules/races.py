@@ -9,12 +9,14 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.races.benign import ConflictKind, Race
 from minitir.analysis.races.concurrency import has_parallel_axes
 from minitir.analysis.races.dependence import ResolvedAccess, groups_of, symbol_of
+from minitir.analysis.races.exchanges import Exchange, exchanges
 from minitir.analysis.races.search import Scatter, Search
 from minitir.analysis.registry import rule
 from minitir.arith.terms import Term
 from minitir.diagnostics.findings import Finding, Label, Severity, label
 from minitir.ir import FRAGMENT, MUTABLE_SCALAR, Alloc, Block, Buffer, Launch
 from minitir.model.places import Level, ParallelAxis
+from minitir.model.scopes import SHARED
 from minitir.model.sites import statement_of
 
 _WORKERS = {
@@ -33,9 +35,11 @@ def race(facts: Facts) -> Iterator[Finding]:
     The compilers accept this in silence, and the result changes from run to run. In a TileLang kernel every thread runs
     each statement outside `T.Parallel`, so `total[b] += x` is a race there too. Atomics, reducers, all-reduce axes,
     private scratch, workers that store one value, and the barriers that the compilers insert for shared memory are all
-    taken into account. It is a warning where a parameter may leave a single worker or keep the workers apart, as
-    `groups=1` does in `dK[head // groups]`, where the outcome rests on a fragment's layout, where the write may change
-    nothing or is never read, and for a plain update at a loaded index that counts, or has more workers than places.
+    taken into account. No barrier is inserted for global memory, nor with `TL_DISABLE_THREAD_STORAGE_SYNC`.
+
+    It is a warning where a parameter may leave a single worker or keep the workers apart, as `groups=1` does in
+    `dK[head // groups]`, where the outcome rests on a fragment's layout, where the write may change nothing or is never
+    read, and for a plain update at a loaded index that counts, or has more workers than places.
 
     Faulty:
         @T.prim_func
@@ -54,6 +58,8 @@ def race(facts: Facts) -> Iterator[Finding]:
         for races in Search(facts).races():
             findings = (_collision(x, facts) if isinstance(x, Race) else _scatter(x, facts) for x in races)
             yield from facts.first_shown("race", findings)
+        for found in exchanges(facts):
+            yield from facts.first_shown("race", map(_exchange, found))
 
 
 def _root(resolved: ResolvedAccess) -> Buffer:
@@ -83,12 +89,32 @@ def _collision(found: Race, facts: Facts) -> Finding:
     labels, subject = _axis_label(axis), root.name
     if other is not write and conflict is not ConflictKind.UPDATE:
         labels = (*label(other.access.span, f"{noun} {second} {other.access.mode.value} it here"), *labels)
-        subject += f" against {re.sub('#.*', '', other.access.span.text)}"
+        subject = _against(write, other)
     severity = Severity.WARNING if is_doubtful else None
     return Finding(write.access.span, message, _cure(found, facts), labels, severity, subject=subject)
 
 
-def _element(found: Race) -> str:
+def _exchange(found: Exchange) -> Finding:
+    write, read = found.write.access, found.read.access
+    return Finding(
+        write.span,
+        f"thread {found.writer} writes {_element(found)} and thread {found.reader} reads it, with no barrier between",
+        _barrier_cure(_root(found.write)),
+        label(read.span, f"thread {found.reader} reads it here"),
+        subject=_against(found.write, found.read),
+    )
+
+
+def _against(write: ResolvedAccess, other: ResolvedAccess) -> str:
+    return f"{_root(write).name} against {re.sub('#.*', '', other.access.span.text)}"
+
+
+def _barrier_cure(root: Buffer) -> str:
+    why = "inserts them for shared memory only" if root.scope not in SHARED else "is told to insert none"
+    return f"put a barrier between the write and the read: the compiler {why}"
+
+
+def _element(found: Race | Exchange) -> str:
     root = _root(found.write)
     indices = ", ".join("..." if x.is_opaque else str(found.witness.value_of(x)) for x in found.write.indices)
     return f"`{root.name}`" if root.scope == MUTABLE_SCALAR else f"`{root.name}[{indices or '()'}]`"
@@ -124,7 +150,7 @@ def _cure(found: Race, facts: Facts) -> str:
     is_ignored = worker not in write.leaves
     if conflict is ConflictKind.READ:
         if axis.level is Level.THREAD and not statement_of(write.access.site).holds(found.other.access.site):
-            return "put a barrier between the write and the read: the compiler inserts them for shared memory only"
+            return _barrier_cure(root)
         serial = "" if axis.tag else f", or make the loop over `{name}` serial"
         return f"read from one buffer and write to another{serial}"
     if conflict is ConflictKind.UPDATE and axis.level is Level.THREAD and not axis.site.holds(write.access.site):
