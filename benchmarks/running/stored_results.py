@@ -20,7 +20,7 @@ def main() -> int:
             for path in sorted(KERNELS.glob("*.py"))
             for question in named(str(path), (), {})
         }
-    ask_oracle(list(questions.values()))
+    ask_oracle([question for question in questions.values() if not question.cached.exists()])
     answers = {path: Answer.load(question.cached) for path, question in questions.items()}
     if unusable := {path: answer for path, answer in answers.items() if not answer.outputs}:
         for path, answer in unusable.items():

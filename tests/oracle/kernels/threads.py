@@ -8,7 +8,7 @@ def shuffles(A: T.Tensor((64,), "int32"), Out: T.Tensor((4, 64), "int32")):
     with T.Kernel(1, threads=64):
         t = T.get_thread_binding()
         own = A[t]
-        Out[0, t] = T.shfl_up(own, 3)
+        Out[0, t] = T.shfl_up(own, 35)
         Out[1, t] = T.shfl_down(own, 5, width=16)
         Out[2, t] = T.shfl_xor(own, 9, width=8)
         Out[3, t] = T.shfl_sync(own, t * 5, width=16)
@@ -85,16 +85,27 @@ def barrier_that_tilelang_inserts(A: T.Tensor((8, 8), "int16"), Out: T.Tensor((8
         Out[y, x] = tile[x, y]
 
 
+@T.macro
+def sum_along_x(A, Out):
+    x, y = T.get_thread_binding(0), T.get_thread_binding(1)
+    own = T.alloc_local((1,), A.dtype)
+    total = T.alloc_local((1,), A.dtype)
+    own[0] = A[y, x]
+    with T.attr(
+        T.comm_reducer(lambda a, b: a + b, [T.cast(0, A.dtype)]), "reduce_scope", T.reinterpret(T.uint64(0), "handle")
+    ):
+        T.evaluate(T.tvm_thread_allreduce(T.uint32(1), own[0], True, total[0], x, dtype="handle"))
+    if x == 0:
+        Out[y] = total[0]
+
+
 @T.prim_func
-def reduction_with_a_combiner(A: T.Tensor((4, 64), "float32"), Out: T.Tensor((4,), "float32")):
-    with T.Kernel(1, threads=(64, 4)):
-        x, y = T.get_thread_binding(0), T.get_thread_binding(1)
-        own = T.alloc_local((1,), "float32")
-        total = T.alloc_local((1,), "float32")
-        own[0] = A[y, x]
-        with T.attr(
-            T.comm_reducer(lambda a, b: a + b, [T.float32(0)]), "reduce_scope", T.reinterpret(T.uint64(0), "handle")
-        ):
-            T.evaluate(T.tvm_thread_allreduce(T.uint32(1), own[0], True, total[0], x, dtype="handle"))
-        if x == 0:
-            Out[y] = total[0]
+def allreduce_by_shuffles(A: T.Tensor((8, 96), "float16"), Out: T.Tensor((8,), "float16")):
+    with T.Kernel(1, threads=(96, 8)):
+        sum_along_x(A, Out)
+
+
+@T.prim_func
+def allreduce_in_shared_memory(A: T.Tensor((8, 40), "float16"), Out: T.Tensor((8,), "float16")):
+    with T.Kernel(1, threads=(40, 8)):
+        sum_along_x(A, Out)

@@ -9,11 +9,14 @@ from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Space, Storage, Value
-from minitir.codegen.flat.values import ONE, ZERO
+from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import expressions, memory, numbers
 from minitir.codegen.lower.calls import barriers
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.lowering import Threads
+from minitir.targets.architectures import WARP
+
+_LANE_BITS = WARP.bit_length() - 1
 
 
 @lowers("tvm_thread_allreduce")
@@ -38,7 +41,7 @@ def _all_reduce(at: Invocation) -> None:
     first = values.subtract(threads.number, values.total(values.multiply(i, stride) for i, _, stride in reduced))
     first = lowering.bind("first", first)
     with lowering.when(values.compare("==", threads.number, first)):
-        _gather(at, function, slots, first, reduced)
+        _fold(at, function, slots, first, reduced)
     for slot, result in zip(slots, results, strict=True):
         if not isinstance(result, ir.Load):
             at.refuse("needs an element of a buffer for each result")
@@ -59,23 +62,49 @@ def _reduced_axes(at: Invocation, threads: Threads, given: Sequence[ir.Node]) ->
     ]
 
 
-def _gather(
+def _fold(
     at: Invocation, function: ir.Lambda, slots: Sequence[Storage], first: Value, reduced: Sequence[tuple[Value, ...]]
 ) -> None:
-    """The first thread of each group combines the group's slots into its own."""
+    """The first thread of each group combines the group's slots into its own, in the order of the compiler's tree.
+
+    Each level joins the threads whose numbers differ in one bit, from the highest bit down. Where the compiler can
+    use shuffles, it joins the lanes of each warp first.
+    """
+    lowering, extents = at.lowering, [extent for _, extent, _ in reduced]
+    count = values.product(extents)
+    levels = max(int(count.high - 1).bit_length(), _LANE_BITS)
+
+    def thread(position: Value) -> Value:
+        steps = map(values.multiply, values.unravel(position, extents[::-1])[::-1], (step for _, _, step in reduced))
+        return values.total([first, *steps])
+
+    is_contiguous = values.compare(
+        "==", values.subtract(thread(values.subtract(count, ONE)), first), values.subtract(count, ONE)
+    )
+    uses_shuffles = values.every(
+        values.TRUE
+        if all(slot.dtype.bits >= 32 or slot.dtype.element == "float16" for slot in slots)
+        else values.FALSE,
+        is_contiguous,
+        values.compare("==", values.remainder(count, integer(WARP)), ZERO),
+    )
+    top = values.select(uses_shuffles, integer(_LANE_BITS - 1), integer(levels - 1))
+    with lowering.loop(integer(levels), "level") as level, lowering.loop(count, "left") as left:
+        distance = values.shift_left(ONE, values.remainder(values.subtract(top, level), integer(levels)))
+        right = lowering.bind("right", values.add(left, distance))
+        is_left = values.compare("==", values.bitwise("&", left, distance), ZERO)
+        with lowering.when(values.every(is_left, values.compare("<", right, count))):
+            _combine(at, function, slots, lowering.bind("own", thread(left)), lowering.bind("other", thread(right)))
+
+
+def _combine(at: Invocation, function: ir.Lambda, slots: Sequence[Storage], own: Value, other: Value) -> None:
     lowering = at.lowering
-    extents = [extent for _, extent, _ in reduced]
-    running = [lowering.variable("running", s.dtype, values.read(values.cell(s, first))) for s in slots]
-    with lowering.loop(values.subtract(values.product(extents), ONE), "other") as iteration:
-        steps = map(values.multiply, values.unravel(values.add(iteration, ONE), extents), (s for _, _, s in reduced))
-        other = values.total([first, *steps])
-        operands = [*running, *(values.read(values.cell(slot, other)) for slot in slots)]
-        typed = [ir.Var(s.dtype, p.name) for p, s in zip(function.params, [*slots, *slots], strict=True)]
-        lowering.scalars.update({var: lowering.bind(var.name, x) for var, x in zip(typed, operands, strict=True)})
-        combined = _retyped(function.result, dict(zip(function.params, typed, strict=True)))
-        for name, slot, each in zip(running, slots, combined, strict=True):
-            lowering.emit(flat.Assign(name, lowering.value(each, slot.dtype)))
-    lowering.emit(*(flat.Write(values.cell(s, first), name) for s, name in zip(slots, running, strict=True)))
+    operands = [values.read(values.cell(slot, thread)) for thread in (own, other) for slot in slots]
+    typed = [ir.Var(s.dtype, p.name) for p, s in zip(function.params, [*slots, *slots], strict=True)]
+    lowering.scalars.update({var: lowering.bind(var.name, x) for var, x in zip(typed, operands, strict=True)})
+    combined = _retyped(function.result, dict(zip(function.params, typed, strict=True)))
+    for slot, each in zip(slots, combined, strict=True):
+        lowering.emit(flat.Write(values.cell(slot, own), lowering.value(each, slot.dtype)))
 
 
 def _retyped(result: ir.Argument, params: dict[ir.Var, ir.Var]) -> tuple[ir.Argument, ...]:

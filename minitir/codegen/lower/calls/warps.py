@@ -53,7 +53,8 @@ def _shuffle(at: Invocation) -> Value:
     lane = values.remainder(barriers.together(at).number, _WARP)
     width = _WARP if at.optional("width") is None else lowering.index(at.argument("width"))
     amount = lowering.index(at.argument("delta", "offset", "srcLane", "warp_id", "lane_mask"))
-    amount, within = lowering.bind("lanes", amount), values.remainder(lane, width)
+    amount = lowering.bind("lanes", values.remainder(amount, _WARP))  # `shfl` reads only the low five bits.
+    within = values.remainder(lane, width)
     first = values.subtract(lane, within)
     match at.name.rpartition("_")[2]:
         case "up":
