@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,16 @@ RESTS_ON = {
     "__init__": ["api"],
     "__main__": ["cli"],
 }
+BACK_EDGES = {
+    # `str` and `==` of a node are public, and load their work on first use.
+    "ir.nodes": {"ir.printer", "ir.equality"},
+    "ir.relax": {"ir.printer.relax"},
+    # For annotations only: a host value calls back into the evaluator that holds it.
+    "parser.host.values": {"parser.host.classes", "parser.host.environment", "parser.host.machine"},
+    "parser.host.machine": {"parser.host.environment", "parser.host.functions", "parser.host.heap"},
+    "parser.host.environment": {"parser.host.functions"},
+    "parser.host.objects": {"parser.host.classes"},
+}
 HEAVY = {"numpy", "numba", "cffi", "tvm", "tilelang", "torch"}
 
 
@@ -65,6 +76,23 @@ def test_a_part_imports_only_what_it_may(part):
         if imported[0] in banned or (imported[0] == "minitir" and not allowed.issuperset(imported[1:2]))
     ]
     assert trespasses == []
+
+
+def test_no_modules_import_each_other():
+    """Imports inside functions count, and so do those that only annotations need."""
+    paths = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+
+    def module_of(parts):
+        return next((name for end in range(len(parts), 1, -1) if (name := ".".join(parts[1:end])) in paths), None)
+
+    graph = {
+        name: {module_of(parts) for parts in imports_of(path) if parts[0] == "minitir"}
+        - {name, *BACK_EDGES.get(name, ())}
+        for name, path in paths.items()
+    }
+    assert "ir.nodes" in graph["model.sites"] | graph["ir"]
+    TopologicalSorter(graph).prepare()  # It raises, and names the cycle.
 
 
 def modules_after(code):

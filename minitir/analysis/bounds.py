@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
@@ -168,7 +167,3 @@ def countable(facts: Facts) -> Iterator[MemoryAccess]:
         if access.mode is not Mode.ADDRESS and not is_scalar and (key := (access.site, id(access.operand))) not in seen:
             seen.add(key)
             yield access
-
-
-def tally(facts: Facts) -> Counter[BoundsStatus]:
-    return Counter(status(access, facts) for access in countable(facts))

@@ -24,7 +24,7 @@ from minitir.runtime.sizes import MissingSize, variables_in
 from minitir.runtime.validation import files, hosts
 from minitir.runtime.validation.comparison import Comparison
 from minitir.runtime.validation.reference import load_reference, reporting_errors
-from minitir.runtime.validation.trials import Given, Trial, trial
+from minitir.runtime.validation.trials import Given, KernelTrial, Trial
 
 __all__ = [
     "Array", "Chosen", "Comparison", "Given", "Runner", "Trial", "asking_for_values", "choose", "files",
@@ -117,3 +117,11 @@ def ptx_of(compiled: Runner) -> str:
     kernels = compiled.kernels if isinstance(compiled, RelaxRunner) else [compiled]
     executables = [kernel.executable for kernel in kernels if isinstance(kernel, KernelRunner)]
     return "\n".join(text for each in executables if isinstance(each, CudaKernel) for text in each.ptx())
+
+
+def trial(runner: Runner, given: Given) -> Trial:
+    if isinstance(runner, KernelRunner):
+        return KernelTrial(runner, given)
+    from minitir.runtime.validation.relax_trials import RelaxTrial
+
+    return RelaxTrial(runner, given)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from minitir.api.run_file import trial
 from minitir.api.transforming import Transformed
 from minitir.codegen.executable import Options
 from minitir.diagnostics.faults import KernelFault
@@ -15,7 +16,7 @@ from minitir.runtime.kernel_runner import KernelRunner, Runner
 from minitir.runtime.runner import runner
 from minitir.runtime.sizes import MissingSize
 from minitir.runtime.validation.comparison import Comparison
-from minitir.runtime.validation.trials import Given, Trial, trial
+from minitir.runtime.validation.trials import Given, Trial
 
 # For sizes that the user does not give: ragged ones first, then whole tiles, which some kernels need.
 _FIRST_SIZES = (13, 128)

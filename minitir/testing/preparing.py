@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from minitir.api.run_file import Chosen, asking_for_values, choose
+from minitir.api.run_file import Chosen, asking_for_values, choose, trial
 from minitir.codegen.executable import Options
 from minitir.diagnostics.errors import MinitirError
 from minitir.ir import Function
@@ -14,7 +14,7 @@ from minitir.runtime.arrays import as_array
 from minitir.runtime.kernel_runner import Runner, by_name, input_names
 from minitir.runtime.runner import runner
 from minitir.runtime.sizes import variables_in
-from minitir.runtime.validation.trials import Given, Trial, trial
+from minitir.runtime.validation.trials import Given, Trial
 
 
 def advice(names: Sequence[str]) -> str:

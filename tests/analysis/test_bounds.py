@@ -1,12 +1,13 @@
 """What `out-of-bounds`, `division-by-zero` and `index-overflow` find, and where they stay silent."""
 
+from collections import Counter
 from textwrap import dedent, indent
 
 import pytest
 
 import minitir
 from minitir.analysis import Facts
-from minitir.analysis.bounds import BoundsStatus, tally
+from minitir.analysis.bounds import BoundsStatus, countable, status
 
 RULES = "out-of-bounds,division-by-zero,index-overflow"
 TIR = """
@@ -178,7 +179,8 @@ def test_an_old_tilelang_guards_only_innermost_loops(body, count):
 def test_each_access_gets_one_verdict(tmp_path):
     path = tmp_path / "kernel.py"
     path.write_text(tilelang("V[tx % 128] = G[tx]\nV[A[0]] = S[tx, 0]\nV[tx] = 0"))
-    assert tally(Facts(minitir.load(path))) == {
+    facts = Facts(minitir.load(path))
+    assert Counter(status(access, facts) for access in countable(facts)) == {
         BoundsStatus.PROVED: 2,
         BoundsStatus.GUARDED: 1,
         BoundsStatus.LOADED: 1,

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from minitir.codegen.cuda.pointers import DeviceMemory, Pointer
+
 if TYPE_CHECKING:
-    from minitir.codegen.cuda.pointers import Pointer
-    from minitir.codegen.numpy_types import Array
     from minitir.targets.architectures import Architecture
 
 
@@ -20,20 +20,15 @@ class KernelSource(NamedTuple):
     shared_bytes: int
 
 
-Launcher = Callable[[int, int, Sequence["Pointer | int"]], None]  # Takes the blocks, the threads and the arguments.
+Launcher = Callable[[int, int, Sequence[Pointer | int]], None]  # Takes the blocks, the threads and the arguments.
 
 
-class Device(Protocol):
+class Device(DeviceMemory, Protocol):
     @property
     def architecture(self) -> Architecture: ...
 
     def allocate(self, size: int) -> Pointer:
         """What it holds is not defined."""
-
-    def upload(self, address: int, content: Array) -> None:
-        """`content` is a row of bytes. Like `download`, it comes after all earlier launches."""
-
-    def download(self, address: int, content: Array) -> None: ...
 
     def clear(self, address: int, size: int) -> None: ...
 

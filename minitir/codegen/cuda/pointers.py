@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import ctypes
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from minitir.diagnostics.errors import MinitirError
 
 if TYPE_CHECKING:
-    from minitir.codegen.cuda.device import Device
     from minitir.codegen.numpy_types import Array
+
+
+class DeviceMemory(Protocol):
+    def upload(self, address: int, content: Array) -> None:
+        """`content` is a row of bytes. Like `download`, it comes after all earlier launches."""
+
+    def download(self, address: int, content: Array) -> None: ...
 
 
 class StrayAccess(MinitirError):
@@ -28,7 +34,7 @@ def host_bytes(address: int, size: int) -> Array:
 class Pointer:
     """`size` bytes of a device's memory, as elements of `unit`. Integers are Python's, and are stored wrapped."""
 
-    def __init__(self, device: Device, address: int, size: int, owner: object, unit: str = "uint8") -> None:
+    def __init__(self, device: DeviceMemory, address: int, size: int, owner: object, unit: str = "uint8") -> None:
         self.address, self.size, self.unit = address, size, np.dtype(unit)
         self._length = max(size, 0) // self.unit.itemsize
         self._device = device
@@ -60,7 +66,7 @@ class Pointer:
 class DirectPointer(Pointer):
     """To memory of this process, which needs no copies. The simulator spends most of its time here."""
 
-    def __init__(self, device: Device, address: int, size: int, owner: object, unit: str = "uint8") -> None:
+    def __init__(self, device: DeviceMemory, address: int, size: int, owner: object, unit: str = "uint8") -> None:
         super().__init__(device, address, size, owner, unit)
         self._is_float = self.unit.kind == "f"
         items: Any = (_c_type(self.unit) * self._length).from_address(address)

@@ -301,7 +301,7 @@ class Trial(ABC):
         return comparisons
 
     def _again(self, runner: Runner, arrays: Arrays) -> Trial:
-        return trial(runner, self.given._replace(arrays=arrays, from_files=False, copies=1))
+        return type(self)(runner, self.given._replace(arrays=arrays, from_files=False, copies=1))
 
     def _on(self, runner: Runner, arrays: Arrays) -> Trial:
         """A trial of `runner`, with `arrays` converted to the types that it takes."""
@@ -363,14 +363,6 @@ def _copy(value: object, wider: type | None = None) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     return value.astype(wider if wider and value.dtype.name in (*HALVES, "float32") else value.dtype, order="C")
-
-
-def trial(runner: Runner, given: Given) -> Trial:
-    if isinstance(runner, KernelRunner):
-        return KernelTrial(runner, given)
-    from minitir.runtime.validation.relax_trials import RelaxTrial
-
-    return RelaxTrial(runner, given)
 
 
 class KernelTrial(Trial):
