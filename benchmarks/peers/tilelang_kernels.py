@@ -72,7 +72,8 @@ def build(question):
             outer.decorator_list = [each for each in outer.decorator_list if "jit" in ast.unparse(each)]
     with lowering.TARGET:
         module = executed(path, ast.fix_missing_locations(tree))
-        values = question.values | {name: evaluated(text, module) for name, text in question.arguments.items()}
+        texts = question.arguments | {name: repr(value) for name, value in question.values.items()}
+        values = {name: evaluated(text, module) for name, text in texts.items()}
         found, pass_configs, flags = getattr(module, chain[0].name), None, None
         for definition, inner in zip(chain, [*chain[1:], None], strict=True):
             if isinstance(found, JITImpl):
@@ -142,7 +143,7 @@ def executed(path, tree):
 
 def evaluated(text, module):
     """minitir spells a type as a string, where authors may go on to use it as TileLang's `dtype`, which is one."""
-    value = eval(text, {"T": T, "torch": torch, **vars(module)})
+    value = eval(text, {"T": T, "tilelang": tilelang, "torch": torch, **vars(module)})
     is_type = isinstance(value, str) and isinstance(getattr(T, value, None), T.dtype)
     return T.dtype(value) if is_type else value
 

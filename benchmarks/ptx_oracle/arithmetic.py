@@ -107,6 +107,19 @@ def count_bits(w: Warp, i: Instruction) -> np.ndarray:
     return np.array([function(x) for x in w.sources(i)[0].tolist()], np.uint64)
 
 
+@instruction("fns")
+def find_set_bit(w: Warp, i: Instruction) -> np.ndarray:
+    """The position of the nth set bit from a base, upwards or, if n is negative, downwards."""
+
+    def position(mask: int, base: int, n: int) -> int:
+        places = range(base, 32) if n > 0 else range(base, -1, -1) if n < 0 else [base]
+        found = [place for place in places if mask >> place & 1]
+        return found[max(abs(n), 1) - 1] if len(found) >= max(abs(n), 1) else -1
+
+    masks, bases, counts = w.sources(i, "b32", "u32", "s32")
+    return np.array(list(map(position, masks.tolist(), (bases & 31).tolist(), counts.tolist())))
+
+
 @instruction("bfe")
 def extract_field(w: Warp, i: Instruction) -> np.ndarray:
     value, start, length = w.sources(i, i.type, "u8", "u8")

@@ -60,3 +60,13 @@ def extremes_of_nan(A: T.Tensor((32,), "float32"), Out: T.Tensor((3, 32), "float
             Out[0, i] = T.max(root, 0.5)
             Out[1, i] = T.min(1.0, root)
             Out[2, i] = T.if_then_else(T.isnan(root), -T.infinity("float32"), root)
+
+
+@T.prim_func
+def pair_of_lanes(A: T.Tensor((32, 2), "bfloat16"), Out: T.Tensor((2, 32), "bfloat16")):
+    with T.Kernel(1, threads=32):
+        t = T.get_thread_binding()
+        pair = T.bfloat16x2(A[t, 0], A[t, 1])
+        squares = T.mul2(pair, pair)
+        Out[0, t] = T.extract_lane(squares, 0)
+        Out[1, t] = T.extract_lane(squares, 1)

@@ -31,9 +31,13 @@ class LetAnnotation(Value):
 
 
 def call_dtype(machine: Lowerer, dtype: ir.DType, call: Invocation) -> Any:
-    """`T.int32()` declares a variable, and `T.int32(x)` converts."""
+    """`T.int32()` declares a variable, `T.int32(x)` converts, and TileLang's `T.int32x2(x, y)` builds a vector."""
     if dtype == dtypes.HANDLE or not call.args or call.args[0] is None:
         return machine.new_var(dtype, call.span)
+    if len(call.args) > 1 and dtype.lanes > 1:
+        lanes = tuple(to_expr(machine, each, call.span) for each in call.args)
+        positions = tuple(map(build.const, range(len(lanes))))
+        return ir.Call(lanes[0].dtype.with_lanes(len(lanes)), "T.Shuffle", (lanes, positions), span=call.span)
     value = call.args[0]
     if isinstance(value, str):
         if value not in _SPECIAL_FLOATS:
