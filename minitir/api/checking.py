@@ -21,9 +21,9 @@ from minitir.parser.syntax.decoding import colour_fault
 from minitir.project.choices import chosen_rules, nearest_compiler
 from minitir.project.discovery import Discovery
 from minitir.project.inputs import Input, Pasted, path_of
-from minitir.project.results import FileResult, unknown_names
+from minitir.project.results import UNUSED, FileResult, unknown_names
 from minitir.project.settings import Lookup, Settings
-from minitir.project.suppressions import UNUSED, Suppressions
+from minitir.project.suppressions import Suppressions
 from minitir.system.disk import Content, Disk
 from minitir.system.recursion import deep_recursion
 

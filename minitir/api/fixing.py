@@ -18,9 +18,8 @@ from minitir.parser.syntax.decoding import encoding_of
 from minitir.project.choices import RuleNames, chosen_rules, make_settings, rule_names
 from minitir.project.discovery import Discovery, make_lookup
 from minitir.project.inputs import Input, Pasted
-from minitir.project.results import FileResult, combined
+from minitir.project.results import UNUSED, FileResult, combined
 from minitir.project.settings import Settings
-from minitir.project.suppressions import UNUSED
 from minitir.system.disk import Disk, read_all
 from minitir.system.saving import replacing
 

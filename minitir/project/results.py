@@ -9,8 +9,9 @@ from typing import NamedTuple
 from minitir.diagnostics.errors import suggestion
 from minitir.diagnostics.findings import Severity
 from minitir.diagnostics.reports import Diagnostic, Failure, Related, Report
-from minitir.project.suppressions import UNUSED, place_of
+from minitir.diagnostics.source import Span
 
+UNUSED = "unused-ignore"
 _MAX_CALLERS = 3
 
 
@@ -38,6 +39,10 @@ def combined(results: Sequence[FileResult], values: Mapping[str, object]) -> Rep
         (*failures, *(Failure("unknown-name", None, message) for message in unknown)),
         tuple(notice for result in results for notice in result.report.notices),
     )
+
+
+def place_of(span: Span) -> tuple[str, int]:
+    return os.path.abspath(span.source.path), span.start
 
 
 def unknown_names(values: Mapping[str, object], settable: Iterable[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -13,9 +12,9 @@ from minitir.diagnostics.reports import CheckedKernel, Diagnostic, Edit, Fix
 from minitir.diagnostics.source import Source, Span
 from minitir.parser.syntax.logical_lines import LogicalLine, LogicalLines
 from minitir.project.choices import checkable
+from minitir.project.results import UNUSED, place_of
 from minitir.project.settings import Settings
 
-UNUSED = "unused-ignore"
 _NEVER_IGNORED = "syntax-error"
 _COMMENT = r"#[ \t\xa0]*minitir:[ \t\xa0]*(file-)?ignore\b(?:[ \t\xa0]*\[([^\]#\n]*)\])?"
 
@@ -75,10 +74,6 @@ class Suppressions:
         if source not in self._comments:
             self._comments[source] = list(_comments(source, LogicalLines(source))) if _may_have_comments(source) else []
         return self._comments[source]
-
-
-def place_of(span: Span) -> tuple[str, int]:
-    return os.path.abspath(span.source.path), span.start
 
 
 def ignoring(found: Diagnostic, *, whole_file: bool = False, at: Span | None = None) -> Fix | None:

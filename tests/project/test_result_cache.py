@@ -162,3 +162,9 @@ def test_the_cache_never_lands_in_the_project(run, monkeypatch, tmp_path, has_ho
     files = sorted(Path().rglob("*"))
     assert run("check")[0] == 0
     assert (sorted(Path().rglob("*")), (tmp_path / "home").exists()) == (files, has_home)
+
+
+def test_a_cached_run_does_not_load_the_parser():
+    code = "import sys; from minitir.cli import main; main(['check']); print('minitir.parser' in sys.modules)"
+    runs = [subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True) for _ in range(2)]
+    assert [run.stdout.split()[-1] for run in runs] == ["True", "False"]
