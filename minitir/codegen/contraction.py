@@ -57,7 +57,7 @@ class _Numbered(NamedTuple):
 
     number: int
     rank: int = 0
-    is_negated: bool = False  # Whether it is a negation or a negative constant, or has an odd number of such factors.
+    is_negated: bool = False  # Whether it is a negation or a negative constant, or a product with one such factor.
     product: _Product | None = None
 
 
@@ -201,8 +201,8 @@ class _Contraction:
         numbered = self._new(key, max(each.rank for each in operands) + 1)
         if node.type not in _FLOATS or node.parameter == UNFUSED:
             return node, numbered
-        if node.op in (Op.MUL, Op.DIV, Op.NEGATE):
-            signs = sum(each.is_negated for each in operands) + (node.op is Op.NEGATE)
+        if node.op in (Op.MUL, Op.NEGATE):
+            signs = sum(each.is_negated and not each.product for each in operands) + (node.op is Op.NEGATE)
             numbered = numbered._replace(is_negated=signs % 2 == 1)
         if node.op is Op.MUL and not all(isinstance(arg, Number) for arg in node.args):
             return node, numbered._replace(product=self._products.setdefault(numbered.number, _Product()))

@@ -56,7 +56,8 @@ class GemmPrecision(NamedTuple):
 
 
 def gemm_precision(arithmetic: Arithmetic, operand: DType, accumulator: DType, depth: int | None) -> GemmPrecision:
-    if not (arithmetic.is_cuda and depth and operand.is_float and max(operand.bits, accumulator.bits) <= 32):
+    if not (arithmetic.is_cuda and depth and operand.is_float):
         return GemmPrecision()
     step = gcd(_MMA_BITS // operand.bits, depth)
-    return GemmPrecision(step, "float16" if accumulator.element == "float16" else "float32", operand.bits == 32)
+    held_as = accumulator.element if accumulator.element in ("float16", "float64") else "float32"
+    return GemmPrecision(step, held_as, operand.bits == 32)

@@ -11,7 +11,7 @@ from minitir.codegen.flat.floats import LIBM
 from minitir.codegen.flat.nodes import Apply, Number, Type, Value
 from minitir.codegen.flat.operations import UNFUSED, Op
 from minitir.codegen.flat.values import ONE, ZERO, call, integer, libm
-from minitir.codegen.lower import cuda_operators, expressions, libdevice, numbers
+from minitir.codegen.lower import cuda_operators, expressions, libdevice, numbers, rounding
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.lowering import Lowering
 from minitir.ir.dtypes import FLOAT32, INT64
@@ -30,9 +30,15 @@ _AWAY = "ties-away-from-zero"
 _WHOLE = ("floor", "ceil", "trunc", "round", "nearbyint")
 
 
+def _directed_mode(at: Invocation) -> str | None:
+    mode = at.optional("rounding_mode")
+    is_known = at.name.startswith("ieee_") and at.dtype == FLOAT32
+    return mode if is_known and isinstance(mode, str) and mode in rounding.TOWARDS else None
+
+
 def _operands(at: Invocation, dtype: ir.DType, count: int = 1) -> list[Value]:
     mode = at.optional("rounding_mode")
-    if mode not in (None, "rn", "ties-to-even", _AWAY):
+    if mode not in (None, "rn", "ties-to-even", _AWAY) and not _directed_mode(at):
         at.refuse(f"cannot run with the rounding mode `{mode}`")
     given = [*at.call.args, *(value for _, value in at.call.keywords)]
     operands = [at.lowering.value(each, dtype, at.lane) for each in given if isinstance(each, ir.Expr | ir.Region)]
@@ -84,6 +90,8 @@ def _whole_power(at: Invocation, count: int) -> Value:
 @lowers(" ".join((*_OF_LIBM, "rsqrt", "fast_rcp", "sigmoid", *_SAME_AS)))
 def _real(at: Invocation) -> Value:
     name, dtype = _SAME_AS.get(at.name, at.name), at.dtype
+    if mode := _directed_mode(at):
+        return rounding.directed(at.lowering, at.name, _operands(at, dtype, LIBM.get(name, 1)), mode)
     count = ir.build.integer_value(at.optional("y")) or 0
     if name == "pow" and at.lowering.arithmetic.is_cuda and 0 < count <= _MAX_FACTORS:
         return _whole_power(at, count)
@@ -102,6 +110,8 @@ def _real(at: Invocation) -> Value:
 @lowers(" ".join(_OPERATORS))
 def _operator(at: Invocation) -> Value:
     left, right = _operands(at, at.dtype, 2)
+    if mode := _directed_mode(at):
+        return rounding.directed(at.lowering, at.name, [left, right], mode)
     result = numbers.operate(_OPERATORS[at.name], left, right, at.dtype, at.on_gpu)
     if isinstance(result, Apply) and at.dtype.is_float and not at.name.endswith("2"):
         result = replace(result, parameter=UNFUSED)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Element, Value
+from minitir.codegen.flat.traversal import substitute
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, memory, numbers, pointers, regions
 from minitir.codegen.lower.calls import barriers, tiles
@@ -64,9 +65,25 @@ def _gemm(at: Invocation, gemm: Gemm) -> None:
     entries = _entry(at, out, i, j), _entry(at, left, *(i, k)[::flip_left]), _entry(at, right, *(k, j)[::flip_right])
     unchecked = (flat.Element(e.storage, e.indices, e.dtype, e.is_flat, span=e.span) for e in entries)
     precision = gemm_precision(lowering.arithmetic, left.dtype, out.dtype, values.constant(depth))
-    lowering.emit(flat.TileGemm((i, j, k), (rows, columns, depth), precision, *unchecked))
+    made = flat.TileGemm((i, j, k), (rows, columns, depth), precision, *unchecked)
+    is_in_place = out.place.storage in (left.place.storage, right.place.storage)
+    lowering.emit(_as_fma_chains(made) if precision.accumulator == "float64" and not is_in_place else made)
     if (barrier := at.optional("mbar")) is not None:
         barriers.arrive_once(at, barrier)
+
+
+def _as_fma_chains(gemm: flat.TileGemm) -> flat.ParallelFor:
+    """No wider type holds the products of `float64`s, so each step is summed by FMAs, and then accumulated."""
+    (*names, k), (*extents, depth), dtype = gemm.names, gemm.extents, gemm.out.dtype
+    size = values.integer(gemm.precision.step)
+    step, total = values.counter("step", values.divide(depth, size)), values.zero_of(flat.Type.F64)
+    for offset in range(gemm.precision.step):
+        position = {k: values.add(values.multiply(step, size), values.integer(offset))}
+        operands = (numbers.gemm_operand(gemm, substitute(each, position), dtype) for each in (gemm.left, gemm.right))
+        total = values.libm("fma", *operands, total)
+    update = flat.Write(gemm.out, numbers.operate("+", values.read(gemm.out), total, dtype))
+    steps = flat.Loop(step, ZERO, values.divide(depth, size), (update,))
+    return flat.ParallelFor(tuple(names), tuple(extents), (steps,), is_disjoint=True)
 
 
 def _require_equal(at: Invocation, what: str, ours: Value, theirs: Value) -> None:
