@@ -15,11 +15,27 @@ from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.ir import LoopKind
 from minitir.model.layouts.structure import is_distributed, iteration_limit
+from minitir.model.layouts.vectorization import vector_axis
+from minitir.model.loops import PARALLEL_LOOPS
 
 _DEFAULT_GROUP = 8
 
 
 def lower_for(lowering: Lowering, loop: ir.For) -> None:
+    with lowering.where(vector_axis=lowering.context.vector_axis or _vector_axis(lowering, loop)):
+        _lower_for(lowering, loop)
+
+
+def _vector_axis(lowering: Lowering, loop: ir.For) -> ir.Var | None:
+    """It is looked for only where it changes a result: in arithmetic on types of 8 or 16 bits."""
+    if not lowering.arithmetic.is_cuda or loop.kind not in (*PARALLEL_LOOPS, LoopKind.VECTORIZED):
+        return None
+    operations = (node for node in ir.walk(loop.body) if isinstance(node, ir.Binary | ir.Unary | ir.Cast | ir.Store))
+    is_narrow = any((node.buffer if isinstance(node, ir.Store) else node).dtype.bits in (8, 16) for node in operations)
+    return vector_axis(loop, lowering.model) if is_narrow else None
+
+
+def _lower_for(lowering: Lowering, loop: ir.For) -> None:
     context = lowering.context
     is_parallel = loop.kind in (LoopKind.PARALLEL, LoopKind.TILE)
     if loop.thread.startswith(("blockIdx", "threadIdx")):

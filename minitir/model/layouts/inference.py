@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from minitir import ir
@@ -73,6 +74,13 @@ class Layouts:
             return group
         layout = group.solution.loops.get(nest) if isinstance(nest, Nest) else None
         return Known(layout, group.threads) if layout else Unknown("the loop never runs")
+
+    def solved_loop(self, loop: ir.For) -> tuple[Nest, Layout, Mapping[ir.Buffer, Layout]] | None:
+        """A distributed loop as the solver read it, its layout, and those of the fragments."""
+        group, nest = self._constraint(Role.LOOP, loop)
+        if not (isinstance(group, _Group) and isinstance(nest, Nest) and nest in group.solution.loops):
+            return None
+        return nest, group.solution.loops[nest], group.solution.fragments
 
     def splits_element(self, loop: ir.For, fragment: ir.Buffer) -> bool | None:
         """Whether iterations that name one element of the fragment run in different threads; None if not known."""

@@ -42,7 +42,7 @@ def read_nest(
 ) -> Nest:
     """`lets` are those of the whole kernel: a fragment that an earlier one reads counts as read by the loop."""
     written, loop = loop, _fused(ir.rewrite(loop, _as_update), context)
-    chain = list(_perfect_nest(loop))
+    chain = list(perfect_nest(loop))
     parallel = [each for each in chain if each.kind in PARALLEL_LOOPS]
     inside, everything = context, list(ir.walk(loop))
     for node in everything:
@@ -110,10 +110,10 @@ def _unread(keyword: str) -> int:
     raise Undetermined(f"`{keyword}` is not understood")
 
 
-def _perfect_nest(loop: ir.For) -> Iterator[ir.For]:
+def perfect_nest(loop: ir.For) -> Iterator[ir.For]:
     yield loop
     if len(loop.body) == 1 and isinstance(loop.body[0], ir.For):
-        yield from _perfect_nest(loop.body[0])
+        yield from perfect_nest(loop.body[0])
 
 
 def _fragment_accesses(nodes: Sequence[ir.Node], lets: Mapping[ir.Var, ir.Expr]) -> list[ir.Load | ir.Store]:
@@ -143,7 +143,7 @@ def _as_update(node: ir.Node) -> ir.Node:
 
 def _fused(loop: ir.For, context: Context) -> ir.For:
     """A nest that touches no fragment becomes one loop, if its extents are powers of two."""
-    nest = [each for each in _perfect_nest(loop) if each.kind in PARALLEL_LOOPS]
+    nest = [each for each in perfect_nest(loop) if each.kind in PARALLEL_LOOPS]
     extents = [context.term(each.stop).value or 3 for each in nest]
     accessed = (node.buffer for node in ir.walk(loop) if isinstance(node, ir.Load | ir.Store))
     if len(nest) < 2 or any(extent & (extent - 1) for extent in extents):

@@ -15,7 +15,7 @@ from minitir.model.layouts.layout import Layout
 _VECTOR_BITS = 128
 _VECTORIZABLE = (
     "abs fabs floor ceil trunc round exp exp2 exp10 log log2 log10 sqrt pow sigmoid sin cos tan sinh cosh tanh"
-    " popcount fma fmul clamp_symmetric likely min_value max_value"
+    " popcount fma fmul clamp clamp_symmetric likely min_value max_value"
 )
 _SCALAR = (
     "rsqrt erf log1p fmod nearbyint asin acos atan atan2 asinh acosh atanh copysign hypot clz reinterpret"
@@ -32,7 +32,7 @@ class _Access(NamedTuple):
 
 def vector_width(nest: ir.For, context: Context, layouts: Mapping[ir.Buffer, Layout]) -> int:
     """The widest vector that the body of the innermost loop allows. `context` is the one outside `nest`."""
-    return _Planner(nest, context, layouts).width()
+    return Planner(nest, context, layouts).width()
 
 
 def _halvings(width: int, least: int = 1) -> Iterator[int]:
@@ -45,7 +45,9 @@ def _widest(width: int, is_allowed: Callable[[int], bool]) -> int:
     return next(each for each in _halvings(width) if each == 1 or is_allowed(each))
 
 
-class _Planner:
+class Planner:
+    """TileLang's analysis of one loop nest for vectorization."""
+
     def __init__(self, nest: ir.For, context: Context, layouts: Mapping[ir.Buffer, Layout]) -> None:
         self._layouts = layouts
         self._context = context
@@ -149,7 +151,7 @@ class _Planner:
                 self._limit(lambda width: is_paired and width == 2 and self._is_ramp(offset, width))
             case "reducer_update", [ir.Load(dtype=dtype), ir.Expr() as value]:
                 self._converted(value, dtype)
-            case _ if name in _SCALAR.split():
+            case _ if name in _SCALAR.split() or (name == "abs" and call.dtype.kind == "int"):  # That is a select.
                 self._require_invariant_loads(call)
             case _ if name not in _VECTORIZABLE.split():
                 raise Undetermined(f"the vectorization of `{call.op}` is not modelled")

@@ -1,0 +1,73 @@
+"""Which loops TileLang vectorizes in the end. There, narrow types compute otherwise: see `model/precision.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from minitir import ir
+from minitir.arith.context import Context
+from minitir.arith.terms import Condition, as_term, iteration
+from minitir.ir.dtypes import INT32
+from minitir.model.kernel import Model
+from minitir.model.layouts.constraints import Nest
+from minitir.model.layouts.digits import Axis, Undetermined
+from minitir.model.layouts.inference import Layouts
+from minitir.model.layouts.layout import THREAD, Layout
+from minitir.model.layouts.nests import perfect_nest
+from minitir.model.layouts.structure import is_distributed
+from minitir.model.layouts.vectors import Planner
+from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.scopes import GLOBAL
+
+
+def vector_axis(loop: ir.For, model: Model) -> ir.Var | None:
+    """The variable that differs between the lanes of a `T.Parallel` or `T.vectorized`. None for scalar code."""
+    chain = list(perfect_nest(loop))
+    try:
+        if loop.kind is ir.LoopKind.VECTORIZED or not is_distributed(loop, model):
+            context = model.flow.place_of(model.site_of(loop)).context
+            return chain[-1].var if _Guarded(loop, context, {}).is_vectorized() else None
+        if (solved := model.get(Layouts).solved_loop(loop)) is None:
+            return None
+        nest, layout, fragments = solved
+        if not _Partitioned(nest, layout, fragments).is_vectorized():
+            return None
+    except Undetermined:
+        return None
+    fastest = next((digit.source for digit, scale in layout.slot.scales.items() if scale == 1), None)
+    return chain[fastest.key if isinstance(fastest, Axis) and len(layout.shape) == len(chain) else -1].var
+
+
+class _Guarded(Planner):
+    """Bounds tests are added after planning. One that differs between the lanes makes the loop scalar again."""
+
+    def __init__(self, loop: ir.For, context: Context, layouts: Mapping[ir.Buffer, Layout]) -> None:
+        self._guards: list[Condition] = []
+        super().__init__(loop, context, layouts)
+
+    def is_vectorized(self) -> bool:
+        width = self.width()
+        return width > 1 and all(self._is_uniform(guard, width) for guard in self._guards)
+
+    def _access(self, buffer: ir.Buffer, indices: tuple[ir.Expr, ...], is_store: bool) -> None:
+        super()._access(buffer, indices, is_store)
+        for index, size in zip(indices, buffer.shape or (), strict=False) if buffer.scope == GLOBAL else ():
+            self._guards.append(self._context.term(index) < self._context.term(size))
+
+
+class _Partitioned(_Guarded):
+    """Plans the loop over the iterations of one thread, as TileLang does once it has distributed them."""
+
+    def __init__(self, nest: Nest, layout: Layout, fragments: Mapping[ir.Buffer, Layout]) -> None:
+        self._loops, self._layout = [each for each in perfect_nest(nest.loop) if each.kind in PARALLEL_LOOPS], layout
+        slots = ir.build.const(layout.slot.extent)
+        self._own = ir.For(ir.Var(INT32, "slot"), ir.build.const(0), slots, ir.LoopKind.SERIAL, self._loops[-1].body)
+        super().__init__(self._own, nest.context, fragments)
+
+    def _statements(self, body: ir.Body) -> None:
+        if body is self._own.body:
+            thread = iteration(None, as_term(0), as_term(self._layout.owners.extent - 1)).term
+            for loop, index in zip(self._loops, self._layout.inverse()[0], strict=True):
+                value = index.evaluate(lambda axis: thread if axis.key == THREAD else self._counter.term, as_term(0))
+                self._context = self._context.bind(loop.var, value)
+        super()._statements(body)
