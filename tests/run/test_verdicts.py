@@ -39,6 +39,17 @@ def test_a_gemm_that_sums_in_float16_cannot_drop_a_step(values):
         assert_matches(SUMS, product, kernel="matmul", total="float16", **values)
 
 
+@pytest.mark.parametrize(("dtype", "total"), [("float32", "float32"), ("float16", "float16")])
+def test_what_tensor_cores_lose_is_no_difference_and_hides_no_dropped_step(dtype, total):
+    def exact(A, B):
+        return A.astype("float64") @ B.astype("float64")
+
+    arrays = assert_matches(SUMS, exact, kernel="matmul", K=2048, dtype=dtype, total=total)
+    assert np.abs(arrays["C"] - exact(arrays["A"], arrays["B"])).max() > 0.01
+    with fails(DIFFERS):
+        assert_matches(SUMS, exact, kernel="matmul", K=2048, dtype=dtype, total=total, dropped_steps=1)
+
+
 def test_a_long_sum_in_bfloat16_is_inconclusive_until_the_user_accepts_its_error():
     run = minitir.compile(minitir.load(SUMS, "running_sum", N=512, dtype="bfloat16", total="bfloat16"))
     ones = np.ones(512, ml_dtypes.bfloat16) * np.where(np.arange(512) < 290, 1, 0).astype(ml_dtypes.bfloat16)

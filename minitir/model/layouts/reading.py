@@ -203,7 +203,8 @@ class Problem:
         operation, context = call.operation, call.context
         a, b, c = _tiles(call, operation.a, operation.b, operation.c)
         flip_a, flip_b, bits = operation.transposes_a, operation.transposes_b, a.buffer.dtype.bits
-        named = "Square" if operation.policy is None else getattr(operation.policy, "text", "").rpartition(".")[2]
+        is_default = operation.policy in (None, ir.HostValue("..."))
+        named = "Square" if is_default else getattr(operation.policy, "text", "").rpartition(".")[2]
         policy = next((each for each in _POLICIES if each == named), None)
         if policy is None or flip_a is None or flip_b is None or bits not in (8, 16, 32):
             raise Undetermined("the layout of a GEMM with these options is not modelled")

@@ -111,3 +111,21 @@ def last_bits_of_functions(A: T.Tensor((32,), "float32"), Out: T.Tensor((8, 32),
             Out[1, i] = T.tanh(T.abs(a) + 2.0) - 1.0
             Out[2, i] = T.rsqrt(T.abs(a) * 1e-3 + 1.0) - 1.0
             Out[3, i] = T.__exp(T.abs(a) + 60.0)
+
+
+@T.prim_func
+def epilogue_is_packed(A: T.Tensor((16, 16), "float16"), Out: T.Tensor((16, 16), "float16")):
+    with T.Kernel(1, threads=32):
+        tile = T.alloc_shared((16, 16), "float16")
+        total = T.alloc_fragment((16, 16), "float16")
+        T.copy(A, tile)
+        T.gemm(tile, tile, total, clear_accum=True)
+        for i, j in T.Parallel(16, 16):
+            Out[i, j] = total[i, j] * T.float16(0.3) + total[i, j] * T.float16(-0.3)
+
+
+@T.prim_func
+def guard_splits_a_vector(A: T.Tensor((250,), "float16"), Out: T.Tensor((250,), "float16")):
+    with T.Kernel(1, threads=32):
+        for i in T.Parallel(256):
+            Out[i] = A[i] * T.float16(0.3) + A[i] * T.float16(-0.3) + A[i] * T.float16(0.001)

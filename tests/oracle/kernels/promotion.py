@@ -41,3 +41,15 @@ def floats_into_bytes(A: T.Tensor((32,), "float32"), Out: T.Tensor((2, 32), "int
         for i in T.Parallel(32):
             Out[0, i] = T.cast(A[i] * 300.0, "uint8")
             Out[1, i] = T.cast(A[i] * 300.0, "int8")
+
+
+@T.prim_func
+def lanes_keep_their_width(
+    A: T.Tensor((128,), "uint8"), B: T.Tensor((128,), "uint8"), Out: T.Tensor((2, 128), "uint8")
+):
+    with T.Kernel(1, threads=32):
+        for i in T.Parallel(128):
+            Out[0, i] = (A[i] + B[i]) >> T.uint8(1)
+        first = T.get_thread_binding() * 4
+        for lane in T.vectorized(4):
+            Out[1, first + lane] = T.min(A[first + lane] + B[first + lane], T.uint8(200))
