@@ -6,14 +6,19 @@ floating-point atomics is open, their operands are exact. TileLang may still ref
 
 import random
 
-from benchmarks.generator import control, elementwise, layers, memory, threads, tiles
+from benchmarks.generator import chains, control, elementwise, layers, memory, threads, tiles
 from benchmarks.generator.draft import Draft
 
-FAMILIES = [family for module in (elementwise, memory, control, tiles, threads, layers) for family in module.FAMILIES]
+FAMILIES = [
+    family for module in (elementwise, memory, control, tiles, threads, layers, chains) for family in module.FAMILIES
+]
 
 
 def draw(seed: int, number: int) -> tuple[str, str]:
-    """The name of a family, and a file with one kernel, `main`. The families follow each other."""
-    family, draft = FAMILIES[number % len(FAMILIES)], Draft(random.Random(f"{seed} {number}"))
+    """A name, and a file with one kernel, `main`. The text depends on the seed and on that name alone."""
+    cycle, position = divmod(number, len(FAMILIES))
+    family = FAMILIES[position]
+    occurrence = cycle * FAMILIES.count(family) + FAMILIES[:position].count(family)
+    draft = Draft(random.Random(f"{seed} {family.__name__} {occurrence}"))
     family(draft)
-    return family.__name__, draft.text()
+    return f"{family.__name__}_{occurrence}", draft.text()

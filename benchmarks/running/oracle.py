@@ -61,8 +61,8 @@ def generated(seed: int, count: int) -> Iterator[Question]:
     folder = CACHE / "generated" / str(seed)
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
-        family, text = generator.draw(seed, number)
-        path = folder / f"{family}_{number}.py"
+        name, text = generator.draw(seed, number)
+        path = folder / f"{name}.py"
         path.write_text(text)
         yield Question(str(path), ["factory", "main"] if "def factory" in text else ["main"], 0, {}, {}, [])
 

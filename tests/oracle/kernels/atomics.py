@@ -79,3 +79,5 @@ def through_cuda(A: T.Tensor((20,), "int32"), Out: T.Tensor((32,), "int32")):
     with T.Kernel(1, threads=32):
         t = T.get_thread_binding()
         T.call_extern("handle", "atomicAdd", T.address_of(Out[t]), A[t] + 1)
+        T.call_extern("void", "__threadfence")
+        T.call_extern("void", "__syncwarp")

@@ -20,7 +20,7 @@ from minitir.model.scopes import MBARRIER
 _NAMED_BARRIERS = 16
 
 
-@lowers("mbarrier_expect_tx deallocate_tmem", SyncEvent.FENCE, SyncEvent.COMMIT, SyncEvent.WAIT_GROUP)
+@lowers("fence_proxy_async mbarrier_expect_tx deallocate_tmem", SyncEvent.FENCE, SyncEvent.COMMIT, SyncEvent.WAIT_GROUP)
 def _fence(at: Invocation) -> None:
     """No asynchronous operation is ever in flight."""
 
