@@ -63,8 +63,8 @@ def test_what_shared_memory_cannot_hold_spills(arch, homes, shared):
 
 def test_a_long_reduction_is_shared_out_in_a_tree():
     (kernel,) = module(TILES, "softmax", columns=4096).plan.kernels
-    parts = [storage.shape[-1].low for storage in kernel.arena.places if storage.name == "sum_parts"]
-    assert sorted(parts) == [4, 32]
+    parts = [storage.shape[-1].low for storage in kernel.arena.places if storage.name == "parts"]
+    assert parts == [32]
 
 
 def test_only_blocks_that_wait_for_each_other_run_one_at_a_time():
