@@ -134,6 +134,7 @@ class Kernel:
                 shape, options = shape[::-1], f"{options}, transpose_{name}=True"
             operands.append(self.allocate("fragment" if self.chance(0.2) else "shared", shape, factors))
             self.lines.append(f"T.copy({self.tensor('In', shape, factors)}, {operands[-1]})")
+        options = options.replace("policy=T.GemmWarpPolicy.Square", "clear_accum=False")  # That is the default.
         product = self.allocate("fragment", (rows, columns), dtype)
         self.lines += [f"T.clear({product})", f"T.gemm({', '.join(operands)}, {product}, {options})"]
         self.normalized(product, (rows, columns), dtype)

@@ -58,7 +58,8 @@ def layouts(question):
             CUDAPassPipelineBodyPrologue(tvm.IRModule({"main": function}), TARGET)
     except Inferred as inferred:
         tirx.stmt_functor.post_order_visit(inferred.args[0]["main"].body, visit)
-    return {"fragments": fragments, "loops": loops}
+    sizes = [getattr(size, "value", 0) for buffer in function.buffer_map.values() for size in buffer.shape]
+    return {"largest_size": max(sizes, default=0), "fragments": fragments, "loops": loops}
 
 
 if __name__ == "__main__":

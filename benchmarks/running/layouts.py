@@ -22,7 +22,7 @@ from benchmarks.support.corpus_files import short
 from benchmarks.support.oracle_corpus import corpus_files, questions_in
 from benchmarks.support.oracle_questions import Question
 from benchmarks.support.places import ROOT
-from minitir import api
+from minitir import api, ir
 from minitir.api import run_file
 from minitir.project.settings import Settings
 from minitir.testing.preparing import advice
@@ -54,6 +54,11 @@ def answered(questions: Sequence[Question]) -> Iterator[tuple[Question, dict[str
             yield question, recorded
 
 
+def largest_size(function: ir.Function) -> int:
+    shapes = [node.shape or () for node in ir.walk(function) if isinstance(node, ir.Buffer)]
+    return max((ir.build.integer_value(size) or 0 for shape in shapes for size in shape), default=0)
+
+
 def compare(title: str, questions: Sequence[Question]) -> int:
     """Returns how many are wrong."""
     counts, reasons, kernels = Counter[str](), Counter[str](), 0
@@ -61,6 +66,8 @@ def compare(title: str, questions: Sequence[Question]) -> int:
         try:
             chosen = run_file.choose(question.path, question.kernel, Settings(question.values), {}, advice)
         except minitir.MinitirError:
+            continue
+        if recorded.get("largest_size", 0) > largest_size(chosen.function):  # TileLang has built another instance.
             continue
         kernels += 1
         for name, verdict, answer in verdicts(chosen.function, recorded):

@@ -44,11 +44,12 @@ from minitir.arith.witnesses import on_first_iteration
 from minitir.ir import FRAGMENT, Binary, Buffer, Const, Evaluate, Load, Node, Select, Store
 from minitir.model.accesses import MemoryAccess, Mode, shape_of
 from minitir.model.guards import guards_accesses
+from minitir.model.layouts.structure import parallel_loops
 from minitir.model.ordering import Ordering, has_implicit_barriers
 from minitir.model.participants import is_per_thread
 from minitir.model.places import Level, ParallelAxis
 from minitir.model.sites import Site, statement_of
-from minitir.targets.architectures import WARP
+from minitir.targets.architectures import ANY_NVIDIA, WARP
 
 _MAX_PAIRS = 5_000  # Of two accesses in one nest; most are settled by a quick test.
 _MAX_QUESTIONS = 300  # To the reasoner, about those pairs.
@@ -384,8 +385,17 @@ class Search:
         return any_of(cases)
 
     def _is_distributed(self, write: ResolvedAccess, axis: ParallelAxis) -> bool:
-        """Whether the statement reads another fragment along the axis. If not, each thread can run the whole axis."""
-        worker = symbol_of(axis, write.context)
+        """Whether different threads may run the iterations along the axis that update one element of a fragment."""
+        worker, loops = symbol_of(axis, write.context), parallel_loops(write.access.site)
+        if worker in (index.symbol for index in write.indices):
+            return False
+        architecture = self._facts.architecture
+        if loops and write.access.buffer and (architecture is ANY_NVIDIA or 80 <= architecture.capability < 90):
+            from minitir.model.layouts.inference import Layouts
+
+            if (is_split := self._facts.get(Layouts).splits_element(loops[-1].node, write.access.buffer)) is not None:
+                return is_split
+        # Whatever the layout, the loop is distributed along an axis of a fragment that it reads.
         reads = (resolved(x) for x in self._provenance.reads_for(write.access) if x.root and x.root.scope == FRAGMENT)
         return worker not in write.leaves and any(read and worker in read.leaves for read in reads)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from minitir import ir
+from minitir.intrinsics.tile_ops import Gemm
 from minitir.model.kernel import Model
 from minitir.model.layouts import summation
 from minitir.model.layouts.constraints import Constraint, Finalization, Nest, Partials, Reduction, Solution
@@ -72,8 +73,15 @@ class Layouts:
         group, nest = self._constraint(Role.LOOP, loop)
         if not isinstance(group, _Group):
             return group
-        layout = group.solution.loops.get(nest) if isinstance(nest, Nest) else None
-        return Known(layout, group.threads) if layout else Unknown("the loop never runs")
+        if not isinstance(nest, Nest) or (layout := group.solution.loops.get(nest)) is None:
+            return Unknown("the loop never runs")
+        if (nest.subscripts or nest.given) and not layout.is_bijective:
+            return Unknown("its iterations do not divide evenly among the threads")
+        try:
+            layout.inverse()
+        except Undetermined as undetermined:
+            return Unknown(str(undetermined))
+        return Known(layout, group.threads)
 
     def solved_loop(self, loop: ir.For) -> tuple[Nest, Layout, Mapping[ir.Buffer, Layout]] | None:
         """A distributed loop as the solver read it, its layout, and those of the fragments."""
@@ -96,11 +104,24 @@ class Layouts:
         """The order in which a `T.reduce_sum` adds up each row; None if it is not known."""
         group, reduction = self._constraint(Role.OPERATION, call)
         if not (isinstance(group, _Group) and isinstance(reduction, Reduction)):
+            group, reduction = self._with_gemms(call)
+        if not (isinstance(group, _Group) and isinstance(reduction, Reduction)):
             return None
         layout = group.solution.fragments.get(reduction.source)
         if layout is None or not layout.is_bijective:
             return None
         return summation.row_folds(layout, reduction.axis, is_paired=reduction.target.dtype.bits == 16)
+
+    def _with_gemms(self, call: ir.Call) -> tuple[_Group | Conflict | Unknown, Constraint | None]:
+        """Nothing can change the layout that a GEMM pins, so the statements that are not understood do not matter."""
+        own = Statement(Role.OPERATION, self._model.site_of(call))
+        near = {each for buffer in self._statements.fragments_of(own) for each in self._statements.naming(buffer)}
+        gemms = [each for each in near if each.role is Role.OPERATION and self._is_gemm(each)]
+        group = self._solved([*gemms, own]) if gemms else Unknown("no GEMM uses the fragment")
+        return group, group.problem.by_statement.get(own.site) if isinstance(group, _Group) else None
+
+    def _is_gemm(self, statement: Statement) -> bool:
+        return isinstance(self._model.effects[statement.site].operation, Gemm)
 
     def reducer_sum(self, reducer: ir.Buffer) -> ReducerSum | None:
         """How a reducer's contributions are added up; None if it is not known."""
@@ -134,18 +155,20 @@ class Layouts:
     def _group(self, statement: Statement) -> _Group | Conflict | Unknown:
         if statement not in self._groups:
             linked = self._statements.linked_to(statement)
-            try:
-                answer: _Group | Conflict | Unknown = self._solve(linked)
-            except Undetermined as undetermined:
-                answer = Unknown(str(undetermined))
-            except Rejected as rejection:
-                answer = Conflict(str(rejection))
-            self._groups |= dict.fromkeys(linked, answer)
+            self._groups |= dict.fromkeys(linked, self._solved(linked))
         return self._groups[statement]
+
+    def _solved(self, statements: list[Statement]) -> _Group | Conflict | Unknown:
+        try:
+            return self._solve(statements)
+        except Undetermined as undetermined:
+            return Unknown(str(undetermined))
+        except Rejected as rejection:
+            return Conflict(str(rejection))
 
     def _solve(self, statements: list[Statement]) -> _Group:
         if not self._model.semantics.has_known_layouts or self._model.semantics.hardware != "nvidia":
-            raise Undetermined("only the layouts of TileLang 0.1.16 on NVIDIA's GPUs are modelled")
+            raise Undetermined("only TileLang 0.1.16's default layouts for NVIDIA's GPUs are modelled")
         ranges = {
             threads_at(self._model, site) for role, site in statements if role not in (Role.VIEW, Role.ANNOTATION)
         }

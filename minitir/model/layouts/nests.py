@@ -63,6 +63,8 @@ def read_nest(
         values = dict(zip(counters, digits.coordinates(shape), strict=False))
     elif any(leaf.var and leaf.var.host for extent in extents for leaf in extent.leaves):
         raise Undetermined("an extent depends on a value that the file does not give")
+    elif any(not extent.leaves.isdisjoint(counters) for extent in extents[: len(parallel)]):
+        raise Undetermined("the extent of one parallel loop depends on another")
     else:
         shape, values = (UNBOUNDED,), {}
     if min(shape) < 1:

@@ -20,6 +20,7 @@ from minitir.model.layouts.digits import Undetermined
 from minitir.model.layouts.layout import Layout, replicated
 from minitir.model.layouts.nests import constant, parallel_nest, read_nest, shape_of, written_layout
 from minitir.model.layouts.statements import Role, Statement, is_laid_out
+from minitir.model.participants import Uniformity
 from minitir.model.places import Level
 from minitir.model.scopes import DYNAMIC_SHARED
 from minitir.model.sites import Site
@@ -36,7 +37,8 @@ def threads_at(model: Model, site: Site[ir.Node]) -> range:
     if not axes or any(axis.extent.value != 1 for axis in axes[1:]) or any(site.inside(ir.Scope)):
         raise Undetermined("the threads that take part are not a range of `threadIdx.x`")
     threads, number = range(constant(axes[0].extent)), place.context.term(axes[0].var)
-    for fact in place.context.facts:
+    is_divergent = any(model.get(Uniformity).divergent_controls(site))
+    for fact in place.context.facts if is_divergent else ():
         if fact.role == "guard" and not number.leaves.isdisjoint(condition := fact.condition.leaves):
             if not isinstance(fact.condition, Comparison) or fact.condition.term.parts.keys() != number.parts.keys():
                 raise Undetermined("the threads that take part are not a range of `threadIdx.x`")
@@ -203,9 +205,7 @@ class Problem:
         operation, context = call.operation, call.context
         a, b, c = _tiles(call, operation.a, operation.b, operation.c)
         flip_a, flip_b, bits = operation.transposes_a, operation.transposes_b, a.buffer.dtype.bits
-        is_default = operation.policy in (None, ir.HostValue("..."))
-        named = "Square" if is_default else getattr(operation.policy, "text", "").rpartition(".")[2]
-        policy = next((each for each in _POLICIES if each == named), None)
+        policy = _policy(operation.policy)
         if policy is None or flip_a is None or flip_b is None or bits not in (8, 16, 32):
             raise Undetermined("the layout of a GEMM with these options is not modelled")
         if len(c.shape) != 2 or len(a.shape) < 2 or c.buffer.scope != ir.FRAGMENT:
@@ -217,6 +217,14 @@ class Problem:
             self._pin(a.buffer, gemm.left_operand(rows, depth, bits, grid, flip_a), context)
         if b.buffer.scope == ir.FRAGMENT:
             self._pin(b.buffer, gemm.right_operand(columns, depth, bits, grid, flip_b), context)
+
+
+def _policy(given: ir.Argument) -> gemm.Policy | None:
+    """It is an `IntEnum`, whose members have the values 0, 1 and 2."""
+    name = given.text.rpartition(".")[2] if isinstance(given, ir.HostValue) else ir.build.integer_value(given)
+    if given is None or given == ir.HostValue("..."):
+        return "Square"
+    return next((policy for value, policy in enumerate(_POLICIES) if name in (value, policy)), None)
 
 
 def _tiles(call: TileCall[Any], *operands: ir.Argument) -> list[Tile]:

@@ -35,6 +35,12 @@ def vector_width(nest: ir.For, context: Context, layouts: Mapping[ir.Buffer, Lay
     return Planner(nest, context, layouts).width()
 
 
+def _lanes(dtype: ir.DType) -> int:
+    if not dtype.bits or dtype.lanes != 1:
+        raise Undetermined("the loop has a vector, or a type that the file does not give")
+    return _VECTOR_BITS // dtype.bits
+
+
 def _halvings(width: int, least: int = 1) -> Iterator[int]:
     while width >= least:
         yield width
@@ -115,7 +121,7 @@ class Planner:
 
     def _converted(self, value: ir.Expr, dtype: ir.DType) -> None:
         if value.dtype.element != dtype.element and not isinstance(value, ir.Const):
-            self._casts = gcd(self._casts, _VECTOR_BITS // max(value.dtype.bits, dtype.bits))
+            self._casts = gcd(self._casts, _lanes(value.dtype), _lanes(dtype))
         self._expression(value)
 
     def _expression(self, expr: ir.Argument) -> None:
@@ -182,7 +188,7 @@ class Planner:
         self._in_address(indices)
         if not is_store and [ir.build.integer_value(size) for size in buffer.shape or ()] == [1]:
             return
-        offset, natural = self._offset(buffer, indices), gcd(self._most, _VECTOR_BITS // buffer.dtype.bits)
+        offset, natural = self._offset(buffer, indices), gcd(self._most, _lanes(buffer.dtype))
         repeats = next((each for each in _halvings(self._most, natural) if self._is_invariant(offset, each)), None)
         if is_store and repeats:
             self._calls = 1  # Its lanes would overwrite each other.

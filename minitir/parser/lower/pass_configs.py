@@ -13,6 +13,9 @@ from minitir.targets.compilers import Semantics
 _NO_GUARDS = ("TL_DISABLE_SAFE_MEMORY_ACCESS", "tl.disable_safe_memory_legalize")
 _NO_BARRIERS = ("TL_DISABLE_THREAD_STORAGE_SYNC", "tl.disable_thread_storage_sync")
 _FAST_MATH = ("TL_ENABLE_FAST_MATH", "tl.enable_fast_math")
+_OTHER_LAYOUTS = (
+    "TL_LAYOUT_COST_MODEL", "tl.layout_cost_model", "TL_REDUCER_FORCE_BASELINE", "tl.reducer_force_baseline",
+)  # fmt: skip
 
 
 def configured(semantics: Semantics, body: ir.Body, given: Any) -> Semantics:
@@ -27,6 +30,7 @@ def configured(semantics: Semantics, body: ir.Body, given: Any) -> Semantics:
     return semantics._replace(
         guards_global_accesses=semantics.guards_global_accesses and not is_on(_NO_GUARDS),
         inserts_barriers=not is_on(_NO_BARRIERS),
+        has_known_layouts=semantics.has_known_layouts and not any(name.endswith(_OTHER_LAYOUTS) for name, _ in names),
         fast_math=is_on(_FAST_MATH),
     )
 
