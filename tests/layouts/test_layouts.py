@@ -26,6 +26,10 @@ GROUP_SUMS = """sums = T.alloc_fragment(({rows}, {groups}), "float32")
         for i, j in T.Parallel({rows}, {columns}):
             sums[i, j // 32] += A[i, j]
         T.copy(sums, B)"""
+SLICED = """tile = T.alloc_fragment(({rows}, {columns}), "float32")
+        T.clear(tile)
+        T.copy(A[0:4, :], tile[{rows_taken}, :])
+        T.copy(tile, A)"""
 OWN_SUM = """own = T.alloc_var("float32")
         for i, j in T.Parallel({rows}, {columns}):
             own = {value}
@@ -83,3 +87,10 @@ def test_a_temporary_needs_no_layout(tmp_path):
     values = np.ones((8, 64), np.float32)
     minitir.compile(minitir.load(path))(values, np.zeros((8, 2), np.float32))
     assert (values == 2).all()
+
+
+@pytest.mark.parametrize(("rows", "reason"), [("0:4", r"names only \(4, 128\)"), ("4:8", "only some of its rows")])
+def test_a_fragment_that_a_slice_lays_out_is_refused(tmp_path, rows, reason):
+    path = written(tmp_path, SLICED, 8, 128, rows_taken=rows)
+    with pytest.raises(minitir.CannotRun, match=f"may skip a part of `tile`: .*{reason}"):
+        minitir.compile(minitir.load(path))

@@ -1,4 +1,4 @@
-"""A `T.Parallel` whose result depends on which thread runs which iteration. It is run as TileLang distributes it."""
+"""Where a result depends on a layout: the `T.Parallel` is run as TileLang distributes it, or else it is refused."""
 
 from __future__ import annotations
 
@@ -17,9 +17,19 @@ from minitir.model.layouts.digits import Axis, DigitSum
 from minitir.model.layouts.inference import Known, Layouts
 from minitir.model.layouts.layout import SLOT, THREAD, UNBOUNDED, Layout
 from minitir.model.layouts.statements import REDUCER, is_laid_out
+from minitir.model.layouts.structure import is_used_in_part
 from minitir.model.participants import Uniformity, is_register
 from minitir.model.scopes import GLOBAL, SHARED
 from minitir.model.sites import Site
+
+
+def require_whole(lowering: Lowering, buffer: ir.Buffer) -> None:
+    """No author means a fragment to lose the elements outside one of its slices."""
+    model = lowering.model
+    is_sliced = buffer.scope == ir.FRAGMENT and is_used_in_part(buffer, model)
+    if is_sliced and (reason := model.get(Layouts).dropped_part(buffer)):
+        message = f"TileLang may skip a part of `{buffer.name}`: {reason}; use `T.alloc_shared`, or several fragments"
+        raise CannotRun(buffer.span, message)
 
 
 def observed_layout(lowering: Lowering, nest: Sequence[ir.For]) -> Layout | None:

@@ -8,7 +8,7 @@ from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
-from minitir.codegen.lower import allocations, expressions, functions, launches, loops, memory, pointers
+from minitir.codegen.lower import allocations, distribution, expressions, functions, launches, loops, memory, pointers
 from minitir.codegen.lower.calls import assertions, barriers, reducers
 from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
@@ -43,6 +43,7 @@ def _statement(lowering: Lowering, statement: ir.Stmt, following: ir.Stmt | None
         case ir.Let() if statement.var not in lowering.model.operand_names:
             let(lowering, statement.var, statement.value)
         case ir.Alloc():
+            distribution.require_whole(lowering, statement.buffer)
             allocations.allocate(lowering, statement, _sets(following, statement.buffer))
             barriers.initialize(lowering, statement.buffer)
             reducers.allocate_parts(lowering, statement.buffer)

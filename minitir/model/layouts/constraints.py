@@ -19,11 +19,16 @@ from minitir.model.layouts.layout import (
     Rejected,
     Stride,
     cyclic,
+    from_threads,
     replicated,
     split_off,
 )
 from minitir.model.layouts.vectors import vector_width
 from minitir.model.loops import PARALLEL_LOOPS
+
+
+class PartialLayout(Undetermined):
+    """The layout may leave out a part of its fragment."""
 
 
 class Stage(Enum):
@@ -121,6 +126,10 @@ class Nest:
                     total += max(held.slot.extent, traffic) * -(-buffer.dtype.bits // 8)
         return total
 
+    def overhangs(self, layout: Layout) -> bool:
+        """Whether the layout gives some of its iterations to no thread."""
+        return any(extent > size for extent, size in zip(self.shape, layout.shape, strict=False))
+
     def splits_element(self, layout: Layout, buffer: ir.Buffer) -> bool:
         subscript = self.subscripts[buffer]
         return not subscript.is_plain and _completed(layout, subscript).replica_count > layout.replica_count
@@ -160,6 +169,8 @@ class Nest:
         subscript, held = self.subscripts[buffer], known.fragments[buffer]
         if subscript.is_plain:
             return held
+        if held.shape != subscript.shape:
+            raise Undetermined(f"the layout of `{buffer.name}` covers only a part of it")
         layout = held.gathered(subscript.indices, self.shape)
         if any(axis.key in self.inner_axes for axis in layout.thread.axes):
             raise Rejected(f"a serial loop walks over elements of `{buffer.name}` that other threads hold")
@@ -227,8 +238,10 @@ class Nest:
 
 def _completed(loop: Layout, subscript: Subscript) -> Layout:
     """The layout of a fragment that puts each element where the iterations that name it run."""
-    if subscript.is_plain and loop.shape == subscript.shape:
+    if subscript.is_plain:  # Even if the loop is shorter than the fragment, which then has only that part.
         return loop
+    if subscript.indices[0].constant and _is_window(subscript, loop.shape):
+        return _from_window(loop, subscript)
     own = [index if any(axis.key < len(loop.shape) for axis in index.axes) else ZERO for index in subscript.indices]
     if any(index != ZERO and index.extent != size for index, size in zip(own, subscript.shape, strict=True)):
         raise Undetermined("a loop lays out a fragment of which it names only a part")
@@ -237,11 +250,27 @@ def _completed(loop: Layout, subscript: Subscript) -> Layout:
     return loop.projected(own, subscript.shape)
 
 
+def _is_window(subscript: Subscript, shape: tuple[int, ...]) -> bool:
+    """Whether a loop of this shape names some whole rows."""
+    first, *others = subscript.indices
+    return [first + -first.constant, *others] == digits.coordinates(shape) and shape[1:] == subscript.shape[1:]
+
+
+def _from_window(loop: Layout, subscript: Subscript) -> Layout:
+    """The loop's threads go on, in both directions, for the other rows. That works only if they repeat."""
+    start, rows = subscript.indices[0].constant, digits.axes_of(loop.shape)[0]
+    along = [digit for digit in loop.thread.digits() if digit.source == rows]
+    if any(digit.is_leading or start % (digit.lower * digit.extent) for digit in along):
+        raise PartialLayout("a statement that names only some of its rows may give the others to no thread")
+    return from_threads(subscript.shape, loop.thread_at(digits.coordinates(subscript.shape)), loop.replicas)
+
+
 @dataclass(eq=False)
 class Reduction:
     source: ir.Buffer
     target: ir.Buffer
     axis: int
+    source_shape: tuple[int, ...]
     shape: tuple[int, ...]  # Of the target.
 
     @property
@@ -251,6 +280,8 @@ class Reduction:
     def propose(self, known: Solution, stage: Stage) -> dict[ir.Buffer, Layout | Partials]:
         if not (source := known.fragments.get(self.source)):
             return {}
+        if source.shape != self.source_shape:
+            raise Undetermined(f"the layout of `{self.source.name}` covers only a part of it")
         result, own = source.reduced(self.axis).reshaped(self.shape), digits.coordinates(self.shape)
         if not (target := known.fragments.get(self.target)):
             return {self.target: result}

@@ -9,9 +9,18 @@ from minitir import ir
 from minitir.intrinsics.tile_ops import Gemm
 from minitir.model.kernel import Model
 from minitir.model.layouts import summation
-from minitir.model.layouts.constraints import Constraint, Finalization, Nest, Partials, Reduction, Solution
+from minitir.model.layouts.constraints import (
+    Constraint,
+    Finalization,
+    Nest,
+    PartialLayout,
+    Partials,
+    Reduction,
+    Solution,
+)
 from minitir.model.layouts.digits import Undetermined
 from minitir.model.layouts.layout import Layout, Rejected
+from minitir.model.layouts.nests import perfect_nest
 from minitir.model.layouts.reading import Problem, threads_at
 from minitir.model.layouts.solver import Solver
 from minitir.model.layouts.statements import Role, Statement, Statements
@@ -36,6 +45,7 @@ class Conflict(NamedTuple):
 
 class Unknown(NamedTuple):
     reason: str
+    may_be_partial: bool = False  # Whether a part of a fragment may be held by no thread.
 
 
 Answer: TypeAlias = Known | Replicated | Conflict | Unknown
@@ -100,6 +110,16 @@ class Layouts:
         except (Undetermined, Rejected):
             return None
 
+    def dropped_part(self, fragment: ir.Buffer) -> str | None:
+        """Why some statement may skip a part of the fragment: TileLang can take its layout from a slice."""
+        if not isinstance(group := self._group_of(fragment), _Group):
+            return group.reason if isinstance(group, Unknown) and group.may_be_partial else None
+        for nest, layout in group.solution.loops.items():
+            is_guarded = nest in group.problem.by_statement.values() and _has_guard(nest.loop)
+            if fragment in nest.subscripts and nest.overhangs(layout) and not is_guarded:
+                return f"it takes its layout from a statement that names only {layout.shape} of it"
+        return None
+
     def row_sum(self, call: ir.Call) -> list[Fold] | None:
         """The order in which a `T.reduce_sum` adds up each row; None if it is not known."""
         group, reduction = self._constraint(Role.OPERATION, call)
@@ -162,7 +182,7 @@ class Layouts:
         try:
             return self._solve(statements)
         except Undetermined as undetermined:
-            return Unknown(str(undetermined))
+            return Unknown(str(undetermined), isinstance(undetermined, PartialLayout))
         except Rejected as rejection:
             return Conflict(str(rejection))
 
@@ -178,3 +198,9 @@ class Layouts:
         for statement in statements:
             problem.add(statement, self._statements.fragments_of(statement))
         return _Group(problem, Solver(problem.constraints, problem.views, len(threads)).solve(problem.pinned), threads)
+
+
+def _has_guard(loop: ir.For) -> bool:
+    """Whether all that it does is under one condition, which may leave out the iterations that no thread runs."""
+    first, *others = list(perfect_nest(loop))[-1].body
+    return isinstance(first, ir.If) and not (first.otherwise or others)

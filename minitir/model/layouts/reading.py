@@ -196,7 +196,7 @@ class Problem:
         shape, kept = shape_of(held.buffer, context), shape_of(result.buffer, context)
         if not -len(shape) <= reduce.axis < len(shape) or prod(kept) * shape[reduce.axis] != prod(shape):
             raise Undetermined("the shapes of a reduction do not fit")
-        self.constraints.append(Reduction(held.buffer, result.buffer, reduce.axis % len(shape), kept))
+        self.constraints.append(Reduction(held.buffer, result.buffer, reduce.axis % len(shape), shape, kept))
         self.by_statement[call.site] = self.constraints[-1]
         if result is not target:
             self._copy(result, target, context, {})

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import prod
 
 from minitir import ir
 from minitir.model.layouts.constraints import Constraint, Finalization, Nest, Partials, Solution, Stage
@@ -90,6 +91,8 @@ class Solver:
         return isinstance(constraint, Finalization) or all(each.target != buffer for each in self._finalizations)
 
     def _place(self, solution: Solution, buffer: ir.Buffer, layout: Layout) -> list[ir.Buffer]:
+        if any(prod(shape) != prod(layout.shape) for shape in self._views.get(buffer, {}).values()):
+            raise Undetermined(f"the layout of `{buffer.name}` covers only a part of it")
         placed = {view: layout.reshaped(shape) for view, shape in self._views.get(buffer, {}).items()}
         solution.fragments |= placed | {buffer: layout}
         return [*placed, buffer]

@@ -85,6 +85,20 @@ def iteration_limit(loop: ir.For) -> int | None:
     return max(filter(None, sizes), default=None)
 
 
+def is_used_in_part(fragment: ir.Buffer, model: Model) -> bool:
+    """Whether a slice of it is taken, or a loop that indexes it is shorter than it."""
+    for use in model.bindings.buffer_uses.get(fragment, ()):
+        if isinstance(use.node, ir.Region) and use.node.indices is not None:
+            return True
+        extents: dict[ir.Node, int | None] = {
+            loop.node.var: integer_value(loop.node.stop) for loop in parallel_loops(use)
+        }
+        for index, size in zip(getattr(use.node, "indices", None) or (), fragment.shape or (), strict=False):
+            if any(extents[var] != integer_value(size) for var in ir.walk(index) if var in extents):
+                return True
+    return False
+
+
 def _in_every_iteration(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
     for node in nodes:
         yield node
