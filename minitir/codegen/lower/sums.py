@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
 from math import prod
 
 from minitir import ir
@@ -15,8 +17,6 @@ from minitir.codegen.lower.lowering import Lowering
 from minitir.model.layouts.layout import Stride
 from minitir.model.layouts.summation import Fold
 from minitir.targets.architectures import WARP
-
-_MIN_SHARE = 8  # Terms that are worth giving to another thread.
 
 Row = Sequence[Value]
 Terms = Callable[[Row, Value], Value]  # From the indices of a result, and a position in its row.
@@ -34,47 +34,58 @@ def sum_rows(
     lowering: Lowering, rows: Sequence[Value], folds: Sequence[Fold], dtype: ir.DType, terms: Terms,
     finish: Callable[[Row, Value], None], shared: bool = True,
 ) -> None:  # fmt: skip
-    """Hands the sum of each row to `finish`. Threads that would be idle first sum the parts that the last folds add."""
-    folds = [fold for fold in folds if _length([fold]) > 1] or [()]
-    threads, count = lowering.context.threads, values.product(rows)
-    spare = threads.count.low // max(count.high, 1) if shared and threads else 0
-    cut = next(
-        cut for cut in range(1, len(folds) + 1)
-        if cut == len(folds) or (_length(folds[cut:]) <= spare and _length(folds[:cut]) >= _MIN_SHARE)
-    )  # fmt: skip
-    if strides := [stride for fold in folds[cut:] for stride in fold]:
-        extents = [stride.extent for stride in strides]
-        parts = lowering.scratch("parts", dtype, (*rows, integer(prod(extents))), Space.SHARED)
+    """Hands the sum of each row to `finish`. The first fold makes partial sums, which the others add up in place."""
+    own, later = folds[0], [stride for fold in folds[1:] for stride in fold if stride.extent > 1]
+    count, threads = integer(prod(stride.extent for stride in later)), lowering.context.threads
+
+    def partial_sum(row: Row, part: Value) -> Value:
+        first = _position(later, values.unravel(part, _extents(later))) if later else ZERO
+        first, total = lowering.bind("first", first), lowering.variable("sum", dtype, numbers.number(0, dtype))
+        with lowering.nest(_extents(own), shared=False) as counters:
+            term = terms(row, values.add(first, _position(own, counters)))
+            lowering.emit(flat.Assign(total, add(total, term, dtype)))
+        return total
+
+    parts = None
+    if later and shared and threads and values.product((*rows, count)).high <= 2 * threads.count.low:
+        parts = lowering.scratch("parts", dtype, (*rows, count), Space.SHARED)  # Most threads would be idle otherwise.
         with lowering.nest(parts.shape) as (*row, part):
-            first = _position(strides, values.unravel(part, list(map(integer, extents))))
-            total = _folded(lowering, folds[:cut], dtype, lambda position: terms(row, position), first)
-            lowering.emit(flat.Write(values.cell(parts, *row, part), total))
-        numbered = {stride: Stride(prod(extents[n + 1 :]), stride.extent) for n, stride in enumerate(strides)}
-        folds = [tuple(map(numbered.__getitem__, fold)) for fold in folds[cut:]]
-        terms = terms_in(parts)
+            lowering.emit(flat.Write(values.cell(parts, *row, part), partial_sum(row, part)))
     with lowering.nest(rows, shared=shared) as row:
-        finish(row, _folded(lowering, folds, dtype, lambda position: terms(row, position), ZERO))
+        if not later:
+            finish(row, partial_sum(row, ZERO))
+        elif parts:
+            finish(row, _in_place(lowering, partial(values.cell, parts, *row), later, dtype))
+        else:
+            private = lowering.scratch("parts", dtype, (count,))
+            with lowering.loop(count, "part") as part:
+                lowering.emit(flat.Write(values.cell(private, part), partial_sum(row, part)))
+            finish(row, _in_place(lowering, partial(values.cell, private), later, dtype))
 
 
-def _length(folds: Sequence[Fold]) -> int:
-    return prod(stride.extent for fold in folds for stride in fold)
+def _extents(strides: Sequence[Stride]) -> list[Value]:
+    return [integer(stride.extent) for stride in strides]
 
 
 def _position(strides: Sequence[Stride], counters: Sequence[Value]) -> Value:
     return values.total(values.multiply(x, integer(stride.scale)) for x, stride in zip(counters, strides, strict=True))
 
 
-def _folded(
-    lowering: Lowering, folds: Sequence[Fold], dtype: ir.DType, term: Callable[[Value], Value], first: Value
+def _in_place(
+    lowering: Lowering, part: Callable[[Value], flat.Element], strides: Sequence[Stride], dtype: ir.DType
 ) -> Value:
-    if not folds:
-        return term(first)
-    *inner, strides = folds
-    total = lowering.variable("sum", dtype, numbers.number(0, dtype))
-    with lowering.nest([integer(stride.extent) for stride in strides], shared=False) as counters:
-        part = _folded(lowering, inner, dtype, term, values.add(first, _position(strides, counters)))
-        lowering.emit(flat.Assign(total, add(total, part, dtype)))
-    return total
+    """Each stride sums the most significant digit of the parts' numbers away. Those of a butterfly share one loop."""
+    left = prod(stride.extent for stride in strides)
+    for extent, alike in groupby(stride.extent for stride in strides):
+        repeats = len(list(alike))
+        for steps in [repeats] if extent == 2 else [1] * repeats:
+            with lowering.loop(integer(steps), "step") as step:
+                size = lowering.bind("size", values.shift_right(integer(left // extent), step))
+                with lowering.loop(integer(extent - 1), "k") as k, lowering.loop(size, "part") as kept:
+                    other = part(values.add(values.multiply(values.add(k, ONE), size), kept))
+                    lowering.emit(flat.Write(part(kept), add(values.read(part(kept)), values.read(other), dtype)))
+            left //= extent**steps
+    return values.read(part(ZERO))
 
 
 def scan_row(

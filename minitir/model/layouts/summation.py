@@ -12,7 +12,7 @@ from minitir.model.layouts.layout import Layout, Stride
 from minitir.targets.architectures import WARP
 
 # A sum from left to right over the positions that these strides give, of which the last runs fastest. In a list of
-# folds, the terms of each are the results of the one before it.
+# folds, the terms of each are the results of the one before it, and only the first has several strides.
 Fold: TypeAlias = tuple[Stride, ...]
 
 
