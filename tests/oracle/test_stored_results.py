@@ -20,25 +20,13 @@ KERNELS = [
     for node in ast.parse(path.read_text(encoding="utf-8")).body
     if isinstance(node, ast.FunctionDef) and ast.unparse(node.decorator_list[0]) != "T.macro"
 ]
-# These are known to differ.
-OPEN = """
-
-integers_into_bfloat16 rest_of_tfloat32 fused_float32 packed_float16 float16_into_float32 float16_into_float16
-float32_as_tfloat32 float64_both_transposed added_to_a_tile byte_mean nibble_by_two_shifts serial_dot
-partial_sums_of_threads sigmoid_float16 fast_maths row_sums_float16 column_sums_bfloat16 running_sum_float32
-running_sum_float16 running_sum_up_columns
-"""
 
 
 @pytest.mark.parametrize(("family", "name"), KERNELS)
 def test_a_run_gives_the_results_of_the_ptx(family, name):
     answer = Answer.load(HERE / "results" / family / f"{name}.npz")
     kernel = minitir.compile(minitir.load(HERE / "kernels" / f"{family}.py", name))
-    assert answer.outputs
-    differences = answer.differences(kernel)
-    if differences and name in OPEN.split():
-        pytest.xfail(differences[0])
-    assert differences == []
+    assert answer.outputs and answer.differences(kernel) == []
 
 
 @pytest.mark.parametrize(
