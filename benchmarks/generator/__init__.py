@@ -1,7 +1,7 @@
 """Draws TileLang kernels from a seed.
 
-A kernel has no race and nothing that C leaves undefined, on any inputs of `oracle_questions.seeded`. Where the order of
-floating-point atomics is open, their operands are exact. TileLang may still refuse a kernel.
+On the inputs of `oracle_questions.seeded`, a kernel has no race and no signed overflow. Floating-point atomics have no
+fixed order, so their operands are whole numbers. TileLang may still refuse a kernel.
 """
 
 import random

@@ -125,4 +125,22 @@ def bit_patterns(k: Draft) -> None:
     map_elements(k, sources, target, value.format)
 
 
-FAMILIES = (*[integer_arithmetic, float_arithmetic, maths, casts] * 2, bit_patterns)
+def extremes(k: Draft) -> None:
+    """Floats made of random bits: huge, subnormal, infinite or NaN. A GPU saturates them into integers."""
+    dtype = k.pick(*COMMON_FLOATS, "float16", "float8_e4m3fn", "float8_e5m2")
+    word = {"float32": "uint32", "float16": "uint16", "bfloat16": "uint16"}.get(dtype, "uint8")
+    kind = "cast" if dtype in BYTE_FLOATS else k.pick("cast", "arithmetic", "function", "function")
+    target = k.pick(*FLOATS, *BYTE_FLOATS, "int32", "uint32", "int64") if kind == "cast" else dtype
+    if k.maybe(0.15):
+        k.pass_configs["tl.enable_fast_math"] = True
+
+    def value(*words: str) -> str:
+        operands = [f'T.reinterpret({each}, "{dtype}")' for each in words]
+        if kind == "arithmetic":
+            return expressions.floating(k, operands, dtype, k.pick(1, 2))
+        return cast(operands[0], target) if kind == "cast" else f"T.{k.pick(*FUNCTIONS)}({operands[0]})"
+
+    map_elements(k, [word, word], target, value)
+
+
+FAMILIES = (*[integer_arithmetic, float_arithmetic, maths, casts, extremes] * 2, bit_patterns)
