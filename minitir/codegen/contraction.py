@@ -201,7 +201,7 @@ class _Contraction:
         numbered = self._new(key, max(each.rank for each in operands) + 1)
         if node.type not in _FLOATS or node.parameter == UNFUSED:
             return node, numbered
-        if node.op in (Op.MUL, Op.NEGATE):
+        if node.op in (Op.MUL, Op.DIV, Op.NEGATE):
             signs = sum(each.is_negated and not each.product for each in operands) + (node.op is Op.NEGATE)
             numbered = numbered._replace(is_negated=signs % 2 == 1)
         if node.op is Op.MUL and not all(isinstance(arg, Number) for arg in node.args):

@@ -132,8 +132,10 @@ def converted(
 ) -> Value:
     expr = as_expr(argument)
     value, source = lower(lowering, expr, lane), computed_type(lowering, expr)
-    if isinstance(expr, ir.Const) and source.element == "float32" and target and target.element == "float64":
-        return numbers.number(expr.value, target)  # A literal keeps the digits that were written.
+    literal = lowering.inlined.get(expr, expr) if isinstance(expr, ir.Var) else expr
+    if isinstance(literal, ir.Const) and source.is_float and target and target.is_float and target.bits > source.bits:
+        if lowering.arithmetic.is_cuda or (source.element, literal) == ("float32", expr):
+            return numbers.number(literal.value, target)  # A literal keeps the digits that were written.
     if source.is_integer:
         value = _wrapped(lowering, value, expr, source)
     elif _is_unrounded(lowering, expr):

@@ -129,3 +129,10 @@ def guard_splits_a_vector(A: T.Tensor((250,), "float16"), Out: T.Tensor((250,), 
     with T.Kernel(1, threads=32):
         for i in T.Parallel(256):
             Out[i] = A[i] * T.float16(0.3) + A[i] * T.float16(-0.3) + A[i] * T.float16(0.001)
+
+
+@T.prim_func
+def digits_of_a_half_literal(A: T.Tensor((32,), "float32"), Out: T.Tensor((32,), "float32")):
+    with T.Kernel(1, threads=32):
+        for i in T.Parallel(32):
+            Out[i] = A[i] * T.float16(1.44269504)
