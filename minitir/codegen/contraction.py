@@ -76,7 +76,7 @@ def contracted(program: Program, semantics: Semantics) -> Program:
 
 def _is_register(storage: Storage) -> bool:
     is_fragment = isinstance(storage.origin, ir.Buffer) and storage.origin.scope == ir.FRAGMENT
-    return storage.space is Space.PRIVATE or is_fragment
+    return storage.space is Space.PRIVATE or (is_fragment and storage.space is Space.SHARED)
 
 
 class _Contraction:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from math import gcd
 from typing import NamedTuple
 
-from minitir.ir import DType
+from minitir.ir import Binary, Cast, DType, Node, Store, Unary
 from minitir.ir.dtypes import INT32
 from minitir.targets.compilers import Semantics
 
@@ -45,6 +45,17 @@ ON_CPU = Arithmetic()
 def arithmetic_of(semantics: Semantics, on_gpu: bool, is_vector: bool = False) -> Arithmetic:
     is_cuda = on_gpu and semantics.has_cuda_arithmetic and semantics.hardware == "nvidia"
     return Arithmetic(on_gpu, is_cuda, is_vector, is_cuda and semantics.fast_math)
+
+
+def depends_on_vectorization(node: Node) -> bool:
+    """Whether `Arithmetic.is_vector` may change its result."""
+    match node:
+        case Binary() | Unary() if node.dtype.bits in (8, 16):
+            return node.dtype.is_integer or node.op == "+"
+        case Cast() | Store():
+            target = node.dtype if isinstance(node, Cast) else node.buffer.dtype
+            return node.value.dtype.is_float and node.value.dtype.bits == 16 and target.is_integer
+    return False
 
 
 class GemmPrecision(NamedTuple):

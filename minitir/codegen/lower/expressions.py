@@ -133,9 +133,9 @@ def converted(
     expr = as_expr(argument)
     value, source = lower(lowering, expr, lane), computed_type(lowering, expr)
     literal = lowering.inlined.get(expr, expr) if isinstance(expr, ir.Var) else expr
-    if isinstance(literal, ir.Const) and source.is_float and target and target.is_float and target.bits > source.bits:
-        if lowering.arithmetic.is_cuda or (source.element, literal) == ("float32", expr):
-            return numbers.number(literal.value, target)  # A literal keeps the digits that were written.
+    keeps_digits = source.is_float and (lowering.arithmetic.is_cuda or (source.element, literal) == ("float32", expr))
+    if isinstance(literal, ir.Const) and keeps_digits and target and target.is_float and target.bits > source.bits:
+        return numbers.number(literal.value, target)  # The compilers round a widened literal only once.
     if source.is_integer:
         value = _wrapped(lowering, value, expr, source)
     elif _is_unrounded(lowering, expr):

@@ -17,6 +17,7 @@ from minitir.ir import LoopKind
 from minitir.model.layouts.structure import is_distributed, iteration_limit
 from minitir.model.layouts.vectorization import vector_axis
 from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.precision import depends_on_vectorization
 
 _DEFAULT_GROUP = 8
 
@@ -27,12 +28,10 @@ def lower_for(lowering: Lowering, loop: ir.For) -> None:
 
 
 def _vector_axis(lowering: Lowering, loop: ir.For) -> ir.Var | None:
-    """It is looked for only where it changes a result: in arithmetic on types of 8 or 16 bits."""
+    """It takes layout inference, so it is looked for only where it changes a result."""
     if not lowering.arithmetic.is_cuda or loop.kind not in (*PARALLEL_LOOPS, LoopKind.VECTORIZED):
         return None
-    operations = (node for node in ir.walk(loop.body) if isinstance(node, ir.Binary | ir.Unary | ir.Cast | ir.Store))
-    is_narrow = any((node.buffer if isinstance(node, ir.Store) else node).dtype.bits in (8, 16) for node in operations)
-    return vector_axis(loop, lowering.model) if is_narrow else None
+    return vector_axis(loop, lowering.model) if any(map(depends_on_vectorization, ir.walk(loop.body))) else None
 
 
 def _lower_for(lowering: Lowering, loop: ir.For) -> None:
