@@ -30,6 +30,14 @@ SLICED = """tile = T.alloc_fragment(({rows}, {columns}), "float32")
         T.clear(tile)
         T.copy(A[0:4, :], tile[{rows_taken}, :])
         T.copy(tile, A)"""
+REDUCER = """tile = T.alloc_fragment(({rows}, {columns}), "float32")
+        sums = T.alloc_reducer(({rows},), "float32", replication="all")
+        T.copy(A, tile)
+        T.clear(sums)
+        for i, j in T.Parallel({rows}, {columns}):
+            sums[i] += tile[i, j]
+        T.finalize_reducer(sums)
+        T.copy(sums, B[:, 0])"""
 OWN_SUM = """own = T.alloc_var("float32")
         for i, j in T.Parallel({rows}, {columns}):
             own = {value}
@@ -94,3 +102,9 @@ def test_a_fragment_that_a_slice_lays_out_is_refused(tmp_path, rows, reason):
     path = written(tmp_path, SLICED, 8, 128, rows_taken=rows)
     with pytest.raises(minitir.CannotRun, match=f"may skip a part of `tile`: .*{reason}"):
         minitir.compile(minitir.load(path))
+
+
+def test_a_reducer_is_refused_only_where_tilelang_omits_its_all_reduce(tmp_path):
+    minitir.compile(minitir.load(written(tmp_path, REDUCER, 1, 32)))
+    with pytest.raises(minitir.CannotRun, match="does not combine the threads' parts of `sums`"):
+        minitir.compile(minitir.load(written(tmp_path, REDUCER, 2, 32)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import prod
 from typing import NamedTuple, TypeAlias
 
 from minitir import ir
@@ -162,6 +163,14 @@ class Layouts:
             nest, contribution = updates[0]
             parity = nest.paired_variable(group.solution.loops[nest], contribution)
         return ReducerSum(partials.addends, parity or ir.build.const(0))
+
+    def loses_contributions(self, reducer: ir.Buffer) -> bool:
+        """TileLang omits the all-reduce if the threads with copies of a result do not follow on those with parts."""
+        if not isinstance(group := self._group_of(reducer), _Group) or reducer not in group.solution.reducers:
+            return False
+        layout, addends = group.solution.reducers[reducer]
+        has_copies = layout.replica_count > prod(stride.extent for stride in addends)
+        return bool(addends) and has_copies and not len(addends) == len(layout.replicas) == 1
 
     def _constraint(self, role: Role, node: ir.Node) -> tuple[_Group | Conflict | Unknown, Constraint | None]:
         site = self._model.site_of(node)

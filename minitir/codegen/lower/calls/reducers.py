@@ -14,6 +14,7 @@ from minitir.codegen.lower import expressions, memory, numbers, regions, sums
 from minitir.codegen.lower.calls import atomics, reductions, tiles
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.lowering import Lowering
+from minitir.diagnostics.faults import CannotRun
 from minitir.diagnostics.source import Span
 from minitir.model.layouts.inference import Layouts
 
@@ -28,6 +29,9 @@ def _operator(buffer: ir.Buffer) -> str | None:
 
 def allocate_parts(lowering: Lowering, buffer: ir.Buffer) -> None:
     """The reducer's own storage then holds only the value that it starts with."""
+    if _operator(buffer) and lowering.model.get(Layouts).loses_contributions(buffer):
+        why = "a loop that updates it has fewer iterations than there are threads; launch fewer, or use `T.reduce_sum`"
+        raise CannotRun(buffer.span, f"TileLang 0.1.16 does not combine the threads' parts of `{buffer.name}`: {why}")
     is_rounded = _operator(buffer) == "+" and buffer.dtype.is_float
     if is_rounded and (order := lowering.model.get(Layouts).reducer_sum(buffer)):
         place = lowering.buffers[buffer]
