@@ -52,7 +52,7 @@ def _has_tensor_cores(facts: Facts) -> bool:
 
 @rule("gemm-warp-partition", Severity.ERROR)
 def gemm_warp_partition(facts: Facts) -> Iterator[Finding]:
-    """The warps of a block cannot share the accumulator of a matrix product evenly.
+    """The warps of a block cannot share the accumulator of a GEMM evenly.
 
     On NVIDIA's tensor cores each warp takes an equal part, with a multiple of 16 rows and of 8 columns. TileLang
     rejects the kernel if there is no such partition, whatever the `policy`.
@@ -128,8 +128,8 @@ def _threads_at(call: TileCall[Gemm], facts: Facts) -> int | None:
 def memory_scope(facts: Facts) -> Iterator[Finding]:
     """An operand is in a kind of memory that its operation cannot use.
 
-    A matrix product reads shared memory or fragments, and accumulates in a fragment or in tensor memory. A reduction
-    cannot touch global memory. A `T.alloc_local` buffer belongs to one thread, so `T.Parallel` cannot spread it.
+    A GEMM reads shared memory or fragments, and accumulates in a fragment or in tensor memory. A reduction
+    cannot touch global memory. A `T.alloc_local` buffer belongs to one thread, so `T.Parallel` cannot distribute it.
 
     Faulty (tilelang==0.1.16):
         @T.prim_func
@@ -201,17 +201,19 @@ def _distributed_locals(facts: Facts) -> Iterator[Caused]:
             for loop in parallel_loops(use):
                 if loop.node.var in walk(use.node.indices) and any(loop.inside(Launch)):
                     name, var = buffer.name, loop.node.var.name
-                    message = f"each thread has its own `{name}`, but `T.Parallel` spreads `{var}` over the threads"
+                    message = (
+                        f"each thread has its own `{name}`, but `T.Parallel` distributes `{var}` among the threads"
+                    )
                     help = f"allocate `{name}` with `T.alloc_fragment`, or loop over it with `T.serial`"
                     yield Finding(use.node.span, message, help, label(buffer.span, f"`{name}` is local")), [buffer]
 
 
 @rule("fragment-access", Severity.ERROR)
 def fragment_access(facts: Facts) -> Iterator[Finding]:
-    """A fragment is indexed in a way that no spread of its elements over the threads allows.
+    """A fragment is indexed in a way that no layout allows.
 
     A thread can touch only the elements that it holds. So TileLang rejects a `T.Parallel` that uses one fragment at two
-    different indices, a constant index other than 0, and a serial walk over the accumulator of a matrix product, whose
+    different indices, a constant index other than 0, and a serial walk over the accumulator of a GEMM, whose
     rows and columns both lie in many threads. Conflicts that only the whole layout inference shows are not reported.
 
     Faulty (tilelang==0.1.16):
@@ -303,7 +305,7 @@ def _walked(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Fin
             extent = context.term(loop.node.stop) - context.term(loop.node.start)
             if (extent.low > 2 or extent == context.term(size)) and (gemm := _gemm_into(buffer, facts)):
                 message = (
-                    f"`{gemm.name}` spreads `{buffer.name}` over the threads, so one thread cannot walk it"
+                    f"`{gemm.name}` distributes `{buffer.name}` among the threads, so one thread cannot walk it"
                     f" with the serial variable `{loop.node.var.name}`"
                 )
                 help = "use `T.reduce_sum`, make the loop a part of the `T.Parallel`, or go through shared memory"

@@ -13,7 +13,7 @@ from minitir.codegen.flat.values import ZERO, integer
 from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.model.kernel import Model
-from minitir.model.layouts.digits import Axis, DigitSum
+from minitir.model.layouts.digits import Coordinate, DigitSum
 from minitir.model.layouts.inference import Known, Layouts
 from minitir.model.layouts.layout import SLOT, THREAD, UNBOUNDED, Layout
 from minitir.model.layouts.statements import REDUCER, is_laid_out
@@ -85,7 +85,7 @@ def distributed(lowering: Lowering, loop: ir.For, layout: Layout, extents: Seque
 def _evaluate(index: DigitSum, at: dict[int, Value]) -> Value:
     terms: list[Value] = [integer(index.constant)]
     for digit, scale in index.descending():
-        source = at[digit.source.key] if isinstance(digit.source, Axis) else _evaluate(digit.source, at)
+        source = at[digit.source.key] if isinstance(digit.source, Coordinate) else _evaluate(digit.source, at)
         value = values.divide(source, integer(digit.lower))
         value = value if digit.is_leading else values.remainder(value, integer(digit.extent))
         terms.append(values.multiply(value, integer(scale)))

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from minitir import ir
 from minitir.arith.context import Context
 from minitir.model.layouts import digits
-from minitir.model.layouts.digits import ZERO, DigitSum, Undetermined
+from minitir.model.layouts.digits import ZERO, DigitSum, NotModelled
 from minitir.model.layouts.layout import (
     FIRST_FOREIGN,
     THREAD,
@@ -27,7 +27,7 @@ from minitir.model.layouts.vectors import vector_width
 from minitir.model.loops import PARALLEL_LOOPS
 
 
-class PartialLayout(Undetermined):
+class PartialLayout(NotModelled):
     """The layout may leave out a part of its fragment."""
 
 
@@ -60,7 +60,7 @@ class Solution:
         return Solution(dict(self.fragments), dict(self.reducers), dict(self.loops))
 
 
-class Subscript(NamedTuple):
+class FragmentAccess(NamedTuple):
     """The one element of a fragment that an iteration names."""
 
     indices: tuple[DigitSum, ...]
@@ -76,7 +76,7 @@ class Subscript(NamedTuple):
 class Contribution(NamedTuple):
     call: ir.Call
     reducer: ir.Buffer
-    subscript: Subscript
+    subscript: FragmentAccess
     is_plain: bool  # Whether its indices have survived fusion, and all replicas would contribute the same.
 
 
@@ -88,7 +88,7 @@ class Nest:
     context: Context
     threads: int
     shape: tuple[int, ...]
-    subscripts: dict[ir.Buffer, Subscript]
+    subscripts: dict[ir.Buffer, FragmentAccess]
     contributions: list[Contribution]
     given: Layout | None = None
     coalesced_width: int | None = None
@@ -170,12 +170,12 @@ class Nest:
         if subscript.is_plain:
             return held
         if held.shape != subscript.shape:
-            raise Undetermined(f"the layout of `{buffer.name}` covers only a part of it")
+            raise NotModelled(f"the layout of `{buffer.name}` covers only a part of it")
         layout = held.gathered(subscript.indices, self.shape)
         if any(axis.key in self.inner_axes for axis in layout.thread.axes):
             raise Rejected(f"a serial loop walks over elements of `{buffer.name}` that other threads hold")
         if any(axis.key >= FIRST_FOREIGN for axis in layout.thread.axes):
-            raise Undetermined(f"the threads that hold this part of `{buffer.name}` change as the kernel runs")
+            raise NotModelled(f"the threads that hold this part of `{buffer.name}` change as the kernel runs")
         return layout
 
     def _planned(self, known: Solution, stage: Stage) -> Layout:
@@ -236,7 +236,7 @@ class Nest:
         return Partials(layout.projected(indices, shape), tuple(addends))
 
 
-def _completed(loop: Layout, subscript: Subscript) -> Layout:
+def _completed(loop: Layout, subscript: FragmentAccess) -> Layout:
     """The layout of a fragment that puts each element where the iterations that name it run."""
     if subscript.is_plain:  # Even if the loop is shorter than the fragment, which then has only that part.
         return loop
@@ -244,19 +244,19 @@ def _completed(loop: Layout, subscript: Subscript) -> Layout:
         return _from_window(loop, subscript)
     own = [index if any(axis.key < len(loop.shape) for axis in index.axes) else ZERO for index in subscript.indices]
     if any(index != ZERO and index.extent != size for index, size in zip(own, subscript.shape, strict=True)):
-        raise Undetermined("a loop lays out a fragment of which it names only a part")
+        raise NotModelled("a loop lays out a fragment of which it names only a part")
     if any(axis.key >= len(loop.shape) for index in own for axis in index.axes):
-        raise Undetermined("an index mixes the variables of a parallel and a serial loop")
+        raise NotModelled("an index mixes the variables of a parallel and a serial loop")
     return loop.projected(own, subscript.shape)
 
 
-def _is_window(subscript: Subscript, shape: tuple[int, ...]) -> bool:
+def _is_window(subscript: FragmentAccess, shape: tuple[int, ...]) -> bool:
     """Whether a loop of this shape names some whole rows."""
     first, *others = subscript.indices
     return [first + -first.constant, *others] == digits.coordinates(shape) and shape[1:] == subscript.shape[1:]
 
 
-def _from_window(loop: Layout, subscript: Subscript) -> Layout:
+def _from_window(loop: Layout, subscript: FragmentAccess) -> Layout:
     """The loop's threads go on, in both directions, for the other rows. That works only if they repeat."""
     start, rows = subscript.indices[0].constant, digits.axes_of(loop.shape)[0]
     along = [digit for digit in loop.thread.digits() if digit.source == rows]
@@ -281,7 +281,7 @@ class Reduction:
         if not (source := known.fragments.get(self.source)):
             return {}
         if source.shape != self.source_shape:
-            raise Undetermined(f"the layout of `{self.source.name}` covers only a part of it")
+            raise NotModelled(f"the layout of `{self.source.name}` covers only a part of it")
         result, own = source.reduced(self.axis).reshaped(self.shape), digits.coordinates(self.shape)
         if not (target := known.fragments.get(self.target)):
             return {self.target: result}

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 V = TypeVar("V")
 
 
-class Undetermined(Exception):
+class NotModelled(Exception):
     """TileLang's answer cannot be worked out here. The argument says why."""
 
 
-class Axis(NamedTuple):
+class Coordinate(NamedTuple):
     """A variable that runs from 0 to `extent`."""
 
     key: int
@@ -26,7 +26,7 @@ class Axis(NamedTuple):
 class Digit(NamedTuple):
     """`source // lower % extent`. The source is a sum where the digit straddles several axes."""
 
-    source: Axis | DigitSum
+    source: Coordinate | DigitSum
     lower: int
     extent: int
 
@@ -54,7 +54,7 @@ class DigitSum:
         self._key = frozenset(scales.items()), constant
 
     @staticmethod
-    def of(axis: Axis) -> DigitSum:
+    def of(axis: Coordinate) -> DigitSum:
         return DigitSum([(Digit(axis, 1, axis.extent), 1)])
 
     def __eq__(self, other: object) -> bool:
@@ -72,8 +72,8 @@ class DigitSum:
         return self.constant + sum(scale * (digit.extent - 1) for digit, scale in self.scales.items() if scale > 0) + 1
 
     @property
-    def axes(self) -> set[Axis]:
-        return {digit.source for digit in self.digits() if isinstance(digit.source, Axis)}
+    def axes(self) -> set[Coordinate]:
+        return {digit.source for digit in self.digits() if isinstance(digit.source, Coordinate)}
 
     def digits(self) -> Iterator[Digit]:
         """At any depth."""
@@ -85,12 +85,12 @@ class DigitSum:
     def descending(self) -> list[tuple[Digit, int]]:
         return sorted(self.scales.items(), key=lambda term: -term[1])
 
-    def evaluate(self, value_of: Callable[[Axis], V], zero: V) -> V:
+    def evaluate(self, value_of: Callable[[Coordinate], V], zero: V) -> V:
         """Its value in any type that has the integer operators."""
         total: Any = zero
         for digit, scale in self.descending():
             source = digit.source
-            value: Any = value_of(source) if isinstance(source, Axis) else source.evaluate(value_of, zero)
+            value: Any = value_of(source) if isinstance(source, Coordinate) else source.evaluate(value_of, zero)
             value = value // digit.lower
             total = total + (value if digit.is_leading else value % digit.extent) * scale
         return total + self.constant  # type: ignore[no-any-return]
@@ -131,7 +131,7 @@ class DigitSum:
     def _divided(self, divisor: int) -> tuple[DigitSum, DigitSum]:
         """`quotient, rest` such that this is `quotient * divisor + rest`, with the rest below the divisor if it can."""
         if any(scale < 0 for scale in self.scales.values()):
-            raise Undetermined("an index runs backwards")
+            raise NotModelled("an index runs backwards")
         cut = [part for term in self.scales.items() for part in _cut(*term, divisor)]
         for terms in (cut, list(self.scales.items())):
             rest = DigitSum((term for term in terms if term[1] % divisor), self.constant % divisor)
@@ -165,8 +165,8 @@ def _merged(scales: dict[Digit, int], constant: int) -> DigitSum | None:
 ZERO = DigitSum()
 
 
-def axes_of(shape: Sequence[int]) -> list[Axis]:
-    return [Axis(key, extent) for key, extent in enumerate(shape)]
+def axes_of(shape: Sequence[int]) -> list[Coordinate]:
+    return [Coordinate(key, extent) for key, extent in enumerate(shape)]
 
 
 def coordinates(shape: Sequence[int]) -> list[DigitSum]:
@@ -189,9 +189,9 @@ def joined(digits: Sequence[Digit]) -> DigitSum:
     return flattened((DigitSum([(digit, 1)]) for digit in digits), (digit.extent for digit in digits))
 
 
-def unused(maps: Iterable[DigitSum], axes: Sequence[Axis]) -> list[Digit]:
+def unused(maps: Iterable[DigitSum], axes: Sequence[Coordinate]) -> list[Digit]:
     """The digits of `axes` on which no map depends, the most significant first."""
-    used: dict[Axis | DigitSum, set[Digit]] = {axis: set() for axis in axes}
+    used: dict[Coordinate | DigitSum, set[Digit]] = {axis: set() for axis in axes}
     for digit in (digit for each in maps for digit in each.digits()):
         if digit.source in used or (isinstance(digit.source, DigitSum) and digit.source.axes <= set(axes)):
             used.setdefault(digit.source, set()).add(digit)
@@ -200,7 +200,7 @@ def unused(maps: Iterable[DigitSum], axes: Sequence[Axis]) -> list[Digit]:
         gaps, lower = [], 1
         for digit in sorted(digits, key=lambda digit: digit.lower):
             if digit.lower % lower:
-                raise Undetermined("an index uses overlapping parts of a variable")
+                raise NotModelled("an index uses overlapping parts of a variable")
             gaps.append(Digit(source, lower, digit.lower // lower))
             lower = digit.lower * digit.extent
         gaps.append(Digit(source, lower, source.extent // lower))  # TileLang drops a ragged end.
@@ -210,18 +210,18 @@ def unused(maps: Iterable[DigitSum], axes: Sequence[Axis]) -> list[Digit]:
 
 def inverse(equations: Iterable[tuple[DigitSum, DigitSum]]) -> dict[int, DigitSum]:
     """By key, the axes at which each map has the value beside it. A digit that no map uses is 0."""
-    sources: dict[Axis | DigitSum, DigitSum] = {}
+    sources: dict[Coordinate | DigitSum, DigitSum] = {}
     for given, value in equations:
         below = 1
         for digit, scale in reversed(given.descending()):
             if scale % below or scale < below or given.constant:
-                raise Undetermined("an index cannot be inverted")
+                raise NotModelled("an index cannot be inverted")
             below = scale * digit.extent
             part = value // scale if below >= given.extent else value // scale % digit.extent
             sources[digit.source] = sources.get(digit.source, ZERO) + part * digit.lower
     fused = [(source, value) for source, value in sources.items() if isinstance(source, DigitSum)]
     found = inverse(fused) if fused else {}
     for source, value in sources.items():
-        if isinstance(source, Axis):
+        if isinstance(source, Coordinate):
             found[source.key] = found.get(source.key, ZERO) + value
     return found

@@ -19,12 +19,12 @@ from minitir.model.layouts.constraints import (
     Reduction,
     Solution,
 )
-from minitir.model.layouts.digits import Undetermined
+from minitir.model.layouts.digits import NotModelled
 from minitir.model.layouts.layout import Layout, Rejected
 from minitir.model.layouts.nests import perfect_nest
 from minitir.model.layouts.reading import Problem, threads_at
 from minitir.model.layouts.solver import Solver
-from minitir.model.layouts.statements import Role, Statement, Statements
+from minitir.model.layouts.statements import Statement, StatementGraph, UseKind
 from minitir.model.layouts.structure import is_distributed, is_private_fragment
 from minitir.model.layouts.summation import Fold, ReducerSum
 
@@ -63,7 +63,7 @@ class Layouts:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._statements = Statements(model)
+        self._statements = StatementGraph(model)
         self._groups: dict[Statement, _Group | Conflict | Unknown] = {}
 
     def of(self, subject: ir.Buffer | ir.For) -> Answer:
@@ -76,12 +76,12 @@ class Layouts:
         if not isinstance(group := self._group_of(fragment), _Group):
             return group
         if (layout := group.solution.fragments.get(fragment)) is None or not layout.is_bijective:
-            return Unknown(f"no statement spreads `{fragment.name}` evenly over the threads")
+            return Unknown(f"no statement distributes `{fragment.name}` evenly among the threads")
         is_everywhere = layout.is_replicated and layout.replica_count == len(group.threads)
         return Replicated() if is_everywhere else Known(layout, group.threads)
 
     def _of_loop(self, loop: ir.For) -> Known | Conflict | Unknown:
-        group, nest = self._constraint(Role.LOOP, loop)
+        group, nest = self._constraint(UseKind.LOOP, loop)
         if not isinstance(group, _Group):
             return group
         if not isinstance(nest, Nest) or (layout := group.solution.loops.get(nest)) is None:
@@ -90,25 +90,25 @@ class Layouts:
             return Unknown("its iterations do not divide evenly among the threads")
         try:
             layout.inverse()
-        except Undetermined as undetermined:
-            return Unknown(str(undetermined))
+        except NotModelled as gap:
+            return Unknown(str(gap))
         return Known(layout, group.threads)
 
     def solved_loop(self, loop: ir.For) -> tuple[Nest, Layout, Mapping[ir.Buffer, Layout]] | None:
         """A distributed loop as the solver read it, its layout, and those of the fragments."""
-        group, nest = self._constraint(Role.LOOP, loop)
+        group, nest = self._constraint(UseKind.LOOP, loop)
         if not (isinstance(group, _Group) and isinstance(nest, Nest) and nest in group.solution.loops):
             return None
         return nest, group.solution.loops[nest], group.solution.fragments
 
     def splits_element(self, loop: ir.For, fragment: ir.Buffer) -> bool | None:
         """Whether iterations that name one element of the fragment run in different threads; None if not known."""
-        group, nest = self._constraint(Role.LOOP, loop)
+        group, nest = self._constraint(UseKind.LOOP, loop)
         if not (isinstance(group, _Group) and isinstance(nest, Nest) and fragment in nest.subscripts):
             return None
         try:
             return nest.splits_element(group.solution.loops[nest], fragment)
-        except (Undetermined, Rejected):
+        except (NotModelled, Rejected):
             return None
 
     def dropped_part(self, fragment: ir.Buffer) -> str | None:
@@ -123,7 +123,7 @@ class Layouts:
 
     def row_sum(self, call: ir.Call) -> list[Fold] | None:
         """The order in which a `T.reduce_sum` adds up each row; None if it is not known."""
-        group, reduction = self._constraint(Role.OPERATION, call)
+        group, reduction = self._constraint(UseKind.OPERATION, call)
         if not (isinstance(group, _Group) and isinstance(reduction, Reduction)):
             group, reduction = self._with_gemms(call)
         if not (isinstance(group, _Group) and isinstance(reduction, Reduction)):
@@ -135,9 +135,9 @@ class Layouts:
 
     def _with_gemms(self, call: ir.Call) -> tuple[_Group | Conflict | Unknown, Constraint | None]:
         """Nothing can change the layout that a GEMM pins, so the statements that are not understood do not matter."""
-        own = Statement(Role.OPERATION, self._model.site_of(call))
+        own = Statement(UseKind.OPERATION, self._model.site_of(call))
         near = {each for buffer in self._statements.fragments_of(own) for each in self._statements.naming(buffer)}
-        gemms = [each for each in near if each.role is Role.OPERATION and self._is_gemm(each)]
+        gemms = [each for each in near if each.kind is UseKind.OPERATION and self._is_gemm(each)]
         group = self._solved([*gemms, own]) if gemms else Unknown("no GEMM uses the fragment")
         return group, group.problem.by_statement.get(own.site) if isinstance(group, _Group) else None
 
@@ -172,9 +172,9 @@ class Layouts:
         has_copies = layout.replica_count > prod(stride.extent for stride in addends)
         return bool(addends) and has_copies and not len(addends) == len(layout.replicas) == 1
 
-    def _constraint(self, role: Role, node: ir.Node) -> tuple[_Group | Conflict | Unknown, Constraint | None]:
+    def _constraint(self, kind: UseKind, node: ir.Node) -> tuple[_Group | Conflict | Unknown, Constraint | None]:
         site = self._model.site_of(node)
-        group = self._group(Statement(role, site))
+        group = self._group(Statement(kind, site))
         return group, group.problem.by_statement.get(site) if isinstance(group, _Group) else None
 
     def _group_of(self, fragment: ir.Buffer) -> _Group | Conflict | Unknown:
@@ -190,19 +190,19 @@ class Layouts:
     def _solved(self, statements: list[Statement]) -> _Group | Conflict | Unknown:
         try:
             return self._solve(statements)
-        except Undetermined as undetermined:
-            return Unknown(str(undetermined), isinstance(undetermined, PartialLayout))
+        except NotModelled as gap:
+            return Unknown(str(gap), isinstance(gap, PartialLayout))
         except Rejected as rejection:
             return Conflict(str(rejection))
 
     def _solve(self, statements: list[Statement]) -> _Group:
         if not self._model.semantics.has_known_layouts or self._model.semantics.hardware != "nvidia":
-            raise Undetermined("only TileLang 0.1.16's default layouts for NVIDIA's GPUs are modelled")
+            raise NotModelled("only TileLang 0.1.16's default layouts for NVIDIA's GPUs are modelled")
         ranges = {
-            threads_at(self._model, site) for role, site in statements if role not in (Role.VIEW, Role.ANNOTATION)
+            threads_at(self._model, site) for kind, site in statements if kind not in (UseKind.VIEW, UseKind.ANNOTATION)
         }
         if len(ranges) != 1:
-            raise Undetermined("the statements that share its fragments are run by different threads")
+            raise NotModelled("the statements that share its fragments are run by different threads")
         problem = Problem(self._model, len(threads := ranges.pop()))
         for statement in statements:
             problem.add(statement, self._statements.fragments_of(statement))

@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from minitir.model.layouts import digits
-from minitir.model.layouts.digits import ZERO, Axis, Digit, DigitSum, Undetermined
+from minitir.model.layouts.digits import ZERO, Coordinate, Digit, DigitSum, NotModelled
 
 # The keys of the axes that are not a layout's own, which count from 0.
 THREAD, SLOT, _REPLICA, _UNUSED = -1, -2, -3, -4
@@ -47,7 +47,7 @@ class Layout(NamedTuple):
     def owners(self) -> DigitSum:
         """The thread of any replica, whose number is one more axis."""
         extents = [stride.extent for stride in self.replicas]
-        parts = digits.unflattened(DigitSum.of(Axis(_REPLICA, self.replica_count)), extents)
+        parts = digits.unflattened(DigitSum.of(Coordinate(_REPLICA, self.replica_count)), extents)
         return sum((part * stride.scale for part, stride in zip(parts, self.replicas, strict=True)), self.thread)
 
     @property
@@ -62,7 +62,7 @@ class Layout(NamedTuple):
     def inverse(self) -> tuple[list[DigitSum], DigitSum]:
         """The indices and the replica's number, as maps of the axes `THREAD` and `SLOT`. They may exceed `shape`."""
         owners = self.owners
-        thread, slot = DigitSum.of(Axis(THREAD, owners.extent)), DigitSum.of(Axis(SLOT, self.slot.extent))
+        thread, slot = DigitSum.of(Coordinate(THREAD, owners.extent)), DigitSum.of(Coordinate(SLOT, self.slot.extent))
         found = digits.inverse([(owners, thread), (self.slot, slot)])
         return [found.get(key, ZERO) for key in range(len(self.shape))], found.get(_REPLICA, ZERO)
 
@@ -83,7 +83,7 @@ class Layout(NamedTuple):
     def projected(self, indices: Sequence[DigitSum], shape: tuple[int, ...]) -> Layout:
         """That of a fragment whose element at `indices` is held by each thread that names it."""
         left_out = digits.unused(indices, digits.axes_of(self.shape))
-        others = Axis(_UNUSED, prod(digit.extent for digit in left_out))
+        others = Coordinate(_UNUSED, prod(digit.extent for digit in left_out))
         equations = [
             *zip(indices, digits.coordinates(shape), strict=True),
             (digits.joined(left_out), DigitSum.of(others)),
@@ -110,7 +110,7 @@ class Layout(NamedTuple):
         return _are_equal(thread, nearest)
 
 
-def split_off(thread: DigitSum, axis: Axis) -> tuple[DigitSum, list[Stride]]:
+def split_off(thread: DigitSum, axis: Coordinate) -> tuple[DigitSum, list[Stride]]:
     """The thread where `axis` is 0, and the strides along it, the largest first."""
     terms = thread.descending()
     first = DigitSum((term for term in terms if term[0].source != axis), thread.constant)
@@ -153,4 +153,4 @@ def _are_equal(left: DigitSum, right: DigitSum) -> bool:
         point = {axis.key: random.randrange(axis.extent) for axis in axes}
         if len({each.evaluate(lambda axis: point[axis.key], 0) for each in (left, right)}) > 1:  # noqa: B023
             return False
-    raise Undetermined("two layouts can be neither proved equal nor told apart")
+    raise NotModelled("two layouts can be neither proved equal nor told apart")

@@ -12,21 +12,21 @@ from minitir.arith.terms import Symbol, Term
 from minitir.ir.build import binary, const
 from minitir.ir.dtypes import HANDLE, INT32
 from minitir.model.layouts import digits
-from minitir.model.layouts.constraints import Contribution, Nest, Subscript
-from minitir.model.layouts.digits import ZERO, Axis, DigitSum, Undetermined
+from minitir.model.layouts.constraints import Contribution, FragmentAccess, Nest
+from minitir.model.layouts.digits import ZERO, Coordinate, DigitSum, NotModelled
 from minitir.model.layouts.layout import FIRST_FOREIGN, UNBOUNDED, Layout, Rejected, from_threads, split_off
 from minitir.model.loops import PARALLEL_LOOPS
 
 
 def constant(term: Term) -> int:
     if term.value is None:
-        raise Undetermined("a size is not a constant that the file gives")
+        raise NotModelled("a size is not a constant that the file gives")
     return term.value
 
 
 def shape_of(buffer: ir.Buffer, context: Context) -> tuple[int, ...]:
     if buffer.shape is None:
-        raise Undetermined(f"the file does not give the shape of `{buffer.name}`")
+        raise NotModelled(f"the file does not give the shape of `{buffer.name}`")
     return tuple(constant(context.term(size)) for size in buffer.shape)
 
 
@@ -50,7 +50,7 @@ def read_nest(
             if node.kind in PARALLEL_LOOPS and (
                 node not in parallel or context.term(node.start).value != 0 or node.step
             ):
-                raise Undetermined("the parallel loops are not a plain nest")
+                raise NotModelled("the parallel loops are not a plain nest")
             inside = inside.loop(node.var, node.start, node.stop, node.step or 1)
         elif isinstance(node, ir.Let):
             inside = inside.bind(node.var, node.value)
@@ -62,30 +62,30 @@ def read_nest(
         shape = tuple(map(constant, extents[: len(parallel)]))
         values = dict(zip(counters, digits.coordinates(shape), strict=False))
     elif any(leaf.var and leaf.var.host for extent in extents for leaf in extent.leaves):
-        raise Undetermined("an extent depends on a value that the file does not give")
+        raise NotModelled("an extent depends on a value that the file does not give")
     elif any(not extent.leaves.isdisjoint(counters) for extent in extents[: len(parallel)]):
-        raise Undetermined("the extent of one parallel loop depends on another")
+        raise NotModelled("the extent of one parallel loop depends on another")
     else:
         shape, values = (UNBOUNDED,), {}
     if min(shape) < 1:
-        raise Undetermined("the loop is empty")
+        raise NotModelled("the loop is empty")
 
-    def subscript(access: ir.Load | ir.Store) -> Subscript:
+    def subscript(access: ir.Load | ir.Store) -> FragmentAccess:
         sizes = shape_of(access.buffer, context)
         if len(sizes) != len(access.indices):
-            raise Undetermined(f"`{access.buffer.name}` is not given an index for each axis")
+            raise NotModelled(f"`{access.buffer.name}` is not given an index for each axis")
         indices = tuple(
             _index(inside.term(x), size, values, counters) for x, size in zip(access.indices, sizes, strict=True)
         )
         is_plain = list(indices) == digits.coordinates(shape) and 1 not in shape
-        return Subscript(indices, sizes, isinstance(access, ir.Store), is_plain)
+        return FragmentAccess(indices, sizes, isinstance(access, ir.Store), is_plain)
 
-    subscripts: dict[ir.Buffer, Subscript] = {}
+    subscripts: dict[ir.Buffer, FragmentAccess] = {}
     for access in accesses:
         new = subscript(access)
         old = subscripts.get(access.buffer, new)
         if old.indices != new.indices:
-            raise Undetermined(f"the loop names two elements of `{access.buffer.name}`")
+            raise NotModelled(f"the loop names two elements of `{access.buffer.name}`")
         subscripts[access.buffer] = new._replace(is_written=old.is_written or new.is_written)
     contributions = []
     for update in updates:
@@ -109,7 +109,7 @@ def read_nest(
 
 
 def _unread(keyword: str) -> int:
-    raise Undetermined(f"`{keyword}` is not understood")
+    raise NotModelled(f"`{keyword}` is not understood")
 
 
 def perfect_nest(loop: ir.For) -> Iterator[ir.For]:
@@ -139,7 +139,7 @@ def _as_update(node: ir.Node) -> ir.Node:
         return node
     own, value = ir.build.load(node.buffer, node.indices), node.value
     if not isinstance(value, ir.Binary) or own not in (value.left, value.right):
-        raise Undetermined(f"a store to the reducer `{node.buffer.name}` is no plain update")
+        raise NotModelled(f"a store to the reducer `{node.buffer.name}` is no plain update")
     return ir.Evaluate(ir.Call(HANDLE, "T.reducer_update", (own, value.right if own == value.left else value.left)))
 
 
@@ -162,11 +162,11 @@ def _fused(loop: ir.For, context: Context) -> ir.For:
 
 def _index(term: Term, size: int, values: Mapping[Symbol, DigitSum], counters: Sequence[Symbol]) -> DigitSum:
     if term.value:
-        raise Undetermined("a fragment is indexed by a constant other than 0")
+        raise NotModelled("a fragment is indexed by a constant other than 0")
     if term.parts and term.value is None and term.leaves.isdisjoint(counters):
-        return DigitSum.of(Axis(FIRST_FOREIGN + max(symbol.order for symbol in term.parts), size))
+        return DigitSum.of(Coordinate(FIRST_FOREIGN + max(symbol.order for symbol in term.parts), size))
     if (index := _as_digits(term, values)).extent > size:
-        raise Undetermined("an index may be past the end of its fragment")
+        raise NotModelled("an index may be past the end of its fragment")
     return index
 
 
@@ -179,9 +179,9 @@ def _as_digits(term: Term, values: Mapping[Symbol, DigitSum]) -> DigitSum:
             dividend = _as_digits(symbol.operands[0], values)
             value = dividend // divisor if symbol.op == "//" else dividend % divisor
         elif symbol.leaves.isdisjoint(values) and symbol.low >= 0 and symbol.high < inf:
-            value = DigitSum.of(Axis(FIRST_FOREIGN + symbol.order, int(symbol.high) + 1))
+            value = DigitSum.of(Coordinate(FIRST_FOREIGN + symbol.order, int(symbol.high) + 1))
         else:
-            raise Undetermined("an index is more than sums, quotients and remainders of loop variables")
+            raise NotModelled("an index is more than sums, quotients and remainders of loop variables")
         total += value * scale
     return total
 
@@ -189,7 +189,7 @@ def _as_digits(term: Term, values: Mapping[Symbol, DigitSum]) -> DigitSum:
 def written_layout(given: ir.Argument, context: Context) -> Layout:
     """The layout that a `T.Fragment(...)` spells out."""
     if not isinstance(given, ir.Call) or given.op != "T.Fragment":
-        raise Undetermined("a layout is given in a form that is not modelled")
+        raise NotModelled("a layout is given in a form that is not modelled")
     names = ("shape", "forward_fn", "forward_thread_fn", "replicate", "forward_index_fn")
     arguments = dict(zip(names, given.args, strict=False)) | dict(given.keywords)
     sizes = arguments.get("shape")
@@ -200,7 +200,7 @@ def written_layout(given: ir.Argument, context: Context) -> Layout:
         if (function := arguments.get(name)) is None:
             return []
         if not isinstance(function, ir.Lambda):
-            raise Undetermined(f"`{name}` is not understood")
+            raise NotModelled(f"`{name}` is not understood")
         inside = context
         for var, extent in zip(function.params, extents, strict=False):
             inside = inside.loop(var, 0, extent)
@@ -210,9 +210,9 @@ def written_layout(given: ir.Argument, context: Context) -> Layout:
 
     maps = results("forward_fn") or results("forward_thread_fn") + results("forward_index_fn")
     if not 1 <= len(maps) <= 2:
-        raise Undetermined("a layout has several register indices")
+        raise NotModelled("a layout has several register indices")
     try:
         layout = from_threads(tuple(extents[:-1]), *split_off(maps[0], digits.axes_of(extents)[-1]))
     except Rejected:
-        raise Undetermined("a layout mixes its replicas with its indices") from None
+        raise NotModelled("a layout mixes its replicas with its indices") from None
     return layout._replace(slot=maps[1]) if maps[1:] else layout

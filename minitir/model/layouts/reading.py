@@ -16,10 +16,10 @@ from minitir.ir.dtypes import INT32
 from minitir.model.kernel import Model
 from minitir.model.layouts import gemm
 from minitir.model.layouts.constraints import Constraint, Finalization, Nest, Reduction
-from minitir.model.layouts.digits import Undetermined
+from minitir.model.layouts.digits import NotModelled
 from minitir.model.layouts.layout import Layout, replicated
 from minitir.model.layouts.nests import constant, parallel_nest, read_nest, shape_of, written_layout
-from minitir.model.layouts.statements import Role, Statement, is_laid_out
+from minitir.model.layouts.statements import Statement, UseKind, is_laid_out
 from minitir.model.participants import Uniformity
 from minitir.model.places import Level
 from minitir.model.scopes import DYNAMIC_SHARED
@@ -35,13 +35,13 @@ def threads_at(model: Model, site: Site[ir.Node]) -> range:
     place = model.flow.place_of(site)
     axes = [axis for axis in place.axes if axis.level is Level.THREAD]
     if not axes or any(axis.extent.value != 1 for axis in axes[1:]) or any(site.inside(ir.Scope)):
-        raise Undetermined("the threads that take part are not a range of `threadIdx.x`")
+        raise NotModelled("the threads that take part are not a range of `threadIdx.x`")
     threads, number = range(constant(axes[0].extent)), place.context.term(axes[0].var)
     is_divergent = any(model.get(Uniformity).divergent_controls(site))
     for fact in place.context.facts if is_divergent else ():
         if fact.role == "guard" and not number.leaves.isdisjoint(condition := fact.condition.leaves):
             if not isinstance(fact.condition, Comparison) or fact.condition.term.parts.keys() != number.parts.keys():
-                raise Undetermined("the threads that take part are not a range of `threadIdx.x`")
+                raise NotModelled("the threads that take part are not a range of `threadIdx.x`")
             taken = [t for t in threads if fact.condition.holds(Valuation(dict.fromkeys(condition, t)))]
             threads = range(taken[0], taken[-1] + 1) if taken else threads
     return threads
@@ -59,25 +59,25 @@ class Problem:
         self.by_statement: dict[Site[Any], Constraint] = {}  # Of the loops and reductions.
 
     def add(self, statement: Statement, fragments: Sequence[ir.Buffer]) -> None:
-        role, site = statement
+        kind, site = statement
         context = self._model.flow.place_of(site).context
         if any(fact.condition is FALSE for fact in context.facts):
             return
-        match role:
-            case Role.LOOP:
+        match kind:
+            case UseKind.LOOP:
                 self.by_statement[site] = self._nest(site.node, context, dict(site.node.keywords))
-            case Role.LONE_STORE:
+            case UseKind.LONE_STORE:
                 self._nest(parallel_nest((), (), site.node), context, {})
-            case Role.OPERATION:
+            case UseKind.OPERATION:
                 self._operation(site, context)
-            case Role.ANNOTATION:
+            case UseKind.ANNOTATION:
                 self._annotation(site.node, fragments, context)
-            case Role.VIEW:
+            case UseKind.VIEW:
                 self._view(site.node.buffer, context)
-            case Role.DIRECT:
+            case UseKind.DIRECT:
                 self._replicate(fragments, context)
-            case Role.UNREAD:
-                raise Undetermined(f"`{fragments[0].name}` is handed to code whose demands are not modelled")
+            case UseKind.UNREAD:
+                raise NotModelled(f"`{fragments[0].name}` is handed to code whose demands are not modelled")
 
     def _replicate(self, fragments: Sequence[ir.Buffer], context: Context) -> None:
         for buffer in fragments:
@@ -85,15 +85,15 @@ class Problem:
 
     def _pin(self, buffer: ir.Buffer, layout: Layout, context: Context) -> None:
         if layout.shape != shape_of(buffer, context):
-            raise Undetermined(f"a part of `{buffer.name}` is given a layout")
+            raise NotModelled(f"a part of `{buffer.name}` is given a layout")
         if self.pinned.setdefault(buffer, layout) != layout:
-            raise Undetermined(f"`{buffer.name}` is given two layouts")
+            raise NotModelled(f"`{buffer.name}` is given two layouts")
 
     def _nest(self, loop: ir.For, context: Context, keywords: Mapping[str, ir.Argument]) -> Nest:
         nest = read_nest(loop, context, self._threads, keywords, self._model.bindings.values)
         named = {node.buffer for node in ir.walk(loop) if isinstance(node, ir.Load | ir.Store)}
         if custom := named & self._custom_layouts():
-            raise Undetermined(f"`{custom.pop().name}` has a layout that may change the width of vectors")
+            raise NotModelled(f"`{custom.pop().name}` has a layout that may change the width of vectors")
         self._replicate(
             [buffer for buffer, x in nest.subscripts.items() if x.is_constant or buffer not in named], context
         )
@@ -122,7 +122,7 @@ class Problem:
         aliases = self._model.flow.aliases
         group = {buffer: shape_of(buffer, context) for buffer in aliases.sharing(view)}
         if not (view in aliases.of and aliases.of[view].is_flat) or len(set(map(prod, group.values()))) != 1:
-            raise Undetermined(f"`{view.name}` is more than another shape for a fragment")
+            raise NotModelled(f"`{view.name}` is more than another shape for a fragment")
         for buffer in group:
             self.views[buffer] = {other: shape for other, shape in group.items() if other != buffer}
 
@@ -145,15 +145,15 @@ class Problem:
             case None if site.node.op == "T.finalize_reducer":
                 self._finalize([each.buffer for each in effects.writes if each.buffer], context)
             case _ if site.node.op != "T.reducer_init":
-                raise Undetermined(f"the demands of `{site.node.op}` are not modelled")
+                raise NotModelled(f"the demands of `{site.node.op}` are not modelled")
 
     def _finalize(self, buffers: Sequence[ir.Buffer], context: Context) -> None:
         reducer, target = buffers[0], buffers[-1]
         shape = shape_of(reducer, context)
         if target.scope != ir.FRAGMENT or shape_of(target, context) != shape or self._threads == 1:
-            raise Undetermined("a reducer is finalized into something other than a fragment of its shape")
+            raise NotModelled("a reducer is finalized into something other than a fragment of its shape")
         if any(isinstance(each, Finalization) and each.reducer == reducer for each in self.constraints):
-            raise Undetermined(f"`{reducer.name}` is finalized twice")
+            raise NotModelled(f"`{reducer.name}` is finalized twice")
         self.constraints.append(Finalization(reducer, target, replicated(shape, self._threads)))
 
     def _copy(self, source: Tile, target: Tile, context: Context, keywords: Mapping[str, ir.Argument]) -> None:
@@ -165,7 +165,7 @@ class Problem:
         for side in (source, target):
             long_axes = [axis for axis, extent in enumerate(side.shape) if extent.value != 1]
             if len(long_axes) != len(variables):
-                raise Undetermined("the two sides of a copy differ in their axes")
+                raise NotModelled("the two sides of a copy differ in their axes")
             indices: list[ir.Expr] = []
             for start in side.starts:
                 indices.append(corner := ir.Var(INT32, "start"))
@@ -187,7 +187,7 @@ class Problem:
         reduce, context = call.operation, call.context
         source, target = _tiles(call, reduce.source, reduce.target)
         if reduce.axis is None or reduce.clears is None:
-            raise Undetermined("the file does not give the options of a reduction")
+            raise NotModelled("the file does not give the options of a reduction")
         held, result = (x if x.buffer.scope == ir.FRAGMENT else _temporary(x, ir.FRAGMENT) for x in (source, target))
         if result is not target and not reduce.clears:
             self._copy(target, result, context, {})
@@ -195,7 +195,7 @@ class Problem:
             self._copy(source, held, context, {})
         shape, kept = shape_of(held.buffer, context), shape_of(result.buffer, context)
         if not -len(shape) <= reduce.axis < len(shape) or prod(kept) * shape[reduce.axis] != prod(shape):
-            raise Undetermined("the shapes of a reduction do not fit")
+            raise NotModelled("the shapes of a reduction do not fit")
         self.constraints.append(Reduction(held.buffer, result.buffer, reduce.axis % len(shape), shape, kept))
         self.by_statement[call.site] = self.constraints[-1]
         if result is not target:
@@ -207,9 +207,9 @@ class Problem:
         flip_a, flip_b, bits = operation.transposes_a, operation.transposes_b, a.buffer.dtype.bits
         policy = _policy(operation.policy)
         if policy is None or flip_a is None or flip_b is None or bits not in (8, 16, 32):
-            raise Undetermined("the layout of a GEMM with these options is not modelled")
+            raise NotModelled("the layout of a GEMM with these options is not modelled")
         if len(c.shape) != 2 or len(a.shape) < 2 or c.buffer.scope != ir.FRAGMENT:
-            raise Undetermined("the layout of a GEMM with these operands is not modelled")
+            raise NotModelled("the layout of a GEMM with these operands is not modelled")
         rows, columns, depth = map(constant, (*c.shape, a.shape[-2 if flip_a else -1]))
         grid = gemm.warp_grid(rows, columns, self._threads // WARP, policy)
         self._pin(c.buffer, gemm.accumulator(rows, columns, grid), context)
@@ -230,7 +230,7 @@ def _policy(given: ir.Argument) -> gemm.Policy | None:
 def _tiles(call: TileCall[Any], *operands: ir.Argument) -> list[Tile]:
     tiles = [tile for operand in operands if (tile := call.tile(operand))]
     if len(tiles) < len(operands):
-        raise Undetermined(f"the shape of an operand of `{call.name}` is not known")
+        raise NotModelled(f"the shape of an operand of `{call.name}` is not known")
     return tiles
 
 

@@ -12,7 +12,7 @@ from math import prod
 
 from minitir import ir
 from minitir.model.layouts.constraints import Constraint, Finalization, Nest, Partials, Solution, Stage
-from minitir.model.layouts.digits import DigitSum, Undetermined
+from minitir.model.layouts.digits import DigitSum, NotModelled
 from minitir.model.layouts.layout import Layout, Rejected
 
 Views = Mapping[ir.Buffer, Mapping[ir.Buffer, tuple[int, ...]]]  # The other shapes under which a fragment is known.
@@ -49,7 +49,7 @@ class Solver:
             return self._attempt(base, self._constraints[0], Stage.CHOOSE)
         best = min(solutions, key=_cost, default=base)
         if _has_fused_axes(best) and not all(map(_has_fused_axes, solutions)):
-            raise Undetermined("the choice depends on how far TVM simplifies an index")
+            raise NotModelled("the choice depends on how far TVM simplifies an index")
         return best
 
     def _roots(self, base: Solution) -> Iterator[tuple[Constraint, Stage]]:
@@ -92,7 +92,7 @@ class Solver:
 
     def _place(self, solution: Solution, buffer: ir.Buffer, layout: Layout) -> list[ir.Buffer]:
         if any(prod(shape) != prod(layout.shape) for shape in self._views.get(buffer, {}).values()):
-            raise Undetermined(f"the layout of `{buffer.name}` covers only a part of it")
+            raise NotModelled(f"the layout of `{buffer.name}` covers only a part of it")
         placed = {view: layout.reshaped(shape) for view, shape in self._views.get(buffer, {}).items()}
         solution.fragments |= placed | {buffer: layout}
         return [*placed, buffer]

@@ -15,7 +15,7 @@ from minitir.model.sites import Site
 REDUCER = "local.reducer"
 
 
-class Role(Enum):
+class UseKind(Enum):
     LOOP = "loop"  # An outermost `T.Parallel`.
     LONE_STORE = "lone store"  # TileLang puts it in a `T.Parallel` of one iteration.
     OPERATION = "operation"  # A tile operation.
@@ -26,7 +26,7 @@ class Role(Enum):
 
 
 class Statement(NamedTuple):
-    role: Role
+    kind: UseKind
     site: Site[Any]
 
 
@@ -34,7 +34,7 @@ def is_laid_out(buffer: ir.Buffer) -> bool:
     return buffer.scope in (ir.FRAGMENT, REDUCER)
 
 
-class Statements:
+class StatementGraph:
     def __init__(self, model: Model) -> None:
         self._model = model
 
@@ -51,7 +51,7 @@ class Statements:
             new = {each for buffer in self.fragments_of(pending.pop()) for each in self.naming(buffer)} - found
             found |= new
             pending += new
-        return sorted(found, key=lambda each: (each.site.order, each.role.value))
+        return sorted(found, key=lambda each: (each.site.order, each.kind.value))
 
     @cached_property
     def _uses(self) -> dict[ir.Buffer, list[tuple[Statement, Site[Any]]]]:
@@ -64,7 +64,7 @@ class Statements:
         views: list[Site[Any]] = [*self._model.sites(ir.View)]
         for view in views:
             if is_laid_out(view.node.buffer):
-                found.setdefault(view.node.buffer, []).append((Statement(Role.VIEW, view), view))
+                found.setdefault(view.node.buffer, []).append((Statement(UseKind.VIEW, view), view))
         return found
 
     @cached_property
@@ -82,16 +82,16 @@ class Statements:
             if isinstance(site.node, ir.Stmt):
                 break
             if isinstance(site.node, ir.Opaque):
-                return Statement(Role.UNREAD, site)
+                return Statement(UseKind.UNREAD, site)
             if effects := self._model.effects.get(site):
                 if site.node.op == "T.annotate_layout":
-                    return Statement(Role.ANNOTATION, site)
+                    return Statement(UseKind.ANNOTATION, site)
                 if effects.is_tile_op and not loop:
-                    return Statement(Role.OPERATION, site)
+                    return Statement(UseKind.OPERATION, site)
         if isinstance(site.node, ir.View):
-            return Statement(Role.VIEW, site)
+            return Statement(UseKind.VIEW, site)
         if loop and isinstance(access.node, ir.Load | ir.Store):
-            return Statement(Role.LOOP, loop)
+            return Statement(UseKind.LOOP, loop)
         if not isinstance(access.node, ir.Load | ir.Store):
-            return Statement(Role.UNREAD, site)
-        return Statement(Role.LONE_STORE if is_single_threaded(site, self._model) else Role.DIRECT, site)
+            return Statement(UseKind.UNREAD, site)
+        return Statement(UseKind.LONE_STORE if is_single_threaded(site, self._model) else UseKind.DIRECT, site)

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from minitir import ir
-from minitir.model.layouts.digits import Axis, DigitSum
+from minitir.model.layouts.digits import Coordinate, DigitSum
 from minitir.model.layouts.layout import Layout, Stride
 from minitir.targets.architectures import WARP
 
@@ -39,7 +39,7 @@ class ReducerSum(NamedTuple):
 
 def row_folds(layout: Layout, axis: int, is_paired: bool) -> list[Fold]:
     """With `is_paired`, for 16-bit floats, a thread adds two neighbouring registers at once."""
-    along = Axis(axis, layout.shape[axis])
+    along = Coordinate(axis, layout.shape[axis])
     own = _along(layout.slot, along)
     # The loop over a thread's registers takes the digit of the largest stride fastest.
     folds = [tuple(position for position, _ in reversed(own))]
@@ -75,6 +75,6 @@ def _butterfly(scale: int, extent: int) -> Iterator[Fold]:
         yield (Stride(scale * extent, 2),)
 
 
-def _along(index: DigitSum, axis: Axis) -> list[tuple[Stride, int]]:
+def _along(index: DigitSum, axis: Coordinate) -> list[tuple[Stride, int]]:
     """The positions of each digit of `axis`, with its scale in `index`; the largest scale first."""
     return [(Stride(digit.lower, digit.extent), scale) for digit, scale in index.descending() if digit.source == axis]

@@ -10,12 +10,12 @@ from minitir.arith.terms import Condition, as_term, iteration
 from minitir.ir.dtypes import INT32
 from minitir.model.kernel import Model
 from minitir.model.layouts.constraints import Nest
-from minitir.model.layouts.digits import Axis, Undetermined
+from minitir.model.layouts.digits import Coordinate, NotModelled
 from minitir.model.layouts.inference import Layouts
 from minitir.model.layouts.layout import THREAD, Layout
 from minitir.model.layouts.nests import perfect_nest
 from minitir.model.layouts.structure import is_distributed
-from minitir.model.layouts.vectors import Planner
+from minitir.model.layouts.vectors import VectorPlanner
 from minitir.model.loops import PARALLEL_LOOPS
 from minitir.model.scopes import GLOBAL
 
@@ -32,13 +32,13 @@ def vector_axis(loop: ir.For, model: Model) -> ir.Var | None:
         nest, layout, fragments = solved
         if not _Partitioned(nest, layout, fragments).is_vectorized():
             return None
-    except Undetermined:
+    except NotModelled:
         return None
     fastest = next((digit.source for digit, scale in layout.slot.scales.items() if scale == 1), None)
-    return chain[fastest.key if isinstance(fastest, Axis) and len(layout.shape) == len(chain) else -1].var
+    return chain[fastest.key if isinstance(fastest, Coordinate) and len(layout.shape) == len(chain) else -1].var
 
 
-class _Guarded(Planner):
+class _Guarded(VectorPlanner):
     """Bounds tests are added after planning. One that differs between the lanes makes the loop scalar again."""
 
     def __init__(self, loop: ir.For, context: Context, layouts: Mapping[ir.Buffer, Layout]) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from minitir import ir
 from minitir.arith.context import Context
 from minitir.arith.terms import Condition, Substitution, Term, as_term, iteration, opaque
-from minitir.model.layouts.digits import Undetermined
+from minitir.model.layouts.digits import NotModelled
 from minitir.model.layouts.layout import Layout
 
 _VECTOR_BITS = 128
@@ -24,7 +24,7 @@ _SCALAR = (
 )
 
 
-class _Access(NamedTuple):
+class _VectorAccess(NamedTuple):
     buffer: ir.Buffer
     offset: Term
     width: int
@@ -32,12 +32,12 @@ class _Access(NamedTuple):
 
 def vector_width(nest: ir.For, context: Context, layouts: Mapping[ir.Buffer, Layout]) -> int:
     """The widest vector that the body of the innermost loop allows. `context` is the one outside `nest`."""
-    return Planner(nest, context, layouts).width()
+    return VectorPlanner(nest, context, layouts).width()
 
 
 def _lanes(dtype: ir.DType) -> int:
     if not dtype.bits or dtype.lanes != 1:
-        raise Undetermined("the loop has a vector, or a type that the file does not give")
+        raise NotModelled("the loop has a vector, or a type that the file does not give")
     return _VECTOR_BITS // dtype.bits
 
 
@@ -51,14 +51,14 @@ def _widest(width: int, is_allowed: Callable[[int], bool]) -> int:
     return next(each for each in _halvings(width) if each == 1 or is_allowed(each))
 
 
-class Planner:
+class VectorPlanner:
     """TileLang's analysis of one loop nest for vectorization."""
 
     def __init__(self, nest: ir.For, context: Context, layouts: Mapping[ir.Buffer, Layout]) -> None:
         self._layouts = layouts
         self._context = context
         self._values: dict[ir.Var, ir.Expr] = {}  # Of the lets that read no memory, which are seen through.
-        self._accesses: list[_Access] = []
+        self._accesses: list[_VectorAccess] = []
         self._casts = self._calls = _VECTOR_BITS
         self._has_statements = False
         self._most = _VECTOR_BITS  # What the extent of the innermost loop allows.
@@ -77,7 +77,7 @@ class Planner:
                 width = gcd(width, each.width)
         return width
 
-    def _is_deferred(self, access: _Access) -> bool:
+    def _is_deferred(self, access: _VectorAccess) -> bool:
         is_register = access.buffer.scope.startswith("local") and "op" not in dict(access.buffer.attrs)
         return is_register or self._is_invariant(access.offset, _VECTOR_BITS)
 
@@ -90,7 +90,7 @@ class Planner:
             self._most = gcd(_VECTOR_BITS, self._extent) if loop.step is None else 1
         if self._most > 1:
             if self._counter.first.value != 0:
-                raise Undetermined("a loop in it does not start at 0")
+                raise NotModelled("a loop in it does not start at 0")
             self._statements(loop.body)
 
     def _statements(self, body: ir.Body) -> None:
@@ -117,7 +117,7 @@ class Planner:
                 case ir.Alloc():
                     pass
                 case _:
-                    raise Undetermined("the loop has a statement whose vectorization is not modelled")
+                    raise NotModelled("the loop has a statement whose vectorization is not modelled")
 
     def _converted(self, value: ir.Expr, dtype: ir.DType) -> None:
         if value.dtype.element != dtype.element and not isinstance(value, ir.Const):
@@ -127,7 +127,7 @@ class Planner:
     def _expression(self, expr: ir.Argument) -> None:
         match expr:
             case ir.Expr() if expr.dtype.lanes != 1:
-                raise Undetermined("the loop computes with vectors")
+                raise NotModelled("the loop computes with vectors")
             case ir.Var() if expr in self._values:
                 self._expression(self._values.pop(expr))
             case ir.Load(buffer=buffer, indices=indices):
@@ -147,7 +147,7 @@ class Planner:
             case ir.Call():
                 self._call(expr)
             case ir.Opaque() | ir.FunctionCall():
-                raise Undetermined("the loop has code that was not understood")
+                raise NotModelled("the loop has code that was not understood")
 
     def _call(self, call: ir.Call) -> None:
         name, operands = call.op.removeprefix("T."), ir.children(call)
@@ -160,7 +160,7 @@ class Planner:
             case _ if name in _SCALAR.split() or (name == "abs" and call.dtype.kind == "int"):  # That is a select.
                 self._require_invariant_loads(call)
             case _ if name not in _VECTORIZABLE.split():
-                raise Undetermined(f"the vectorization of `{call.op}` is not modelled")
+                raise NotModelled(f"the vectorization of `{call.op}` is not modelled")
         for operand in operands:
             self._expression(operand)
 
@@ -193,7 +193,7 @@ class Planner:
         if is_store and repeats:
             self._calls = 1  # Its lanes would overwrite each other.
         width = repeats or _widest(natural, lambda width: self._is_vector(offset, width))
-        self._accesses.append(_Access(buffer, offset, width))
+        self._accesses.append(_VectorAccess(buffer, offset, width))
 
     def _offset(self, buffer: ir.Buffer, indices: tuple[ir.Expr, ...]) -> Term:
         terms = list(map(self._context.term, indices))
@@ -210,7 +210,7 @@ class Planner:
 
     def _constant(self, term: Term) -> int | None:
         if any(leaf.var and leaf.var.host for leaf in term.leaves):
-            raise Undetermined("a size depends on a value that the file does not give")
+            raise NotModelled("a size depends on a value that the file does not give")
         return term.value
 
     def _has_stride(self, term: Term, stride: int, width: int) -> bool:
