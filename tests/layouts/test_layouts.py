@@ -38,6 +38,9 @@ REDUCER = """tile = T.alloc_fragment(({rows}, {columns}), "float32")
             sums[i] += tile[i, j]
         T.finalize_reducer(sums)
         T.copy(sums, B[:, 0])"""
+SCALED = """scale = B[0, T.get_thread_binding() % 2]
+        for i, j in T.Parallel({rows}, {columns}):
+            A[i, j] *= scale"""
 OWN_SUM = """own = T.alloc_var("float32")
         for i, j in T.Parallel({rows}, {columns}):
             own = {value}
@@ -108,3 +111,12 @@ def test_a_reducer_is_refused_only_where_tilelang_omits_its_all_reduce(tmp_path)
     minitir.compile(minitir.load(written(tmp_path, REDUCER, 1, 32)))
     with pytest.raises(minitir.CannotRun, match="does not combine the threads' parts of `sums`"):
         minitir.compile(minitir.load(written(tmp_path, REDUCER, 2, 32)))
+
+
+def test_a_value_on_which_the_threads_agree_needs_no_layout(tmp_path):
+    kernel = minitir.compile(minitir.load(written(tmp_path, SCALED, 8, 64, version="0.1.7")))
+    values = np.ones((8, 64), np.float32)
+    kernel(values, np.full((8, 2), 3, np.float32))
+    assert (values == 3).all()
+    with pytest.raises(minitir.CannotRun, match="layout"):
+        kernel(values, np.arange(16, dtype=np.float32).reshape(8, 2))

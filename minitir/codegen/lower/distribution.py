@@ -10,6 +10,7 @@ from minitir import ir
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nodes import Value
 from minitir.codegen.flat.values import ZERO, integer
+from minitir.codegen.lower import numbers
 from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
 from minitir.model.kernel import Model
@@ -45,16 +46,15 @@ def observed_layout(lowering: Lowering, nest: Sequence[ir.For]) -> Layout | None
         return None
     layouts = model.get(Layouts)
     answer = layouts.of(loop)
-    observed = next((use for use in private if not _is_temporary(model, use, site)), None)
+    observed = [use for use in private if not _is_temporary(model, use, site)]
     if not isinstance(answer, Known):
-        if observed and not _has_one_each(lowering, nest):
-            reason = getattr(answer, "reason", "")
-            raise _refusal(observed, f"which thread runs which iteration is not known: {reason}")
+        for use in () if _has_one_each(lowering, nest) else observed:
+            _require_uniform(lowering, use, site, getattr(answer, "reason", ""))
         return None
     if any(layouts.splits_element(loop, buffer) for buffer in revisited):
         return None  # The sanitizer reports the race.
     if observed and stores and answer.layout.replicas:
-        raise _refusal(observed, "several threads run each iteration, and each stores to its own copy of a fragment")
+        raise _refusal(observed[0], "several threads run each iteration, and each stores to its own copy of a fragment")
     return answer.layout
 
 
@@ -116,7 +116,9 @@ def _private_values(model: Model, loop: Site[ir.For]) -> Iterator[Site[Any]]:
     """The uses in the loop of what may differ from one thread to the next, whatever the iteration."""
     for site in model.index.below(loop):
         node = site.node
-        if isinstance(node, ir.Var) or (isinstance(node, ir.Load | ir.Store) and is_register(node.buffer, model)):
+        if isinstance(node, ir.Call) and (effects := model.describe(node)):
+            yield from [site] if effects.is_thread_dependent and not effects.is_atomic else ()
+        elif isinstance(node, ir.Var) or (isinstance(node, ir.Load | ir.Store) and is_register(node.buffer, model)):
             binder = model.bindings.binder(node if isinstance(node, ir.Var) else node.buffer)
             if binder and not loop.holds(binder) and model.get(Uniformity).is_source(site):
                 yield site
@@ -124,7 +126,7 @@ def _private_values(model: Model, loop: Site[ir.For]) -> Iterator[Site[Any]]:
 
 def _is_temporary(model: Model, use: Site[Any], loop: Site[ir.For]) -> bool:
     """Whether it names a variable that each iteration sets before it reads it, and that is dead after the loop."""
-    if isinstance(use.node, ir.Var):
+    if isinstance(use.node, ir.Var | ir.Call):
         return False
     uses = [each for each in model.bindings.buffer_uses[use.node.buffer] if each.order > loop.order]
     after = [each for each in uses if not loop.holds(each)]
@@ -144,6 +146,17 @@ def _has_one_each(lowering: Lowering, nest: Sequence[ir.For]) -> bool:
     return threads is not None and not any(map(_is_fragment, _accesses(nest[0]))) and total == threads.count
 
 
+def _require_uniform(lowering: Lowering, use: Site[Any], loop: Site[ir.For], reason: str) -> None:
+    """The layout does not matter if the loop only reads a scalar, and the threads turn out to agree on it."""
+    node = use.node
+    is_fixed = isinstance(node, ir.Load) and node.buffer not in lowering.model.flow.written_in(loop)
+    is_scalar = isinstance(node, ir.Var) or (is_fixed and all(isinstance(x, ir.Const) for x in node.indices))
+    if not is_scalar or node.dtype.lanes != 1 or node.dtype.kind == "handle":
+        raise _refusal(use, f"which thread runs which iteration is not known: {reason}")
+    value = lowering.value(node)
+    lowering.agreed("uniform", numbers.to_bits(value, node.dtype) if node.dtype.is_float else value, node.span)
+
+
 def _refusal(use: Site[Any], why: str) -> CannotRun:
-    name = getattr(use.node, "buffer", use.node).name
+    name = use.node.op if isinstance(use.node, ir.Call) else getattr(use.node, "buffer", use.node).name
     return CannotRun(use.node.span, f"each thread has its own `{name}` in this `T.Parallel`, and {why}")
