@@ -25,7 +25,6 @@ from minitir.codegen.flat.nodes import (
     Name,
     Node,
     Number,
-    ParallelFor,
     Program,
     Read,
     Space,
@@ -41,6 +40,7 @@ from minitir.ir.dtypes import FLOAT32, FLOAT64
 from minitir.model.precision import arithmetic_of
 from minitir.targets.compilers import Semantics
 
+_VECTOR_BITS = 128
 _FLOATS = (Type.F32, Type.F64)
 
 
@@ -102,7 +102,6 @@ class _Contraction:
         return tuple(made for statement in body for made in self._statement(statement))
 
     def _statement(self, statement: Stmt) -> Body:
-        loads = self._loads
         changed = rewrite(header(statement), self._visit)
         match changed:
             case Assign(name=name) if not name.mutable:
@@ -118,8 +117,6 @@ class _Contraction:
             written = written_in(statement)
             self._held.update((storage, self._new()) for storage in written if _is_register(storage))
             self._stores += not all(map(_is_register, written))
-        elif isinstance(statement, ParallelFor):  # It is unrolled, so later loads come after those of every iteration.
-            self._loads += (self._loads - loads) * (values.product(statement.extents).high // self._threads)
         return (with_bodies(changed, lambda _: next(inner)),)
 
     def _moved(self, move: Assign | Write, target: Name | Storage) -> Body:
@@ -170,6 +167,12 @@ class _Contraction:
             self._numbers[key] = _Numbered(number, self._loads if rank is None else rank)
         return self._numbers[key]
 
+    def _is_scalar(self, element: Element) -> bool:
+        """Whether no loop indexes the register. If one does, nvcc ranks it while it is still a load from memory."""
+        if element.storage.space is Space.PRIVATE:
+            return all(isinstance(index, Number) for index in element.indices)
+        return values.product(element.storage.shape).high * element.dtype.bits <= _VECTOR_BITS * self._threads
+
     def _visit(self, node: Node) -> Node:
         match node:
             case Number():
@@ -177,8 +180,10 @@ class _Contraction:
             case Name():
                 numbered = self._held.get(node) or self._new(node, 0)
             case Read(element=element) if held := self._held.get(element.storage):
-                number = self._new((held.number, element), held.rank).number
-                numbered = held._replace(number=number) if element.dtype == element.storage.dtype else self._new()
+                number, rank, *_ = self._new((held.number, element), held.rank if self._is_scalar(element) else None)
+                numbered = (
+                    held._replace(number=number, rank=rank) if element.dtype == element.storage.dtype else self._new()
+                )
             case Read():
                 numbered = self._new((self._stores, node.element))
             case Apply():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import Enum
 
-UNFUSED = "unfused"  # As the parameter of a float's `ADD`, `SUB` or `MUL`: it may not become a part of an FMA.
+UNFUSED = "unfused"  # As the parameter of a float operator: it rounds by itself, and joins no FMA.
 
 
 class Op(str, Enum):

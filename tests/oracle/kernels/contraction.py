@@ -136,3 +136,14 @@ def digits_of_a_half_literal(A: T.Tensor((32,), "float32"), Out: T.Tensor((32,),
     with T.Kernel(1, threads=32):
         for i in T.Parallel(32):
             Out[i] = A[i] * T.float16(1.44269504)
+
+
+@T.prim_func
+def fragments_in_loops_rank_as_loads(A: T.Tensor((2, 256), "float32"), Out: T.Tensor((256,), "float32")):
+    with T.Kernel(1, threads=32):
+        first = T.alloc_fragment((256,), "float32")
+        second = T.alloc_fragment((256,), "float32")
+        T.copy(A[0, :], first)
+        T.copy(A[1, :], second)
+        for i in T.Parallel(256):
+            Out[i] = second[i] * 0.7 + first[i] * 0.7

@@ -64,7 +64,7 @@ def real_function(
     if arithmetic.is_cuda and kind is Type.F32 and dtype.bits == 32:
         result = result or libdevice.accurate(lowering, name, operands)
     if not result and name in ("rsqrt", "fast_rcp"):
-        result = call(Op.DIV, kind, one, libm("sqrt", *operands) if name == "rsqrt" else operands[0])
+        result = call(Op.DIV, kind, one, libm("sqrt", *operands) if name == "rsqrt" else operands[0], parameter=UNFUSED)
         result = cuda_operators.flushed(result) if arithmetic.fast_math and kind is Type.F32 else result
     return numbers.rounded(result or libm(name, *operands), dtype)
 
