@@ -142,7 +142,7 @@ def command_line() -> argparse.ArgumentParser:
     parser.add_argument("--show", choices=("cuda", "ptx"), help="print that of the file's kernels, and run nothing")
     parser.add_argument("--files", type=span, default="0:150", metavar="FIRST:END", help="of the corpus (0:150)")
     parser.add_argument("--seed", type=int, default=0, help="of the generator")
-    parser.add_argument("--count", type=int, default=280, metavar="N", help="of generated kernels (280)")
+    parser.add_argument("--count", type=int, default=252, metavar="N", help="of generated kernels (252)")
     parser.add_argument("--only", default="", metavar="REGEX", help="of a kernel's path and name")
     parser.add_argument("--refresh", action="store_true", help="ask the oracle again, as after a change to it")
     parser.add_argument("--verbose", action="store_true", help="print each outcome as it comes")

@@ -19,6 +19,7 @@ from minitir.ir.dtypes import FLOAT32, STORED_AS
 from minitir.model.precision import ON_CPU, TF32, Arithmetic
 
 _FLOATS = {"float32", "float64", TF32, *FORMATS}
+_ROUNDED_INTO_INT32 = ("float8_e4m3", "float8_e4m3fn", "float8_e5m2")  # CUTLASS rounds these to the nearest.
 _INTEGER_WIDTHS = (1, 2, 4, 8, 16, 32, 64)
 _LARGEST = {32: 3.4028234663852886e38, 64: 1.7976931348623157e308}
 _RING = {"+": values.add, "-": values.subtract, "*": values.multiply}
@@ -81,7 +82,7 @@ def convert(value: Value, source: DType, target: DType, arithmetic: Arithmetic =
     if source.element == TF32:
         value = chopped(value, TF32)
     if target.is_integer:
-        return values.wrap(_to_integer(value, source, target, arithmetic) if source.is_float else value, target)
+        return values.wrap(_float_to_integer(value, source, target, arithmetic) if source.is_float else value, target)
     if arithmetic.is_cuda and source.is_integer and target.element in KEPT_BITS and not isinstance(value, Number):
         return chopped(convert(value, source, FLOAT32), target.element)  # As CUTLASS's constructors do.
     kind = type_of(target)
@@ -98,7 +99,16 @@ def convert(value: Value, source: DType, target: DType, arithmetic: Arithmetic =
     return rounded(value, target)
 
 
-def _to_integer(value: Value, source: DType, target: DType, arithmetic: Arithmetic) -> Value:
+def _float_to_integer(value: Value, source: DType, target: DType, arithmetic: Arithmetic) -> Value:
+    if arithmetic.is_cuda and target.element == "int32" and source.element in _ROUNDED_INTO_INT32:
+        value = libm("nearbyint", value)
+    result = _truncated(value, source, target, arithmetic)
+    if arithmetic.is_cuda and 64 in (source.bits, target.bits):  # PTX's `cvt` then gives only the sign bit for a NaN.
+        return values.select(values.compare("==", value, value), result, integer(-1 << max(target.bits, 32) - 1))
+    return result
+
+
+def _truncated(value: Value, source: DType, target: DType, arithmetic: Arithmetic) -> Value:
     if target.element == "uint64":
         value = libm("fmax", value, Number(value.type, 0.0)) if arithmetic.is_cuda else value
         return call(Op.TO_INT, Type.INT, value, parameter="unsigned")

@@ -72,3 +72,23 @@ def unpack_nibbles(
     with T.Kernel(1, threads=32):
         for i in T.Parallel(128):
             Out[i] = (T.cast((Packed[i // 2] >> (i % 2 * 4)) & 15, "float16") - 8) * Scale[i // 32]
+
+
+@T.prim_func
+def bytes_into_integers(
+    Bits: T.Tensor((128,), "uint8"), Out: T.Tensor((128,), "int32"), Wide: T.Tensor((128,), "int64")
+):
+    with T.Kernel(1, threads=128):
+        for i in T.Parallel(128):
+            Out[i] = T.reinterpret(Bits[i], "float8_e5m2")
+            Wide[i] = T.reinterpret(Bits[i], "float8_e5m2")
+
+
+@T.prim_func
+def nan_into_integers(A: T.Tensor((32,), "float64"), Out: T.Tensor((2, 32), "int32"), Wide: T.Tensor((32,), "uint64")):
+    with T.Kernel(1, threads=32):
+        for i in T.Parallel(32):
+            root = T.sqrt(T.cast(A[i], "float32")) * 100
+            Out[0, i] = root
+            Out[1, i] = T.sqrt(A[i]) * 100
+            Wide[i] = root

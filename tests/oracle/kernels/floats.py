@@ -70,3 +70,10 @@ def pair_of_lanes(A: T.Tensor((32, 2), "bfloat16"), Out: T.Tensor((2, 32), "bflo
         squares = T.mul2(pair, pair)
         Out[0, t] = T.extract_lane(squares, 0)
         Out[1, t] = T.extract_lane(squares, 1)
+
+
+@T.prim_func
+def nan_minus_itself(A: T.Tensor((32,), "float32"), Out: T.Tensor((32,), "float32")):
+    with T.Kernel(1, threads=32):
+        for i in T.Parallel(32):
+            Out[i] = T.sqrt(A[i]) - T.sqrt(A[i])
