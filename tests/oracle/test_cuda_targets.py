@@ -28,3 +28,4 @@ def test_nvvm_and_ptxas_are_left_nothing_to_fuse(run, name, fused):
     status, ptx, _ = run("run --emit ptx", str(HERE / "kernels" / "contraction.py"), name)
     assert (status, ptx.count("fma.rn.f32")) == (0, fused)
     assert set(re.findall(r"mul\S*\.f32", ptx)) == {"mul.rn.f32"}
+    assert ptx.count("add.rn.f32") == 2 * (name == "forbidden")

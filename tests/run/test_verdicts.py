@@ -50,6 +50,11 @@ def test_what_tensor_cores_lose_is_no_difference_and_hides_no_dropped_step(dtype
         assert_matches(SUMS, exact, kernel="matmul", K=2048, dtype=dtype, total=total, dropped_steps=1)
 
 
+def test_tf32_does_not_excuse_a_small_error_of_scale():
+    with fails(DIFFERS):
+        assert_matches(SUMS, lambda A, B: A @ B * 1.002, kernel="matmul", K=64, dtype="float32")
+
+
 def test_a_long_sum_in_bfloat16_is_inconclusive_until_the_user_accepts_its_error():
     run = minitir.compile(minitir.load(SUMS, "running_sum", N=512, dtype="bfloat16", total="bfloat16"))
     ones = np.ones(512, ml_dtypes.bfloat16) * np.where(np.arange(512) < 290, 1, 0).astype(ml_dtypes.bfloat16)

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 
 from minitir.codegen.cuda import record
-from minitir.codegen.flat.operations import Op
+from minitir.codegen.flat.operations import UNFUSED, Op
 from minitir.codegen.native import arithmetic, floats
 from minitir.codegen.native.checks import enter_checks
 from minitir.codegen.native.memory import Change, enter_memory
@@ -44,10 +44,10 @@ def _library(at: Emitting, *args: Reg) -> Reg:
     return call(at.builder, f"__nv_{at.parameters[0]}{'f' * (args[0].type == F32)}", args[0].type, args)
 
 
-@op("unfused_mul", result=like(0))
-def _unfused_mul(at: Emitting, left: Reg, right: Reg) -> Reg:
-    """With an explicit rounding mode, neither NVVM nor ptxas fuses it with an addition."""
-    return call(at.builder, "__nv_fmul_rn" if left.type == F32 else "__nv_dmul_rn", left.type, [left, right])
+@op(UNFUSED, result=like(0))
+def _unfused(at: Emitting, left: Reg, right: Reg) -> Reg:
+    """With an explicit rounding mode, neither NVVM nor ptxas makes it a part of an FMA."""
+    return call(at.builder, f"__nv_{'f' if left.type == F32 else 'd'}{at.parameters[0]}_rn", left.type, [left, right])
 
 
 def _encoded(value: Reg, name: str) -> Reg:

@@ -21,7 +21,7 @@ from minitir.codegen.cuda import record
 from minitir.codegen.cuda.pointers import Pointer
 from minitir.codegen.flat.floats import FORMATS, KEPT_BITS, Format
 from minitir.codegen.flat.nodes import HIGHEST, LOWEST
-from minitir.codegen.flat.operations import Op
+from minitir.codegen.flat.operations import UNFUSED, Op
 from minitir.codegen.numpy_types import Array, bits_of, dtype_named
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -98,7 +98,7 @@ _OPERATIONS: dict[str, Any] = {
     Op.SATURATE: lambda value, most: type(value)(most if value > most else -most if value < -most else value),
     Op.CHOP: lambda name, value: (value.view(np.int32) & KEPT_BITS[name]).view(np.float32),
     Op.FLUSH: lambda value: value * 0 if abs(value) < 2.0**-126 else value,
-    "unfused_mul": operator.mul,
+    UNFUSED: lambda name, left, right: getattr(operator, name)(left, right),
     "field": lambda bits, byte, position: byte >> (position * bits & 7) & (1 << bits) - 1,
     "view": lambda unit, pointer: pointer.viewed(unit),
     "stack": lambda unit, count: running.surroundings.local_memory(count * np.dtype(unit).itemsize).viewed(unit),

@@ -108,8 +108,8 @@ class CudaWriter(Writer):
         match value:
             case Number(type=Type.F64):
                 return self.call(Op.F64, super().value(value))
-            case Apply(op=Op.MUL) if value.parameter == UNFUSED:
-                return self.call("unfused_mul", *value.args)
+            case Apply(op=Op.ADD | Op.MUL) if value.parameter == UNFUSED:
+                return self.call((UNFUSED, value.op.name.lower()), *value.args)
             case Apply(op=Op.SHL) if (value.low, value.high) == (LOWEST, HIGHEST):
                 return self.call("wrapping_shl", *value.args)
         return super().value(value, tightness)

@@ -29,6 +29,10 @@ class Rounding(NamedTuple):
     narrow_terms: int = 1  # The most times that a running total is rounded to 16 bits.
     has_gemm: bool = False  # Whether one is a GEMM, which the wide run leaves in float32.
 
+    def without_tf32(self) -> Rounding:
+        """For the wide run. A reference may share a kernel's roundings to 16 bits, but not those of tensor cores."""
+        return self._replace(dtype="float32") if self.dtype == TF32 else self
+
 
 class Overrides(NamedTuple):
     """The user's own tolerances."""

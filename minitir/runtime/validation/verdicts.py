@@ -128,7 +128,7 @@ class _Judge:
         return found
 
     def _strict(self, ours: Array, theirs: Array) -> Tolerance:
-        tolerance = tolerances.strict(self._rounding, _computed_as(theirs), self._term)
+        tolerance = tolerances.strict(self._rounding.without_tf32(), _computed_as(theirs), self._term)
         return tolerance._replace(of_either=max(tolerance.of_either, _noise(ours, theirs)), rounds_twice=False)
 
     def _strictly(self, ours: Array, theirs: Array) -> Differences:
@@ -208,9 +208,9 @@ class _Judge:
     def _unexplained(self, ours: Array, theirs: Array, found: Differences) -> Comparison:
         """Even without the kernel's rounding to 16 bits, the two sides are further apart than `strict` allows."""
         is_unrounded = ours is not self._actual and self._rounding.dtype != "float64"
-        rounding = self._rounding._replace(narrow_terms=1) if is_unrounded else self._rounding
+        rounding = self._rounding._replace(narrow_terms=1).without_tf32() if is_unrounded else self._rounding
         plausible = tolerances.plausible(rounding, self._reference_type)
-        when = f"when the kernel does not round to {rounding.dtype}"
+        when = f"when the kernel does not round to {self._rounding.dtype}"
         if self._differences(ours, theirs, plausible).beyond:
             as_run = self._differences(self._actual, self._expected, tolerances.capped(plausible))
             if as_run.beyond:
