@@ -241,3 +241,8 @@ def test_each_output_has_its_own_sums():
 def test_atomics_add_a_term_for_each_thread_that_runs_them():
     found = roundings(lower(minitir.load(SUMS, "block_sums"), checked=False), {}, longest_axis=100)
     assert [rounding.terms for rounding in found.values()] == [1, 1 + 8, 1 + 800]
+
+
+def test_the_tree_of_a_tile_reduction_counts_each_term_once():
+    found = roundings(lower(minitir.load(SUMS, "rms_norm", N=8192), checked=False), {}, longest_axis=1)
+    assert [rounding.terms for rounding in found.values()] == [1, 8192]

@@ -203,6 +203,9 @@ class _Interpreter:
             visits = prod(level.trips or 1 for level in around) // size if size else 0
             if visits > prod(level.trips or 1 for level in summing):
                 summing = [_Level(None, visits), *(level for level in summing if level.trips is None)]
+            if shifted and storage.origin is None and (length := values.constant(storage.shape[-1])):
+                # The tree of a tile operation adds up each element of its row once, in however many passes.
+                summing = min(summing, [_Level(None, length - 1)], key=lambda loops: prod(x.trips or 1 for x in loops))
             total = self._accumulated(storage, total, summing, element.dtype.element in HALVES, step)
             total = total._replace(rounding=_joined([total.rounding], element.dtype.element))
         self._store(storage, total, levels)
