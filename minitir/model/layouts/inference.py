@@ -206,7 +206,7 @@ class Layouts:
         problem = Problem(self._model, len(threads := ranges.pop()))
         for statement in statements:
             problem.add(statement, self._statements.fragments_of(statement))
-        return _Group(problem, Solver(problem.constraints, problem.views, len(threads)).solve(problem.pinned), threads)
+        return _Group(problem, Solver(problem.constraints, problem.views, threads).solve(problem.pinned), threads)
 
 
 def _has_guard(loop: ir.For) -> bool:

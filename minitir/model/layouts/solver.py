@@ -19,7 +19,7 @@ Views = Mapping[ir.Buffer, Mapping[ir.Buffer, tuple[int, ...]]]  # The other sha
 
 
 class Solver:
-    def __init__(self, constraints: Sequence[Constraint], views: Views, threads: int) -> None:
+    def __init__(self, constraints: Sequence[Constraint], views: Views, threads: range) -> None:
         self._constraints = constraints
         self._views = views
         self._threads = threads
@@ -48,7 +48,9 @@ class Solver:
                 base.fragments.setdefault(each.target, each.everywhere)
             return self._attempt(base, self._constraints[0], Stage.CHOOSE)
         best = min(solutions, key=_cost, default=base)
-        if _has_fused_axes(best) and not all(map(_has_fused_axes, solutions)):
+        # TileLang sees a spill wherever TVM fails to cancel the thread's number in the index of a register.
+        may_seem_to_spill = self._threads.start > 0 and any(each.fragments != best.fragments for each in solutions)
+        if may_seem_to_spill or (_has_fused_axes(best) and not all(map(_has_fused_axes, solutions))):
             raise NotModelled("the choice depends on how far TVM simplifies an index")
         return best
 
@@ -79,7 +81,7 @@ class Solver:
         for buffer, proposal in constraint.propose(solution, stage).items():
             if isinstance(proposal, Partials):
                 if solution.reducers.setdefault(buffer, proposal) != proposal:
-                    solution.reducers[buffer] = Partials.in_every_thread(proposal.layout.shape, self._threads)
+                    solution.reducers[buffer] = Partials.in_every_thread(proposal.layout.shape, len(self._threads))
                 affected += [each for each in self._finalizations if each.reducer == buffer]
             elif buffer not in solution.fragments and self._may_place(constraint, buffer):
                 affected += [
