@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from minitir import ir
+from minitir.intrinsics import describe
+from minitir.targets.compilers import Compiler
 
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
-def folded(expr: ir.Binary | ir.Unary, inlined: Mapping[ir.Var, ir.Expr]) -> ir.Expr:
+def folded(expr: ir.Binary | ir.Unary, inlined: Mapping[ir.Var, ir.Expr], compiler: Compiler) -> ir.Expr:
     """`expr` after the rewrite that applies at its root, if any. The compiler substitutes the lets in `inlined`."""
 
     def seen(operand: ir.Expr) -> ir.Expr:
@@ -18,9 +20,14 @@ def folded(expr: ir.Binary | ir.Unary, inlined: Mapping[ir.Var, ir.Expr]) -> ir.
             operand = inlined[operand]
         return operand
 
+    def is_pure(node: ir.Node) -> bool:
+        if isinstance(node, ir.Call):
+            return (effects := describe(node, compiler)) is not None and effects.is_pure
+        return not isinstance(node, ir.FunctionCall)
+
     def cancels(one: ir.Expr, other: ir.Expr) -> bool:
         is_same = seen(one) == seen(other) and one.dtype == expr.dtype
-        return is_same and not any(isinstance(node, ir.Call | ir.FunctionCall) for node in ir.walk(one))
+        return is_same and all(map(is_pure, ir.walk(one)))
 
     if isinstance(expr, ir.Unary):
         test = seen(expr.operand)

@@ -21,8 +21,6 @@ def operate(op: str, left: Value, right: Value, declared: DType, arithmetic: Ari
         return values.compare(
             ">", values.libm("fabs", values.call(Op.SUB, Type.F32, left, right)), values.zero_of(Type.F32)
         )
-    if op == "-" and dtype.is_float and left == right:  # TVM simplifies it, though an infinity would give a NaN.
-        return values.zero_of(left.type)
     if op in ("//", "%") and dtype != declared and right.low < 0:  # It passes through variables of the declared type.
         return values.wrap(numbers.operate(op, left, right, dtype), declared)
     result = numbers.operate(op, left, right, dtype, on_gpu=True)
