@@ -140,7 +140,7 @@ def command_line() -> argparse.ArgumentParser:
     parser.add_argument("kernels", nargs="*", metavar="KERNEL", help="by default, all in the file")
     parser.add_argument("--set", type=setting, action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--show", choices=("cuda", "ptx"), help="print that of the file's kernels, and run nothing")
-    parser.add_argument("--files", type=span, default="0:150", metavar="FIRST:END", help="of the corpus (0:150)")
+    parser.add_argument("--files", type=span, default="0:220", metavar="FIRST:END", help="of the corpus (0:220)")
     parser.add_argument("--seed", type=int, default=0, help="of the generator")
     parser.add_argument("--count", type=int, default=252, metavar="N", help="of generated kernels (252)")
     parser.add_argument("--only", default="", metavar="REGEX", help="of a kernel's path and name")

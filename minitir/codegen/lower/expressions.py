@@ -62,7 +62,7 @@ def lower(lowering: Lowering, argument: ir.Argument, lane: Value = values.ZERO) 
     expr = as_expr(argument)
     lane = values.ZERO if expr.dtype.lanes == 1 else lane
     if lowering.arithmetic.is_cuda and isinstance(expr, ir.Binary | ir.Unary):
-        simpler = folded(expr, lowering.inlined)
+        simpler = folded(expr, lowering.inlined, lowering.compiler)
         if simpler is not expr:
             return lowering.value(simpler, computed_type(lowering, expr), lane)
     match expr:
