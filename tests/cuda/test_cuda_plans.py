@@ -23,7 +23,7 @@ def places(name, **values):
     [
         ("matmul", [["j", "i"]]),
         ("normalized", [["i"], ["j", "i"]]),
-        ("diffusion", [["i"], ["i_turn"]]),
+        ("diffusion", [["i"], ["i_iteration"]]),
         ("running_sum", [[]]),
         ("counts", [[]]),
         ("shifted", [["i"]]),

@@ -31,7 +31,7 @@ def test_an_access_out_of_bounds_is_reported_as_on_the_cpu_and_the_next_run_is_c
 
 
 @pytest.mark.parametrize(("index", "rule"), [(-1, "out-of-bounds"), (0, "division-by-zero")])
-def test_a_fault_in_a_loop_names_its_turn(index, rule, target):
+def test_a_fault_in_a_loop_names_its_iteration(index, rule, target):
     at = np.ones((3, 100), "int32")
     at[2, 71] = index
     found = fault_of(compiled(LOOPS, "lookup", target), np.arange(4, dtype="int32"), at, np.zeros_like(at))

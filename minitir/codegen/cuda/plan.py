@@ -11,7 +11,6 @@ from minitir.codegen.cuda.arena import Arena, DeviceLayout
 from minitir.codegen.cuda.gemm import register_tiled
 from minitir.codegen.cuda.grids import in_grids
 from minitir.codegen.cuda.ordering import BarrierInserter
-from minitir.codegen.cuda.reductions import as_tree
 from minitir.codegen.flat import values
 from minitir.codegen.flat.nests import serialized
 from minitir.codegen.flat.nodes import (
@@ -139,7 +138,7 @@ def _on_host(body: Body) -> Body:
 
 
 def _distributed(body: Body, count: int) -> Body:
-    """GEMMs and reductions, distributed over `count` threads."""
+    """GEMMs, distributed over `count` threads."""
 
     def alone(node: Node) -> Node | Body:
         return register_tiled(node, 1) if isinstance(node, TileGemm) else node
@@ -150,8 +149,6 @@ def _distributed(body: Body, count: int) -> Body:
             made += register_tiled(statement, count)
         elif isinstance(statement, If | Loop | While):
             made.append(with_bodies(statement, lambda inner: _distributed(inner, count)))
-        elif isinstance(statement, ParallelFor):
-            made += as_tree(rewrite(statement, alone), count)
         else:
             made.append(rewrite(statement, alone))
     return tuple(made)
