@@ -1,5 +1,6 @@
 """`check` and a run read one model, so they agree on the guards, barriers and operands that a compiler adds."""
 
+from contextlib import nullcontext
 from textwrap import indent
 
 import numpy as np
@@ -92,22 +93,55 @@ def test_a_corner_is_judged_alike_with_or_without_a_name(tmp_path):
     assert findings("corner = tile[0, 64]\nT.copy(corner, Dst[0, :])") == direct
 
 
-EXCHANGE = (
-    "for i in T.Parallel(100):\n    Dst[0, i] = Src[0, i]\n{}for j in T.Parallel(100):\n    Dst[1, j] = Dst[0, {}]"
-)
+TWO_LOOPS = "for i in T.Parallel(100):\n    Dst[0, i] = Src[0, i]\n{}for j in T.Parallel(100):\n    {}"
+FILL_ROW = "for i in T.Parallel(128):\n    row[i] = i\n"
+ROUNDS = "for k in T.serial(2):\n    row[me] = Src[k, me]\n    T.sync_threads()\n    Dst[k, me] = row[127 - me]\n{}"
 
 
 @pytest.mark.parametrize(
-    ("body", "configs", "message"),
+    ("body", "configs", "severity"),
     [
-        (EXCHANGE.format("", "99 - j"), "{}", "writes `Dst[0, "),
-        (EXCHANGE.format("", "j"), "{}", None),
-        (EXCHANGE.format("T.sync_threads()\n", "99 - j"), "{}", None),
-        ("for i in T.Parallel(128):\n    row[i] = i\nDst[0, me] = row[127 - me]", NO_BARRIERS, "no barrier between"),
-        ("for i in T.Parallel(128):\n    row[i] = i\nDst[0, me] = row[me]", NO_BARRIERS, None),
-        ("for i in T.Parallel(128):\n    row[i] = i\nDst[0, me] = row[127 - me]", "{}", None),
+        (TWO_LOOPS.format("", "Dst[1, j] = Dst[0, 99 - j]"), "{}", "error"),
+        (TWO_LOOPS.format("", "Dst[1, j] = Dst[0, j]"), "{}", None),
+        (TWO_LOOPS.format("T.sync_threads()\n", "Dst[1, j] = Dst[0, 99 - j]"), "{}", None),
+        (TWO_LOOPS.format("", "Dst[0, 99 - j] = 0"), "{}", "error"),
+        (TWO_LOOPS.format("", "Dst[0, j] = 0"), "{}", None),
+        (TWO_LOOPS.format("", "T.atomic_add(Dst[0, 99 - j], 1)"), "{}", "error"),
+        (FILL_ROW + "Dst[0, me] = row[127 - me]", NO_BARRIERS, "error"),
+        (FILL_ROW + "T.clear(tile)\nDst[0, me] = row[127 - me]", NO_BARRIERS, "error"),
+        (FILL_ROW + "Dst[0, me] = row[me]", NO_BARRIERS, None),
+        (FILL_ROW + "Dst[0, me] = row[127 - me]", "{}", None),
+        ("T.copy(Src[0, 0], tile[0, :])\nDst[0, me] = tile[0, 127 - me]", NO_BARRIERS, "warning"),
+        ("T.copy(Src[0, 0], tile[0, :])\nDst[0, me] = tile[0, me]", NO_BARRIERS, None),
+        (ROUNDS.format(""), NO_BARRIERS, "error"),
+        (ROUNDS.format("    T.sync_threads()"), NO_BARRIERS, None),
     ],
 )
-def test_an_element_that_changes_threads_between_loops_needs_a_barrier(tmp_path, body, configs, message):
-    found = minitir.check(write(tmp_path, body, configs), select="race").diagnostics
-    assert [message in each.message for each in found] == [True] * bool(message)
+def test_an_element_that_changes_warps_between_statements_needs_a_barrier(tmp_path, body, configs, severity):
+    path = write(tmp_path, body, configs)
+    found = minitir.check(path, select="race").diagnostics
+    assert [str(each.severity) for each in found] == [severity] * bool(severity)
+    with pytest.raises(minitir.KernelFault, match="no barrier") if severity == "error" else nullcontext():
+        run(path)
+
+
+PLAIN = KERNEL.replace("@tilelang.jit(pass_configs={configs})\n", "").format(body=indent(RAGGED_STORE, " " * 12))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN + "kernel = tilelang.compile(build(), pass_configs=CONFIGS)",
+        PLAIN + "def test():\n    made = build()\n    print(made)\n    tilelang.compile(made, pass_configs=CONFIGS)",
+        PLAIN.replace("build()", "build(n)") + "tilelang.compile(func=build(3), pass_configs=CONFIGS)",
+        PLAIN.replace("return main", "return tilelang.compile(main, pass_configs=CONFIGS)"),
+    ],
+)
+def test_the_pass_configs_of_a_call_of_compile_count(tmp_path, text):
+    path = tmp_path / "kernel.py"
+    path.write_text(text.replace("CONFIGS", "{PassConfigKey.TL_DISABLE_SAFE_MEMORY_ACCESS.value: True}"))
+    assert [found.rule for found in minitir.check(path).errors] == ["out-of-bounds"]
+    with pytest.raises(minitir.KernelFault):
+        run(path)
+    path.write_text(text.replace("CONFIGS", "{'tl.disable_warp_specialized': True}"))
+    assert minitir.check(path).ok

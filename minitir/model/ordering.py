@@ -9,7 +9,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
-from minitir.intrinsics import Sync
+from minitir.intrinsics import Effects, Sync
+from minitir.intrinsics.tile_ops import Copy, Fill
 from minitir.ir import Block, Buffer, Call, Evaluate, FunctionCall, Node, Opaque, While
 from minitir.model.accesses import MemoryAccess
 from minitir.model.kernel import Model
@@ -28,6 +29,11 @@ def _is_unobserved(access: MemoryAccess) -> bool:
     return access.is_atomic and access.site.parent is not None and isinstance(access.site.parent.node, Evaluate)
 
 
+def _may_synchronize(effects: Effects) -> bool:
+    is_plain_loop = isinstance(effects.operation, Copy | Fill) and not effects.is_async
+    return bool(effects.sync) or effects.has_hidden_state or (effects.is_tile_op and not is_plain_loop)
+
+
 class SiteSet:
     """Answers whether one of its sites lies in a range of the kernel's text."""
 
@@ -36,6 +42,11 @@ class SiteSet:
 
     def any_in(self, first: Site[Node], last: Site[Node] | None = None) -> bool:
         return bisect_left(self._orders, first.order) < bisect_left(self._orders, max(first.end, (last or first).end))
+
+    def any_around(self, loop: Site[Node], first: Site[Node], last: Site[Node]) -> bool:
+        """From `first` to the end of the loop's body, or from its start to `last`."""
+        ranges = (first.order, loop.end), (loop.order, last.end)
+        return any(bisect_left(self._orders, start) < bisect_left(self._orders, stop) for start, stop in ranges)
 
 
 class Ordering:
@@ -81,7 +92,7 @@ class Ordering:
     @cached_property
     def _block_barriers(self) -> SiteSet:
         effects = self._model.effects
-        written = [site for site, x in effects.items() if x.sync or x.is_tile_op or x.has_hidden_state]
+        written = [site for site, x in effects.items() if _may_synchronize(x)]
         inserted = [
             x.site for root, group in self._accesses.items() if has_implicit_barriers(root, self._model) for x in group
         ]

@@ -76,7 +76,7 @@ class TileCall(Generic[Op_co]):
         return None
 
     def is_less(self, left: Term, right: Term) -> bool:
-        """Whether that holds for all host values. A length that is known only at run time is an edge, and is not."""
+        """Whether that holds for all host values. False for a length that is known only at run time."""
         if left == right or any(leaf.kind is not Kind.HOST for leaf in left.leaves | right.leaves):
             return False
         if left.value is not None and right.value is not None:

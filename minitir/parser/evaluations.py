@@ -89,6 +89,10 @@ class KernelEvaluations:
         entry.gaps += (*gaps, *evaluation.function.gaps)
         self._one_way.update(guard.condition for guard in path.guards)
 
+    def replace(self, old: ir.Function, new: ir.Function) -> None:
+        for entry in self._entries.values():
+            entry.evaluations = [x._replace(function=new) if x.function is old else x for x in entry.evaluations]
+
     def close(self, key: InstanceKey, exploration: Exploration) -> None:
         """End an exploration of a function around the kernel."""
         self._one_way |= exploration.one_way

@@ -25,6 +25,7 @@ from minitir.parser.host.definitions import note_decorator
 from minitir.parser.host.environment import Env, Lazy
 from minitir.parser.host.exceptions import Broke, Continued, Returned
 from minitir.parser.host.functions import Closure, Wrapper
+from minitir.parser.host.heap import snapshot
 from minitir.parser.host.merging import Merger
 from minitir.parser.host.modules import ModuleEnv
 from minitir.parser.host.paths import Path, Undecided
@@ -37,6 +38,7 @@ from minitir.parser.lower.convert import to_pairs
 from minitir.parser.lower.dialects import DialectEvaluator
 from minitir.parser.lower.kernels import KernelDefinition, ModuleValue
 from minitir.parser.lower.lowerer import ParserOptions
+from minitir.parser.lower.pass_configs import configured
 from minitir.parser.program import Evaluation
 from minitir.parser.syntax import tree
 from minitir.system.disk import Disk
@@ -72,6 +74,7 @@ class FileEvaluator(DialectEvaluator):
         # Of the present run:
         self._defined: list[Closure] = []
         self._kernel_raised = False
+        self._pass_configs: Any = None
         self._host_faults: dict[str, Fault] = {}  # Met on the way to a kernel, by the name that each is about.
 
     def shared_state(self, factory: tree.Node) -> SharedState:
@@ -121,7 +124,7 @@ class FileEvaluator(DialectEvaluator):
         sites = self.index.sites_in(node)
         has_inner = any(site.factory is not node for site in sites)
         self._start(path)
-        self.has_arguments = bool(self.instance.names)
+        self.has_arguments, self._pass_configs = bool(self.instance.names), given.pass_configs
         given.restore_scope(self, closure)
         env = Env(self.source, closure.env)
         env.names.update(factories.complete(self, closure, given.arguments))
@@ -148,7 +151,7 @@ class FileEvaluator(DialectEvaluator):
 
     def _start(self, path: Path) -> None:
         self.path, self._defined, self._kernel_raised, self.depth = path, [], False, 0
-        self._host_faults, self.deferred = {}, []
+        self._host_faults, self.deferred, self.configurers, self._pass_configs = {}, [], {}, None
         self.refill_budget()
 
     def refill_budget(self) -> None:
@@ -200,13 +203,19 @@ class FileEvaluator(DialectEvaluator):
         elif node in index.factories:
             env.bind(node.name, self._factory(node, env))
         elif node in index.sites:
-            self._reach(index.sites[node], self.make_closure(node, env), env)
-            env.bind(node.name, self.path.fresh(node.name, "object"))
+            function = self._reach(index.sites[node], self.make_closure(node, env), env)
+            env.bind(node.name, value := self.path.fresh(node.name, "object"))
+            if isinstance(function, ir.PrimFunc):
+                self.configurers[value.text] = partial(self._configure, node, function)
         else:
             closure = self.make_closure(node, env)
             if self.depth == 0:
                 self._defined.append(closure)
             env.bind(node.name, self.decorate(closure, node.decorator_list, env))
+
+    def _configure(self, node: tree.Node, function: ir.PrimFunc, pass_configs: Any) -> None:
+        semantics = configured(function.semantics, function.body, pass_configs)
+        self.kernels[node].replace(function, replace(function, semantics=semantics))
 
     def _factory(self, node: tree.FunctionDef, env: Env) -> Any:
         closure = self.make_closure(node, env)
@@ -237,13 +246,17 @@ class FileEvaluator(DialectEvaluator):
         return None
 
     def call_unknown(self, callee: Any, call: Invocation) -> Any:
-        """An autotuner or a test's rows need not be written as a decorator."""
+        """An autotuner, a test's rows and `pass_configs` need not be written in a decorator."""
         name = text_of(callee)
         if name == "pytest.mark.parametrize" or (name.startswith("tilelang.") and name.endswith(".autotune")):
             return Mark(name, call)
         if name.startswith("tilelang.") and name.endswith(".from_kernel"):
             kernel = call.keywords.get("kernel", next(iter(call.args), None))
             note_decorator(kernel, "autotune", call._replace(args=call.args[1:]))
+        if name.startswith("tilelang.") and "pass_configs" in call.keywords:
+            kernel = call.keywords.get("func", next(iter(call.args), None))
+            if isinstance(kernel, Unknown) and kernel.text in self.configurers:
+                self.configurers[kernel.text](snapshot(call.keywords["pass_configs"], {}))
         return super().call_unknown(callee, call)
 
     def _options(self, decorator: tree.Expr, env: Env) -> dict[str, Any]:
@@ -260,12 +273,19 @@ class FileEvaluator(DialectEvaluator):
         options = {} if site.kind == "eager" else self._options(site.decorator, env)
         jits = (c for scope in env.chain() if scope.function for n, c in scope.function.decorators if "jit" in n and c)
         return KernelDefinition(
-            closure, site.node, package, options, jit=next((jit.keywords for jit in jits), {}), **parts
+            closure,
+            site.node,
+            package,
+            options,
+            jit=next((jit.keywords for jit in jits), {"pass_configs": self._pass_configs}),
+            **parts,
         )
 
-    def _reach(self, site: KernelSite, closure: Closure, env: Env, arguments: Arguments | None = None) -> None:
-        if function := self._lower(self._definition(site, closure, env, arguments=arguments)):
-            self._keep(site.node, function, None)
+    def _reach(
+        self, site: KernelSite, closure: Closure, env: Env, arguments: Arguments | None = None
+    ) -> ir.Function | None:
+        function = self._lower(self._definition(site, closure, env, arguments=arguments))
+        return function and self._keep(site.node, function, None)
 
     def _module(self, node: tree.ClassDef, env: Env) -> ModuleValue:
         module = ModuleValue(self, node.name, self._lower)
@@ -317,7 +337,7 @@ class FileEvaluator(DialectEvaluator):
             self.steps_left, self.depth = steps_left, depth
         return None
 
-    def _keep(self, node: tree.Node, function: ir.Function, module: ir.Module | None) -> None:
+    def _keep(self, node: tree.Node, function: ir.Function, module: ir.Module | None) -> ir.Function:
         self.path.mark_relevant()
         if self._host_faults:
             function = replace(function, faults=(*self._host_faults.values(), *function.faults))
@@ -325,12 +345,15 @@ class FileEvaluator(DialectEvaluator):
         self.kernels[node].add(self.instance, Evaluation(function, tuple(self.path.choices), module), self.path, gaps)
         if self.kernels[node].site is self.hooks.focus:
             self.hooks.on_focus(function)
+        return function
 
     # Callers, which are run for the sake of the arguments that they pass to factories
 
     def _up_to_last_kernel(self, body: Sequence[tree.Stmt]) -> Sequence[tree.Stmt]:
-        leading = (number for number, each in enumerate(body) if self.index.leads_to_kernel(each))
-        return body[: max(leading, default=-1) + 1]
+        last = max((number for number, each in enumerate(body) if self.index.leads_to_kernel(each)), default=-1)
+        rest = enumerate(body[last + 1 :] if last >= 0 else (), last + 1)
+        compiling = (number for number, each in rest if "pass_configs" in self.source.text[each.start : each.end])
+        return body[: max(compiling, default=last) + 1]
 
     def run_statements(self, node: tree.FunctionDef, env: Env) -> None:
         """If a caller's result is thrown away, what it does after its last call of a factory is skipped."""

@@ -50,10 +50,12 @@ class InstanceInputs(NamedTuple):
     scope_text: str = ""  # Equal for equal scopes.
     is_placeholder: bool = False  # It is made of defaults, one of which every call replaces.
     is_candidate: bool = False  # It is one of an autotuner's configurations.
+    pass_configs: Any = None  # What `tilelang.compile` is given with its kernel.
 
     @property
     def key(self) -> str:
-        return f"{sorted((name, text_of(value)) for name, value in known(self.arguments).items())}{self.scope_text}"
+        arguments = sorted((name, text_of(value)) for name, value in known(self.arguments).items())
+        return f"{arguments}{self.scope_text}{text_of(self.pass_configs) if self.pass_configs else ''}"
 
     def restore_scope(self, machine: Machine, closure: Closure) -> None:
         module = closure.env.chain()[-1].names
@@ -74,11 +76,12 @@ class Calls(dict[str, InstanceInputs]):
     def __init__(self) -> None:
         self.gaps: list[Gap] = []  # Why the file may show more.
 
-    def note(self, machine: Lowerer, closure: Closure, arguments: Arguments) -> None:
+    def note(self, machine: Lowerer, closure: Closure, arguments: Arguments) -> str | None:
+        """Returns the key of the call."""
         self.gaps += (value.limit for value in map(current, arguments.values()) if getattr(value, "limit", None))
         if len(self) >= MAX_INSTANCES:
             self.gaps.append(Gap(closure.name_span, _TOO_MANY.format(closure.name)))
-            return
+            return None
         variables = machine.free_variables(closure).variables
         scope = [(names, name, names[name]) for names, name in variables if name in names]
         data = [(name, value) for _, name, value in scope if is_data(value) and not isinstance(value, Unknown)]
@@ -88,6 +91,11 @@ class Calls(dict[str, InstanceInputs]):
             copies = dict[int, Any]()
             scope = [(names, name, snapshot(value, copies)) for names, name, value in scope]
             self[key] = given._replace(arguments=snapshot(arguments, copies), scope=scope)
+        return key
+
+    def configure(self, key: str | None, pass_configs: Any) -> None:
+        if key is not None:
+            self[key] = self[key]._replace(pass_configs=pass_configs)
 
     def note_scope(self, machine: Lowerer, caller: Closure) -> None:
         """A caller is also run on its own, with the variables that its first call found."""
@@ -112,12 +120,14 @@ class Factory(Wrapper):
         # Other keywords may be the values of `T.const`.
         others = {} if self.closure.node.args.kwarg else {k: v for k, v in call.keywords.items() if k not in names}
         call = call._replace(keywords={name: value for name, value in call.keywords.items() if name not in others})
+        key = None
         with suppress(ArgumentMismatch):
-            self._calls.note(self._machine, self.closure, {**self.closure.given(call), **others})
+            key = self._calls.note(self._machine, self.closure, {**self.closure.given(call), **others})
         self._machine.factory_calls += 1
         # What it gives is a compiled kernel, whose methods change nothing of the host's.
         result = derived(f"tilelang.{self.text}{text_of((*call.operands, *others.values()))}", call.operands)
         result.aliases = ()
+        self._machine.configurers[result.text] = partial(self._calls.configure, key)
         if not machine.in_kernel:
             self._machine.deferred.append(partial(machine.forget_call, self, call))
         return (

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from minitir.diagnostics.source import Source
 from minitir.parser.host import bindings
 from minitir.parser.lower.compiler_detection import api_module
+from minitir.parser.lower.pass_configs import names_a_setting
 from minitir.parser.syntax import tree
 
 Definition = tree.FunctionDef | tree.ClassDef
@@ -214,7 +215,10 @@ class FileIndex:
             if isinstance(node, tree.FunctionDef) and all(isinstance(owner, tree.ClassDef) for owner in owners)
         ]
         factories = [node for node, _ in self._definitions if node in self.factories]
-        names = {node.name for node in factories if isinstance(node, tree.FunctionDef) and _takes_arguments(node)}
+        is_configured = names_a_setting(self.source.text)  # Then a caller may say how to compile even a fixed kernel.
+        names = {
+            x.name for x in factories if isinstance(x, tree.FunctionDef) and (is_configured or _takes_arguments(x))
+        }
         self.leading_names = names
         callers: set[tree.Node] = set()
         unsought = names | self._registries(factories) if names else set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ import numpy as np
 from minitir.codegen.executable import Arguments, Executable, Options
 from minitir.codegen.numpy_types import Array
 from minitir.diagnostics.errors import MinitirError, suggestion
-from minitir.diagnostics.faults import as_diagnostic
-from minitir.diagnostics.findings import Severity
+from minitir.diagnostics.faults import KernelFault, as_diagnostic
+from minitir.diagnostics.findings import Finding, Severity
 from minitir.diagnostics.phrases import counted, listed
 from minitir.diagnostics.reports import Diagnostic
 from minitir.ir import Buffer, Function, PrimFunc, Var
@@ -130,6 +131,16 @@ class KernelRunner(Runner):
 
         return CpuKernel(self.function, self.options)
 
+    @cached_property
+    def _missing_barrier(self) -> Finding | None:
+        """The sanitizer cannot see this race, as a run finishes each `T.Parallel` before it starts the next."""
+        if not (self.options.sanitize and self.function.semantics.has_known_layouts):
+            return None
+        from minitir.analysis import Facts
+        from minitir.analysis.rules.races import unsynchronized
+
+        return next((found for found in unsynchronized(Facts(self.function)) if found.severity is None), None)
+
     @property
     def source(self) -> str:
         return self.executable.source
@@ -177,6 +188,8 @@ class KernelRunner(Runner):
     ) -> dict[Buffer, Array]:
         """Run in place, and return new arrays for the buffers that have none. Those count as `unset` too."""
         self.warnings = ()
+        if self._missing_barrier:
+            raise KernelFault("race", self._missing_barrier)
         numbers, key = numbers_and_key(arrays, scalars)
         plan = self._plans.get(key) or self._plan(key, arrays, numbers)
         self._check_flags(arrays)

@@ -39,7 +39,6 @@ HUGE = {
 HUGE |= {f"{name}_ok": needs for name, needs in HUGE.items()}
 HUGE["int32_index_into_int64_shape_legal"] = {}, lambda: (np.zeros(3000 << 20, "uint8"), np.ones(3000, "uint8"))
 REFUSED = {"packed_call_inside_dataflow_ok": "calls into TVM's runtime"}
-ONLY_CHECKED = {"exchange_through_global"}  # A run orders one `T.Parallel` before the next.
 
 
 def marks(name):
@@ -82,7 +81,7 @@ def test_a_correct_case_runs_clean(name):
         assert [found.rule for found in run_case(name) if found.rule != "unwritten-output"] == []
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if marks(name) and name not in ONLY_CHECKED])
+@pytest.mark.parametrize("name", [name for name in FILES if marks(name)])
 def test_a_fault_is_caught_at_its_line_and_under_its_rule(name):
     with pytest.raises(minitir.KernelFault) as stop:
         run_case(name)

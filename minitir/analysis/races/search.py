@@ -84,7 +84,7 @@ class Search:
         self._ordering = facts.get(Ordering)
         self._provenance = facts.get(Provenance)
         self._pairs = self._questions = 0
-        self._benign = BenignRaceFilter(facts)
+        self._benign = facts.get(BenignRaceFilter)
 
     def races(self) -> Iterator[Iterator[Race | Scatter]]:
         """For each buffer and outermost parallel loop, its races, the likeliest first."""

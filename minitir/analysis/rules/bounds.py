@@ -34,6 +34,7 @@ from minitir.ir.quoting import quote, written
 from minitir.model.accesses import MemoryAccess, Mode, flat_offset, shape_of
 from minitir.model.bindings import is_unread
 from minitir.model.places import Level
+from minitir.model.scopes import GLOBAL
 from minitir.model.sites import Site
 
 _MAX_INT32 = 2**31 - 1
@@ -144,6 +145,8 @@ def _outside(access: MemoryAccess, limit: Limit, side: Condition, witness: Witne
     finding = finding._replace(subject=f"{'start' if is_below else 'end'} of axis {limit.axis} of {buffer.name}")
     moving, own = sizes_in(limit.position), {size for extent in shape for size in sizes_in(extent)}
     is_promised = facts.semantics.guards_global_accesses != facts.function.compiler.semantics.guards_global_accesses
+    if is_promised and buffer.scope == GLOBAL:
+        finding = finding._replace(help=f"{finding.help}; `TL_DISABLE_SAFE_MEMORY_ACCESS` has turned the guards off")
     if is_promised or not (moving and own.issuperset(moving)):  # Whoever switches the guards off may know the sizes.
         finding = _unless_sizes_fit("out-of-bounds", finding, limit.context, side, facts)
     is_survivable = is_clipped(access, limit) or _has_nominal_shape(access, limit, facts)

@@ -9,7 +9,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.races.benign import ConflictKind, Race
 from minitir.analysis.races.concurrency import has_parallel_axes
 from minitir.analysis.races.dependence import ResolvedAccess, groups_of, symbol_of
-from minitir.analysis.races.exchanges import Exchange, exchanges
+from minitir.analysis.races.missing_barriers import MissingBarrier, missing_barriers
 from minitir.analysis.races.search import Scatter, Search
 from minitir.analysis.registry import rule
 from minitir.arith.terms import Term
@@ -35,7 +35,8 @@ def race(facts: Facts) -> Iterator[Finding]:
     The compilers accept this in silence, and the result changes from run to run. In a TileLang kernel every thread runs
     each statement outside `T.Parallel`, so `total[b] += x` is a race there too. Atomics, reducers, all-reduce axes,
     private scratch, workers that store one value, and the barriers that the compilers insert for shared memory are all
-    taken into account. No barrier is inserted for global memory, nor with `TL_DISABLE_THREAD_STORAGE_SYNC`.
+    taken into account. No barrier is inserted for global memory, nor with `TL_DISABLE_THREAD_STORAGE_SYNC`. Two
+    loops or copies then race if their layouts are known to hand an element to another warp.
 
     It is a warning where a parameter may leave a single worker or keep the workers apart, as `groups=1` does in
     `dK[head // groups]`, where the outcome rests on a fragment's layout, where the write may change nothing or is never
@@ -58,8 +59,7 @@ def race(facts: Facts) -> Iterator[Finding]:
         for races in Search(facts).races():
             findings = (_collision(x, facts) if isinstance(x, Race) else _scatter(x, facts) for x in races)
             yield from facts.first_shown("race", findings)
-        for found in exchanges(facts):
-            yield from facts.first_shown("race", map(_exchange, found))
+        yield from unsynchronized(facts)
 
 
 def _root(resolved: ResolvedAccess) -> Buffer:
@@ -94,14 +94,22 @@ def _collision(found: Race, facts: Facts) -> Finding:
     return Finding(write.access.span, message, _cure(found, facts), labels, severity, subject=subject)
 
 
-def _exchange(found: Exchange) -> Finding:
-    write, read = found.write.access, found.read.access
+def unsynchronized(facts: Facts) -> Iterator[Finding]:
+    for found in missing_barriers(facts):
+        yield from facts.first_shown("race", map(_missing_barrier, found))
+
+
+def _missing_barrier(found: MissingBarrier) -> Finding:
+    write, other = found.write.access, found.other.access
+    action = f"thread {found.other_thread} {'updates' if other.is_atomic else other.mode.value} it"
+    between = f"between two iterations of `{found.loop.node.var.name}`" if found.loop else "between"
     return Finding(
         write.span,
-        f"thread {found.writer} writes {_element(found)} and thread {found.reader} reads it, with no barrier between",
+        f"thread {found.writer} writes {_element(found)} and {action}, with no barrier {between}",
         _barrier_cure(_root(found.write)),
-        label(read.span, f"thread {found.reader} reads it here"),
-        subject=_against(found.write, found.read),
+        label(other.span, f"{action} here"),
+        Severity.WARNING if write.operation or other.operation else None,  # Newer GPUs copy in other ways.
+        subject=_against(found.write, found.other),
     )
 
 
@@ -110,11 +118,11 @@ def _against(write: ResolvedAccess, other: ResolvedAccess) -> str:
 
 
 def _barrier_cure(root: Buffer) -> str:
-    why = "inserts them for shared memory only" if root.scope not in SHARED else "is told to insert none"
-    return f"put a barrier between the write and the read: the compiler {why}"
+    why = "for shared memory only" if root.scope not in SHARED else "unless `TL_DISABLE_THREAD_STORAGE_SYNC` is set"
+    return f"put a barrier between the two accesses: the compiler inserts them {why}"
 
 
-def _element(found: Race | Exchange) -> str:
+def _element(found: Race | MissingBarrier) -> str:
     root = _root(found.write)
     indices = ", ".join("..." if x.is_opaque else str(found.witness.value_of(x)) for x in found.write.indices)
     return f"`{root.name}`" if root.scope == MUTABLE_SCALAR else f"`{root.name}[{indices or '()'}]`"

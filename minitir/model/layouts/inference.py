@@ -66,11 +66,12 @@ class Layouts:
         self._statements = StatementGraph(model)
         self._groups: dict[Statement, _Group | Conflict | Unknown] = {}
 
-    def of(self, subject: ir.Buffer | ir.For) -> Answer:
-        """Of a fragment, or of the outermost loop of a `T.Parallel`."""
+    def of(self, subject: ir.Buffer | ir.For | ir.Call) -> Answer:
+        """Of a fragment, of the outermost loop of a `T.Parallel`, or of the loop that a `T.copy` becomes."""
         if isinstance(subject, ir.Buffer):
             return Replicated() if is_private_fragment(subject, self._model) else self._of_fragment(subject)
-        return self._of_loop(subject) if is_distributed(subject, self._model) else Replicated()
+        is_whole = isinstance(subject, ir.For) and not is_distributed(subject, self._model)
+        return Replicated() if is_whole else self._of_loop(subject)
 
     def _of_fragment(self, fragment: ir.Buffer) -> Answer:
         if not isinstance(group := self._group_of(fragment), _Group):
@@ -80,8 +81,8 @@ class Layouts:
         is_everywhere = layout.is_replicated and layout.replica_count == len(group.threads)
         return Replicated() if is_everywhere else Known(layout, group.threads)
 
-    def _of_loop(self, loop: ir.For) -> Known | Conflict | Unknown:
-        group, nest = self._constraint(UseKind.LOOP, loop)
+    def _of_loop(self, loop: ir.For | ir.Call) -> Known | Conflict | Unknown:
+        group, nest = self._constraint(UseKind.LOOP if isinstance(loop, ir.For) else UseKind.OPERATION, loop)
         if not isinstance(group, _Group):
             return group
         if not isinstance(nest, Nest) or (layout := group.solution.loops.get(nest)) is None:

@@ -134,6 +134,7 @@ class Problem:
             case Copy(is_async=False, is_remote=False):
                 source, target = _tiles(TileCall(site, operation, context), operation.source, operation.target)
                 self._copy(_spanning(source, target), _spanning(target, source), context, given)
+                self.by_statement[site] = self.constraints[-1]
             case Gemm(instruction=None, is_sparse=False, is_scaled=False) if site.node.op == "T.gemm":
                 self._gemm(TileCall(site, operation, context))
             case Reduce():

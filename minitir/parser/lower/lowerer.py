@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -55,6 +55,8 @@ class Lowerer(Interpreter):
         self.is_eager = False
         self.has_arguments = False  # Whether a factory is being evaluated, so that a bad value may be its caller's.
         self.factory_calls = 0
+        # What applies `pass_configs` to a kernel of this run, by the text of the value that stands for it.
+        self.configurers: dict[str, Callable[[Any], None]] = {}
         self.kernel_depth = 0
         self.unnamed: set[int] = set()  # The ids of variables and buffers that no assignment has named yet.
         self.named_sizes: dict[str, ir.Var] = {}

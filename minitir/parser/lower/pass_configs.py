@@ -19,9 +19,9 @@ _OTHER_LAYOUTS = (
 
 
 def configured(semantics: Semantics, body: ir.Body, given: Any) -> Semantics:
-    """`given` are the `pass_configs` of `tilelang.jit`, which override those that the body annotates."""
+    """`given` are the `pass_configs` of `tilelang.jit` or `compile`, which override those that the body annotates."""
     settings = [*_annotated(body), *(given.items() if isinstance(given, dict) else ())]
-    names = [(key if isinstance(key, str) else text_of(key), value) for key, value in settings]
+    names = [((key if isinstance(key, str) else text_of(key)).removesuffix(".value"), value) for key, value in settings]
 
     def is_on(spellings: tuple[str, str]) -> bool:
         values = [value for name, value in names if name.endswith(spellings)]
@@ -43,3 +43,7 @@ def _annotated(body: ir.Body) -> Iterator[tuple[object, object]]:
             case ir.Evaluate(value=ir.Call(op="T.annotate_pass_configs") as call):
                 items = (item for each in ir.children(call) if isinstance(each, ir.Table) for item in each.items)
                 yield from ((getattr(key, "text", key), ir.build.integer_value(value)) for key, value in items)
+
+
+def names_a_setting(text: str) -> bool:
+    return any(name in text for name in (*_NO_GUARDS, *_NO_BARRIERS, *_FAST_MATH))

@@ -1,0 +1,176 @@
+"""Races between two statements of a TileLang kernel, in memory for which the compiler inserts no barrier.
+
+Such a pair is harmless if each element stays with one thread, so it takes the layouts of its loops to judge it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import permutations
+from math import prod
+from typing import NamedTuple
+
+from minitir.analysis.facts import Facts
+from minitir.analysis.provenance import Provenance
+from minitir.analysis.races.benign import BenignRaceFilter
+from minitir.analysis.races.dependence import ResolvedAccess, are_apart, inside, rename_iterations, resolved, symbol_of
+from minitir.arith.context import Context
+from minitir.arith.terms import FALSE, Kind, Substitution, Term, all_of, as_term
+from minitir.arith.witnesses import Witness
+from minitir.intrinsics import Reach
+from minitir.intrinsics.tile_ops import Copy
+from minitir.ir import Buffer, Call, For, Node
+from minitir.model.accesses import MemoryAccess, Mode, flat_offset, shape_of
+from minitir.model.loops import is_tile_loop
+from minitir.model.ordering import Ordering, has_implicit_barriers
+from minitir.model.participants import is_per_thread
+from minitir.model.places import Level, ParallelAxis
+from minitir.model.scopes import GLOBAL, SHARED
+from minitir.model.sites import Site, statement_of
+from minitir.targets.architectures import WARP
+
+_MAX_QUESTIONS = 2_000  # About pairs of accesses to one buffer.
+
+
+class MissingBarrier(NamedTuple):
+    """One thread writes an element that a thread of another warp accesses in another statement."""
+
+    write: ResolvedAccess
+    other: ResolvedAccess
+    writer: int
+    other_thread: int
+    witness: Witness
+    loop: Site[For] | None  # If they are in consecutive iterations of it.
+
+
+def missing_barriers(facts: Facts) -> Iterator[Iterator[MissingBarrier]]:
+    """One iterator for each buffer."""
+    for root, accesses in facts.accesses_by_root.items() if facts.semantics.has_known_layouts else ():
+        is_exposed = root.scope in (GLOBAL, *SHARED) and not has_implicit_barriers(root, facts)
+        if is_exposed and any(access.mode is Mode.WRITE and not access.is_atomic for access in accesses):
+            yield _in_buffer(root, [x for x in accesses if x.reach is not Reach.UNKNOWN and x.buffer is root], facts)
+
+
+def _in_buffer(root: Buffer, accesses: list[MemoryAccess], facts: Facts) -> Iterator[MissingBarrier]:
+    barriers, questions = facts.get(Ordering).barriers(Level.THREAD), 0
+    for first, second in (
+        permutations(accesses, 2) if any(map(_is_distributed, accesses)) or root.scope in SHARED else ()
+    ):
+        if not (_is_plain_write(first) or _is_plain_write(second)) or _gpu_axes(first) != _gpu_axes(second):
+            continue
+        start, end = _unit(first), _unit(second)
+        if start.order < end.order:
+            # The search for races has taken the pairs that every thread runs as they are written.
+            loop, is_open = None, bool(_is_distributed(first) or _is_distributed(second))
+            is_open = is_open and not barriers.any_in(start, end)
+        else:
+            loop = next((outer for outer in start.inside(For) if outer.holds(end)), None)
+            is_open = start is not end and loop is not None and not barriers.any_around(loop, start, end)
+        if is_open:
+            if (questions := questions + 1) > _MAX_QUESTIONS:
+                facts.cut_short("race", first.span, f"there are too many pairs of accesses to `{root.name}` to compare")
+                return
+            with facts.searching("race", first.span):
+                if found := _conflict(root, first, second, loop, facts):
+                    yield found
+
+
+def _conflict(
+    root: Buffer, first: MemoryAccess, second: MemoryAccess, loop: Site[For] | None, facts: Facts
+) -> MissingBarrier | None:
+    """`second` runs after `first`: in the next iteration of `loop`, if there is one."""
+    early, late = resolved(first), resolved(second)
+    if early is None or late is None or (loop and (is_tile_loop(loop.node) or loop.node.step)):
+        return None
+    counters = {x: x.term + 1 for x in late.iterations if loop and x.var == loop.node.var}
+    own = {symbol_of(axis, late.context) for axis in _gpu_axes(second) if axis.level is Level.THREAD}
+    later = Substitution(counters | {x: rename_iterations([x])(x.term) for x in own})
+    if any(not (x.first - x.last).leaves.isdisjoint({*counters, *own}) for x in late.iterations):
+        return None
+    reached = all_of(fact.condition for fact in early.context.facts)
+    reached &= all_of(fact.condition.map(later) for fact in late.context.facts)
+    same = all_of(ours.equals(later(theirs)) for ours, theirs in zip(early.indices, late.indices, strict=True))
+    if reached.is_opaque or same.is_opaque or same is FALSE:
+        return None
+    write, other = (early, late) if _is_plain_write(first) else (late, early)
+    if not _is_injective(write) or facts.get(BenignRaceFilter).changes(write) is FALSE:
+        return None
+    if _is_plain_write(other.access) and _have_same_sources(first, second, facts):
+        return None
+    ours, theirs = _thread_of(early, facts), _thread_of(late, facts)
+    if ours is None or theirs is None:
+        return None
+    reached &= ours.equals(first.place.thread_number()) & theirs.equals(second.place.thread_number()).map(later)
+    both, theirs = Context().guard(reached & inside(early.indices, shape_of(root, early.context))), later(theirs)
+    if not (witness := both.find(same & (ours // WARP).differs(theirs // WARP), (Kind.HOST, Kind.SIZE))):
+        return None
+    writer, other_thread = map(witness.value_of, (ours, theirs) if write is early else (theirs, ours))
+    return MissingBarrier(write._replace(indices=early.indices), other, writer, other_thread, witness, loop)
+
+
+def _is_plain_write(access: MemoryAccess) -> bool:
+    return access.mode is Mode.WRITE and not access.is_atomic
+
+
+def _have_same_sources(first: MemoryAccess, second: MemoryAccess, facts: Facts) -> bool:
+    """Whether two writes may well store the same value, as they are computed from the same parameters."""
+    return facts.get(Provenance).inputs_of(first) == facts.get(Provenance).inputs_of(second)
+
+
+def _is_injective(write: ResolvedAccess) -> bool:
+    """Whether one thread alone writes each element. If several do, the other thread may be among them."""
+    if write.access.operation:
+        return True
+    axes = _tile_axes(write.access) or [axis for axis in _gpu_axes(write.access) if axis.level is Level.THREAD]
+    workers = {symbol_of(axis, write.context) for axis in axes if axis.extent.high > 1}
+    return all(are_apart(write.indices, write.indices, worker, workers) for worker in workers)
+
+
+def _thread_of(each: ResolvedAccess, facts: Facts) -> Term | None:
+    """The one thread that makes the access; None if that is not known."""
+    access = each.access
+    if not _is_distributed(access):
+        threads = [axis for axis in _gpu_axes(access) if axis.level is Level.THREAD]
+        is_own = bool(threads) and (access.is_atomic or is_per_thread(access, threads[0], facts))
+        return access.place.thread_number() if is_own else None
+    from minitir.model.layouts.inference import Known, Layouts
+
+    if axes := _tile_axes(access):
+        subject, indices, extents = (
+            axes[0].site.node,
+            [each.context.term(x.var) for x in axes],
+            [x.extent for x in axes],
+        )
+    elif isinstance(access.operation, Copy) and not (access.operation.is_async or access.is_atomic):
+        long_axes = [(i - x.start, x.length) for i, x in zip(each.indices, access.region or (), strict=True)]
+        long_axes = [(offset, length) for offset, length in long_axes if length.value != 1]
+        subject, indices, extents = access.site.node, [x for x, _ in long_axes], [x for _, x in long_axes]
+    else:
+        return None
+    assert isinstance(subject, For | Call)
+    if not isinstance(answer := facts.get(Layouts).of(subject), Known) or answer.layout.replicas:
+        return None
+    lengths = tuple(extent.value or 0 for extent in extents)
+    if answer.layout.shape == (prod(lengths),):
+        indices = [flat_offset(indices, extents)]
+    elif answer.layout.shape != lengths:
+        return None
+    return answer.layout.thread.evaluate(lambda axis: indices[axis.key], as_term(answer.threads.start))
+
+
+def _unit(access: MemoryAccess) -> Site[Node]:
+    """The statement that the access is a part of. A `T.Parallel` is one."""
+    axes = _tile_axes(access)
+    return axes[0].site if axes else statement_of(access.site)
+
+
+def _is_distributed(access: MemoryAccess) -> bool:
+    return access.operation is not None or bool(_tile_axes(access))
+
+
+def _tile_axes(access: MemoryAccess) -> list[ParallelAxis]:
+    return [axis for axis in access.place.axes if axis.level is Level.TILE]
+
+
+def _gpu_axes(access: MemoryAccess) -> list[ParallelAxis]:
+    return [axis for axis in access.place.axes if axis.level in (Level.BLOCK, Level.THREAD)]
