@@ -145,3 +145,17 @@ def test_the_pass_configs_of_a_call_of_compile_count(tmp_path, text):
         run(path)
     path.write_text(text.replace("CONFIGS", "{'tl.disable_warp_specialized': True}"))
     assert minitir.check(path).ok
+
+
+@pytest.mark.parametrize(
+    "filling",
+    [
+        "T.clear(f)\nT.copy(Src[0:2, 0:64], f[0:2, :])",
+        "T.copy(Src[:, 0:32], f[:, 0:32])\nT.copy(Src[:, 0:32], f[:, 32:])",
+    ],
+)
+def test_a_fragment_that_a_slice_lays_out_is_reported_by_both(tmp_path, filling):
+    path = write(tmp_path, f'f = T.alloc_fragment((4, 64), "int32")\n{filling}\nT.copy(f, Dst[:, 0:64])')
+    assert [found.rule for found in minitir.check(path, ignore="unused-buffer").warnings] == ["fragment-access"]
+    with pytest.raises(minitir.CannotRun, match="may skip a part of `f`"):
+        run(path)

@@ -10,7 +10,7 @@ from minitir.analysis.races.dependence import rename_iterations, symbol_of
 from minitir.arith.context import Context
 from minitir.arith.terms import Condition, Kind, Substitution, Symbol, Term, all_of, variable
 from minitir.arith.witnesses import Witness
-from minitir.model.accesses import Barrier
+from minitir.model.accesses import SyncPoint
 from minitir.model.places import Level, gpu_axes
 from minitir.targets.architectures import WARP
 
@@ -24,7 +24,7 @@ class Divergence(NamedTuple):
     is_certain: bool  # False if it takes data that differs from thread to thread, or an unknown test is in the way.
 
 
-def divergence(barrier: Barrier, facts: Facts) -> Divergence | None:
+def divergence(barrier: SyncPoint, facts: Facts) -> Divergence | None:
     place, context = barrier.place, barrier.place.context
     threads = [symbol_of(axis, context) for axis in gpu_axes(place.axes) if axis.level is Level.THREAD]
     if not any(fact.role != "assumption" and fact.condition.leaves.intersection(threads) for fact in context.facts):

@@ -64,7 +64,7 @@ class Element(NamedTuple):
     root_indices: tuple[Term, ...] | None  # None: some view on the way hides where it is.
 
 
-class Barrier(NamedTuple):
+class SyncPoint(NamedTuple):
     site: Site[Node]
     sync: Sync
     place: Place

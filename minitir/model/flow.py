@@ -51,7 +51,7 @@ from minitir.ir import (
     While,
 )
 from minitir.model import places
-from minitir.model.accesses import Barrier, Indices, MemoryAccess, Mode, flat_offset
+from minitir.model.accesses import Indices, MemoryAccess, Mode, SyncPoint, flat_offset
 from minitir.model.aliases import Aliases
 from minitir.model.places import Place
 from minitir.model.scopes import REGISTERS
@@ -75,7 +75,7 @@ class Flow:
         self, function: PrimFunc, index: Index, effects: Mapping[Site[Call], Effects], operand_names: set[Var]
     ) -> None:
         self.accesses: list[MemoryAccess] = []
-        self.barriers: list[Barrier] = []
+        self.barriers: list[SyncPoint] = []
         self.aliases = Aliases(index)
         self._index = index
         self._effects = effects
@@ -199,7 +199,7 @@ class Flow:
             elif not effects.is_host_object:
                 self._expression(child, place)
         if effects.sync:
-            self.barriers.append(Barrier(site, effects.sync, place))
+            self.barriers.append(SyncPoint(site, effects.sync, place))
         first = len(self.accesses)
         for mode, group in groups:
             for access in group:

@@ -11,7 +11,7 @@ GLOBAL = "global"
 STATIC_SHARED, DYNAMIC_SHARED = "shared", "shared.dyn"
 TENSOR_MEMORY = "shared.tmem"
 MBARRIER, CLUSTER_MBARRIER = "shared.barrier", "shared.cluster_barrier"
-LOCAL = "local"
+LOCAL, REDUCER = "local", "local.reducer"
 SHARED = frozenset({STATIC_SHARED, DYNAMIC_SHARED})
 REGISTERS = frozenset({LOCAL, MUTABLE_SCALAR})
 # The GPU memories whose size is part of the compiled code, as messages name them.
@@ -36,7 +36,7 @@ def shared_by(buffer: Buffer) -> Group | None:
 
     None: the scope belongs to some instruction, as `wmma.accumulator` does.
     """
-    if buffer.scope in (FRAGMENT, "local.reducer"):
+    if buffer.scope in (FRAGMENT, REDUCER):
         return Group.BLOCK
     return {GLOBAL: Group.GRID, STATIC_SHARED: Group.BLOCK, LOCAL: Group.THREAD}.get(buffer.scope.partition(".")[0])
 

@@ -9,7 +9,7 @@ Hardware = Literal["nvidia", "cpu", "other"]
 
 
 class Semantics(NamedTuple):
-    """Every difference between compilers. Other modules test these fields, never a compiler's name or version."""
+    """How compilers differ. Only what reads or prints a compiler's own spellings may test its name."""
 
     # How it reads a kernel's body. By default it parses the syntax tree, and an assignment binds an immutable let.
     traces_body: bool = False  # It runs the body once as Python instead, and records the IR that this builds.

@@ -12,7 +12,7 @@ from minitir.diagnostics.findings import Finding, Label, Severity, first_span, l
 from minitir.intrinsics import Reach, Sync
 from minitir.ir import MUTABLE_SCALAR, Call, For, If, Node, Opaque, Scope
 from minitir.ir.quoting import quote
-from minitir.model.accesses import Barrier, MemoryAccess, Mode
+from minitir.model.accesses import MemoryAccess, Mode, SyncPoint
 from minitir.model.places import Level, gpu_axes
 from minitir.model.sites import Site, statement_of
 
@@ -65,7 +65,7 @@ def _divergent_barriers(facts: Facts) -> Iterator[Caused]:
                 uniform.add(guards)
 
 
-def _divergent(barrier: Barrier, found: Divergence, facts: Facts) -> Finding:
+def _divergent(barrier: SyncPoint, found: Divergence, facts: Facts) -> Finding:
     when = f" when {found.witness.text(found.sizes)}" if found.sizes else " for some data" if found.needs_data else ""
     message = f"thread {found.present} waits at {quote(barrier.site.node)}, which thread {found.absent} skips{when}"
     cause = next(_thread_tests(barrier, facts), None)
@@ -80,7 +80,7 @@ def _divergent(barrier: Barrier, found: Divergence, facts: Facts) -> Finding:
     return Finding(barrier.site.node.span, message, help, labels, None if found.is_certain else Severity.WARNING)
 
 
-def _thread_tests(barrier: Barrier, facts: Facts) -> Iterator[Site[Node]]:
+def _thread_tests(barrier: SyncPoint, facts: Facts) -> Iterator[Site[Node]]:
     threads = set(barrier.place.variables(Level.THREAD))
     for outer, _ in barrier.site.ancestors():
         if isinstance(node := outer.node, (If, For)):

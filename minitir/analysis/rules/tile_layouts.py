@@ -18,10 +18,10 @@ from minitir.ir import FRAGMENT, Alloc, Buffer, Call, For, Launch, Load, Scope, 
 from minitir.ir.build import integer_value
 from minitir.ir.quoting import quote
 from minitir.model.bindings import is_unread
-from minitir.model.layouts.structure import has_open_layout, parallel_loops
+from minitir.model.layouts.structure import has_open_layout, is_used_in_part, parallel_loops
 from minitir.model.participants import uniform_stores
 from minitir.model.places import Level
-from minitir.model.scopes import SHARED, TENSOR_MEMORY
+from minitir.model.scopes import DYNAMIC_SHARED, GLOBAL, LOCAL, SHARED, STATIC_SHARED, TENSOR_MEMORY
 from minitir.model.sites import Site
 from minitir.model.tiles import Tile, TileCall, tile_calls
 from minitir.targets.architectures import WARP, WARP_COLUMNS, WARP_ROWS
@@ -29,19 +29,19 @@ from minitir.targets.architectures import WARP, WARP_COLUMNS, WARP_ROWS
 Subscript = Site[Load | Store]
 
 _MEMORY_NAMES = {
-    "global": "global memory",
-    "shared": "shared memory",
-    "shared.dyn": "shared memory",
-    "local": "a thread's own registers",
+    GLOBAL: "global memory",
+    STATIC_SHARED: "shared memory",
+    DYNAMIC_SHARED: "shared memory",
+    LOCAL: "a thread's own registers",
     FRAGMENT: "a fragment",
     TENSOR_MEMORY: "tensor memory",
 }
-_ALLOCATORS = {"shared.dyn": "T.alloc_shared", FRAGMENT: "T.alloc_fragment", TENSOR_MEMORY: "T.alloc_tmem"}
+_ALLOCATORS = {DYNAMIC_SHARED: "T.alloc_shared", FRAGMENT: "T.alloc_fragment", TENSOR_MEMORY: "T.alloc_tmem"}
 # For each instruction of a GEMM, the memories that A, B and C may be in, the usual one first.
 _GEMM_MEMORIES = {
-    "wgmma": (("shared.dyn", FRAGMENT), ("shared.dyn",), (FRAGMENT,)),
-    "tcgen05": (("shared.dyn", TENSOR_MEMORY), ("shared.dyn",), (TENSOR_MEMORY,)),
-    None: (("shared.dyn", FRAGMENT, TENSOR_MEMORY), ("shared.dyn", FRAGMENT), (FRAGMENT, TENSOR_MEMORY)),
+    "wgmma": ((DYNAMIC_SHARED, FRAGMENT), (DYNAMIC_SHARED,), (FRAGMENT,)),
+    "tcgen05": ((DYNAMIC_SHARED, TENSOR_MEMORY), (DYNAMIC_SHARED,), (TENSOR_MEMORY,)),
+    None: ((DYNAMIC_SHARED, FRAGMENT, TENSOR_MEMORY), (DYNAMIC_SHARED, FRAGMENT), (FRAGMENT, TENSOR_MEMORY)),
 }
 
 
@@ -161,13 +161,13 @@ def _misplaced_operands(facts: Facts) -> Iterator[Caused]:
             demands.append(("accumulator", call.tile(operation.c), c))
         else:
             source = call.tile(operation.source)
-            output = ("local",) if source and source.buffer.scope == "local" else ()
-            demands = [("input", source, (FRAGMENT, "shared.dyn", "local"))]
-            demands.append(("output", call.tile(operation.target), (FRAGMENT, "shared.dyn", *output)))
+            output = (LOCAL,) if source and source.buffer.scope == LOCAL else ()
+            demands = [("input", source, (FRAGMENT, DYNAMIC_SHARED, LOCAL))]
+            demands.append(("output", call.tile(operation.target), (FRAGMENT, DYNAMIC_SHARED, *output)))
         for role, tile, allowed in demands:
             if tile is None or tile.buffer.scope not in _MEMORY_NAMES or tile.buffer in facts.flow.aliases.of:
                 continue
-            scope = "shared.dyn" if tile.buffer.scope in SHARED else tile.buffer.scope
+            scope = DYNAMIC_SHARED if tile.buffer.scope in SHARED else tile.buffer.scope
             if scope not in allowed and _has_tensor_cores(facts):
                 message = f"the {role} of `{call.name}` cannot be in {_MEMORY_NAMES[scope]}, where {tile} is"
                 help = f"use a tile from `{_ALLOCATORS[allowed[0]]}`, and `T.copy` between the two"
@@ -196,7 +196,7 @@ def _is_subscript(use: Site[Any], facts: Facts) -> bool:
 
 
 def _distributed_locals(facts: Facts) -> Iterator[Caused]:
-    for buffer, uses in _subscripts(facts, "local") if facts.semantics.checks_local_indices else ():
+    for buffer, uses in _subscripts(facts, LOCAL) if facts.semantics.checks_local_indices else ():
         for use in uses:
             for loop in parallel_loops(use):
                 if loop.node.var in walk(use.node.indices) and any(loop.inside(Launch)):
@@ -215,6 +215,7 @@ def fragment_access(facts: Facts) -> Iterator[Finding]:
     A thread can touch only the elements that it holds. So TileLang rejects a `T.Parallel` that uses one fragment at two
     different indices, a constant index other than 0, and a serial walk over the accumulator of a GEMM, whose
     rows and columns both lie in many threads. Conflicts that only the whole layout inference shows are not reported.
+    It is a warning where a fragment takes its layout from a slice, so that TileLang may skip its other elements.
 
     Faulty (tilelang==0.1.16):
         @T.prim_func
@@ -239,6 +240,17 @@ def fragment_access(facts: Facts) -> Iterator[Finding]:
         found = chain(_at_constant(buffer, uses, facts), _at_two_indices(uses, facts), _walked(buffer, uses, facts))
         for finding in facts.first_shown("fragment-access", found):
             yield finding._replace(labels=(*finding.labels, *label(buffer.span, f"`{buffer.name}` is a fragment")))
+    yield from _partly_laid_out(facts)
+
+
+def _partly_laid_out(facts: Facts) -> Iterator[Finding]:
+    for buffer in (site.node.buffer for site in facts.sites(Alloc) if facts.semantics.has_known_layouts):
+        if buffer.scope == FRAGMENT and is_used_in_part(buffer, facts):
+            from minitir.model.layouts.inference import Layouts
+
+            if reason := facts.get(Layouts).dropped_part(buffer):
+                message = f"TileLang may skip a part of `{buffer.name}`: {reason}"
+                yield Finding(buffer.span, message, "use `T.alloc_shared`, or several fragments", (), Severity.WARNING)
 
 
 def _at_constant(buffer: Buffer, uses: list[Subscript], facts: Facts) -> Iterator[Finding]:

@@ -13,14 +13,13 @@ from minitir.codegen.flat.values import ZERO, integer
 from minitir.codegen.lower import numbers
 from minitir.codegen.lower.lowering import Lowering
 from minitir.diagnostics.faults import CannotRun
-from minitir.model.kernel import Model
 from minitir.model.layouts.digits import Coordinate, DigitSum
 from minitir.model.layouts.inference import Known, Layouts
 from minitir.model.layouts.layout import SLOT, THREAD, UNBOUNDED, Layout
-from minitir.model.layouts.statements import REDUCER, is_laid_out
+from minitir.model.layouts.statements import is_laid_out
 from minitir.model.layouts.structure import is_used_in_part
-from minitir.model.participants import Uniformity, is_register
-from minitir.model.scopes import GLOBAL, SHARED
+from minitir.model.liveness import is_temporary, private_values
+from minitir.model.scopes import GLOBAL, REDUCER, SHARED
 from minitir.model.sites import Site
 
 
@@ -37,7 +36,7 @@ def observed_layout(lowering: Lowering, nest: Sequence[ir.For]) -> Layout | None
     """None if any distribution will do. Raises `CannotRun` if the result needs a layout that is not known."""
     model, loop = lowering.model, nest[0]
     site, accesses = model.site_of(loop), _accesses(loop)
-    private = list(_private_values(model, site))
+    private = list(private_values(model, site))
     stores = [each for each in accesses if isinstance(each, ir.Store) and _is_fragment(each)]
     revisited = {store.buffer for store in stores if not {each.var for each in nest} <= {*store.indices}}
     if not (
@@ -46,7 +45,7 @@ def observed_layout(lowering: Lowering, nest: Sequence[ir.For]) -> Layout | None
         return None
     layouts = model.get(Layouts)
     answer = layouts.of(loop)
-    observed = [use for use in private if not _is_temporary(model, use, site)]
+    observed = [use for use in private if not is_temporary(model, use, site)]
     if not isinstance(answer, Known):
         for use in () if _has_one_each(lowering, nest) else observed:
             _require_uniform(lowering, use, site, getattr(answer, "reason", ""))
@@ -112,42 +111,15 @@ def _has_shared_effects(loop: ir.For) -> bool:
     )
 
 
-def _private_values(model: Model, loop: Site[ir.For]) -> Iterator[Site[Any]]:
-    """The uses in the loop of what may differ from one thread to the next, whatever the iteration."""
-    for site in model.index.below(loop):
-        node = site.node
-        if isinstance(node, ir.Call) and (effects := model.describe(node)):
-            yield from [site] if effects.is_thread_dependent and not effects.is_atomic else ()
-        elif isinstance(node, ir.Var) or (isinstance(node, ir.Load | ir.Store) and is_register(node.buffer, model)):
-            binder = model.bindings.binder(node if isinstance(node, ir.Var) else node.buffer)
-            if binder and not loop.holds(binder) and model.get(Uniformity).is_source(site):
-                yield site
-
-
-def _is_temporary(model: Model, use: Site[Any], loop: Site[ir.For]) -> bool:
-    """Whether it names a variable that each iteration sets before it reads it, and that is dead after the loop."""
-    if isinstance(use.node, ir.Var | ir.Call):
-        return False
-    uses = [each for each in model.bindings.buffer_uses[use.node.buffer] if each.order > loop.order]
-    after = [each for each in uses if not loop.holds(each)]
-    return all(_starts_afresh(each) for each in (uses, after) if each)
-
-
-def _starts_afresh(uses: Sequence[Site[Any]]) -> bool:
-    first = uses[0]
-    is_filled = first.parent is not None and getattr(first.parent.node, "op", "") in ("T.fill", "T.clear")
-    return (is_filled or isinstance(first.node, ir.Store)) and not any(map(first.holds, uses[1:]))
-
-
 def _has_one_each(lowering: Lowering, nest: Sequence[ir.For]) -> bool:
-    """Every version gives each thread one iteration of such a loop, in order."""
+    """Whether the loop has one iteration for each thread. Every version of TileLang then gives thread `i` the `i`th."""
     threads = lowering.context.threads
     total = values.product(integer(ir.build.integer_value(each.stop) or 0) for each in nest)
     return threads is not None and not any(map(_is_fragment, _accesses(nest[0]))) and total == threads.count
 
 
 def _require_uniform(lowering: Lowering, use: Site[Any], loop: Site[ir.For], reason: str) -> None:
-    """The layout does not matter if the loop only reads a scalar, and the threads turn out to agree on it."""
+    """With an unknown layout, accepts only the read of a scalar, and checks in the run that it is uniform."""
     node = use.node
     is_fixed = isinstance(node, ir.Load) and node.buffer not in lowering.model.flow.written_in(loop)
     is_scalar = isinstance(node, ir.Var) or (is_fixed and all(isinstance(x, ir.Const) for x in node.indices))
@@ -159,4 +131,5 @@ def _require_uniform(lowering: Lowering, use: Site[Any], loop: Site[ir.For], rea
 
 def _refusal(use: Site[Any], why: str) -> CannotRun:
     name = use.node.op if isinstance(use.node, ir.Call) else getattr(use.node, "buffer", use.node).name
-    return CannotRun(use.node.span, f"each thread has its own `{name}` in this `T.Parallel`, and {why}")
+    cure = "keep such values in a fragment and combine them with `T.reduce_*`, or use `T.alloc_reducer`"
+    return CannotRun(use.node.span, f"each thread has its own `{name}` in this `T.Parallel`, and {why}; {cure}")

@@ -36,7 +36,7 @@ from minitir.codegen.flat.nodes import (
 from minitir.codegen.flat.traversal import assigned_by, header, holds, rewrite
 from minitir.codegen.flat.values import FALSE, ONE, TRUE, ZERO
 from minitir.codegen.threads import warp_specialization
-from minitir.codegen.threads.uniformity import Uniformity, is_collective
+from minitir.codegen.threads.uniformity import FlatUniformity, is_collective
 from minitir.ir.dtypes import BOOL, INT64
 from minitir.targets.architectures import WARP
 
@@ -50,7 +50,7 @@ class Lockstep:
         self._thread = grid.thread
         self._count = values.product(grid.threads)
         self._running = running or TRUE
-        self._uniformity = Uniformity(grid.body, grid.thread)
+        self._uniformity = FlatUniformity(grid.body, grid.thread)
         self._steps = Name(Type.INT, "steps", mutable=True)
 
     def run(self) -> Body:

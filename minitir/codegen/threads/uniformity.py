@@ -53,7 +53,7 @@ def _changed_by(statement: Stmt) -> Iterator[Holder]:
     yield from (storage for storage in written_in(statement) if storage.space is Space.PRIVATE)
 
 
-class Uniformity:
+class FlatUniformity:
     def __init__(self, body: Body, thread: Name) -> None:
         self.varying: set[Holder] = {thread}
         count = 0

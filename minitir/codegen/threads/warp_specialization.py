@@ -9,7 +9,7 @@ from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat.nodes import Allocate, Assign, Barrier, Body, If, Jump, Name, Stmt, Type, Vote, Wait, While
 from minitir.codegen.flat.state_machine import StateMachine, state_machine
 from minitir.codegen.flat.traversal import statements
-from minitir.codegen.threads.uniformity import Uniformity
+from minitir.codegen.threads.uniformity import FlatUniformity
 
 
 class Role(NamedTuple):
@@ -27,7 +27,7 @@ def can_move_up(statement: Stmt) -> bool:
     return is_plain or (isinstance(statement, Allocate) and all(size.low == size.high for size in statement.shape))
 
 
-def concurrent_branches(body: Body, uniformity: Uniformity) -> Body:
+def concurrent_branches(body: Body, uniformity: FlatUniformity) -> Body:
     """The leading branches of `body`, and what stands between them, if some threads wait in the first."""
     if not (isinstance(first := body[0], If) and uniformity.varies(first.condition) and waits(first)):
         return ()

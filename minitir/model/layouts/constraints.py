@@ -170,7 +170,7 @@ class Nest:
         if subscript.is_plain:
             return held
         if held.shape != subscript.shape:
-            raise NotModelled(f"the layout of `{buffer.name}` covers only a part of it")
+            raise PartialLayout(f"`{buffer.name}` takes its layout from a statement that names only a slice")
         layout = held.gathered(subscript.indices, self.shape)
         if any(axis.key in self.inner_axes for axis in layout.thread.axes):
             raise Rejected(f"a serial loop walks over elements of `{buffer.name}` that other threads hold")
@@ -281,7 +281,7 @@ class Reduction:
         if not (source := known.fragments.get(self.source)):
             return {}
         if source.shape != self.source_shape:
-            raise NotModelled(f"the layout of `{self.source.name}` covers only a part of it")
+            raise PartialLayout(f"`{self.source.name}` takes its layout from a statement that names only a slice")
         result, own = source.reduced(self.axis).reshaped(self.shape), digits.coordinates(self.shape)
         if not (target := known.fragments.get(self.target)):
             return {self.target: result}

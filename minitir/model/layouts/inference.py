@@ -116,8 +116,9 @@ class Layouts:
         """Why some statement may skip a part of the fragment: TileLang can take its layout from a slice."""
         if not isinstance(group := self._group_of(fragment), _Group):
             return group.reason if isinstance(group, Unknown) and group.may_be_partial else None
+        written = [each for site, each in group.problem.by_statement.items() if isinstance(site.node, ir.For)]
         for nest, layout in group.solution.loops.items():
-            is_guarded = nest in group.problem.by_statement.values() and _has_guard(nest.loop)
+            is_guarded = nest in written and _has_guard(nest.loop)
             if fragment in nest.subscripts and nest.overhangs(layout) and not is_guarded:
                 return f"it takes its layout from a statement that names only {layout.shape} of it"
         return None
@@ -198,7 +199,9 @@ class Layouts:
 
     def _solve(self, statements: list[Statement]) -> _Group:
         if not self._model.semantics.has_known_layouts or self._model.semantics.hardware != "nvidia":
-            raise NotModelled("only TileLang 0.1.16's default layouts for NVIDIA's GPUs are modelled")
+            raise NotModelled(
+                "layouts are modelled for TileLang 0.1.16 on NVIDIA's GPUs, with no `pass_configs` on them"
+            )
         ranges = {
             threads_at(self._model, site) for kind, site in statements if kind not in (UseKind.VIEW, UseKind.ANNOTATION)
         }

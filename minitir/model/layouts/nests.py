@@ -16,6 +16,7 @@ from minitir.model.layouts.constraints import Contribution, FragmentAccess, Nest
 from minitir.model.layouts.digits import ZERO, Coordinate, DigitSum, NotModelled
 from minitir.model.layouts.layout import FIRST_FOREIGN, UNBOUNDED, Layout, Rejected, from_threads, split_off
 from minitir.model.loops import PARALLEL_LOOPS
+from minitir.model.scopes import REGISTERS
 
 
 def constant(term: Term) -> int:
@@ -128,9 +129,7 @@ def _fragment_accesses(nodes: Sequence[ir.Node], lets: Mapping[ir.Var, ir.Expr])
 
 
 def _is_private(root: object) -> bool:
-    return any(
-        isinstance(node, ir.Load) and node.buffer.scope in ("local", ir.MUTABLE_SCALAR) for node in ir.walk(root)
-    )
+    return any(isinstance(node, ir.Load) and node.buffer.scope in REGISTERS for node in ir.walk(root))
 
 
 def _as_update(node: ir.Node) -> ir.Node:

@@ -56,7 +56,7 @@ class Problem:
         self.pinned: dict[ir.Buffer, Layout] = {}
         self.views: dict[ir.Buffer, dict[ir.Buffer, tuple[int, ...]]] = {}
         self.constraints: list[Constraint] = []
-        self.by_statement: dict[Site[Any], Constraint] = {}  # Of the loops and reductions.
+        self.by_statement: dict[Site[Any], Constraint] = {}  # Of the loops, copies and reductions.
 
     def add(self, statement: Statement, fragments: Sequence[ir.Buffer]) -> None:
         kind, site = statement

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 
 from minitir import ir
-from minitir.model.layouts.constraints import Constraint, Finalization, Nest, Partials, Solution, Stage
+from minitir.model.layouts.constraints import Constraint, Finalization, Nest, PartialLayout, Partials, Solution, Stage
 from minitir.model.layouts.digits import DigitSum, NotModelled
 from minitir.model.layouts.layout import Layout, Rejected
 
@@ -94,7 +94,7 @@ class Solver:
 
     def _place(self, solution: Solution, buffer: ir.Buffer, layout: Layout) -> list[ir.Buffer]:
         if any(prod(shape) != prod(layout.shape) for shape in self._views.get(buffer, {}).values()):
-            raise NotModelled(f"the layout of `{buffer.name}` covers only a part of it")
+            raise PartialLayout(f"the layout of `{buffer.name}` covers only a part of it")
         placed = {view: layout.reshaped(shape) for view, shape in self._views.get(buffer, {}).items()}
         solution.fragments |= placed | {buffer: layout}
         return [*placed, buffer]

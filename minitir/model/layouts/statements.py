@@ -10,9 +10,8 @@ from minitir import ir
 from minitir.model.kernel import Model
 from minitir.model.layouts.structure import parallel_loops
 from minitir.model.participants import is_single_threaded
+from minitir.model.scopes import REDUCER
 from minitir.model.sites import Site
-
-REDUCER = "local.reducer"
 
 
 class UseKind(Enum):

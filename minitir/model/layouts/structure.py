@@ -21,12 +21,12 @@ def parallel_loops(site: Site[ir.Node]) -> list[Site[ir.For]]:
 
 
 def is_private_fragment(buffer: ir.Buffer, model: Model) -> bool:
-    """Whether threads store to it and nothing spreads it over them, so that each has a whole one to itself."""
+    """Whether threads store to it and nothing distributes it over them, so that each has a whole one to itself."""
     uses = model.bindings.buffer_uses.get(buffer, ()) if buffer.scope == ir.FRAGMENT else ()
-    return any(isinstance(use.node, ir.Store) for use in uses) and not any(_spreads(use, model) for use in uses)
+    return any(isinstance(use.node, ir.Store) for use in uses) and not any(_distributes(use, model) for use in uses)
 
 
-def _spreads(use: Site[Any], model: Model) -> bool:
+def _distributes(use: Site[Any], model: Model) -> bool:
     effects = _effects_around(use, model)
     if effects and effects.is_tile_op and effects.writes and not isinstance(effects.operation, Fill):
         return True

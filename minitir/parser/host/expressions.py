@@ -16,8 +16,8 @@ from minitir.parser.host.budget import (
     TOO_MANY_NODES,
 )
 from minitir.parser.host.environment import MISSING, Env
-from minitir.parser.host.forgetting import Forgetting
 from minitir.parser.host.functions import Closure
+from minitir.parser.host.havoc import Forgetting
 from minitir.parser.host.merging import Conditional
 from minitir.parser.host.values import (
     External,

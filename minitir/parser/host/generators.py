@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minitir.diagnostics.source import Span
-from minitir.parser.host.forgetting import Forgetting
 from minitir.parser.host.functions import Closure, Partial
+from minitir.parser.host.havoc import Forgetting
 from minitir.parser.host.heap import reachable
 from minitir.parser.host.iterators import END, HostIterator
 from minitir.parser.host.machine import Machine

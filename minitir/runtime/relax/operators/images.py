@@ -13,7 +13,7 @@ import numpy as np
 from minitir.codegen.numpy_types import Array
 from minitir.intrinsics.relax import Mismatch
 from minitir.runtime.relax.numerics import Numbers, average, limits
-from minitir.runtime.relax.operators.layouts import Layouts
+from minitir.runtime.relax.operators.layouts import AxisOrders
 from minitir.runtime.relax.operators.reductions import factors
 from minitir.runtime.relax.operators.table import Dtype, Ints, implements
 from minitir.system.resources import require_memory
@@ -96,7 +96,7 @@ def _mixed(weights: Array, image: Array, groups: int) -> Numbers:
 
 
 def _register_convolutions(space: str) -> None:
-    rank, images, kernels = len(space), Layouts(f"NC{space}"), Layouts(f"OI{space}")
+    rank, images, kernels = len(space), AxisOrders(f"NC{space}"), AxisOrders(f"OI{space}")
     choices: dict[str, Any] = {"data_layout": images, "kernel_layout": kernels, "out_layout": images}
 
     @implements(f"nn.conv{rank}d", **choices)
@@ -157,7 +157,7 @@ def _counts(windows: Sequence[Window], lengths: Ints, steps: Sequence[int], incl
 
 
 def _register_pool(space: str, is_max: bool) -> None:
-    rank, images = len(space), Layouts(f"NC{space}")
+    rank, images = len(space), AxisOrders(f"NC{space}")
 
     @implements(f"nn.{'max' if is_max else 'avg'}_pool{rank}d", widens=True, layout=images, out_layout=images)
     def pool(
@@ -182,7 +182,7 @@ def _register_pool(space: str, is_max: bool) -> None:
 
 
 def _register_pool_gradient(is_max: bool) -> None:
-    images = Layouts("NCHW")
+    images = AxisOrders("NCHW")
 
     @implements(f"grad.{'max' if is_max else 'avg'}_pool2d_backward", widens=True, layout=images, out_layout=images)
     def pool_backward(
@@ -213,7 +213,7 @@ def _register_pool_gradient(is_max: bool) -> None:
 
 
 def _register_adaptive_pool(space: str) -> None:
-    rank, images = len(space), Layouts(f"NC{space}")
+    rank, images = len(space), AxisOrders(f"NC{space}")
 
     @implements(f"nn.adaptive_avg_pool{rank}d", widens=True, layout=images, out_layout=images)
     def adaptive_pool(data: Array, output_size: Ints | None, layout: str, out_layout: str | None) -> Array:

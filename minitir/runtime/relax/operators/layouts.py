@@ -17,7 +17,7 @@ def _axes(layout: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layouts:
+class AxisOrders:
     """All layouts of the axes `letters`, whose order is the plain one."""
 
     letters: str

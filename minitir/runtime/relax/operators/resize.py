@@ -11,7 +11,7 @@ from minitir.codegen.numpy_types import Array
 from minitir.runtime.relax.numerics import Numbers, rounded
 from minitir.runtime.relax.operators.elementwise import along_axis
 from minitir.runtime.relax.operators.images import each_axis
-from minitir.runtime.relax.operators.layouts import Layouts
+from minitir.runtime.relax.operators.layouts import AxisOrders
 from minitir.runtime.relax.operators.table import Floats, Ints, implements
 from minitir.targets.compilers import Semantics
 
@@ -52,7 +52,7 @@ def _cubic_taps(sources: Array, length: int, alpha: float, exclude_outside: bool
 
 
 def _register_resize(space: str) -> None:
-    rank, images = len(space), Layouts(f"NC{space}")
+    rank, images = len(space), AxisOrders(f"NC{space}")
 
     @implements(
         f"image.resize{rank}d",
