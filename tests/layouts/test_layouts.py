@@ -89,7 +89,7 @@ def test_updates_of_an_element_race_if_the_layout_splits_them(tmp_path):
 
 def test_a_thread_s_share_is_not_guessed(tmp_path):
     path = written(tmp_path, OWN_SUM, 8, 64, version="0.1.7", value="own + A[i, j]")
-    with pytest.raises(minitir.CannotRun, match=r"each thread has its own `own` .* only TileLang 0\.1\.16"):
+    with pytest.raises(minitir.CannotRun, match=r"each thread has its own `own` .* modelled for TileLang 0\.1\.16"):
         minitir.compile(minitir.load(path))
 
 
