@@ -18,7 +18,7 @@ KERNELS = [
     (path.stem, node.name)
     for path in sorted((HERE / "kernels").glob("*.py"))
     for node in ast.parse(path.read_text(encoding="utf-8")).body
-    if isinstance(node, ast.FunctionDef) and ast.unparse(node.decorator_list[0]) != "T.macro"
+    if isinstance(node, ast.FunctionDef) and "T.macro" not in map(ast.unparse, node.decorator_list)
 ]
 
 

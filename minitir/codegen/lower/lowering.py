@@ -32,6 +32,7 @@ class Threads:
     indices: dict[str, Value]  # By tag, such as `threadIdx.x`; those of the block too.
     is_tiled: bool  # Whether it is a `T.Kernel`.
     named_barriers: dict[Value, Storage] = field(default_factory=dict)
+    index_maps: dict[ir.Buffer, ir.Lambda] = field(default_factory=dict)  # The layouts given to global tensors.
     prologue: list[flat.Stmt] = field(default_factory=list)
 
     @property

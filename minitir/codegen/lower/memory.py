@@ -46,14 +46,37 @@ def strides_of(lowering: Lowering, buffer: ir.Buffer) -> tuple[Value, ...]:
     return (*named, *(ONE for _ in lane_axis(buffer))) if named else ()
 
 
+def _index_map(lowering: Lowering, buffer: ir.Buffer) -> ir.Lambda | None:
+    return lowering.context.threads.index_maps.get(buffer) if lowering.context.threads else None
+
+
+def offset_of(lowering: Lowering, buffer: ir.Buffer, indices: Sequence[Value], span: Span) -> Value:
+    """In its storage. A tensor that is given a `T.Layout` is row-major in the indices that the layout maps to."""
+    place = placement_of(lowering, buffer, span)
+    if (index_map := _index_map(lowering, buffer)) is None:
+        return place.flat_index(indices)
+
+    def mapped(given: Sequence[Value]) -> list[Value]:
+        lowering.scalars.update(zip(index_map.params, given, strict=True))
+        results = index_map.result if isinstance(index_map.result, tuple) else (index_map.result,)
+        return list(map(lowering.index, results))
+
+    if None in map(values.constant, place.shape):
+        raise CannotRun(span, f"`{buffer.name}` has a layout of its own, which needs a constant shape")
+    with lowering.collecting():
+        extents = [integer(int(each.high) + 1) for each in mapped([values.counter("i", size) for size in place.shape])]
+    return values.total([place.offset, *map(values.multiply, mapped(indices), values.dense_strides(extents))])
+
+
 def element(
     lowering: Lowering, buffer: ir.Buffer, indices: Sequence[Value], span: Span, verb: str, known_inside: bool = False
 ) -> Element:
     """`indices` include the lane. If `known_inside`, the caller has kept them within the shape of `buffer`."""
     place = placement_of(lowering, buffer, span)
     bounds = [] if known_inside else _bounds(lowering, buffer, indices, place.shape, span, verb)
-    if place.corner is None:
-        return flat_element(lowering.checked, place.storage, place.dtype, place.flat_index(indices), span, bounds)
+    if place.corner is None or _index_map(lowering, buffer):
+        offset = offset_of(lowering, buffer, indices, span)
+        return flat_element(lowering.checked, place.storage, place.dtype, offset, span, bounds)
     padded = [ZERO] * (len(place.corner) - len(indices)) + list(indices)
     in_storage = tuple(map(values.add, place.corner, padded))
     if isinstance(root := place.storage.origin, ir.Buffer) and root != buffer:
@@ -123,8 +146,13 @@ def safe_value(lowering: Lowering, buffer: ir.Buffer) -> Value:
     return values.zero_of(values.type_of(dtype)) if chosen is None else lowering.value(chosen, dtype)
 
 
-def from_the_end(lowering: Lowering, index: Value, extent: Value) -> Value:
-    return values.add(index, extent) if lowering.semantics.wraps_negative_indices and index.high < 0 else index
+def from_the_end(lowering: Lowering, index: Value, extent: Value, is_vector: bool = False) -> Value:
+    """A scalar index wraps only if it is certain to be negative. Each lane of a vector is tested as it runs."""
+    if not lowering.semantics.wraps_negative_indices:
+        return index
+    if is_vector:
+        return values.select(values.compare("<", index, ZERO), values.add(index, extent), index)
+    return values.add(index, extent) if index.high < 0 else index
 
 
 def subscript(
@@ -138,7 +166,10 @@ def subscript(
     is_vector = any(index.dtype.lanes != 1 for index in written)
     index_lane = values.divide(lane, lanes) if is_vector else ZERO
     computed = [lowering.index(index, index_lane) for index in written]
-    indices = [from_the_end(lowering, index, size) for index, size in zip(computed, place.shape, strict=False)]
+    indices = [
+        from_the_end(lowering, index, size, expr.dtype.lanes != 1)
+        for index, size, expr in zip(computed, place.shape, written, strict=False)
+    ]
     indices += [values.remainder(lane, lanes) for _ in lane_axis(buffer)]
     if is_guarded(lowering, buffer):
         indices = [lowering.reusable("index", index) for index in indices]

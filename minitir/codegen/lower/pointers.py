@@ -48,7 +48,7 @@ def pointer(lowering: Lowering, given: ir.Argument) -> Pointer:
 
 def _at(lowering: Lowering, buffer: ir.Buffer, indices: Sequence[Value], span: Span) -> Pointer:
     place = memory.placement_of(lowering, buffer, span)
-    return Pointer(place.storage, place.dtype, place.flat_index(indices))
+    return Pointer(place.storage, place.dtype, memory.offset_of(lowering, buffer, indices, span))
 
 
 def _data_offset(lowering: Lowering, buffer: ir.Buffer) -> Value:

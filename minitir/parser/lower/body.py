@@ -13,6 +13,7 @@ from minitir.ir import dtypes
 from minitir.parser.host import bindings, library, operations
 from minitir.parser.host.budget import OverBudget
 from minitir.parser.host.exceptions import Broke, Continued, Returned
+from minitir.parser.host.functions import Closure
 from minitir.parser.host.statements import Leniency
 from minitir.parser.host.values import Invocation, Raised, Unknown, text_of
 from minitir.parser.lower import assignment, convert, signature
@@ -290,7 +291,8 @@ class BodyLowering:
     def _loop_header(self, node: tree.Expr) -> Any:
         machine, at = self.machine, self.env.span(node)
         if isinstance(node, tree.Call) and isinstance(node.func, tree.Name) and node.func.id == "range":
-            call: Invocation | None = machine.invocation(node, self.env)
+            is_shadowed = isinstance(self._value(node.func), Closure)
+            call: Invocation | None = None if is_shadowed else machine.invocation(node, self.env)
             if call is not None:
                 return loops.python_range(machine, call.args, call.keywords, at)
         value = self._value(node)

@@ -90,3 +90,25 @@ def wide_transfers(A: T.Tensor((128,), "float32"), Out: T.Tensor((128,), "float3
         t = T.get_thread_binding()
         words = T.ldg128(A[t * 4 : t * 4 + 4], pred=t % 3 != 0)
         T.stg128(Out[124 - t * 4 : 128 - t * 4], words)
+
+
+@T.prim_func
+def tensors_with_layouts(A: T.Tensor((16, 16), "float32"), Out: T.Tensor((16, 16), "float32")):
+    with T.Kernel(2, threads=32) as bx:
+        tile = T.alloc_fragment((8, 16), "float32")
+        T.annotate_layout(
+            {
+                A: T.Layout(A.shape, lambda i, j: [j // 4, i, j % 4]),
+                Out: T.Layout(Out.shape, lambda i, j: [i // 2, j % 2, 8 * (i % 2) + j // 2]),
+            }
+        )
+        T.copy(A[bx * 8, 0], tile)
+        for i, j in T.Parallel(8, 16):
+            T.atomic_add(Out[bx * 8 + i, j], tile[i, j])
+
+
+@T.prim_func
+def lanes_from_the_end(A: T.Tensor((32,), "int32"), Out: T.Tensor((4, 4), "int32")):
+    with T.Kernel(1, threads=1):
+        for row in T.serial(4):
+            Out[row, T.Ramp(0, 1, 4)] = A[T.Ramp(row - 3, 1, 4)]

@@ -107,3 +107,16 @@ def two_launches(A: T.Tensor((64,), "float32"), Out: T.Tensor((64,), "float32"))
     with T.Kernel(1, threads=64):
         for i in T.Parallel(64):
             Out[i] = A[63 - i]
+
+
+def range_of_the_author():
+    def range(first):
+        return [first, first + 2]
+
+    @T.prim_func
+    def main(Out: T.Tensor((4,), "int32")):
+        with T.Kernel(1, threads=1):
+            for i in range(1):
+                Out[i] = i
+
+    return main

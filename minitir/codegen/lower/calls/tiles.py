@@ -17,6 +17,7 @@ from minitir.codegen.lower.regions import Tile
 from minitir.intrinsics.tile_ops import Copy, Fill, Transpose
 from minitir.model.accesses import corner_shape
 from minitir.model.guards import clips_axis
+from minitir.model.scopes import GLOBAL
 from minitir.model.tiles import source_leads
 
 
@@ -182,6 +183,19 @@ def _image_to_columns(at: Invocation) -> None:
         value = converted(lowering, image.at(lowering, offsets, "reads", known_inside=True), tile.dtype)
         value = values.select(is_inside, value, numbers.number(0, tile.dtype))
         lowering.emit(flat.Write(tile.at(lowering, [i, j], "writes"), value))
+
+
+@lowers("annotate_layout")
+def _layouts(at: Invocation) -> None:
+    """The layout of a global tensor decides where the caller finds its elements. No other shows in a result here."""
+    table, threads = at.optional("layout_map"), at.lowering.context.threads
+    for key, layout in table.items if isinstance(table, ir.Table) else ():
+        if threads and isinstance(key, ir.Region) and key.buffer.scope == GLOBAL:
+            parts = ir.children(layout) if isinstance(layout, ir.Call) and layout.op == "T.Layout" else ()
+            index_map = next((part for part in parts if isinstance(part, ir.Lambda)), None)
+            if index_map is None or len(index_map.params) != len(key.buffer.shape or ()):
+                at.refuse(f"can only give the tensor `{key.buffer.name}` a `T.Layout` that maps each of its axes")
+            threads.index_maps[key.buffer] = index_map
 
 
 @lowers("annotate_safe_value")
