@@ -111,6 +111,8 @@ def computed_type(lowering: Lowering, expr: ir.Expr) -> ir.DType:
     """That of `expr` in the compiler's output, which C's integer promotion may have widened."""
     dtype = type_of(expr)
     match expr:
+        case ir.Var() if expr in lowering.inlined:
+            return computed_type(lowering, lowering.inlined[expr])
         case ir.Call(op="T.pow", args=(ir.Expr() as base, *_)) if type_of(base) == dtype:
             return computed_type(lowering, base)
         case ir.Call():

@@ -94,6 +94,7 @@ def let(lowering: Lowering, var: ir.Var, value: ir.Expr) -> None:
     is_plain = dtype == INT32 == value.dtype and is_pure
     if is_pure and lowering.semantics.has_flat_lets and var.dtype == value.dtype:
         lowering.inlined[var] = value
+        dtype = expressions.computed_type(lowering, value)  # No variable is left to narrow a promoted integer.
     with lowering.where(is_indexing=var in lowering.index_parts):
         lowering.scalars[var] = lowering.bind(
             var.name, lowering.raw(value) if is_plain else lowering.value(value, dtype)

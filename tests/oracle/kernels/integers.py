@@ -67,3 +67,15 @@ def byte_dot(A: T.Tensor((32, 4), "int8"), B: T.Tensor((32, 4), "int8"), Out: T.
         total[0] = Out[t]
         T.dp4a(A[t, 0], B[t, 0], total[0])
         Out[t] = total[0]
+
+
+@T.prim_func
+def lets_of_bytes(A: T.Tensor((32,), "uint8"), B: T.Tensor((32,), "uint8"), Out: T.Tensor((3, 32), "int32")):
+    with T.Kernel(1, threads=32):
+        t = T.get_thread_binding()
+        a, b = A[t], B[t]
+        kept = A[t] + B[t]
+        substituted = a + b
+        Out[0, t] = kept >> T.uint8(1)
+        Out[1, t] = substituted >> T.uint8(1)
+        Out[2, t] = substituted
