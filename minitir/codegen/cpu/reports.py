@@ -12,7 +12,7 @@ from minitir.codegen.cpu import state
 from minitir.codegen.cpu.state import ShadowFault, Word
 from minitir.codegen.flat import values
 from minitir.codegen.flat.evaluation import evaluate, unravelled
-from minitir.codegen.flat.nodes import Check, Element, Failure, Name, Storage, Value
+from minitir.codegen.flat.nodes import Check, Element, FaultText, Name, Storage, Value
 from minitir.codegen.lower.addresses import declaration
 from minitir.diagnostics.errors import MinitirError
 from minitir.diagnostics.findings import Finding, label
@@ -49,7 +49,7 @@ class Reports:
         return len(self.regions)
 
     def access(self, element: Element, verb: str) -> Check:
-        check = Check(element.span, lambda _: Failure(None, "this access failed"))
+        check = Check(element.span, lambda _: FaultText(None, "this access failed"))
         self.accesses[check] = _Access(element, verb)
         return check
 
@@ -76,13 +76,13 @@ class FaultContext:
         storage = access.element.storage
         return _element_name(storage, offset if access.element.dtype == storage.dtype else None, self._known)
 
-    def _unset(self, access: _Access, offset: int) -> Failure:
+    def _unset(self, access: _Access, offset: int) -> FaultText:
         storage = access.element.storage
         message = f"this {access.verb} {self._element(access, offset)} before anything has been stored in it"
         advice = f"store a first value in `{storage.name}` before this, as with `T.init`, `T.clear` or `T.fill`"
-        return Failure("uninitialized-read", message, advice, declaration(storage.origin))
+        return FaultText("uninitialized-read", message, advice, declaration(storage.origin))
 
-    def _race(self, access: _Access, fault: int, offset: int, stamp: int) -> Failure:
+    def _race(self, access: _Access, fault: int, offset: int, stamp: int) -> FaultText:
         element, now = self._element(access, offset), self._words[Word.NOW]
         did = "read" if fault == ShadowFault.CONCURRENT_READ else "written"
         ours, theirs = (self._worker(each) or "another thread" for each in (now, stamp))
@@ -91,7 +91,7 @@ class FaultContext:
         other = self._reports.checks[number - 1].span if len(self._reports.checks) < 1 << state.CHECK_BITS else None
         labels = label(other, f"it is {did} here") if other and other != access.element.span else ()
         advice = "give each its own elements, update atomically, or put a barrier or a new launch between them"
-        return Failure("race", message, advice, labels)
+        return FaultText("race", message, advice, labels)
 
     def _worker(self, stamp: int) -> str:
         return " of ".join(filter(None, (self._in_block(stamp), self._block(stamp))))

@@ -21,7 +21,7 @@ from minitir.codegen.flat.nodes import (
     Bounds,
     Check,
     Element,
-    Failure,
+    FaultText,
     Grid,
     If,
     Name,
@@ -154,7 +154,7 @@ def _checked(root: _N, flags: _Flags) -> _N:
             return node
         message = f"this reads `{storage.name}`, whose value stems from a variable in which nothing had been stored"
         advice = "store a first value in every thread whose lane reaches this one"
-        problem = Failure("uninitialized-read", message, advice, declaration(storage.origin))
+        problem = FaultText("uninitialized-read", message, advice, declaration(storage.origin))
         length = values.select(flags[storage], ZERO, ONE)
         bounds = Bounds(Check(node.element.span, lambda _: problem), (ZERO,), (length,))
         return replace(node, element=replace(node.element, bounds=(*node.element.bounds, bounds)))

@@ -29,7 +29,7 @@ class Type(Enum):
     F64 = "f64"
 
 
-class Failure(NamedTuple):
+class FaultText(NamedTuple):
     """Why a run stopped."""
 
     rule: str | None  # None: the kernel may be right, but minitir cannot run it.
@@ -51,7 +51,7 @@ class Check:
     """A place where a run can stop. Generated code knows it by a number, and records the values that explain it."""
 
     span: Span
-    explain: Callable[[Sequence[int]], Failure]
+    explain: Callable[[Sequence[int]], FaultText]
 
 
 class Node:

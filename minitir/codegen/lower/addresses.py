@@ -8,7 +8,7 @@ from typing import NamedTuple
 from minitir import ir
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
-from minitir.codegen.flat.nodes import Bounds, Check, Element, Failure, Storage, Value
+from minitir.codegen.flat.nodes import Bounds, Check, Element, FaultText, Storage, Value
 from minitir.codegen.flat.values import ZERO, integer
 from minitir.diagnostics.findings import Label, label
 from minitir.diagnostics.source import Span
@@ -60,10 +60,10 @@ def flat_element(
     bits = values.multiply(values.extent_in_memory(storage), integer(bits_of(storage.dtype)))
     size = values.divide(bits, integer(bits_of(dtype)))
 
-    def explain(recorded: Sequence[int]) -> Failure:
+    def explain(recorded: Sequence[int]) -> FaultText:
         message = f"this reaches `{dtype}` element {recorded[0]} of the memory of `{storage.name}`, which holds"
         advice = "keep the offsets and the shape of the view within the buffer under it"
-        return Failure("out-of-bounds", f"{message} {recorded[1]}", advice, declaration(storage.origin))
+        return FaultText("out-of-bounds", f"{message} {recorded[1]}", advice, declaration(storage.origin))
 
     if checked and not values.is_within(index, size):
         bounds = [*bounds, Bounds(Check(span, explain), (index,), (size,))]

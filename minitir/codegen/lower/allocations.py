@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Failure, Space, Storage, Value
+from minitir.codegen.flat.nodes import FaultText, Space, Storage, Value
 from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import memory, numbers
 from minitir.codegen.lower.addresses import whole
@@ -49,8 +49,8 @@ def allocate(lowering: Lowering, statement: ir.Alloc, is_set_next: bool) -> None
 def _own_strides(lowering: Lowering, buffer: ir.Buffer, shape: Sequence[Value]) -> tuple[Value, ...]:
     """Those of an allocation. Its size follows from them, so they must neither point backwards nor overflow."""
 
-    def explain(stride: int) -> Failure:
-        return Failure(None, f"`{buffer.name}` cannot be allocated with a stride of {stride}")
+    def explain(stride: int) -> FaultText:
+        return FaultText(None, f"`{buffer.name}` cannot be allocated with a stride of {stride}")
 
     strides = memory.strides_of(lowering, buffer)
     for stride, size in zip(strides, shape, strict=False):

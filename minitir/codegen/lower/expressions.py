@@ -8,7 +8,7 @@ from minitir import ir
 from minitir.arith import simplify
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Apply, Check, Failure, Storage, Type, Value
+from minitir.codegen.flat.nodes import Apply, Check, FaultText, Storage, Type, Value
 from minitir.codegen.flat.operations import Op
 from minitir.codegen.lower import cuda_operators, functions, memory, numbers
 from minitir.codegen.lower.lowering import Lowering
@@ -211,9 +211,9 @@ def _wrapped(lowering: Lowering, value: Value, expr: ir.Expr, dtype: ir.DType) -
     if not (lowering.checked and lowering.context.is_indexing and dtype == INT32) or values.fits(value, dtype):
         return values.wrap(value, dtype)
 
-    def explain(recorded: Sequence[int]) -> Failure:
+    def explain(recorded: Sequence[int]) -> FaultText:
         message = f"{quote(expr)} reaches {recorded[0]}, which does not fit `int32`, and it is used in an index"
-        return Failure("index-overflow", message, "compute it in 64 bits, as in `T.int64(a) * b`")
+        return FaultText("index-overflow", message, "compute it in 64 bits, as in `T.int64(a) * b`")
 
     low, high = values.range_of(dtype)
     check = Check(expr.span, explain)
@@ -264,7 +264,7 @@ def _binary(lowering: Lowering, expr: ir.Binary, lane: Value) -> Value:
     if lowering.checked and op in DIVISIONS and dtype.is_integer and right.low <= 0 <= right.high:
         is_folded = isinstance(expr.right, ir.Const)  # Then only the whole expression has the author's words.
         message = f"{quote(expr)} divides by 0" if is_folded else f"the divisor {quote(expr.right)} is 0"
-        problem = Failure("division-by-zero", message, "guard the division, or keep the divisor from being 0")
+        problem = FaultText("division-by-zero", message, "guard the division, or keep the divisor from being 0")
         check = Check(expr.right.span if expr.right.span.end else expr.span, lambda _: problem)
         right = Apply(Type.INT, Op.NONZERO, (right,), check, low=right.low or 1, high=max(right.high, 1))
     if arithmetic.is_cuda:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
-from minitir.codegen.flat.nodes import Failure, Name, Space, Type, Value
+from minitir.codegen.flat.nodes import FaultText, Name, Space, Type, Value
 from minitir.codegen.flat.traversal import holds, read_in, statements, written_in
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import distribution, launches
@@ -123,7 +123,7 @@ def _until_end(lowering: Lowering, loop: ir.For) -> None:
 
 
 def _require_step(lowering: Lowering, loop: ir.For, step: Value) -> None:
-    problem = Failure("division-by-zero", "the step of this loop is 0", "give it a step that is not")
+    problem = FaultText("division-by-zero", "the step of this loop is 0", "give it a step that is not")
     lowering.fail_if(values.compare("==", step, ZERO), loop.span, lambda: problem)
 
 
@@ -191,7 +191,7 @@ def lower_while(lowering: Lowering, loop: ir.While) -> None:
     polled = {storage.space for storage in read_in((steps, condition))} - {Space.PRIVATE}
     if lowering.context.threads and not lowering.context.in_parallel_for and polled and not changes:
         why = "this loop waits for a value that no thread that can run will store; blocks run one after another here"
-        give_up = flat.Fail(flat.Check(loop.span, lambda _: Failure(None, why)))
+        give_up = flat.Fail(flat.Check(loop.span, lambda _: FaultText(None, why)))
         if not any(isinstance(each, flat.Barrier) for each in statements(body)):
             lowering.emit(flat.Wait(condition, (give_up,), tuple(steps)), flat.Barrier())
             return

@@ -13,7 +13,7 @@ from minitir import ir
 from minitir.codegen.flat import jumps, values
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat.nests import nested, under
-from minitir.codegen.flat.nodes import Check, Failure, Name, Space, Storage, Value
+from minitir.codegen.flat.nodes import Check, FaultText, Name, Space, Storage, Value
 from minitir.codegen.lower import numbers
 from minitir.codegen.lower.addresses import Placement, Pointer
 from minitir.diagnostics.source import Span
@@ -180,7 +180,7 @@ class Lowering(ABC):
         if is_given or self.context.threads is None or self.context.in_parallel_for:
             return self.bind(text, value)
         name = replace(value, mutable=False) if isinstance(value, Name) else values.name_for(text, value)
-        problem = Failure(None, "the threads give this tile operation different operands, so its layout decides it")
+        problem = FaultText(None, "the threads give this tile operation different operands, so its layout decides it")
         self.emit(flat.AssignUniform(name, value, Check(span, lambda _: problem)))
         return name
 
@@ -189,7 +189,7 @@ class Lowering(ABC):
         self.emit(flat.Allocate(storage, storage.shape))
         return storage
 
-    def fail_if(self, condition: Value, span: Span, explain: Callable[..., Failure], *facts: Value) -> None:
+    def fail_if(self, condition: Value, span: Span, explain: Callable[..., FaultText], *facts: Value) -> None:
         with self.when(condition):
             self.emit(flat.Fail(Check(span, lambda recorded: explain(*recorded[: len(facts)])), facts))
 

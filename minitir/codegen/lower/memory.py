@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from minitir import ir
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Bounds, Check, Element, Fail, Failure, Value
+from minitir.codegen.flat.nodes import Bounds, Check, Element, Fail, FaultText, Value
 from minitir.codegen.flat.values import ONE, TRUE, ZERO, integer
 from minitir.codegen.lower.addresses import Placement, declaration, flat_element
 from minitir.codegen.lower.lowering import Lowering
@@ -100,14 +100,14 @@ def _bounds(
     rank = len(buffer.shape or ())
     is_narrow = not lowering.semantics.widens_offsets and all(size.dtype.bits <= 32 for size in buffer.shape or ())
 
-    def explain(recorded: Sequence[int]) -> Failure:
+    def explain(recorded: Sequence[int]) -> FaultText:
         at, sizes = recorded[:rank], recorded[len(indices) :][:rank]
         access = f"this {verb} `{buffer.name}[{', '.join(map(str, at))}]`"
         if is_narrow and any(not -_INT32_LIMIT <= index < _INT32_LIMIT for index in at):
-            return Failure("index-overflow", f"{access}, an index that does not fit `int32`", "compute it in 64 bits")
+            return FaultText("index-overflow", f"{access}, an index that does not fit `int32`", "compute it in 64 bits")
         has = counted(sizes[0], "element") if rank == 1 else f"the shape {tuple(sizes)}"
         advice = "guard the access, or correct the index or the shape"
-        return Failure("out-of-bounds", f"{access}, but `{buffer.name}` has {has}", advice, declaration(buffer))
+        return FaultText("out-of-bounds", f"{access}, but `{buffer.name}` has {has}", advice, declaration(buffer))
 
     return [Bounds(Check(span, explain), tuple(indices), tuple(shape))]
 
@@ -121,9 +121,9 @@ def _offset_fits(
     if len(indices) < 2 or (values.constant(values.product(place.shape)) or 0) <= _INT32_LIMIT:
         return []
 
-    def explain(recorded: Sequence[int]) -> Failure:
+    def explain(recorded: Sequence[int]) -> FaultText:
         message = f"the offset into `{buffer.name}` reaches {recorded[0]}, which does not fit `int32`"
-        return Failure("index-overflow", message, "write its shape with `T.int64(...)`", declaration(buffer))
+        return FaultText("index-overflow", message, "write its shape with `T.int64(...)`", declaration(buffer))
 
     return [Bounds(Check(span, explain), (place.flat_index(indices),), (integer(_INT32_LIMIT),))]
 

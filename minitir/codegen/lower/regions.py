@@ -8,7 +8,7 @@ from typing import NamedTuple
 from minitir import ir
 from minitir.arith import constant_difference
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Element, Failure, Space, Value
+from minitir.codegen.flat.nodes import Element, FaultText, Space, Value
 from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import memory
 from minitir.codegen.lower.addresses import Placement
@@ -21,7 +21,7 @@ from minitir.ir.quoting import quote
 _FAR = 1 << 61
 
 
-class Tile(NamedTuple):
+class TileView(NamedTuple):
     buffer: ir.Buffer
     place: Placement
     starts: tuple[Value, ...]
@@ -56,12 +56,12 @@ class Tile(NamedTuple):
         return memory.element(lowering, self.buffer, self.indices(offsets), self.span, verb, known_inside)
 
 
-def are_common(*operands: Tile) -> bool:
+def are_common(*operands: TileView) -> bool:
     """Whether an operation on them is distributed. If one is private to a thread, each thread does all of it."""
     return not any(tile.is_private for tile in operands)
 
 
-def region(lowering: Lowering, given: ir.Region, bind: Callable[[str, Value], Value]) -> Tile:
+def region(lowering: Lowering, given: ir.Region, bind: Callable[[str, Value], Value]) -> TileView:
     buffer = given.buffer
     place = memory.placement_of(lowering, buffer, given.span)
     shape = place.shape[: len(buffer.shape or ())]
@@ -72,7 +72,7 @@ def region(lowering: Lowering, given: ir.Region, bind: Callable[[str, Value], Va
     for axis, index in enumerate(written):
         first, extent = _axis(lowering, index, shape[axis])
         starts[axis], extents[axis] = bind(f"{buffer.name}_start", first), bind(f"{buffer.name}_length", extent)
-    return Tile(buffer, place, tuple(starts), tuple(extents), given.span)
+    return TileView(buffer, place, tuple(starts), tuple(extents), given.span)
 
 
 def _axis(lowering: Lowering, index: ir.Expr | ir.Slice, size: Value) -> tuple[Value, Value]:
@@ -107,7 +107,7 @@ def as_region(lowering: Lowering, given: ir.Argument) -> ir.Region | None:
     return given if isinstance(given, ir.Region) else None
 
 
-def tiles(lowering: Lowering, call: ir.Call, *given: ir.Argument) -> list[Tile]:
+def tiles(lowering: Lowering, call: ir.Call, *given: ir.Argument) -> list[TileView]:
     """The operands of a tile operation. All threads have to name the same, unless one is a thread's own memory."""
     found = []
     for operand in given:
@@ -130,12 +130,12 @@ def tiles(lowering: Lowering, call: ir.Call, *given: ir.Argument) -> list[Tile]:
     return made
 
 
-def _require_near(lowering: Lowering, tile: Tile) -> None:
+def _require_near(lowering: Lowering, tile: TileView) -> None:
     """A tile is cut to its buffer by sums of its starts and extents, which must not wrap."""
 
-    def explain(value: int) -> Failure:
+    def explain(value: int) -> FaultText:
         message = f"this part of `{tile.buffer.name}` has a start or a length of {value}, at which its indices overflow"
-        return Failure("index-overflow", message, "keep it near the buffer")
+        return FaultText("index-overflow", message, "keep it near the buffer")
 
     for value in (*tile.starts, *tile.extents):
         ends = values.compare("<", value, values.integer(-_FAR)), values.compare(">", value, values.integer(_FAR))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from minitir import ir
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Failure
+from minitir.codegen.flat.nodes import FaultText
 from minitir.codegen.lower import expressions
 from minitir.codegen.lower.calls.registry import Invocation, lowers
 from minitir.codegen.lower.lowering import Lowering
@@ -41,5 +41,5 @@ def _assume(at: Invocation) -> None:
 
 
 def _stop_unless(lowering: Lowering, condition: ir.Argument, message: str, span: Span) -> None:
-    problem = Failure("failed-assertion", message, "give inputs that satisfy it")
+    problem = FaultText("failed-assertion", message, "give inputs that satisfy it")
     lowering.fail_if(values.negate(lowering.condition(condition)), span, lambda: problem)

@@ -7,7 +7,7 @@ from functools import partial
 from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
-from minitir.codegen.flat.nodes import Check, Element, Failure, Space, Storage, Value
+from minitir.codegen.flat.nodes import Check, Element, FaultText, Space, Storage, Value
 from minitir.codegen.flat.values import ONE, ZERO, integer
 from minitir.codegen.lower import launches, regions
 from minitir.codegen.lower.addresses import whole
@@ -37,10 +37,10 @@ def block_barrier(at: Invocation, by_warps: bool = False) -> None:
     together(at)
     by_warps = by_warps or lowering.semantics.has_partial_barriers
 
-    def explain(thread: int) -> Failure:
+    def explain(thread: int) -> FaultText:
         group = "warp" if by_warps else "block"
         message = f"thread {thread} does not reach this barrier, while other threads of its {group} wait at it"
-        return Failure("divergent-barrier", message, "move the barrier to where all threads run it equally often")
+        return FaultText("divergent-barrier", message, "move the barrier to where all threads run it equally often")
 
     check = Check(at.call.span, lambda recorded: explain(recorded[0])) if lowering.checked else None
     lowering.emit(flat.Barrier(check, by_warps))
@@ -98,7 +98,7 @@ def _cleared(storage: Storage) -> list[flat.Stmt]:
 
 def _wait(at: Invocation, is_blocked: Value) -> None:
     message = "threads wait here for ever: no thread that can still run will arrive at this barrier"
-    problem = Failure("divergent-barrier", message, "check the number of arrivals, and the parity that is waited for")
+    problem = FaultText("divergent-barrier", message, "check the number of arrivals, and the parity that is waited for")
     at.lowering.emit(flat.Wait(is_blocked, (flat.Fail(Check(at.call.span, lambda _: problem)),)), flat.Barrier())
 
 

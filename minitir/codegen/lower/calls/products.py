@@ -12,7 +12,7 @@ from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, memory, numbers, pointers, regions
 from minitir.codegen.lower.calls import barriers, tiles
 from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
-from minitir.codegen.lower.regions import Tile
+from minitir.codegen.lower.regions import TileView
 from minitir.intrinsics.tile_ops import Gemm
 from minitir.ir.dtypes import INT8, INT32
 from minitir.model.precision import gemm_precision
@@ -20,17 +20,17 @@ from minitir.model.precision import gemm_precision
 _BYTES = tuple(map(values.integer, range(4)))  # Of a word.
 
 
-def _matrix(at: Invocation, tile: Tile) -> tuple[Value, Value]:
+def _matrix(at: Invocation, tile: TileView) -> tuple[Value, Value]:
     if len(tile.extents) < 2 or any(extent != ONE for extent in tile.extents[:-2]):
         at.refuse(f"needs a matrix, which this part of `{tile.buffer.name}` is not")
     return tile.extents[-2], tile.extents[-1]
 
 
-def _entry(at: Invocation, tile: Tile, *position: Value, known_inside: bool = True) -> Element:
+def _entry(at: Invocation, tile: TileView, *position: Value, known_inside: bool = True) -> Element:
     return tile.at(at.lowering, [*[ZERO] * (len(tile.extents) - 2), *position], "reaches", known_inside)
 
 
-def _require_inside(at: Invocation, tile: Tile) -> None:
+def _require_inside(at: Invocation, tile: TileView) -> None:
     """The GEMM has no bounds checks, so two opposite corners are checked first."""
     rows, columns = _matrix(at, tile)
     for corner in ((ZERO, ZERO), (values.subtract(rows, ONE), values.subtract(columns, ONE))):
@@ -87,8 +87,10 @@ def _as_fma_chains(gemm: flat.TileGemm) -> flat.ParallelFor:
 
 
 def _require_equal(at: Invocation, what: str, ours: Value, theirs: Value) -> None:
-    def explain(a: int, b: int) -> flat.Failure:
-        return flat.Failure("gemm-shape-mismatch", f"{what} differ: {a} and {b}", "check the shapes and `transpose_*`")
+    def explain(a: int, b: int) -> flat.FaultText:
+        return flat.FaultText(
+            "gemm-shape-mismatch", f"{what} differ: {a} and {b}", "check the shapes and `transpose_*`"
+        )
 
     differ = values.FALSE if ours == theirs else values.compare("!=", ours, theirs)
     if differ == values.TRUE:

@@ -12,7 +12,7 @@ from minitir.codegen.flat.values import ONE
 from minitir.codegen.lower import numbers, regions, sums
 from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
 from minitir.codegen.lower.calls.tiles import converted
-from minitir.codegen.lower.regions import Tile
+from minitir.codegen.lower.regions import TileView
 from minitir.intrinsics.tile_ops import Reduce, Scan
 from minitir.ir.dtypes import BOOL, FLOAT32
 from minitir.model.layouts.inference import Layouts
@@ -37,7 +37,7 @@ def combine(op: str, left: Value, right: Value, dtype: ir.DType) -> Value:
     return numbers.exact(numbers.operate(op, left, right, dtype, on_gpu=True), dtype)
 
 
-def _axis(at: Invocation, tile: Tile, axis: int | None) -> int:
+def _axis(at: Invocation, tile: TileView, axis: int | None) -> int:
     rank = len(tile.extents)
     if axis is None:
         at.refuse("needs a constant for `dim`")
@@ -95,7 +95,7 @@ def _reduced(at: Invocation, operand: ir.Argument) -> ir.Argument:
     return ir.Region(region.buffer, span=region.span) if region and is_whole else operand
 
 
-def _order(at: Invocation, reduce: Reduce, source: Tile, length: Value) -> list[Fold] | None:
+def _order(at: Invocation, reduce: Reduce, source: TileView, length: Value) -> list[Fold] | None:
     """Of a sum of floats; None if it is not known, or runs from left to right onto the old value."""
     if not source.is_private:
         return at.lowering.model.get(Layouts).row_sum(at.call)

@@ -13,7 +13,7 @@ from minitir.codegen.flat.values import ONE, ZERO
 from minitir.codegen.lower import expressions, memory, numbers, regions
 from minitir.codegen.lower.calls.registry import Invocation, lowers, lowers_tile_op
 from minitir.codegen.lower.lowering import Lowering
-from minitir.codegen.lower.regions import Tile
+from minitir.codegen.lower.regions import TileView
 from minitir.intrinsics.tile_ops import Copy, Fill, Transpose
 from minitir.model.accesses import corner_shape
 from minitir.model.guards import clips_axis
@@ -21,7 +21,7 @@ from minitir.model.scopes import GLOBAL
 from minitir.model.tiles import source_leads
 
 
-def paired(at: Invocation, source: Tile, target: Tile) -> tuple[Tile, Tile]:
+def paired(at: Invocation, source: TileView, target: TileView) -> tuple[TileView, TileView]:
     """Both with one shape. A corner takes the other's; otherwise the one nearer to the registers decides."""
     if source.is_point != target.is_point:
         corner, full = (source, target) if source.is_point else (target, source)
@@ -37,7 +37,7 @@ def paired(at: Invocation, source: Tile, target: Tile) -> tuple[Tile, Tile]:
     return (base, other) if base is source else (other, base)
 
 
-def _stretched(tile: Tile, other: Tile) -> Tile:
+def _stretched(tile: TileView, other: TileView) -> TileView:
     """A length that is known only at run time may stand opposite a 1."""
     theirs = corner_shape(len(tile.extents), other.extents, ONE)
     pairs = zip(tile.extents, theirs, strict=True)
@@ -45,7 +45,9 @@ def _stretched(tile: Tile, other: Tile) -> Tile:
 
 
 @contextmanager
-def inside(lowering: Lowering, tiles: Sequence[Tile], shared: bool, copy: Copy | None = None) -> Iterator[list[Value]]:
+def inside(
+    lowering: Lowering, tiles: Sequence[TileView], shared: bool, copy: Copy | None = None
+) -> Iterator[list[Value]]:
     """Loops over the offsets at which each of `tiles`, which have one shape, is inside its buffer."""
     for tile in tiles if lowering.checked else ():
         _require_guards(lowering, tile, tiles, copy)
@@ -66,7 +68,7 @@ def inside(lowering: Lowering, tiles: Sequence[Tile], shared: bool, copy: Copy |
         yield list(map(values.add, lows, indices))
 
 
-def _require_guards(lowering: Lowering, tile: Tile, operands: Sequence[Tile], copy: Copy | None) -> None:
+def _require_guards(lowering: Lowering, tile: TileView, operands: Sequence[TileView], copy: Copy | None) -> None:
     """Stops the run if the tile leaves its buffer on an axis for which the compiler adds no bounds test."""
     is_guarded = memory.is_guarded(lowering, tile.buffer)
     tested = [
@@ -86,7 +88,7 @@ def _require_guards(lowering: Lowering, tile: Tile, operands: Sequence[Tile], co
             memory.require_inside(lowering, memory.element(lowering, tile.buffer, indices, tile.span, verb))
 
 
-def _is_whole(tile: Tile) -> Value:
+def _is_whole(tile: TileView) -> Value:
     ends = map(values.add, tile.starts, tile.extents)
     limits = (values.compare("<=", end, n) for end, n in zip(ends, tile.place.shape, strict=True) if end != n)
     return values.every(*(values.compare(">=", start, ZERO) for start in tile.starts), *limits)
@@ -117,7 +119,7 @@ def _copy(at: Invocation, copy: Copy) -> None:
         lowering.emit(flat.Write(target.at(lowering, offsets, "writes", known_inside=True), value))
 
 
-def fill(lowering: Lowering, tile: Tile, value: Value) -> None:
+def fill(lowering: Lowering, tile: TileView, value: Value) -> None:
     is_guarded = memory.is_guarded(lowering, tile.buffer)
     shared = not tile.is_private
     with inside(lowering, [tile], shared) if is_guarded else lowering.nest(tile.shape, shared=shared) as offsets:
@@ -147,7 +149,7 @@ def _transpose(at: Invocation, transpose: Transpose) -> None:
             lowering.emit(flat.Write(element, value))
 
 
-def _guarded(lowering: Lowering, tile: Tile, offsets: Sequence[Value], verb: str) -> tuple[Element, Value]:
+def _guarded(lowering: Lowering, tile: TileView, offsets: Sequence[Value], verb: str) -> tuple[Element, Value]:
     """An element, and the condition under which it is touched at all."""
     is_inside = values.every(*map(values.within, tile.indices(offsets), tile.place.shape))
     return tile.at(lowering, offsets, verb, known_inside=True), is_inside

@@ -6,7 +6,7 @@ from minitir import ir
 from minitir.codegen.flat import nodes as flat
 from minitir.codegen.flat import values
 from minitir.codegen.flat.layout import bits_of
-from minitir.codegen.flat.nodes import Failure, Value
+from minitir.codegen.flat.nodes import FaultText, Value
 from minitir.codegen.flat.values import TRUE, ZERO, integer
 from minitir.codegen.lower import expressions, memory, numbers, pointers
 from minitir.codegen.lower.addresses import Pointer
@@ -24,9 +24,9 @@ def _aligned(at: Invocation, start: Pointer, bits: int) -> Pointer:
     """A GPU traps on a misaligned access."""
     start = pointers.bound(at.lowering, start.storage.name, start)
 
-    def explain(offset: int) -> Failure:
+    def explain(offset: int) -> FaultText:
         place = f"element {offset} of `{start.storage.name}`"
-        return Failure(None, f"this moves {bits // 8} bytes at once, and {place} is not aligned to that")
+        return FaultText(None, f"this moves {bits // 8} bytes at once, and {place} is not aligned to that")
 
     excess = values.remainder(start.offset, integer(max(bits // bits_of(start.dtype), 1)))
     at.lowering.fail_if(values.compare("!=", excess, ZERO), at.call.span, explain, start.offset)
