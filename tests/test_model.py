@@ -159,3 +159,11 @@ def test_a_fragment_that_a_slice_lays_out_is_reported_by_both(tmp_path, filling)
     assert [found.rule for found in minitir.check(path, ignore="unused-buffer").warnings] == ["fragment-access"]
     with pytest.raises(minitir.CannotRun, match="may skip a part of `f`"):
         run(path)
+
+
+@pytest.mark.parametrize(("targets", "mean"), [((), 150), (("hip",), 22), (("hip", "cuda"), 150), (("c", "cuda"), 150)])
+def test_a_file_that_names_cuda_among_its_targets_has_the_arithmetic_of_cuda(tmp_path, targets, mean):
+    body = """a, b = T.alloc_var("uint8", 200), T.alloc_var("uint8", 100)\nDst[0, me] = (a + b) >> T.uint8(1)"""
+    path = write(tmp_path, body)
+    path.write_text(path.read_text() + "".join(f'tilelang.compile(build(), target="{x}")\n' for x in targets))
+    assert run(path)[0, 0] == mean

@@ -108,7 +108,6 @@ def compared(question: Question) -> Outcome:
 
 def compare(title: str, questions: Sequence[Question], options: argparse.Namespace) -> tuple[int, int]:
     """Prints what became of each kernel that does not agree. Returns how many agree, and how many were compared."""
-    questions = [each for each in questions if re.search(options.only, f"{each.path} {each.kernel}")]
     ask_oracle([each for each in questions if options.refresh or not each.cached.exists()])
     by_kind: dict[str, list[Outcome]] = {AGREES: [], DIFFERS: []}
     for outcome in map(compared, questions):
@@ -157,6 +156,10 @@ def main() -> int:
         else:
             corpus = [question for path in corpus_files()[options.files] for question in questions_in(path)]
             groups = {"Corpus": corpus, "Generated": list(generated(options.seed, options.count))}
+        groups = {
+            name: [each for each in group if re.search(options.only, f"{each.path} {each.kernel}")]
+            for name, group in groups.items()
+        }
         if options.show:
             ask_oracle([question for group in groups.values() for question in group], options.show)
             return 0

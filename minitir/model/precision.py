@@ -43,7 +43,7 @@ ON_CPU = Arithmetic()
 
 
 def arithmetic_of(semantics: Semantics, on_gpu: bool, is_vector: bool = False) -> Arithmetic:
-    is_cuda = on_gpu and semantics.has_cuda_arithmetic and semantics.hardware == "nvidia"
+    is_cuda = on_gpu and semantics.has_cuda_arithmetic
     return Arithmetic(on_gpu, is_cuda, is_vector, is_cuda and semantics.fast_math)
 
 

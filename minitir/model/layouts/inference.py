@@ -198,7 +198,7 @@ class Layouts:
             return Conflict(str(rejection))
 
     def _solve(self, statements: list[Statement]) -> _Group:
-        if not self._model.semantics.has_known_layouts or self._model.semantics.hardware != "nvidia":
+        if not self._model.semantics.has_known_layouts:
             raise NotModelled(
                 "layouts are modelled for TileLang 0.1.16 on NVIDIA's GPUs, with no `pass_configs` on them"
             )

@@ -32,6 +32,7 @@ _MUTABLE_PARSER = (
 _BEFORE_0_27 = (r"\bout_sinfo\s*=", r"\bsinfo_args\s*=", r"\baxis_separators\s*=", r"\bbuffer_type\s*=")
 _TRACER = r"[,(=\[]\s*{T}\.b?(?:float|u?int)\d\w*\s*[,)\]]|\b{T}\.(?:const|empty|Ref|sblock)\b"
 _CPU = (r"\btilelang\.cpu\b", r"\bis_cpu\s*=\s*True", r"""\btarget\s*=\s*["'](?:llvm|c)\b""")
+_CUDA = (r"\btilelang\.cuda\b", r"\brequires_cuda", r"""\b(?:target\s*=|Target\(|kind["']:)\s*["']cuda\b""")
 _OTHER_TARGET = r"""\s*["'](?:hip|rocm|metal|webgpu|vulkan|opencl|hexagon|pto)\b"""
 _OTHER_HARDWARE = (
     r"\btilelang\.(?:rocm|metal|webgpu)\b",
@@ -72,8 +73,12 @@ def choose_reading(package: str, text: str, imports: Mapping[str, str], wanted: 
     compiler = _best_fit(candidates, code, aliases)
     # TileLang's passes also take plain TVMScript, through the TVM that it brings.
     by_tilelang = package == "tvm" and _imports_tilelang(imports.values())
+    hardware = _hardware(package, code)
+    is_for_cuda = hardware == "nvidia" or _shows(code, *_CUDA)  # A file may serve several targets.
     semantics = compiler.semantics._replace(
-        hardware=_hardware(package, code),
+        hardware=hardware,
+        has_cuda_arithmetic=compiler.semantics.has_cuda_arithmetic and is_for_cuda,
+        has_known_layouts=compiler.semantics.has_known_layouts and is_for_cuda,
         # The one warning that any candidate can cause, and not only the chosen compiler.
         needs_plain_slice_length=any(each.semantics.needs_plain_slice_length for each in candidates),
         has_partial_barriers=compiler.semantics.has_partial_barriers or by_tilelang,
