@@ -8,7 +8,6 @@ from enum import Enum
 from math import prod
 from typing import NamedTuple
 
-from minitir.analysis.data_guards import DataGuards, has_data_guard
 from minitir.analysis.facts import Facts
 from minitir.arith.context import Context
 from minitir.arith.elimination import Exhausted
@@ -60,11 +59,19 @@ def failure(context: Context, claim: Condition, facts: Facts, choose_sizes: bool
     """An execution in which `claim` is false: for all sizes, or else for run-time sizes of an ordinary magnitude."""
     if claim is TRUE:
         return None
-    if not claim.is_opaque and has_data_guard(context):
+    if not claim.is_opaque and _has_data_guard(context):
+        from minitir.analysis.data_guards import DataGuards
+
         context = facts.get(DataGuards).freed(context)
     if choose_sizes and (sizes := sizes_in(claim)):
         return context.assume(all_of(size.term >= _ORDINARY_SIZE for size in sizes)).find(~claim, if_reached=True)
     return context.find(~claim, (Kind.HOST, Kind.SIZE), if_reached=True)
+
+
+def _has_data_guard(context: Context) -> bool:
+    """A quick test: whether some guard is opaque and changes with a loop."""
+    guards = (fact.condition for fact in context.facts if fact.role != "assumption" and fact.condition.is_opaque)
+    return any(leaf.kind is Kind.ITERATION for guard in guards for leaf in guard.leaves)
 
 
 def limits(access: MemoryAccess, facts: Facts) -> Iterator[Limit]:
@@ -106,6 +113,14 @@ def _is_plainly_inside(access: MemoryAccess) -> bool:
         if isinstance(index, (Slice, Call)) or (position := term(index)).low < 0 or position.high >= term(size).low:
             return False
     return True
+
+
+def is_guarded_throughout(access: MemoryAccess, facts: Facts) -> bool:
+    """A quick test for most tiles of global tensors: no index of theirs is a constant."""
+    if access.reach is Reach.ELEMENT or access.buffer is None or not guards_accesses(access.site, access.buffer, facts):
+        return False
+    starts = (extent.start for extent in access.region or () if extent.length.value == 1)
+    return all(any(leaf.kind is not Kind.HOST for leaf in start.leaves) for start in starts)
 
 
 def is_clipped(access: MemoryAccess, limit: Limit) -> bool:

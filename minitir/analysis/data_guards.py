@@ -8,7 +8,7 @@ from minitir.analysis.facts import Facts
 from minitir.analysis.footprints import is_inside
 from minitir.analysis.provenance import Provenance
 from minitir.arith.context import Context
-from minitir.arith.terms import FALSE, Kind, Substitution, Symbol, Term, all_of, any_of, opaque
+from minitir.arith.terms import FALSE, Substitution, Symbol, Term, all_of, any_of, opaque
 from minitir.ir import Call, Expr, Load, PrimFunc, Select, Unary, children
 from minitir.model.accesses import MemoryAccess, Mode
 from minitir.model.sites import statement_of
@@ -82,12 +82,6 @@ class DataGuards:
         return bool(sources) and all(
             isinstance(x, MemoryAccess) and self._is_from_caller(x) and _stays_inside(x) for x in sources
         )
-
-
-def has_data_guard(context: Context) -> bool:
-    """A quick test: whether some guard is opaque and changes with a loop."""
-    guards = (fact.condition for fact in context.facts if fact.role != "assumption" and fact.condition.is_opaque)
-    return any(leaf.kind is Kind.ITERATION for guard in guards for leaf in guard.leaves)
 
 
 def _is_unknown(symbol: Symbol, context: Context) -> bool:

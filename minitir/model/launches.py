@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minitir.arith.terms import Term
-from minitir.ir import Call, Expr, For, Launch, Node, Scope
+from minitir.ir import Call, Expr, For, Launch, LoopKind, Node, Scope
 from minitir.ir.build import binary, const, integer_value
 from minitir.model.kernel import Model
 from minitir.model.loops import THREAD_LOOPS
 from minitir.model.places import DEFAULT_THREADS
 from minitir.model.sites import Site
 from minitir.targets.architectures import MAX_EXTENTS
+
+_SERIAL_LOOPS = (LoopKind.SERIAL, LoopKind.UNROLLED, LoopKind.PIPELINED)
 
 
 class Dimension(NamedTuple):
@@ -56,3 +58,9 @@ def _bound_by(node: Node) -> Iterator[tuple[str, Expr]]:
             yield node.thread, stop if integer_value(start) == 0 else binary("-", stop, start)
         case Scope(header=Call(op="T.attr", args=(Call(args=(*_, str(tag))), "thread_extent", Expr() as extent))):
             yield tag, extent
+
+
+def has_parallel_axes(model: Model) -> bool:
+    """A quick test that spares most kernels the rest."""
+    loops = (site.node.kind for site in model.sites(For))
+    return bool(model.sites(Launch) or model.sites(Scope)) or any(kind not in _SERIAL_LOOPS for kind in loops)

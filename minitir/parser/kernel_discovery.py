@@ -17,9 +17,7 @@ from minitir.parser.syntax import tree
 Definition = tree.FunctionDef | tree.ClassDef
 SiteKind = Literal["prim_func", "relax", "eager"]
 
-_COMMENTED_IMPORT = re.compile(
-    r"# (?:from (tvm[\w.]*|tilelang[\w.]*|typing) )?import ([\w.]+)(?: as (\w+))?[ \t]*$", re.M
-)
+_COMMENTED_IMPORT = r"(?m)# (?:from (tvm[\w.]*|tilelang[\w.]*|typing) )?import ([\w.]+)(?: as (\w+))?[ \t]*$"
 _NAMESPACE_TRICK = re.compile(r"\b(?:globals|exec)\(|\bNameError\b")
 _LAUNCH = re.compile(r"\.(?:Cluster|Mixed|CUDASourceCode)?Kernel\(|:\s*\w+\.(?:Strided)?Tensor\b")
 _MAIN = re.compile(r"""__name__\s*==\s*["']__main__["']""")
@@ -119,7 +117,7 @@ class FileIndex:
         implied = {name: dotted for name, dotted in implied.items() if sign.format(name) in text}
         if "metadata = tvm.ir.load_json(" in text:
             implied["tvm"] = "tvm"
-        for module, name, alias in _COMMENTED_IMPORT.findall(text) if "# from " in text else ():
+        for module, name, alias in re.findall(_COMMENTED_IMPORT, text) if "# from " in text else ():
             implied[alias or name] = f"{module}.{name}" if module else name
         return {name: dotted for name, dotted in implied.items() if name not in self.imports}
 

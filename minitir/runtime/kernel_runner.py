@@ -136,8 +136,8 @@ class KernelRunner(Runner):
         """The sanitizer cannot see this race, as a run finishes each `T.Parallel` before it starts the next."""
         if not (self.options.sanitize and self.function.semantics.has_known_layouts):
             return None
-        from minitir.analysis import Facts
-        from minitir.analysis.rules.races import unsynchronized
+        from minitir.analysis.facts import Facts
+        from minitir.analysis.races.reporting import unsynchronized
 
         return next((found for found in unsynchronized(Facts(self.function)) if found.severity is None), None)
 

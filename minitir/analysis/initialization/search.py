@@ -14,7 +14,6 @@ from typing import NamedTuple
 from minitir.analysis.facts import Facts
 from minitir.analysis.footprints import is_inside, iterations, may_touch
 from minitir.analysis.initialization.history import History, is_warp_instruction
-from minitir.analysis.initialization.uses import UseChain, Uses
 from minitir.arith import witnesses
 from minitir.arith.terms import FALSE, TRUE, Condition, Kind, Substitution, Symbol, Term, any_of
 from minitir.arith.witnesses import Fact, Witness
@@ -140,6 +139,8 @@ class _ReachingWrites:
         attempts = [(shared, goal)]
         if shared:
             attempts.append((set(), goal & ~any_of(self._covers(x, touched, lockstep) for x in earlier + later)))
+        from minitir.analysis.initialization.uses import UseChain, Uses  # Most kernels never get this far.
+
         for first_iterations, attempt in attempts:
             if not (unused := _find(touched, touched.context.facts, attempt, first_iterations, earlier + later)):
                 continue

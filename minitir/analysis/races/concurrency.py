@@ -7,9 +7,7 @@ from minitir.ir import (
     Buffer,
     For,
     Launch,
-    LoopKind,
     Node,
-    Scope,
 )
 from minitir.model.accesses import MemoryAccess
 from minitir.model.kernel import Model
@@ -18,14 +16,6 @@ from minitir.model.participants import is_per_thread
 from minitir.model.places import Level, ParallelAxis, Place, gpu_axes
 from minitir.model.sites import Site, statement_of
 from minitir.model.storage import Storages
-
-_SERIAL_LOOPS = (LoopKind.SERIAL, LoopKind.UNROLLED, LoopKind.PIPELINED)
-
-
-def has_parallel_axes(model: Model) -> bool:
-    """A quick test that spares most kernels the rest."""
-    loops = (site.node.kind for site in model.sites(For))
-    return bool(model.sites(Launch) or model.sites(Scope)) or any(kind not in _SERIAL_LOOPS for kind in loops)
 
 
 def with_idle_threads(accesses: list[MemoryAccess], model: Model) -> list[MemoryAccess]:
@@ -61,7 +51,7 @@ def with_idle_threads(accesses: list[MemoryAccess], model: Model) -> list[Memory
 def concurrent_axes(write: MemoryAccess, root: Buffer, model: Model) -> list[ParallelAxis]:
     """The axes around `write` whose workers run concurrently, and share one copy of `root`."""
     storage = model.get(Storages).of(root)
-    return [x for x in write.place.axes if storage and _is_concurrent(x, write, model) and storage.is_shared_along(x)]
+    return [x for x in write.place.axes if storage and storage.is_shared_along(x) and _is_concurrent(x, write, model)]
 
 
 def _is_concurrent(axis: ParallelAxis, write: MemoryAccess, model: Model) -> bool:

@@ -45,7 +45,7 @@ class MissingBarrier(NamedTuple):
 
 def missing_barriers(facts: Facts) -> Iterator[Iterator[MissingBarrier]]:
     """One iterator for each buffer."""
-    for root, accesses in facts.accesses_by_root.items() if facts.semantics.has_known_layouts else ():
+    for root, accesses in facts.accesses_by_root.items():
         is_exposed = root.scope in (GLOBAL, *SHARED) and not has_implicit_barriers(root, facts)
         if is_exposed and any(access.mode is Mode.WRITE and not access.is_atomic for access in accesses):
             yield _in_buffer(root, [x for x in accesses if x.reach is not Reach.UNKNOWN and x.buffer is root], facts)

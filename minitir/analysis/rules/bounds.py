@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 
-from minitir.analysis.bounds import Limit, failure, is_clipped, limits, sizes_in
+from minitir.analysis.bounds import Limit, failure, is_clipped, is_guarded_throughout, limits, sizes_in
 from minitir.analysis.facts import Caused, Facts
 from minitir.analysis.registry import rule
 from minitir.arith.context import Context
@@ -93,7 +93,7 @@ def out_of_bounds(facts: Facts) -> Iterator[Finding]:
 def _overruns(facts: Facts) -> Iterator[Caused]:
     harmless: set[object] = set()
     for access in facts.accesses:
-        if access.buffer and access.buffer.scope == MUTABLE_SCALAR:
+        if is_guarded_throughout(access, facts) or (access.buffer and access.buffer.scope == MUTABLE_SCALAR):
             continue
         for limit in limits(access, facts):
             question = limit.position, limit.size, limit.context.facts

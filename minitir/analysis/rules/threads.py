@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from minitir.analysis.divergence import Divergence, divergence
 from minitir.analysis.facts import Caused, Facts
-from minitir.analysis.races.concurrency import has_parallel_axes
 from minitir.analysis.registry import rule
 from minitir.diagnostics.findings import Finding, Label, Severity, first_span, label
 from minitir.intrinsics import Reach, Sync
 from minitir.ir import MUTABLE_SCALAR, Call, For, If, Node, Opaque, Scope
 from minitir.ir.quoting import quote
 from minitir.model.accesses import MemoryAccess, Mode, SyncPoint
+from minitir.model.launches import has_parallel_axes
 from minitir.model.places import Level, gpu_axes
 from minitir.model.sites import Site, statement_of
+
+if TYPE_CHECKING:
+    from minitir.analysis.divergence import Divergence
 
 
 @rule("divergent-barrier", Severity.ERROR)
@@ -52,6 +55,8 @@ def divergent_barrier(facts: Facts) -> Iterator[Finding]:
 
 
 def _divergent_barriers(facts: Facts) -> Iterator[Caused]:
+    from minitir.analysis.divergence import divergence
+
     exits = [site for site, effects in facts.effects.items() if effects.leaves_thread]
     uniform: set[object] = set()
     for barrier in facts.flow.barriers:

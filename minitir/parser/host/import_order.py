@@ -14,11 +14,12 @@ from minitir.parser.host.heap import is_data, reachable
 from minitir.parser.host.values import MUTABLE, Unknown
 
 # Whole projects are searched with these, which is far quicker than parsing them.
-_IMPORT = re.compile(r"(?:^|;)[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^)]*\)|[^;\n]*)", re.M)
-_TOP_LEVEL = re.compile(r"^(?!(?:def|import|from)\b)[\w@].*(?:\n(?:[ \t)\]}].*)?)*|^import.*;.*", re.M)
+# Compiled on first use: most files import no module of their own project.
+_IMPORT = r"(?m)(?:^|;)[ \t]*(?:from +(\.*)([\w.]*) +)?import +(\([^)]*\)|[^;\n]*)"
+_TOP_LEVEL = r"(?m)^(?!(?:def|import|from)\b)[\w@].*(?:\n(?:[ \t)\]}].*)?)*|^import.*;.*"
 _LIBRARY = r"(?!(?:T|tilelang|torch|functools|pytest)\.)"
-_USE = re.compile(rf"""^@{_LIBRARY}|(?<![\w.'"]){_LIBRARY}[^\W\d]\w*[(\[.]|[-+*|]=""")
-_ATTRIBUTE_STORE = re.compile(r"(?<!self)\.(\w+)\s*[-+*/|]?=(?!=)|\b(setattr)\(")
+_USE = rf"""^@{_LIBRARY}|(?<![\w.'"]){_LIBRARY}[^\W\d]\w*[(\[.]|[-+*|]="""
+_ATTRIBUTE_STORE = r"(?<!self)\.(\w+)\s*[-+*/|]?=(?!=)|\b(setattr)\("
 
 
 class Module(Protocol):
@@ -144,13 +145,13 @@ class ImportOrder:
             source = module.source or Source("", "")
             imports = [
                 each
-                for dots, package, names in _IMPORT.findall(source.text)
+                for dots, package, names in re.findall(_IMPORT, source.text)
                 for name in re.findall(r"(?:^|[,(])\s*([\w.]+|\*)", names)
                 for each in self._modules(source, f"{package}.{name}".strip(".*"), len(dots))
             ]
             stored = self._stored(module)
             uses_objects, by_name = (
-                any(map(_USE.search, _TOP_LEVEL.findall(source.text))),
+                any(re.search(_USE, each) for each in re.findall(_TOP_LEVEL, source.text)),
                 "import_module(" in source.text,
             )
             self._texts[module] = _Text(list(dict.fromkeys(imports)), uses_objects, by_name, stored)
@@ -159,7 +160,7 @@ class ImportOrder:
 
 @lru_cache(maxsize=256)
 def _stored_attributes(text: str) -> frozenset[str]:
-    return frozenset(map("".join, _ATTRIBUTE_STORE.findall(text)))
+    return frozenset(map("".join, re.findall(_ATTRIBUTE_STORE, text)))
 
 
 def _variables(names: dict[str, Any]) -> Iterator[Any]:
