@@ -7,16 +7,21 @@ from dataclasses import replace
 
 from minitir import ir
 from minitir.ir import build
+from minitir.model.kernel import Model
 from minitir.model.loops import has_stages
 
 # Only these rules see how many stages a pipeline has, or how blocks are ordered.
 RULES_OF_SCHEDULE = frozenset({"shared-memory-overflow"})
 
 
-def fingerprint(function: ir.PrimFunc) -> Hashable:
+def fingerprint(model: Model) -> Hashable:
     """Equal for two evaluations of one kernel in which the other rules find the same."""
-    plain = ir.rewrite(function, _without_schedule)
-    places = tuple(node.span for node in ir.walk(function) if isinstance(node, (ir.Stmt, ir.Load, ir.Region)))
+    function = model.function
+    assert isinstance(function, ir.PrimFunc)
+    nodes = [site.node for site in model.index.in_order]
+    is_scheduled = any(_without_schedule(node) is not node for node in nodes if isinstance(node, (ir.For, ir.Call)))
+    plain = ir.rewrite(function, _without_schedule) if is_scheduled else function
+    places = tuple(node.span for node in nodes if isinstance(node, (ir.Stmt, ir.Load, ir.Region)))
     recorded = [(rule, finding.span, finding.message) for rule, finding in function.faults]
     assumptions = tuple(map(str, function.assumptions))
     return str(plain), places, assumptions, tuple(recorded), function.rebindings, function.semantics

@@ -197,7 +197,7 @@ class Checker:
         if isinstance(function, PrimFunc) and module is None and _has_many_evaluations(kernel):
             from minitir.analysis.repeats import RULES_OF_SCHEDULE, fingerprint
 
-            if (key := fingerprint(function)) in self._earlier:
+            if (key := fingerprint(facts)) in self._earlier:
                 rules = [rule for rule in rules if rule.name in RULES_OF_SCHEDULE]
                 yield from (found for found in self._earlier[key] if found[0].name not in RULES_OF_SCHEDULE)
         found = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 from minitir.parser.host.budget import MAX_POINTS_TO_STEPS
@@ -34,6 +35,7 @@ class Allocation:
 
 
 NOTHING = Objects()
+_TRACKED = (Allocation, Value, tuple, *MUTABLE)
 
 
 class ConstraintGraph:
@@ -53,16 +55,17 @@ class ConstraintGraph:
 
     def add(self, target: Objects, *values: Any) -> None:
         for value in values:
-            if isinstance(value, (Allocation, Value, tuple, *MUTABLE)) and id(value) not in target.members:
+            if id(value) not in target.members and isinstance(value, _TRACKED):
                 target.members[id(value)] = value
-                self._pending += ((watcher, value) for watcher in target.watchers)
-                self.add(target, *getattr(value, "alternatives", ()))
+                self._pending += zip(target.watchers, repeat(value))
+                if alternatives := getattr(value, "alternatives", None):
+                    self.add(target, *alternatives)
 
     def watch(self, source: Objects, watcher: Callable[[Any], None]) -> None:
         """Call `watcher` once with each member that `source` has or gets."""
         if source is not NOTHING:
             source.watchers.append(watcher)
-            self._pending += ((watcher, member) for member in source.members.values())
+            self._pending += zip(repeat(watcher), source.members.values())
 
     def flow(self, source: Objects, target: Objects) -> None:
         self.watch(source, lambda member: self.add(target, member))
