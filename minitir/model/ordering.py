@@ -41,12 +41,14 @@ class SiteSet:
         self._orders = sorted(site.order for site in sites)
 
     def any_in(self, first: Site[Node], last: Site[Node] | None = None) -> bool:
-        return bisect_left(self._orders, first.order) < bisect_left(self._orders, max(first.end, (last or first).end))
+        return self._any_between(first.order, max(first.end, (last or first).end))
 
     def any_around(self, loop: Site[Node], first: Site[Node], last: Site[Node]) -> bool:
         """From `first` to the end of the loop's body, or from its start to `last`."""
-        ranges = (first.order, loop.end), (loop.order, last.end)
-        return any(bisect_left(self._orders, start) < bisect_left(self._orders, stop) for start, stop in ranges)
+        return self._any_between(first.order, loop.end) or self._any_between(loop.order, last.end)
+
+    def _any_between(self, start: int, stop: int) -> bool:
+        return bisect_left(self._orders, start) < bisect_left(self._orders, stop)
 
 
 class Ordering:
@@ -78,13 +80,13 @@ class Ordering:
     @cached_property
     def _grid_barriers(self) -> SiteSet:
         """A ticket drawn with an atomic, or foreign code, may order blocks as a barrier does."""
-        unwatched = {x.site for group in self._accesses.values() if all(map(_is_unobserved, group)) for x in group}
+        unobserved = {x.site for group in self._accesses.values() if all(map(_is_unobserved, group)) for x in group}
         return SiteSet(
             [
                 site
                 for site, effects in self._model.effects.items()
                 if effects.sync in (Sync.GRID, Sync.CLUSTER, Sync.NAMED)
-                or (effects.is_atomic and site not in unwatched)
+                or (effects.is_atomic and site not in unobserved)
             ]
             + [site for site in self._model.sites(Call) if site.node.op == "T.call_extern"]
         )

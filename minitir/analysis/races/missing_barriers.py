@@ -24,12 +24,12 @@ from minitir.model.accesses import MemoryAccess, Mode, flat_offset, shape_of
 from minitir.model.loops import is_tile_loop
 from minitir.model.ordering import Ordering, has_implicit_barriers
 from minitir.model.participants import is_per_thread
-from minitir.model.places import Level, ParallelAxis
+from minitir.model.places import Level, ParallelAxis, gpu_axes
 from minitir.model.scopes import GLOBAL, SHARED
 from minitir.model.sites import Site, statement_of
 from minitir.targets.architectures import WARP
 
-_MAX_QUESTIONS = 2_000  # About pairs of accesses to one buffer.
+_MAX_PAIRS = 2_000  # Of unordered accesses to one buffer.
 
 
 class MissingBarrier(NamedTuple):
@@ -44,35 +44,42 @@ class MissingBarrier(NamedTuple):
 
 
 def missing_barriers(facts: Facts) -> Iterator[Iterator[MissingBarrier]]:
-    """One iterator for each buffer."""
-    for root, accesses in facts.accesses_by_root.items():
-        is_exposed = root.scope in (GLOBAL, *SHARED) and not has_implicit_barriers(root, facts)
-        if is_exposed and any(access.mode is Mode.WRITE and not access.is_atomic for access in accesses):
-            yield _in_buffer(root, [x for x in accesses if x.reach is not Reach.UNKNOWN and x.buffer is root], facts)
+    """The races on each buffer, as an iterator of their own."""
+    for root, every in facts.accesses_by_root.items():
+        if root.scope not in (GLOBAL, *SHARED) or has_implicit_barriers(root, facts):
+            continue
+        accesses = [x for x in every if x.reach is not Reach.UNKNOWN and x.buffer is root]
+        if any(map(_is_plain_write, accesses)) and (root.scope in SHARED or any(map(_is_distributed, accesses))):
+            yield _in_buffer(root, accesses, facts)
 
 
 def _in_buffer(root: Buffer, accesses: list[MemoryAccess], facts: Facts) -> Iterator[MissingBarrier]:
-    barriers, questions = facts.get(Ordering).barriers(Level.THREAD), 0
-    for first, second in (
-        permutations(accesses, 2) if any(map(_is_distributed, accesses)) or root.scope in SHARED else ()
-    ):
-        if not (_is_plain_write(first) or _is_plain_write(second)) or _gpu_axes(first) != _gpu_axes(second):
+    for number, (first, second, loop) in enumerate(_unordered_pairs(accesses, facts)):
+        if number == _MAX_PAIRS:
+            facts.cut_short("race", first.span, f"there are too many pairs of accesses to `{root.name}` to compare")
+            return
+        with facts.searching("race", first.span):
+            if found := _conflict(root, first, second, loop, facts):
+                yield found
+
+
+def _unordered_pairs(
+    accesses: list[MemoryAccess], facts: Facts
+) -> Iterator[tuple[MemoryAccess, MemoryAccess, Site[For] | None]]:
+    """Pairs with a write and no barrier between, each with the loop whose back edge leads from one to the other."""
+    barriers = facts.get(Ordering).barriers(Level.THREAD)
+    placed = [(access, _outer_statement(access), gpu_axes(access.place.axes)) for access in accesses]
+    for (first, start, ours), (second, end, theirs) in permutations(placed, 2):
+        if not (_is_plain_write(first) or _is_plain_write(second)) or ours != theirs or start is end:
             continue
-        start, end = _unit(first), _unit(second)
         if start.order < end.order:
-            # The search for races has taken the pairs that every thread runs as they are written.
-            loop, is_open = None, bool(_is_distributed(first) or _is_distributed(second))
-            is_open = is_open and not barriers.any_in(start, end)
+            # `search.py` has the pairs in which neither access is distributed.
+            if (_is_distributed(first) or _is_distributed(second)) and not barriers.any_in(start, end):
+                yield first, second, None
         else:
             loop = next((outer for outer in start.inside(For) if outer.holds(end)), None)
-            is_open = start is not end and loop is not None and not barriers.any_around(loop, start, end)
-        if is_open:
-            if (questions := questions + 1) > _MAX_QUESTIONS:
-                facts.cut_short("race", first.span, f"there are too many pairs of accesses to `{root.name}` to compare")
-                return
-            with facts.searching("race", first.span):
-                if found := _conflict(root, first, second, loop, facts):
-                    yield found
+            if loop and not barriers.any_around(loop, start, end):
+                yield first, second, loop
 
 
 def _conflict(
@@ -83,7 +90,7 @@ def _conflict(
     if early is None or late is None or (loop and (is_tile_loop(loop.node) or loop.node.step)):
         return None
     counters = {x: x.term + 1 for x in late.iterations if loop and x.var == loop.node.var}
-    own = {symbol_of(axis, late.context) for axis in _gpu_axes(second) if axis.level is Level.THREAD}
+    own = {symbol_of(axis, late.context) for axis in gpu_axes(second.place.axes) if axis.level is Level.THREAD}
     later = Substitution(counters | {x: rename_iterations([x])(x.term) for x in own})
     if any(not (x.first - x.last).leaves.isdisjoint({*counters, *own}) for x in late.iterations):
         return None
@@ -121,7 +128,9 @@ def _is_injective(write: ResolvedAccess) -> bool:
     """Whether one thread alone writes each element. If several do, the other thread may be among them."""
     if write.access.operation:
         return True
-    axes = _tile_axes(write.access) or [axis for axis in _gpu_axes(write.access) if axis.level is Level.THREAD]
+    axes = _tile_axes(write.access) or [
+        axis for axis in gpu_axes(write.access.place.axes) if axis.level is Level.THREAD
+    ]
     workers = {symbol_of(axis, write.context) for axis in axes if axis.extent.high > 1}
     return all(are_apart(write.indices, write.indices, worker, workers) for worker in workers)
 
@@ -130,7 +139,7 @@ def _thread_of(each: ResolvedAccess, facts: Facts) -> Term | None:
     """The one thread that makes the access; None if that is not known."""
     access = each.access
     if not _is_distributed(access):
-        threads = [axis for axis in _gpu_axes(access) if axis.level is Level.THREAD]
+        threads = [axis for axis in gpu_axes(access.place.axes) if axis.level is Level.THREAD]
         is_own = bool(threads) and (access.is_atomic or is_per_thread(access, threads[0], facts))
         return access.place.thread_number() if is_own else None
     from minitir.model.layouts.inference import Known, Layouts
@@ -158,8 +167,8 @@ def _thread_of(each: ResolvedAccess, facts: Facts) -> Term | None:
     return answer.layout.thread.evaluate(lambda axis: indices[axis.key], as_term(answer.threads.start))
 
 
-def _unit(access: MemoryAccess) -> Site[Node]:
-    """The statement that the access is a part of. A `T.Parallel` is one."""
+def _outer_statement(access: MemoryAccess) -> Site[Node]:
+    """The outermost `T.Parallel` around the access, or else its statement."""
     axes = _tile_axes(access)
     return axes[0].site if axes else statement_of(access.site)
 
@@ -170,7 +179,3 @@ def _is_distributed(access: MemoryAccess) -> bool:
 
 def _tile_axes(access: MemoryAccess) -> list[ParallelAxis]:
     return [axis for axis in access.place.axes if axis.level is Level.TILE]
-
-
-def _gpu_axes(access: MemoryAccess) -> list[ParallelAxis]:
-    return [axis for axis in access.place.axes if axis.level in (Level.BLOCK, Level.THREAD)]
